@@ -9,7 +9,7 @@ PACKAGE = Path(__file__).parents[1] / "pinnsweep"
 LAYERS = [
     *("__main__", "__init__", "cli", "api", "predict", "trained", "sweep", "report", "training"),
     *("optimizers", "engines", "store", "store_files", "problem", "nets", "config", "result"),
-    *("machine", "text", "cache", "errors"),
+    *("machine", "text", "digest", "cache", "errors"),
 ]
 
 

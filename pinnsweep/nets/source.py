@@ -12,6 +12,7 @@ from importlib.util import find_spec, resolve_name
 from pathlib import Path
 from typing import Any
 
+from pinnsweep.digest import imports
 from pinnsweep.errors import InputError, suggest
 from pinnsweep.nets.names import is_shipped
 
@@ -131,10 +132,6 @@ def _imports(path: Path, package: str) -> Iterator[str]:
         tree = ast.parse(path.read_bytes())
     except (SyntaxError, ValueError):
         return
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            with suppress(ImportError):
-                base = resolve_name("." * node.level + (node.module or ""), package)
-                yield from (base, *(f"{base}.{alias.name}" for alias in node.names))
+    for name in imports(tree):
+        with suppress(ImportError):
+            yield resolve_name(name, package)

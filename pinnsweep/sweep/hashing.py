@@ -1,12 +1,12 @@
 """A run's identity: all that can change its result, and nothing else."""
 
 import hashlib
-import json
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from pinnsweep.config import Settings
+from pinnsweep.digest import code_digest, digest
 from pinnsweep.machine import versions
 from pinnsweep.nets.source import source_files
 from pinnsweep.problem import input_files
@@ -18,20 +18,6 @@ NUMERICAL_CODE = ("problem", "nets", "engines", "optimizers", "training")
 _ORDERED = ("domain", "region", "define", "equations", "conditions", "data", "unknowns")
 # These change how a problem is trained, but not what its solution is.
 _TRAINING_AIDS = ("scaling", "loss_weights", "ansatz")
-
-
-def _digest(content: Any) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
-
-
-@cache
-def code_digest() -> str:
-    package = Path(__file__).parents[1]
-    digest = hashlib.sha256()
-    for folder in NUMERICAL_CODE:
-        for file in sorted((package / folder).rglob("*.py")):
-            digest.update(file.read_bytes())
-    return digest.hexdigest()
 
 
 class Hasher:
@@ -47,18 +33,18 @@ class Hasher:
         del content["seed"], content["problem_file"]
         content["problem"] = _canonical(settings.problem)
         content["device"] = settings.device.partition(":")[0]
-        return _digest([content, self.inputs(settings), code_digest(), versions()])
+        return digest([content, self.inputs(settings), code_digest(*NUMERICAL_CODE), versions()])
 
     def problem(self, settings: Settings) -> str:
         """Equal for runs whose errors can be compared."""
         content = {key: v for key, v in settings.problem.items() if key not in _TRAINING_AIDS}
-        return _digest([settings.pde, _canonical(content), self._tables(settings)])
+        return digest([settings.pde, _canonical(content), self._tables(settings)])
 
     def inputs(self, settings: Settings) -> str:
         """Of the user's files that a run reads: its tables, and its network's source."""
         files = self._sources(settings.net.target)
         sources = {module: self._file(file) for module, file in files.items()}
-        return _digest([self._tables(settings), sources])
+        return digest([self._tables(settings), sources])
 
     def _tables(self, settings: Settings) -> list[str]:
         files = input_files(settings.problem, settings.problem_file)
@@ -73,7 +59,7 @@ def _canonical(problem: dict[str, Any]) -> Any:
 
 
 def run_hash(configuration: str, seed: int) -> str:
-    return _digest([configuration, seed])
+    return digest([configuration, seed])
 
 
 def _plain_numbers(entry: Any) -> Any:

@@ -93,7 +93,7 @@ def test_our_code_and_the_packages_versions_count(digest, monkeypatch):
     assert {"torch", "numba"} <= hashing.versions().keys()
     monkeypatch.setattr(hashing, "versions", lambda: {"torch": "1.0"})
     seen.add(digest())
-    monkeypatch.setattr(hashing, "code_digest", lambda: "edited")
+    monkeypatch.setattr(hashing, "code_digest", lambda *_: "edited")
     assert len({*seen, digest()}) == 3
 
 

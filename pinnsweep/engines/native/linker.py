@@ -14,6 +14,7 @@ import llvmlite
 import llvmlite.binding as llvm
 
 from pinnsweep.cache import cache_dir, publish
+from pinnsweep.digest import code_digest
 from pinnsweep.engines.native.target import Target
 
 _CHECKSUM = 16  # bytes before the object code: LLVM aborts the process on a damaged file
@@ -53,11 +54,7 @@ def _digest(content: bytes) -> bytes:
 
 @cache
 def _version() -> str:
-    here = Path(__file__).parent
-    sources = (
-        path.read_bytes() for path in (here.parent / "algebra.py", *sorted(here.glob("*.py")))
-    )
-    return f"{llvmlite.__version__} {llvm.get_process_triple()} {_digest(b''.join(sources)).hex()}"
+    return f"{llvmlite.__version__} {llvm.get_process_triple()} {code_digest('engines/native')}"
 
 
 def _read(path: Path) -> bytes | None:
