@@ -32,7 +32,7 @@ class Equation:
         return np.mean(self.bounds, axis=1)
 
     @property
-    def stretch(self) -> np.ndarray:
+    def adam_call(self) -> np.ndarray:
         """Networks see (point - middle) * stretch, which spans [-1, 1]."""
         return 2 / np.ptp(self.bounds, axis=1)
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from pinnsweep.report.commands import finish
 from pinnsweep.report.runs import listing, open_sweeps, read_runs
-from pinnsweep.store import Sweep
+from pinnsweep.store.sweeps import Sweep
 
 ALWAYS_NUMBERS = ("rel_l2", "seconds", "loss", "residual")
 
@@ -18,7 +18,7 @@ def sweep(overrides: Sequence[str] | str = ()) -> pd.DataFrame:
 
     Bad input raises `InputError`. A run that diverges or crashes is a row with that `status`.
     """
-    from pinnsweep.sweep.session import run_sweep
+    from pinnsweep.runner.session import run_sweep
 
     finished = run_sweep(shlex.split(overrides) if isinstance(overrides, str) else list(overrides))
     finish(finished)

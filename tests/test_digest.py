@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from pinnsweep.digest import PACKAGE, code_digest
-from pinnsweep.sweep.hashing import NUMERICAL_CODE
+from pinnsweep.runner.hashing import NUMERICAL_CODE
+from pinnsweep.support.digest import PACKAGE, code_digest
 
 
 @pytest.fixture

@@ -7,9 +7,8 @@ import pytest
 
 PACKAGE = Path(__file__).parents[1] / "pinnsweep"
 LAYERS = [
-    *("__main__", "__init__", "cli", "api", "predict", "trained", "sweep", "report", "training"),
-    *("optimizers", "engines", "store", "store_files", "problem", "nets", "config", "result"),
-    *("machine", "text", "digest", "cache", "errors"),
+    *("__main__", "__init__", "cli", "api", "runner", "trained", "report", "training"),
+    *("optimizers", "backends", "compiler", "store", "problem", "nets", "settings", "support"),
 ]
 
 

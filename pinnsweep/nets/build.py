@@ -11,8 +11,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pinnsweep.config import NetSettings
-from pinnsweep.errors import InputError, suggest
 from pinnsweep.nets.activations import activation_class
 from pinnsweep.nets.embeddings import embed
 from pinnsweep.nets.initializers import initialize, trained_linears
@@ -20,6 +18,8 @@ from pinnsweep.nets.layers import Factorized
 from pinnsweep.nets.names import Ports
 from pinnsweep.nets.network import Branches, Network
 from pinnsweep.nets.source import explain, load_target
+from pinnsweep.settings.schema import NetSettings
+from pinnsweep.support.errors import InputError, suggest
 
 # Choices that only the constructor can honour, and how each is typed.
 _REQUESTS = {"widths": "an uneven shape", "layer_norm": "layer_norm", "dropout": "dropout"}

@@ -5,8 +5,8 @@ import math
 import torch
 from torch import Tensor, nn
 
-from pinnsweep.config import NetSettings
 from pinnsweep.nets.names import Ports
+from pinnsweep.settings.schema import NetSettings
 
 
 class Periodic(nn.Module):

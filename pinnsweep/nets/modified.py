@@ -4,8 +4,8 @@ from functools import partial
 
 from torch import Tensor, nn
 
-from pinnsweep.errors import InputError, suggest
 from pinnsweep.nets.layers import Layer
+from pinnsweep.support.errors import InputError, suggest
 
 FORMS = ("paper", "code")
 

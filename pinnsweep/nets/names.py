@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from math import inf
 from typing import Any, NamedTuple
 
-from pinnsweep.config import NetSettings
-from pinnsweep.errors import InputError, suggest
+from pinnsweep.settings.schema import NetSettings
+from pinnsweep.support.errors import InputError, suggest
 
 MAX_WIDTH = 65_536
 MAX_DEPTH = 500

@@ -11,9 +11,9 @@ from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 
-from pinnsweep.errors import InputError
 from pinnsweep.nets.layers import normalize
 from pinnsweep.nets.names import is_shipped
+from pinnsweep.support.errors import InputError
 
 _REGISTRIES = frozenset(vars(nn.Module()))  # the attributes in which torch keeps what it knows
 

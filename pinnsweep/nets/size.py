@@ -10,10 +10,10 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from pinnsweep.config import NetSettings
-from pinnsweep.errors import InputError
 from pinnsweep.nets.build import accepted, build, seeded
 from pinnsweep.nets.names import MAX_WEIGHTS, MAX_WIDTH, Ports, check
+from pinnsweep.settings.schema import NetSettings
+from pinnsweep.support.errors import InputError
 
 _FACTORIES = (torch.empty, torch.zeros, torch.ones, torch.rand, torch.randn)
 _NEIGHBOURS = 4  # a count need not grow with every step in width: `pirate` may drop a layer
@@ -56,7 +56,7 @@ def count(net: NetSettings, ports: Ports) -> int:
 
 
 @lru_cache(maxsize=4096)
-def resolve(net: NetSettings, ports: Ports) -> NetSettings:
+def sized(net: NetSettings, ports: Ports) -> NetSettings:
     """Settings that are known to build, with a width in place of any budget.
 
     Choices that the constructor does not name go back to their defaults, so that runs which

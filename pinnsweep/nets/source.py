@@ -12,9 +12,9 @@ from importlib.util import find_spec, resolve_name
 from pathlib import Path
 from typing import Any
 
-from pinnsweep.digest import imports
-from pinnsweep.errors import InputError, suggest
 from pinnsweep.nets.names import is_shipped
+from pinnsweep.support.digest import imports
+from pinnsweep.support.errors import InputError, suggest
 
 _VERSIONED = ("pinnsweep", "torch")  # a run's hash covers these already
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pinnsweep.engines.objective import AdamSteps, Layout, Objective
-from pinnsweep.optimizers.base import State, Stretch
+from pinnsweep.backends.objective import AdamCall, AdamSteps, Layout, Objective
+from pinnsweep.optimizers.base import State
 from pinnsweep.optimizers.descent import Descent, rates
 
 
@@ -21,9 +21,9 @@ class Adam(Descent):
         spread = np.sqrt(square / (1 - beta2 ** (done + 1))) + eps
         return mean / (1 - beta1 ** (done + 1)) / spread
 
-    def stretch(
+    def adam_call(
         self, objective: Objective, w: np.ndarray, state: State, done: int, draws: np.ndarray
-    ) -> Stretch:
+    ) -> AdamCall:
         steps = AdamSteps(
             done,
             rates(self.stage, done, len(draws)),
@@ -33,7 +33,7 @@ class Adam(Descent):
             decoupled=self.decoupled,
             **self.options,
         )
-        return Stretch(objective, w, state["mean"], state["square"], steps)
+        return AdamCall(objective, w, state["mean"], state["square"], steps)
 
 
 class AdamW(Adam):

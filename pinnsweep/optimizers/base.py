@@ -2,29 +2,18 @@
 
 from abc import ABC, abstractmethod
 from importlib import import_module
-from typing import NamedTuple
 
 import numpy as np
 
-from pinnsweep.config import Stage
-from pinnsweep.engines.objective import AdamSteps, Layout, Objective
+from pinnsweep.backends.objective import AdamCall, Layout, Objective
 from pinnsweep.optimizers.names import OPTIMIZERS
+from pinnsweep.settings.schema import Stage
 
 State = dict[str, np.ndarray]
 
 
 class Stalled(Exception):
     """No step lowers the loss. The weights are unchanged, and the message is recorded."""
-
-
-class Stretch(NamedTuple):
-    """A call of `Objective.adam`, held back so that a stack of runs can make theirs together."""
-
-    objective: Objective
-    w: np.ndarray
-    mean: np.ndarray
-    square: np.ndarray
-    steps: AdamSteps
 
 
 class Optimizer(ABC):
@@ -44,9 +33,9 @@ class Optimizer(ABC):
         If that loss is not finite, nothing is updated.
         """
 
-    def stretch(
+    def adam_call(
         self, objective: Objective, w: np.ndarray, state: State, done: int, draws: np.ndarray
-    ) -> Stretch | None:
+    ) -> AdamCall | None:
         """One step on each of `draws` as a job for the engine's own loop, if there is one."""
         return None
 

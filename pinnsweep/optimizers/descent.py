@@ -4,9 +4,9 @@ from math import isfinite
 
 import numpy as np
 
-from pinnsweep.config import Stage
-from pinnsweep.engines.objective import Objective
+from pinnsweep.backends.objective import Objective
 from pinnsweep.optimizers.base import Optimizer, State
+from pinnsweep.settings.schema import Stage
 
 _DECAY = {
     "none": lambda stage, t: np.ones(len(t)),

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pinnsweep.engines.objective import Objective
+from pinnsweep.backends.objective import Objective
 
 DECREASE, CURVATURE, TRIALS = 1e-4, 0.9, 30
 

@@ -13,7 +13,7 @@ from math import isfinite
 
 import numpy as np
 
-from pinnsweep.engines.objective import Layout, Objective
+from pinnsweep.backends.objective import Layout, Objective
 from pinnsweep.optimizers.base import Optimizer, Stalled, State
 from pinnsweep.optimizers.damped import DampedSystem
 

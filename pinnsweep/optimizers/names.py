@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 from math import isfinite
 from typing import Any
 
-from pinnsweep.config import Stage
-from pinnsweep.errors import InputError, suggest
+from pinnsweep.settings.schema import Stage
+from pinnsweep.support.errors import InputError, suggest
 
 
 @dataclass(frozen=True)

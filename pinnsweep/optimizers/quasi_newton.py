@@ -5,7 +5,7 @@ from math import isfinite
 
 import numpy as np
 
-from pinnsweep.engines.objective import Layout, Objective
+from pinnsweep.backends.objective import Layout, Objective
 from pinnsweep.optimizers.base import Optimizer, Stalled, State
 from pinnsweep.optimizers.linesearch import Trial, search
 

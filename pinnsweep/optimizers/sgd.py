@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pinnsweep.engines.objective import Layout, Objective
+from pinnsweep.backends.objective import Layout, Objective
 from pinnsweep.optimizers.base import State
 from pinnsweep.optimizers.descent import Descent
 

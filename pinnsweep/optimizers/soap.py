@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pinnsweep.engines.objective import Layout, Objective
+from pinnsweep.backends.objective import Layout, Objective
 from pinnsweep.optimizers.base import State
 from pinnsweep.optimizers.descent import Descent
 

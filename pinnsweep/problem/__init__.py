@@ -15,7 +15,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pinnsweep.problem.outline import about, find_table, section, table_entry
+from pinnsweep.problem.outline import find_table, section, table_entry
+from pinnsweep.support.errors import about
 
 if TYPE_CHECKING:
     from pinnsweep.problem.problem import Problem

@@ -10,7 +10,7 @@ from pinnsweep.problem.scales.measure import Scales
 from pinnsweep.problem.scoring.truth import Truth
 from pinnsweep.problem.tape import count
 
-Row = Sequence[str]
+Texts = Sequence[str]
 
 
 def describe(
@@ -28,7 +28,7 @@ def describe(
     return "\n\n".join(_aligned(rows) for rows in (list(_names(model, scales)), terms, ending))
 
 
-def _names(model: Model, scales: Scales) -> Iterator[Row]:
+def _names(model: Model, scales: Scales) -> Iterator[Texts]:
     domain = model.domain
     for name, value in model.constants.items():
         yield "constant", name, f"{value:.8g}"
@@ -92,6 +92,6 @@ def _scored(truth: Truth) -> str:
     return f"{', '.join(truth.values)} on {count(truth.points)} points, against {source}{accuracy}"
 
 
-def _aligned(rows: Sequence[Row]) -> str:
+def _aligned(rows: Sequence[Texts]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -7,9 +7,9 @@ from math import log, pi
 import numpy as np
 from sympy import Add, Expr, Symbol
 
-from pinnsweep.errors import InputError
 from pinnsweep.problem import limits
 from pinnsweep.problem.formulas import functions as f
+from pinnsweep.support.errors import InputError
 
 
 def output_name(field: str) -> str:

@@ -18,11 +18,11 @@ from pinnsweep.problem.geometry.places import Place
 from pinnsweep.problem.hoisting import Hoister
 from pinnsweep.problem.likelihoods import output_name
 from pinnsweep.problem.model import Model, Rows, Rule
-from pinnsweep.problem.outline import about
 from pinnsweep.problem.readout import Readout, derivative_name, unknown_name
 from pinnsweep.problem.scales.measure import Scales
 from pinnsweep.problem.tape import Points, Tape, count
 from pinnsweep.problem.terms import Derivative, Group, Sample, Term
+from pinnsweep.support.errors import about
 
 
 @dataclass(frozen=True, eq=False)

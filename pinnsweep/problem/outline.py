@@ -1,12 +1,11 @@
 """The shape of a problem file: its keys, and the names and values under them. Needs no SymPy."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from pinnsweep.errors import InputError, suggest
 from pinnsweep.problem import limits
+from pinnsweep.support.errors import InputError, suggest
 
 # Keys that hold `name: value` entries, with an example of one.
 SECTIONS = {
@@ -25,15 +24,6 @@ SECTIONS = {
 }
 SAMPLING_KEYS = ("points", "boundary_points", "sampler", "resample", "batch")
 KEYS = (*SECTIONS, "fields", "score", "reference", "scaling", *SAMPLING_KEYS)
-
-
-@contextmanager
-def about(subject: str) -> Iterator[None]:
-    """Say what a mistake was found in."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{subject}: {error}") from None
 
 
 def check_keys(entry: Mapping[str, Any], known: Iterable[str]) -> None:

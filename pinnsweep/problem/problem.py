@@ -9,10 +9,10 @@ import numpy as np
 from pinnsweep.problem import sampling as draws_of
 from pinnsweep.problem.checks.jumps import refuse_jumps
 from pinnsweep.problem.checks.mistakes import check_model
-from pinnsweep.problem.checks.warnings import doubts, mismatches
+from pinnsweep.problem.checks.warnings import find_warnings, mismatches
 from pinnsweep.problem.description import describe
 from pinnsweep.problem.lowering import Lowering
-from pinnsweep.problem.outline import KEYS, SAMPLING_KEYS, about, check_keys, section
+from pinnsweep.problem.outline import KEYS, SAMPLING_KEYS, check_keys, section
 from pinnsweep.problem.reading.content import read_model
 from pinnsweep.problem.reading.overrides import choose_scales, choose_weights
 from pinnsweep.problem.sampling import Sampling
@@ -20,6 +20,7 @@ from pinnsweep.problem.scales.measure import measure
 from pinnsweep.problem.scoring.scorer import Scorer
 from pinnsweep.problem.scoring.truth import read_truth
 from pinnsweep.problem.terms import Sample
+from pinnsweep.support.errors import about
 
 
 class Problem:
@@ -62,7 +63,8 @@ class Problem:
         self.scorer = Scorer(lowering, self._bundles, self.readout, self.truth, automatic)
         self.mismatch = mismatches(model, automatic)
         self.warnings = tuple(
-            f"{file}: {doubt}" for doubt in doubts(model, self.scales, automatic, self.mismatch)
+            f"{file}: {warning}"
+            for warning in find_warnings(model, self.scales, automatic, self.mismatch)
         )
 
     def sampling(
@@ -78,7 +80,7 @@ class Problem:
             SAMPLING_KEYS, (points, boundary_points, sampler, resample, batch), strict=True
         )
         given = self._defaults | {key: value for key, value in values if value is not None}
-        return draws_of.resolve(given, self._bundles, len(self._model.domain.names))
+        return draws_of.choose_sampling(given, self._bundles, len(self._model.domain.names))
 
     def counts(self, sampling: Sampling) -> tuple[int, ...]:
         """The points in one draw, for each group."""

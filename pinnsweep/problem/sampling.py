@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from pinnsweep.errors import InputError, suggest
 from pinnsweep.problem import limits
 from pinnsweep.problem.geometry import samplers
 from pinnsweep.problem.geometry.places import Place
@@ -14,6 +13,7 @@ from pinnsweep.problem.lowering import Bundle
 from pinnsweep.problem.model import Rows
 from pinnsweep.problem.tape import Points, count, select
 from pinnsweep.problem.terms import Sample
+from pinnsweep.support.errors import InputError, suggest
 
 SAMPLERS: dict[str, samplers.Sampler | None] = {
     "sobol": samplers.sobol,
@@ -58,7 +58,9 @@ def is_inside(bundle: Bundle) -> bool:
     return isinstance(bundle.source, Place) and bundle.source.has_volume
 
 
-def resolve(given: Mapping[str, Any], bundles: Sequence[Bundle], coordinates: int) -> Sampling:
+def choose_sampling(
+    given: Mapping[str, Any], bundles: Sequence[Bundle], coordinates: int
+) -> Sampling:
     """From the keys that were set, on the command line or in the problem's file."""
     inside, outside = DEFAULT_POINTS[min(coordinates, len(DEFAULT_POINTS)) - 1]
     sampler = str(given.get("sampler", "sobol"))

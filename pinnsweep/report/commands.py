@@ -6,14 +6,14 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from pinnsweep.errors import InputError, suggest
 from pinnsweep.report import expect
 from pinnsweep.report.contents import Report
 from pinnsweep.report.formats import data, latex, markdown, printable, text
 from pinnsweep.report.runs import open_sweeps
 from pinnsweep.report.wording import counted
-from pinnsweep.store import Sweep, open_sweep
-from pinnsweep.store_files import replace_file, writing
+from pinnsweep.store.files import replace_file, writing
+from pinnsweep.store.sweeps import Sweep, open_sweep
+from pinnsweep.support.errors import InputError, suggest
 
 ROWS_ON_A_SCREEN = 40
 

@@ -11,7 +11,7 @@ import numpy as np
 from pinnsweep.report import labels, statistics
 from pinnsweep.report.runs import Run, grouped, identity
 from pinnsweep.report.wording import decimal, scientific
-from pinnsweep.result import Result
+from pinnsweep.store.result import Result
 
 FAILED_ABOVE = 0.5  # a relative error that large is no solution
 WORST = {"rel_l2": math.inf, "error": math.inf, "accuracy": 0.0}

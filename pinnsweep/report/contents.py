@@ -7,7 +7,7 @@ from pinnsweep.report.comparison import compare
 from pinnsweep.report.runs import listing, read_runs
 from pinnsweep.report.table import tables
 from pinnsweep.report.verdict import key_of
-from pinnsweep.store import Sweep
+from pinnsweep.store.sweeps import Sweep
 
 
 class Report:

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pinnsweep.errors import InputError, suggest
 from pinnsweep.report import labels, statistics
 from pinnsweep.report.comparison import Row
 from pinnsweep.report.wording import counted, listed
+from pinnsweep.support.errors import InputError, suggest
 
 FIGURES = ("weights", "failures", "rel_l2", "residual", "loss", "nll", "accuracy", "seconds")
 PER_NAME = ("rel_l2.", "unknown.", "error.")
@@ -110,7 +110,7 @@ class Order:
             yield Finding(passed, f"{row.label} against {rival.label}", expected, found)
 
 
-Rule = Seeds | Band | Order
+Expectation = Seeds | Band | Order
 
 
 def _figure(row: Row, name: str) -> float:
@@ -134,9 +134,9 @@ def completeness(rows: Sequence[Row]) -> Finding:
     return Finding(ended == planned, "finished", counted(planned, "run"), f"{ended:,}")
 
 
-def parse(block: Any) -> list[Rule]:
+def parse(block: Any) -> list[Expectation]:
     """Raises `InputError` on anything that is not a rule, so that a typo cannot pass a check."""
-    rules: list[Rule] = []
+    rules: list[Expectation] = []
     for key, content in _mapping(block, "expect", None).items() if block else ():
         where = f"expect.{key}"
         if key == "seeds":

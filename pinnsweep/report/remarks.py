@@ -18,7 +18,7 @@ from pinnsweep.report.comparison import (
     Row,
 )
 from pinnsweep.report.wording import counted, decimal, listed, scientific
-from pinnsweep.result import FINISHED
+from pinnsweep.store.result import FINISHED
 
 TIED, PARETO, ELSEWHERE = "=", "*", "?"
 

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from pinnsweep.errors import InputError
-from pinnsweep.result import Result
-from pinnsweep.store import Job, Record, Store, Sweep, find_run, open_sweep
+from pinnsweep.store.records import Record, Store
+from pinnsweep.store.result import Result
+from pinnsweep.store.sweeps import Job, Sweep, open_sweep
 
 ALWAYS_LISTED = ("pde", "net", "depth", "width", "activation", "optimizer", "seed")
 
@@ -133,18 +133,6 @@ def _read(job: Job, store: Store) -> Run:
 def _holds_out(data: Any) -> bool:
     tables = data.values() if isinstance(data, dict) else ()
     return any(isinstance(table, dict) and table.get("holdout") for table in tables)
-
-
-def find_trained(run: str | Path, outputs: str | Path) -> Record:
-    """A run that has a network to use."""
-    record = find_run(run, outputs)
-    if record.result.status != "ok":
-        ending = "diverged" if record.result.status == "diverged" else "crashed"
-        raise InputError(
-            f"Run {record.run} {ending}, so it has no trained network. Choose a run whose "
-            "status is ok."
-        )
-    return record
 
 
 def shape(keys: dict[str, Any]) -> str:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pinnsweep.report import statistics
 from pinnsweep.report.comparison import Comparison, Row
 from pinnsweep.report.wording import counted, decimal, listed
-from pinnsweep.store import Sweep
+from pinnsweep.store.sweeps import Sweep
 
 USEFUL_SEEDS = 10  # at the bare minimum, only rows that do not overlap at all can be told apart
 

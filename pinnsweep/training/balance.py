@@ -8,10 +8,10 @@ from abc import abstractmethod
 
 import numpy as np
 
-from pinnsweep.engines.objective import Objective
+from pinnsweep.backends.objective import Objective
 from pinnsweep.optimizers.base import State
-from pinnsweep.training.hook import Hook, Progress
-from pinnsweep.training.points import Points
+from pinnsweep.training.collocation import Collocation
+from pinnsweep.training.hook import Hook, Position
 
 ROUNDING = 1e-12  # the most that a condition moves, if the weights have no part in it
 
@@ -22,7 +22,7 @@ class Balance(Hook):
     every = 1000
     changes_loss = True
 
-    def __init__(self, objective: Objective, points: Points) -> None:
+    def __init__(self, objective: Objective, points: Collocation) -> None:
         self.objective, self.points = objective, points
         self.given = np.array([term.weight for term in objective.terms], float)
         self.state = {"factors": np.ones(len(self.given))}
@@ -31,7 +31,7 @@ class Balance(Hook):
     @abstractmethod
     def targets(self, w: np.ndarray) -> np.ndarray: ...
 
-    def act(self, at: Progress, w: np.ndarray) -> None:
+    def act(self, at: Position, w: np.ndarray) -> None:
         factors, targets = self.state["factors"], self.targets(w)
         usable = self.movable & np.isfinite(targets) & (targets > 0)
         self.restore({"factors": np.where(usable, 0.9 * factors + 0.1 * targets, factors)})
@@ -61,7 +61,7 @@ class Annealing(Balance):
 
     every = 10
 
-    def __init__(self, objective: Objective, points: Points) -> None:
+    def __init__(self, objective: Objective, points: Collocation) -> None:
         super().__init__(objective, points)
         layout = objective.layout
         self.equations = np.array([term.kind == "equation" for term in objective.terms])

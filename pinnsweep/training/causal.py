@@ -8,10 +8,10 @@ from math import gcd
 
 import numpy as np
 
-from pinnsweep.engines.objective import Objective
+from pinnsweep.backends.objective import Objective
 from pinnsweep.optimizers.base import State
-from pinnsweep.training.hook import Hook, Progress
-from pinnsweep.training.points import Points
+from pinnsweep.training.collocation import Collocation
+from pinnsweep.training.hook import Hook, Position
 
 SLICES = 32
 
@@ -21,12 +21,12 @@ class Causal(Hook):
 
     changes_loss = True
 
-    def __init__(self, objective: Objective, points: Points, time: int, eps: float) -> None:
+    def __init__(self, objective: Objective, points: Collocation, time: int, eps: float) -> None:
         super().__init__()
         self.objective, self.points, self.time, self.eps = objective, points, time, eps
         self.every = gcd(10, points.sampling.every)  # new points need new weights
 
-    def act(self, at: Progress, w: np.ndarray) -> None:
+    def act(self, at: Position, w: np.ndarray) -> None:
         pairs = zip(self.objective.groups, self.points.current(), strict=True)
         terms = [(term, sample) for group, sample in pairs for term in group.terms]
         times = {

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pinnsweep.store_files import replace_file, writing
+from pinnsweep.store.files import replace_file, writing
 
 
 class Interrupted(Exception):

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pinnsweep.config import Settings, Stage
-from pinnsweep.errors import InputError
-from pinnsweep.machine import free_memory
 from pinnsweep.optimizers.base import create
 from pinnsweep.optimizers.names import OPTIMIZERS
 from pinnsweep.problem.terms import Group
+from pinnsweep.settings.schema import Settings, Stage
+from pinnsweep.support.errors import InputError
+from pinnsweep.support.machine import free_memory
 
 FLOPS = {"float32": 4e10, "float64": 2e10}  # what one core sustains
 GPU_FLOPS = 2e12  # a guess on the low side

@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from pinnsweep.config import Stage
-from pinnsweep.engines.objective import Objective
-from pinnsweep.engines.probe import layer_name
-from pinnsweep.training.hook import Hook, Progress
+from pinnsweep.backends.objective import Objective
+from pinnsweep.nets.probe import layer_name
+from pinnsweep.settings.schema import Stage
+from pinnsweep.training.hook import Hook, Position
 
 RECORDS = 20  # evenly spaced in each stage, after a run-up at powers of two
 
@@ -17,11 +17,11 @@ class Recorder(Hook):
 
     timed = False
 
-    def __init__(self, measure: Callable[[Progress, np.ndarray], list[float]]) -> None:
+    def __init__(self, measure: Callable[[Position, np.ndarray], list[float]]) -> None:
         super().__init__()
         self.measure = measure
 
-    def act(self, at: Progress, w: np.ndarray) -> None:
+    def act(self, at: Position, w: np.ndarray) -> None:
         row = np.array([[at.step, *self.measure(at, w)]], float)
         rows = self.state.get("rows", row[:0])
         self.state["rows"] = np.concatenate([rows[rows[:, 0] < at.step], row])
@@ -35,13 +35,13 @@ class Curves(Recorder):
         self.objective, self.error = objective, error
         self.given = np.array([term.weight for term in objective.terms])
 
-    def wait(self, at: Progress, stage: Stage) -> int:
+    def wait(self, at: Position, stage: Stage) -> int:
         gap, mark = max(stage.steps // RECORDS, 1), 0
         while mark < min(at.done, gap):
             mark += max(mark, 1)
         return mark - at.done if at.done <= mark < gap else -at.done % gap
 
-    def _measure(self, at: Progress, w: np.ndarray) -> list[float]:
+    def _measure(self, at: Position, w: np.ndarray) -> list[float]:
         terms, error = self.objective.term_losses(w), self.error(w)
         return [at.seconds, self.given @ terms, *terms, *([] if error is None else [error])]
 
@@ -73,10 +73,10 @@ class Probes(Recorder):
         for name, part in objective.layout.slices.items():
             self.layers.setdefault(layer_name(name), []).append(part)
 
-    def wait(self, at: Progress, stage: Stage) -> int:
+    def wait(self, at: Position, stage: Stage) -> int:
         return min(mark - at.step for mark in self.marks if mark >= at.step)
 
-    def _measure(self, at: Progress, w: np.ndarray) -> list[float]:
+    def _measure(self, at: Position, w: np.ndarray) -> list[float]:
         squares = np.square(self.objective.loss_and_gradient(w)[1], dtype=float)
         norms = [sum(squares[p].sum() for p in parts) ** 0.5 for parts in self.layers.values()]
         units = self.units(w)

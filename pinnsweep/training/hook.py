@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pinnsweep.config import Stage
 from pinnsweep.optimizers.base import State
+from pinnsweep.settings.schema import Stage
 
 
 @dataclass
-class Progress:
+class Position:
     """How far a run is."""
 
     stage: int = 0
@@ -37,12 +37,12 @@ class Hook(ABC):
     def __init__(self) -> None:
         self.state: State = {}
 
-    def wait(self, at: Progress, stage: Stage) -> int:
+    def wait(self, at: Position, stage: Stage) -> int:
         """The steps until it next acts; 0 for now."""
         return -at.step % self.every
 
     @abstractmethod
-    def act(self, at: Progress, w: np.ndarray) -> None: ...
+    def act(self, at: Position, w: np.ndarray) -> None: ...
 
     def restore(self, state: State) -> None:
         self.state = state

@@ -7,12 +7,12 @@ from math import isfinite
 
 import numpy as np
 
-from pinnsweep.engines.objective import Objective
-from pinnsweep.optimizers.base import Optimizer, Stalled, State, Stretch, create
-from pinnsweep.result import FINISHED
+from pinnsweep.backends.objective import AdamCall, Objective
+from pinnsweep.optimizers.base import Optimizer, Stalled, State, create
+from pinnsweep.store.result import FINISHED
 from pinnsweep.training.checkpoint import Checkpoint, Interrupted
-from pinnsweep.training.hook import Hook, Progress, Stop
-from pinnsweep.training.points import Points
+from pinnsweep.training.collocation import Collocation
+from pinnsweep.training.hook import Hook, Position, Stop
 
 DIVERGED = "the loss stopped being finite"
 OUT_OF_TIME = "max_seconds was reached"
@@ -31,7 +31,7 @@ class Loop:
         objective: Objective,
         w: np.ndarray,
         optimizers: Sequence[Optimizer],
-        points: Points,
+        points: Collocation,
         hooks: Sequence[Hook],
         longest: int,
         max_seconds: float,
@@ -42,14 +42,14 @@ class Loop:
         self.points, self.hooks = points, [points, *hooks]
         self.longest, self.max_seconds, self.checkpoint = longest, max_seconds, checkpoint
         self.clock = clock
-        self.at = Progress()
+        self.at = Position()
         self.state: State = {}
 
     @property
     def stopped(self) -> str:
         return DIVERGED if self.at.diverged else "; ".join(self.at.endings) or FINISHED
 
-    def run(self) -> Generator[Stretch, np.ndarray | None, None]:
+    def run(self) -> Generator[AdamCall, np.ndarray | None, None]:
         at = self.at
         if self.checkpoint and (saved := self.checkpoint.load()):
             at = self._restore(saved)
@@ -69,16 +69,16 @@ class Loop:
                 at.endings.append(f"{optimizer.stage.optimizer}: {reason}")
             at.stage, at.done, at.idle_until, self.state = at.stage + 1, 0, 0, {}
 
-    def _advance(self, optimizer: Optimizer) -> Generator[Stretch, np.ndarray | None, None]:
+    def _advance(self, optimizer: Optimizer) -> Generator[AdamCall, np.ndarray | None, None]:
         """Run the hooks that are due, then step until the next one is."""
         at, objective = self.at, self.objective
         count = min(self._pause(optimizer), optimizer.stage.steps - at.done, self.longest)
         if self.max_seconds:
-            count, optimizer = min(count, self._affordable()), self._hurried(optimizer)
+            count, optimizer = min(count, self._affordable()), self._rescheduled(optimizer)
         start = self.clock()
         try:
             draws = self.points.draws(at.step, count)
-            stretch = optimizer.stretch(objective, self.w, self.state, at.done, draws)
+            stretch = optimizer.adam_call(objective, self.w, self.state, at.done, draws)
             losses = (yield stretch) if stretch else None
             if losses is None:
                 losses = self._step(optimizer, count)
@@ -126,7 +126,7 @@ class Loop:
         at = self.at
         return max(1, int(at.step * (self.max_seconds - at.seconds) / at.seconds)) if at.step else 1
 
-    def _hurried(self, optimizer: Optimizer) -> Optimizer:
+    def _rescheduled(self, optimizer: Optimizer) -> Optimizer:
         """A cosine schedule ends with the time, where that will run out before the steps."""
         stage, last = optimizer.stage, self.at.done + self._affordable()
         if stage.schedule == "cosine" and last < stage.steps:
@@ -143,7 +143,7 @@ class Loop:
         if self.checkpoint.stopping:
             raise Interrupted
 
-    def _restore(self, saved: State) -> Progress:
+    def _restore(self, saved: State) -> Position:
         def part(owner: int) -> State:
             prefix = f"{owner}:"
             return {k.removeprefix(prefix): v for k, v in saved.items() if k.startswith(prefix)}
@@ -151,5 +151,5 @@ class Loop:
         self.w[:], self.state = saved["w"], part(0)
         for owner, hook in enumerate(self.hooks, 1):
             hook.restore(part(owner))
-        self.at = Progress(**json.loads(str(saved["progress"])))
+        self.at = Position(**json.loads(str(saved["progress"])))
         return self.at

@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pinnsweep.config import Settings
-from pinnsweep.engines.choose import choose
-from pinnsweep.errors import InputError, suggest
+from pinnsweep.backends.choose import choose
 from pinnsweep.nets import size
 from pinnsweep.nets.names import Ports
 from pinnsweep.optimizers.names import OPTIMIZERS, check
 from pinnsweep.problem import load_problem
 from pinnsweep.problem.problem import Problem
+from pinnsweep.settings.schema import Settings
+from pinnsweep.support.errors import InputError, suggest
 from pinnsweep.training.balance import BALANCES
+from pinnsweep.training.collocation import sampling_of
 from pinnsweep.training.cost import Cost
-from pinnsweep.training.points import sampling_of
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def resolve(settings: Settings) -> Resolved:
             notices.append(f"{key} does not apply to pde={settings.pde}, which {why}.")
             settings = replace(settings, **{key: off})
     _check_loss(settings, problem)
-    settings = _with_sampling(replace(settings, net=size.resolve(settings.net, ports)), problem)
+    settings = _with_sampling(replace(settings, net=size.sized(settings.net, ports)), problem)
     counts = problem.counts(sampling_of(settings, problem))
     settings, remarks = choose(settings, ports, problem.groups, sum(counts))
     weights = size.count(settings.net, ports)

@@ -10,26 +10,26 @@ import numpy as np
 import torch
 from threadpoolctl import ThreadpoolController
 
-from pinnsweep.config import Settings
-from pinnsweep.engines.objective import Objective
+from pinnsweep.backends.objective import AdamCall, Objective
 from pinnsweep.nets.build import seeded
-from pinnsweep.optimizers.base import Stretch, create
-from pinnsweep.result import Artifacts, Result
+from pinnsweep.optimizers.base import create
+from pinnsweep.settings.schema import Settings
+from pinnsweep.store.result import Artifacts, Result
 from pinnsweep.training.balance import BALANCES
 from pinnsweep.training.causal import Causal
 from pinnsweep.training.checkpoint import Checkpoint
+from pinnsweep.training.collocation import Collocation
 from pinnsweep.training.cost import Cost
 from pinnsweep.training.history import Curves, Probes
 from pinnsweep.training.hook import Hook
 from pinnsweep.training.loop import Loop
-from pinnsweep.training.model import Model
-from pinnsweep.training.points import Points
+from pinnsweep.training.pinn import Pinn
 from pinnsweep.training.watch import Watch
 
 BRIEF_SECONDS = 0.005  # a few probes would take longer than such a run
 PAUSE_SECONDS = 0.2  # about how long a request to stop may wait for compiled steps
 
-Run = Generator[Stretch, np.ndarray | None, tuple[Result, Artifacts]]
+Training = Generator[AdamCall, np.ndarray | None, tuple[Result, Artifacts]]
 
 
 def train(
@@ -55,13 +55,13 @@ def run(
     checkpoint: Checkpoint | None = None,
     threads: int = 1,
     clock: Callable[[], float] = perf_counter,
-) -> Run:
+) -> Training:
     """`train` as a generator that yields its stretches of Adam. Drive it inside `one_thread`."""
     optimizers = [create(stage) for stage in settings.stages]
     _blas().limit(limits=1, user_api="blas")  # creating them may have loaded SciPy's own
     with seeded(settings.seed):
-        model = Model(settings, threads)
-        points = Points(settings, model.problem, model.objective)
+        model = Pinn(settings, threads)
+        points = Collocation(settings, model.problem, model.objective)
     objective, w = model.objective, model.start()
     cost = Cost.of(settings, len(w), objective.groups, model.problem.counts(points.sampling))
     curves = Curves(objective, model.error)
@@ -125,14 +125,14 @@ def _libraries(with_scipy: bool) -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def _weighting(settings: Settings, objective: Objective, points: Points) -> Iterator[Hook]:
+def _weighting(settings: Settings, objective: Objective, points: Collocation) -> Iterator[Hook]:
     if settings.causal and (time := points.problem.time) is not None:
         yield Causal(objective, points, time, settings.causal)
     if settings.balance in BALANCES:
         yield BALANCES[settings.balance](objective, points)
 
 
-def _watch(settings: Settings, model: Model, points: Points, w: np.ndarray) -> Watch | None:
+def _watch(settings: Settings, model: Pinn, points: Collocation, w: np.ndarray) -> Watch | None:
     """`keep=best` alone watches the training loss, unless that is a moving target."""
     if not (settings.patience or settings.keep == "best"):
         return None

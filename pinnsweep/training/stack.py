@@ -12,10 +12,10 @@ from time import perf_counter
 import numpy as np
 import torch
 
-from pinnsweep.config import Settings
-from pinnsweep.engines.stack import Request, Stack, StackedObjective
-from pinnsweep.optimizers.base import Stretch
-from pinnsweep.result import Artifacts, Result
+from pinnsweep.backends.objective import AdamCall
+from pinnsweep.backends.torch.stack import Stack, StackedObjective
+from pinnsweep.settings.schema import Settings
+from pinnsweep.store.result import Artifacts, Result
 from pinnsweep.training.checkpoint import Checkpoint, Interrupted
 from pinnsweep.training.run import one_thread, run
 
@@ -76,13 +76,13 @@ class _Stacks:
         self.sizes: dict[int, int] = {}  # the largest stack that each run has been in
         self._stack: Stack | None = None
 
-    def answer(self, asked: dict[int, Stretch]) -> dict[int, np.ndarray | None]:
+    def answer(self, asked: dict[int, AdamCall]) -> dict[int, np.ndarray | None]:
         """A run that cannot be stacked gets None, and so takes its steps itself."""
         answers: dict[int, np.ndarray | None] = dict.fromkeys(asked)
-        kinds: dict[Hashable, dict[int, Request]] = defaultdict(dict)
+        kinds: dict[Hashable, dict[int, AdamCall]] = defaultdict(dict)
         for index, (objective, w, mean, square, steps) in asked.items():
             if isinstance(objective, StackedObjective):
-                kinds[objective.kind(steps)][index] = Request(objective, w, mean, square, steps)
+                kinds[objective.kind(steps)][index] = AdamCall(objective, w, mean, square, steps)
         for requests in kinds.values():
             capacity = next(iter(requests.values())).objective.capacity() or self.limit
             while requests:
@@ -98,7 +98,7 @@ class _Stacks:
                         del requests[index]
         return answers
 
-    def _try(self, requests: list[Request]) -> list[np.ndarray] | None:
+    def _try(self, requests: list[AdamCall]) -> list[np.ndarray] | None:
         """None if memory ran out, which halves all stacks from now on."""
         try:
             if not (self._stack and self._stack.fits(requests)):

@@ -3,7 +3,7 @@
 import json
 from dataclasses import replace
 
-from pinnsweep.config import Settings
+from pinnsweep.settings.schema import Settings
 
 LARGEST = 64  # runs in one task; the device's memory may split it further
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pinnsweep.config import Stage
-from pinnsweep.training.hook import Hook, Progress, Stop
+from pinnsweep.settings.schema import Stage
+from pinnsweep.training.hook import Hook, Position, Stop
 
 
 class Watch(Hook):
@@ -16,10 +16,10 @@ class Watch(Hook):
         self.every = max(patience // 10, 1) if patience else 10
         self.state = {"w": w.copy(), "lowest": np.array(np.inf), "since": np.array(0)}
 
-    def wait(self, at: Progress, stage: Stage) -> int:
+    def wait(self, at: Position, stage: Stage) -> int:
         return -at.done % self.every
 
-    def act(self, at: Progress, w: np.ndarray) -> None:
+    def act(self, at: Position, w: np.ndarray) -> None:
         if self._improves(w) or at.done == 0:
             self.state["since"][()] = at.step
         elif self.patience and at.step - self.state["since"] >= self.patience:

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from scipy.integrate import solve_ivp
 
-from pinnsweep.errors import InputError
 from pinnsweep.problem import load_problem, references
 from pinnsweep.problem.problem import Problem
+from pinnsweep.support.errors import InputError
 
 RING = "periodic in x"
 ZERO = "u = 0 on boundary"

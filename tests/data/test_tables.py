@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_equal
 
-from pinnsweep.errors import InputError
 from pinnsweep.problem.tables import read_table
+from pinnsweep.support.errors import InputError
 
 
 @pytest.fixture(scope="module")

@@ -2,8 +2,8 @@ import codecs
 
 import pytest
 
-from pinnsweep.errors import InputError
-from pinnsweep.text import read_text
+from pinnsweep.support.errors import InputError
+from pinnsweep.support.text import read_text
 
 TEXT = "# 20 °C, 5 µm, Müller\nx: 1\n"
 

@@ -6,11 +6,11 @@ import pytest
 import torch
 from torch import nn
 
-from pinnsweep.config import NetSettings
-from pinnsweep.errors import InputError
 from pinnsweep.nets.build import build, seeded
 from pinnsweep.nets.names import INITS, Ports, check, roughness
-from pinnsweep.nets.size import count, resolve
+from pinnsweep.nets.size import count, sized
+from pinnsweep.settings.schema import NetSettings
+from pinnsweep.support.errors import InputError
 
 TARGETS = {"mlp": "MLP", "modified": "ModifiedMLP", "resnet": "ResNet", "pirate": "PirateNet"}
 LINE = Ports(1, 1)
@@ -119,7 +119,7 @@ def test_weight_counts(net, weights):
 def test_a_budget_picks_the_nearest_of_all_widths(name, embedding):
     sizes = {w: count(settings(name, 1, w, embedding=embedding), LINE) for w in range(1, 41)}
     for budget in (1, 50, 77, 120):
-        chosen = resolve(settings(name, 1, budget=budget, embedding=embedding), LINE)
+        chosen = sized(settings(name, 1, budget=budget, embedding=embedding), LINE)
         assert chosen.budget is None
         assert chosen.width == min(sizes, key=lambda width: abs(sizes[width] - budget))
 
@@ -205,7 +205,7 @@ def test_spread_of_the_starting_weights_in_either_precision(init):
 )
 def test_bad_choices_are_refused_with_a_fix(choices, message):
     with pytest.raises(InputError, match=message):
-        resolve(settings(**choices), LINE)
+        sized(settings(**choices), LINE)
 
 
 def test_equal_networks_have_equal_settings():

@@ -10,17 +10,17 @@ import pytest
 import sympy
 import torch
 
-from pinnsweep.config import NetSettings, Settings, Stage
-from pinnsweep.engines import choose as choose_module
-from pinnsweep.engines.choose import choose, create
-from pinnsweep.engines.objective import Layout
-from pinnsweep.errors import InputError
+from pinnsweep.backends import choose as choose_module
+from pinnsweep.backends.choose import choose, create
+from pinnsweep.backends.objective import Layout
 from pinnsweep.nets.build import build, seeded
 from pinnsweep.nets.names import Ports
 from pinnsweep.nets.network import clone
-from pinnsweep.nets.size import count, resolve
+from pinnsweep.nets.size import count, sized
 from pinnsweep.nets.source import source_files
 from pinnsweep.problem.terms import Derivative, Group, Sample, Term
+from pinnsweep.settings.schema import NetSettings, Settings, Stage
+from pinnsweep.support.errors import InputError
 
 LINE, X = Ports(1, 1), torch.linspace(-1, 1, 5)[:, None]
 u, u_xx = sympy.symbols("u u_xx")
@@ -57,7 +57,7 @@ def own(tmp_path, monkeypatch):
 
 
 def chosen(net, points=100, **choices):
-    return choose(Settings("p", {}, net=resolve(net, LINE), **choices), LINE, BENDING, points)
+    return choose(Settings("p", {}, net=sized(net, LINE), **choices), LINE, BENDING, points)
 
 
 @pytest.mark.parametrize(
@@ -74,13 +74,13 @@ def test_the_activation_comes_in_the_form_that_the_module_uses(part, own):
 
 def test_choices_that_the_constructor_does_not_name_are_dropped(own):
     net = own(arguments="width", width=9, depth=7, activation="relu")
-    assert resolve(net, LINE) == replace(net, depth=3, activation="tanh")
+    assert sized(net, LINE) == replace(net, depth=3, activation="tanh")
     assert chosen(net)[1] == []
 
 
 def test_a_budget_passes_over_widths_that_the_module_rejects(own):
     net = own("h.view(-1, self.part // 2, 2).flatten(1)", "width", "width", budget=47)
-    assert resolve(net, LINE).width == 16
+    assert sized(net, LINE).width == 16
 
 
 def test_factorisation_and_initialisers_reach_its_linear_layers(own):
@@ -217,7 +217,7 @@ def test_mistakes_are_named_before_training(code, message, own):
 def test_a_target_that_is_not_there(target, message, own):
     module = own().target.removesuffix(".Net")
     with pytest.raises(InputError, match=message):
-        resolve(NetSettings(target=target.format(module)), LINE)
+        sized(NetSettings(target=target.format(module)), LINE)
 
 
 def test_sources_are_the_module_and_the_local_code_that_it_imports(own, tmp_path):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from pinnsweep.engines.objective import Layout, Objective
+from pinnsweep.backends.objective import Layout, Objective
 
 
 class Toy(Objective):

@@ -5,9 +5,9 @@ import pytest
 import torch
 from torch.optim import lr_scheduler
 
-from pinnsweep.config import Stage
 from pinnsweep.optimizers.base import create
 from pinnsweep.optimizers.descent import rates
+from pinnsweep.settings.schema import Stage
 
 
 def descend(stage, objective, w):

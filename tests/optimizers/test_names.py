@@ -1,8 +1,8 @@
 import pytest
 
-from pinnsweep.config import Stage
-from pinnsweep.errors import InputError
 from pinnsweep.optimizers.names import check
+from pinnsweep.settings.schema import Stage
+from pinnsweep.support.errors import InputError
 
 
 @pytest.mark.parametrize(

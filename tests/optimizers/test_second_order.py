@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from pinnsweep.config import Stage
 from pinnsweep.optimizers.base import Stalled, create
 from pinnsweep.optimizers.damped import DampedSystem
 from pinnsweep.optimizers.linesearch import Trial, search
+from pinnsweep.settings.schema import Stage
 
 
 def begin(name, objective, w, **options):

@@ -10,9 +10,9 @@ import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from pinnsweep.errors import InputError
 from pinnsweep.problem import limits
-from pinnsweep.sweep.yaml_file import read_yaml
+from pinnsweep.settings.yaml_file import read_yaml
+from pinnsweep.support.errors import InputError
 
 WAVE = """
 constants: {c: 2, nu: 0.1}

@@ -9,13 +9,13 @@ import torch
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from pinnsweep.errors import InputError
 from pinnsweep.problem import limits
 from pinnsweep.problem.formulas.calculus import split_jumps
 from pinnsweep.problem.formulas.functions import UNARY
 from pinnsweep.problem.formulas.parser import parse_formula, parse_relation
 from pinnsweep.problem.formulas.scope import Scope
 from pinnsweep.problem.tape import evaluate
+from pinnsweep.support.errors import InputError
 
 POINTS = {"x": np.array([0.31, 0.83, 0.57]), "y": np.array([0.69, 0.23, 0.43])}
 SUM, PRODUCT, SIGNED, POWER, ATOM = range(5)

@@ -5,9 +5,9 @@ import pytest
 from scipy.special import ellipeinc
 from scipy.stats import qmc
 
-from pinnsweep.errors import InputError
 from pinnsweep.problem import limits
 from pinnsweep.problem.geometry.samplers import sobol_integers
+from pinnsweep.support.errors import InputError
 
 SQUARE = {"x": [-1, 1], "y": [-1, 1]}
 SAMPLERS = ["sobol", "random", "lhs", "grid"]

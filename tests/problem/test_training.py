@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import torch
 
-from pinnsweep.config import NetSettings, Settings, Stage
-from pinnsweep.training.model import Model
+from pinnsweep.settings.schema import NetSettings, Settings, Stage
+from pinnsweep.training.pinn import Model
 from pinnsweep.training.resolve import resolve
 from pinnsweep.training.run import train
 

@@ -8,8 +8,8 @@ import pytest
 import pinnsweep
 from pinnsweep import cli
 from pinnsweep.problem.outline import KEYS
-from pinnsweep.sweep import overrides, sources
-from pinnsweep.sweep.command import Command
+from pinnsweep.runner.command import Command
+from pinnsweep.settings import overrides, sources
 
 FLAGS = {
     "": "-m describe report check predict",

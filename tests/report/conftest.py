@@ -6,9 +6,10 @@ import math
 import numpy as np
 import pytest
 
-from pinnsweep.config import Settings
-from pinnsweep.result import FINISHED, Artifacts, Result
-from pinnsweep.store import Job, Store, Sweep
+from pinnsweep.settings.schema import Settings
+from pinnsweep.store.records import Store
+from pinnsweep.store.result import FINISHED, Artifacts, Result
+from pinnsweep.store.sweeps import Job, Sweep
 
 DEFAULT_KEYS = {
     "pde": "poisson",

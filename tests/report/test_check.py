@@ -4,9 +4,9 @@ import math
 
 import pytest
 
-from pinnsweep.errors import InputError
 from pinnsweep.report.commands import check
 from pinnsweep.report.expect import parse
+from pinnsweep.support.errors import InputError
 
 PASSING = [
     {"seeds": 3},

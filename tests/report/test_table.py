@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 from rich.cells import cell_len
 
-from pinnsweep.errors import InputError
 from pinnsweep.report.commands import finish, report
 from pinnsweep.report.contents import Report
+from pinnsweep.support.errors import InputError
 
 INF = math.inf
 

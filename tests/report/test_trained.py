@@ -15,8 +15,8 @@ import torch
 
 import pinnsweep
 from pinnsweep import InputError
-from pinnsweep.predict import predict
 from pinnsweep.report.commands import report
+from pinnsweep.trained.predict import predict
 
 # Far from unit size, so that a scale left out of `load` cannot go unseen.
 ROD = """

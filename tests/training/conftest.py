@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from pinnsweep.config import NetSettings, Settings, Stage
+from pinnsweep.settings.schema import NetSettings, Settings, Stage
 from pinnsweep.training.resolve import resolve
 
 PROBLEMS = {

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from pinnsweep.config import Settings, Stage
-from pinnsweep.errors import InputError
+from pinnsweep.settings.schema import Settings, Stage
+from pinnsweep.support.errors import InputError
 from pinnsweep.training.resolve import resolve
 
 

@@ -8,9 +8,9 @@ import pytest
 import torch
 from torch import nn
 
-from pinnsweep.config import Stage
 from pinnsweep.optimizers.names import OPTIMIZERS
-from pinnsweep.result import FINISHED
+from pinnsweep.settings.schema import Stage
+from pinnsweep.store.result import FINISHED
 from pinnsweep.training.run import one_thread, run, train
 
 

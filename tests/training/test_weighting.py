@@ -6,9 +6,9 @@ import torch
 
 from pinnsweep.training.balance import BALANCES
 from pinnsweep.training.causal import Causal
-from pinnsweep.training.hook import Progress
-from pinnsweep.training.model import Model
-from pinnsweep.training.points import Points
+from pinnsweep.training.collocation import Collocation
+from pinnsweep.training.hook import Position
+from pinnsweep.training.pinn import Pinn
 
 GIVEN = np.array([1, 1, 3])
 
@@ -16,9 +16,9 @@ GIVEN = np.array([1, 1, 3])
 class Heat:
     def __init__(self, settings):
         torch.manual_seed(0)
-        model = Model(settings)
+        model = Pinn(settings)
         self.module, self.objective, self.w = model.module, model.objective, model.start()
-        self.points = Points(settings, model.problem, model.objective)
+        self.points = Collocation(settings, model.problem, model.objective)
         inside, ends, start = (torch.tensor(s.inputs) for s in self.points.current())
         self.times = inside[:, 1].numpy().copy()
         (slopes,) = self.derivative(self.module(inside.requires_grad_()), inside)
@@ -43,7 +43,7 @@ class Heat:
     def balanced(self, name, times):
         balance = BALANCES[name](self.objective, self.points)
         for _ in range(times):
-            balance.act(Progress(), self.w)
+            balance.act(Position(), self.w)
         return self.objective.term_weights
 
 
@@ -81,7 +81,7 @@ def test_a_term_that_is_switched_off_stays_off(settings):
     balance = BALANCES["grad_norm"](heat.objective, heat.points)
     balance.given[1] = 0
     with np.errstate(divide="ignore"):
-        balance.act(Progress(), heat.w)
+        balance.act(Position(), heat.w)
     assert heat.objective.term_weights[1] == 0
     assert np.isfinite(heat.objective.term_weights).all()
 
@@ -94,10 +94,10 @@ def test_rounding_in_a_condition_that_the_ansatz_meets_is_not_scaled_up(
 ):
     changes = {"ansatz": {"u": "sin(pi*x)*net"}}
     chosen = settings(changes=changes, engine=engine, dtype=dtype)
-    model = Model(chosen)
-    balance = BALANCES[name](model.objective, Points(chosen, model.problem, model.objective))
+    model = Pinn(chosen)
+    balance = BALANCES[name](model.objective, Collocation(chosen, model.problem, model.objective))
     with np.errstate(all="ignore"):
-        balance.act(Progress(), model.start())
+        balance.act(Position(), model.start())
     _, ends, start = balance.state["factors"]
     assert ends == 1 != start
 
@@ -114,7 +114,7 @@ def test_causal_weights_fall_with_the_earlier_residuals_and_are_held_in_the_grad
     loss = (torch.tensor(weights) * squares).mean()
     loss = loss + heat.residuals[1].square().mean() + 3 * heat.residuals[2].square().mean()
 
-    Causal(heat.objective, heat.points, time=1, eps=50).act(Progress(), heat.w)
+    Causal(heat.objective, heat.points, time=1, eps=50).act(Position(), heat.w)
     ours, gradient = heat.objective.loss_and_gradient(heat.w)
     assert ours == pytest.approx(loss.item(), rel=1e-10)
     expected = np.concatenate([part.ravel() for part in heat.gradient(loss).values()])

@@ -9,14 +9,13 @@ from functools import partial
 import numpy as np
 from sympy import Expr
 
-from pinnsweep.errors import InputError
 from pinnsweep.problem.formulas.calculus import split_jumps, switches
 from pinnsweep.problem.geometry.domain import bisect
 from pinnsweep.problem.geometry.places import Place
 from pinnsweep.problem.model import Model
-from pinnsweep.problem.outline import about
 from pinnsweep.problem.scales.measure import Scales
 from pinnsweep.problem.tape import Points, count, evaluate, select
+from pinnsweep.support.errors import InputError, about
 
 
 def refuse_jumps(model: Model, scales: Scales) -> None:

@@ -6,13 +6,13 @@ from itertools import product
 import numpy as np
 from sympy import Expr, Symbol
 
-from pinnsweep.errors import InputError
 from pinnsweep.problem.checks.starts import far_starts
 from pinnsweep.problem.formulas.calculus import replace, symbols_in
 from pinnsweep.problem.model import Model, Rows, Rule
 from pinnsweep.problem.scales.gauge import Gauge
 from pinnsweep.problem.scales.measure import Scales
 from pinnsweep.problem.tape import evaluate
+from pinnsweep.support.errors import InputError
 
 TOLERANCE = 1e-6  # of a term's scale
 
@@ -41,7 +41,9 @@ def mismatches(model: Model, scales: Scales) -> dict[str, float]:
     return found
 
 
-def doubts(model: Model, used: Scales, scales: Scales, mismatch: dict[str, float]) -> Iterator[str]:
+def find_warnings(
+    model: Model, used: Scales, scales: Scales, mismatch: dict[str, float]
+) -> Iterator[str]:
     """`scales` are the automatic ones, and `used` those that training has."""
     for rule in model.rules:
         if mismatch.get(rule.name, 0) > TOLERANCE:

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import sympy
 from sympy import Expr, Symbol
 
-from pinnsweep.errors import InputError
 from pinnsweep.problem import limits
 from pinnsweep.problem.formulas import functions as f
 from pinnsweep.problem.formulas.functions import ONE, ZERO
+from pinnsweep.support.errors import InputError
 
 
 class Slope(NamedTuple):

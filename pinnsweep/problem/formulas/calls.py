@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 from sympy import Expr
 
-from pinnsweep.errors import InputError
 from pinnsweep.problem import limits
 from pinnsweep.problem.formulas import functions as f
 from pinnsweep.problem.formulas.calculus import normal, symbols_in
 from pinnsweep.problem.formulas.scope import Scope
 from pinnsweep.problem.formulas.tokens import NO_COMPLEX, NO_INTEGRALS
+from pinnsweep.support.errors import InputError
 
 
 class Test(NamedTuple):

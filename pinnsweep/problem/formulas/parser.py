@@ -13,13 +13,13 @@ from typing import NamedTuple, NoReturn
 
 from sympy import Add, Expr, Mul
 
-from pinnsweep.errors import InputError
 from pinnsweep.problem import limits
 from pinnsweep.problem.formulas import functions as f
 from pinnsweep.problem.formulas.calculus import bounded, split_jumps
 from pinnsweep.problem.formulas.calls import Test, call
 from pinnsweep.problem.formulas.scope import Scope
 from pinnsweep.problem.formulas.tokens import NO_COMPLEX, FormulaError, Token, tokenize
+from pinnsweep.support.errors import InputError
 
 _COMPARISONS: dict[str, Callable[[Expr, Expr], Expr]] = {
     "<": f.lt,

@@ -9,16 +9,16 @@ from math import pi
 
 from sympy import Add, Expr
 
-from pinnsweep.errors import InputError
 from pinnsweep.problem.formulas import functions as f
 from pinnsweep.problem.formulas.calculus import Jets, normal
 from pinnsweep.problem.formulas.tokens import KEYWORDS, NO_COMPLEX, is_name, spelling
+from pinnsweep.support.errors import InputError
 
 NORMAL = -1  # in place of an axis: along the outward normal
 _DIFFERENTIABLE = ("field", "definition")
 
 
-class Pending(Exception):
+class Unresolved(Exception):
     """The name is declared, but its own formula has not been read yet."""
 
 
@@ -64,7 +64,7 @@ class Scope:
         if name in self.values:
             return self.values[name]
         if name in self.kinds:
-            raise Pending(name)
+            raise Unresolved(name)
         readings = self._readings(name)
         if len(readings) > 1:
             raise InputError(f"'{name}' can be read in two ways. Write it with diff(u, x).")

@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from pinnsweep.errors import InputError
 from pinnsweep.problem import limits
+from pinnsweep.support.errors import InputError
 
 KEYWORDS = ("on", "at", "if", "and", "or", "not")
 NO_COMPLEX = (

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from sympy import Expr, Symbol
 
-from pinnsweep.errors import InputError
 from pinnsweep.problem import limits
 from pinnsweep.problem.formulas.calculus import replace, split_jumps, symbols_in
 from pinnsweep.problem.formulas.parser import parse_formula, parse_test
@@ -17,25 +16,18 @@ from pinnsweep.problem.geometry.domain import Domain
 from pinnsweep.problem.geometry.locate import Atlas
 from pinnsweep.problem.likelihoods import output_name
 from pinnsweep.problem.model import Model, Unknown
-from pinnsweep.problem.outline import (
-    about,
-    check_keys,
-    formula_text,
-    names,
-    pair,
-    section,
-    table_entry,
-)
+from pinnsweep.problem.outline import check_keys, formula_text, names, pair, section, table_entry
 from pinnsweep.problem.reading.entries import (
     member,
     read_formula,
+    read_in_any_order,
     read_number,
     read_positive,
-    resolve,
     restricted,
 )
 from pinnsweep.problem.reading.measurements import data_rules, observable
 from pinnsweep.problem.reading.relations import relation_rules
+from pinnsweep.support.errors import InputError, about
 
 Content = Mapping[str, Any]
 _PERIODIC = re.compile(r"\s*periodic(?:\s+in\s+(.*?))?\s*", re.IGNORECASE | re.DOTALL)
@@ -44,8 +36,8 @@ _PERIODIC = re.compile(r"\s*periodic(?:\s+in\s+(.*?))?\s*", re.IGNORECASE | re.D
 def read_model(content: Content, file: str) -> tuple[Model, Scope]:
     tables = {name: table_entry(value) for name, value in section(content, "data").items()}
     scope, noises = _declare(content, tables)
-    resolve(content, "constants", scope, read_formula)
-    resolve(content, "define", scope, parse_formula)
+    read_in_any_order(content, "constants", scope, read_formula)
+    read_in_any_order(content, "define", scope, parse_formula)
     conditions = section(content, "conditions")
     periodic = {k: m for k, v in conditions.items() if (m := _PERIODIC.fullmatch(str(v)))}
     atlas = Atlas(_domain(content, scope, periodic))

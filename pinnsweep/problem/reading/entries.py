@@ -5,12 +5,12 @@ from typing import Any
 
 from sympy import Expr
 
-from pinnsweep.errors import InputError
 from pinnsweep.problem.formulas.calculus import split_jumps, symbols_in
 from pinnsweep.problem.formulas.parser import parse_formula
-from pinnsweep.problem.formulas.scope import Pending, Scope
+from pinnsweep.problem.formulas.scope import Scope, Unresolved
 from pinnsweep.problem.formulas.tokens import spelling
-from pinnsweep.problem.outline import about, formula_text, section
+from pinnsweep.problem.outline import formula_text, section
+from pinnsweep.support.errors import InputError, about
 
 
 def read_formula(value: object, scope: Scope, *kinds: str) -> Expr:
@@ -49,7 +49,7 @@ def member(typed: object, known: Collection[str], what: str) -> str:
     return name
 
 
-def resolve(
+def read_in_any_order(
     content: Mapping[str, Any], key: str, scope: Scope, read: Callable[[str, Scope], Expr]
 ) -> None:
     """Give declared names their values. Each may use the others, in whatever order they stand."""
@@ -60,7 +60,7 @@ def resolve(
             try:
                 with about(f"{key}.{name}"):
                     scope.values[spelling(name)] = read(formula_text(value), scope)
-            except Pending as pending:
+            except Unresolved as pending:
                 needs[name] = str(pending)
         if len(needs) == len(waiting):
             name, needed = next(iter(needs.items()))

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 from sympy import Expr
 
-from pinnsweep.errors import InputError, suggest
 from pinnsweep.problem.formulas.calculus import Jets, split_jumps, symbols_in
 from pinnsweep.problem.formulas.scope import Scope
 from pinnsweep.problem.formulas.tokens import spelling
 from pinnsweep.problem.geometry.domain import Domain
 from pinnsweep.problem.likelihoods import LIKELIHOODS, Gaussian, LearnedNoise, measured
 from pinnsweep.problem.model import Rows, Rule
-from pinnsweep.problem.outline import about, check_keys, find_table
+from pinnsweep.problem.outline import check_keys, find_table
 from pinnsweep.problem.reading.entries import member, read_number
 from pinnsweep.problem.tape import Points, count, select
+from pinnsweep.support.errors import InputError, about, suggest
 
 TABLE_KEYS = ("file", "columns", "axes", "decimal", "header")
 SLACK = 1e-3  # of a half-width: how far outside the box a rounded coordinate may lie

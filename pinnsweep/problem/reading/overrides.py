@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from pinnsweep.errors import InputError, suggest
 from pinnsweep.problem.formulas.scope import Scope
 from pinnsweep.problem.formulas.tokens import spelling
 from pinnsweep.problem.model import Model
-from pinnsweep.problem.outline import about, check_keys
+from pinnsweep.problem.outline import check_keys
 from pinnsweep.problem.reading.entries import read_number, read_positive
 from pinnsweep.problem.scales.measure import Scales, measure, unscaled
+from pinnsweep.support.errors import InputError, about, suggest
 
 
 def choose_scales(scaling: object, model: Model, scope: Scope, automatic: Scales) -> Scales:

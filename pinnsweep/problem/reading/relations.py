@@ -6,7 +6,6 @@ from typing import Any, Literal
 import numpy as np
 from sympy import Expr
 
-from pinnsweep.errors import InputError
 from pinnsweep.problem.formulas import functions as f
 from pinnsweep.problem.formulas.calculus import normal, replace, split_jumps, symbols_in
 from pinnsweep.problem.formulas.parser import Where, parse_relation
@@ -14,8 +13,9 @@ from pinnsweep.problem.formulas.scope import Scope
 from pinnsweep.problem.geometry.locate import Atlas
 from pinnsweep.problem.geometry.places import Place
 from pinnsweep.problem.model import Rule
-from pinnsweep.problem.outline import about, formula_text
+from pinnsweep.problem.outline import formula_text
 from pinnsweep.problem.reading.entries import restricted
+from pinnsweep.support.errors import InputError, about
 
 
 def relation_rules(

@@ -12,12 +12,12 @@ from pathlib import Path
 
 import numpy as np
 
-from pinnsweep.cache import cache_dir, publish
-from pinnsweep.errors import InputError, suggest
 from pinnsweep.problem.references.cole_hopf import cole_hopf
 from pinnsweep.problem.references.etdrk4 import etdrk4
 from pinnsweep.problem.references.evolution import Evolution, Method
-from pinnsweep.problem.references.statement import Solution, Statement
+from pinnsweep.problem.references.statement import GridSolution, Statement
+from pinnsweep.support.cache import cache_dir, publish
+from pinnsweep.support.errors import InputError, suggest
 
 SOLVERS = {"cole_hopf": cole_hopf, "etdrk4": etdrk4}
 SPACE_POINTS, TIME_POINTS = 256, 100  # the grid that Raissi et al. (2019) score Burgers on
@@ -26,7 +26,7 @@ CONVERGED = 1e-8
 USABLE = 1e-3
 
 
-def solve(solver: str, statement: Statement) -> Solution:
+def solve(solver: str, statement: Statement) -> GridSolution:
     """The problem's solution by the named solver, from the cache if it was computed before."""
     if not isinstance(solver, str) or solver not in SOLVERS:
         raise InputError(f"there is no solver '{solver}'. {suggest(str(solver), SOLVERS)}")
@@ -51,7 +51,7 @@ def solve(solver: str, statement: Statement) -> Solution:
     values, accuracy = found
     if next(iter(axes)) == "t":
         values = values.transpose(0, 2, 1)
-    return Solution(axes, dict(zip(statement.fields, values, strict=True)), accuracy)
+    return GridSolution(axes, dict(zip(statement.fields, values, strict=True)), accuracy)
 
 
 def _converge(method: Method, x: np.ndarray, t: np.ndarray) -> tuple[np.ndarray, float]:

@@ -8,8 +8,8 @@ usual Gauss-Hermite nodes miss the weight's peak at low viscosity, so the nodes 
 import numpy as np
 import sympy
 
-from pinnsweep.errors import InputError
 from pinnsweep.problem.references.evolution import Evolution, Method, X, numeric, slope
+from pinnsweep.support.errors import InputError
 
 NODES = 512  # at level 0
 NEGLIGIBLE = 40  # weights below exp(-40) of the largest are left out

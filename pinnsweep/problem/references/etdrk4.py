@@ -7,8 +7,8 @@ couple the fields, as it does the two parts of a wave function, so each wavenumb
 import numpy as np
 import scipy.linalg
 
-from pinnsweep.errors import InputError
 from pinnsweep.problem.references.evolution import Evolution, Method, T, X, numeric
+from pinnsweep.support.errors import InputError
 
 POINTS, SUBSTEPS = 256, 2  # at level 0; substeps lie between two times that are asked for
 OVERSAMPLING = 64  # of the initial values: a kink, as where the ends join, would alias without it

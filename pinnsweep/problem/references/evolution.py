@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import sympy
 
-from pinnsweep.errors import InputError
 from pinnsweep.problem.references.statement import Relation, Statement
 from pinnsweep.problem.tape import Tape
+from pinnsweep.support.errors import InputError
 
 X, T = sympy.symbols("x t")
 

@@ -32,7 +32,7 @@ class Statement:
     cut: bool = False  # whether a region cuts the box
 
 
-class Solution(NamedTuple):
+class GridSolution(NamedTuple):
     """Fields on an even grid that spans the domain, ends included."""
 
     axes: dict[str, np.ndarray]  # in the order of the statement's bounds

@@ -19,10 +19,10 @@ from pinnsweep.problem.tape import Points, count, evaluate, select
 from pinnsweep.problem.terms import Group, Sample, Term
 
 # The values of the probe's terms at a sample's points, in float64.
-Network = Callable[[Sample], Sequence[np.ndarray]]
+Evaluator = Callable[[Sample], Sequence[np.ndarray]]
 
 FRESH = (2048, 512)  # points inside, and for each condition
-GLANCE = 512  # points for the error in a run's history
+SUBSAMPLE = 512  # points for the error in a run's history
 FINGERPRINT = 48
 
 
@@ -66,11 +66,11 @@ class Scorer:
         ]
         return _rms(np.array(sizes)) if sizes else None
 
-    def error(self, network: Network, tail: np.ndarray) -> float | None:
+    def error(self, network: Evaluator, tail: np.ndarray) -> float | None:
         """`rel_l2` on a share of its points."""
-        return _worst(self._errors(network, tail, *self._glance))
+        return _worst(self._errors(network, tail, *self._subsample))
 
-    def scores(self, network: Network, tail: np.ndarray) -> dict[str, Any]:
+    def scores(self, network: Evaluator, tail: np.ndarray) -> dict[str, Any]:
         """Fields of `Result`, by name."""
         truth, exact = self._truth, self._model.exact
         errors = self._errors(network, tail, truth.points, truth.values)
@@ -89,7 +89,7 @@ class Scorer:
             **self._fit(network, tail),
         }
 
-    def picture(self, network: Network, tail: np.ndarray) -> dict[str, np.ndarray]:
+    def picture(self, network: Evaluator, tail: np.ndarray) -> dict[str, np.ndarray]:
         return self._canvas.paint(self._quantities(network, tail, self._canvas.points))
 
     @cached_property
@@ -97,10 +97,10 @@ class Scorer:
         return Canvas(self._model, self._truth, self._readout.names)
 
     @cached_property
-    def _glance(self) -> tuple[Points, Points]:
+    def _subsample(self) -> tuple[Points, Points]:
         truth = self._truth
         known = (np.flatnonzero(~np.isnan(values)) for values in truth.values.values())
-        chosen = [np.random.default_rng(0).permutation(rows)[:GLANCE] for rows in known]
+        chosen = [np.random.default_rng(0).permutation(rows)[:SUBSAMPLE] for rows in known]
         rows = np.unique(np.concatenate([np.empty(0, int), *chosen]))
         return select(truth.points, rows), select(truth.values, rows)
 
@@ -111,16 +111,16 @@ class Scorer:
         masks = {name: holds(name, points, model) for name in model.fields}
         return points, {name: mask for name, mask in masks.items() if mask.any()}
 
-    def _derivatives(self, network: Network, points: Points) -> Sequence[np.ndarray]:
+    def _derivatives(self, network: Evaluator, points: Points) -> Sequence[np.ndarray]:
         return network(Sample(self._lowering.inputs(points), np.empty((count(points), 0))))
 
-    def _quantities(self, network: Network, tail: np.ndarray, points: Points) -> Points:
+    def _quantities(self, network: Evaluator, tail: np.ndarray, points: Points) -> Points:
         x = self._model.domain.array(points)
         derivatives = self._derivatives(network, points)
         return self._readout.quantities(x, derivatives, np.asarray(tail, float))
 
     def _errors(
-        self, network: Network, tail: np.ndarray, points: Points, truths: Points
+        self, network: Evaluator, tail: np.ndarray, points: Points, truths: Points
     ) -> dict[str, float]:
         """Relative, or absolute where the reference is zero."""
         found = self._quantities(network, tail, points) if truths else {}
@@ -130,7 +130,7 @@ class Scorer:
             errors[name] = _rms(found[name][known] - true[known]) / (_rms(true[known]) or 1)
         return errors
 
-    def _fit(self, network: Network, tail: np.ndarray) -> dict[str, float]:
+    def _fit(self, network: Evaluator, tail: np.ndarray) -> dict[str, float]:
         """`nll` and `accuracy` on the held-out rows; a plain fit that has none uses its own."""
         tables = [(b, b.source) for b in self._bundles if isinstance(b.source, Rows)]
         judged = [(bundle, rows, rows.held) for bundle, rows in tables if rows.held]
@@ -151,7 +151,7 @@ class Scorer:
         return {name: float(np.concatenate(parts).mean()) for name, parts in figures.items()}
 
     def _costs(
-        self, network: Network, tail: np.ndarray, bundle: Bundle, points: Points
+        self, network: Evaluator, tail: np.ndarray, bundle: Bundle, points: Points
     ) -> list[np.ndarray]:
         group = bundle.group
         symbols = (*self.probe.derivatives, *group.columns, *group.unknowns)

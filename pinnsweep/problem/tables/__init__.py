@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from pinnsweep.errors import InputError
 from pinnsweep.problem.tables.arrays import read_arrays
 from pinnsweep.problem.tables.delimited import read_delimited
 from pinnsweep.problem.tables.names import Wanted
-from pinnsweep.text import read_text
+from pinnsweep.support.errors import InputError
+from pinnsweep.support.text import read_text
 
 _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".mat", ".npy", ".h5", ".parquet", ".gz", ".zip")
 

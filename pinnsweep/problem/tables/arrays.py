@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from pinnsweep.errors import InputError
 from pinnsweep.problem.tables.names import Wanted
+from pinnsweep.support.errors import InputError
 
 MAX_ARRAY_BYTES = 2**30
 

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pinnsweep.errors import InputError
-from pinnsweep.problem.tables.header import Layout, find_layout, given_layout, headers_in
+from pinnsweep.problem.tables.header import Header, find_layout, given_layout, headers_in
 from pinnsweep.problem.tables.lines import Line, content_lines, split
 from pinnsweep.problem.tables.names import Wanted
 from pinnsweep.problem.tables.numbers import is_number, to_numbers
+from pinnsweep.support.errors import InputError
 
-Row = tuple[int, list[str]]
+Cells = tuple[int, list[str]]
 
 
 def read_delimited(
@@ -46,7 +46,7 @@ def read_delimited(
     return {name: column[filled] for name, column in columns.items()}
 
 
-def _rows(lines: Sequence[Line], layout: Layout, wanted: Wanted) -> list[Row]:
+def _rows(lines: Sequence[Line], layout: Header, wanted: Wanted) -> list[Cells]:
     """Files joined end to end repeat their header, which must not change on the way."""
     columns = wanted.candidates(layout.titles)
     # A commented header may come back with the same coordinates, over another quantity.
@@ -63,7 +63,7 @@ def _rows(lines: Sequence[Line], layout: Layout, wanted: Wanted) -> list[Row]:
     return list(split(kept, layout.separator))
 
 
-def _check_alignment(rows: list[Row], layout: Layout, last_wanted: int) -> None:
+def _check_alignment(rows: list[Cells], layout: Header, last_wanted: int) -> None:
     """A row with too few or too many cells has slipped, unless only trailing notes differ."""
     width = len(layout.titles)
     uneven = [(number, row) for number, row in rows if len(row) < width or any(row[width:])]

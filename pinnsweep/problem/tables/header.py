@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from pinnsweep.errors import InputError
 from pinnsweep.problem.tables.lines import SEPARATORS, Line, split_one
 from pinnsweep.problem.tables.names import Wanted
 from pinnsweep.problem.tables.numbers import is_missing, is_number
+from pinnsweep.support.errors import InputError
 
 MAX_PREAMBLE = 1000  # lines
 
@@ -20,14 +20,14 @@ _BRACKETED = r"[(\[](1|.*[^\d.,].*|)[)\]]"  # but (5) is an accountant's -5, in 
 _UNIT = re.compile(rf"|-|a\.u\.|{_BRACKETED}|{_SYMBOL}([ */·.(]+{_SYMBOL}\)?)*")
 
 
-class Layout(NamedTuple):
+class Header(NamedTuple):
     line: Line  # the header
     titles: list[str]
     separator: str  # of the rows, which a commented header need not share
     start: int  # index of the first line that may be a row
 
 
-def find_layout(lines: Sequence[Line], wanted: Wanted) -> Layout:
+def find_layout(lines: Sequence[Line], wanted: Wanted) -> Header:
     """The header nearest above the first row of numbers.
 
     A title or a comment may mention all the names too, so a header must also fit that row.
@@ -38,7 +38,7 @@ def find_layout(lines: Sequence[Line], wanted: Wanted) -> Layout:
             headers += [(line, titles, separator) for titles, separator in readings]
         elif headers and not line.comment:
             fitting = [
-                Layout(header, titles, separator, index)
+                Header(header, titles, separator, index)
                 for header, titles, own in headers
                 if (separator := _row_separator(line, titles, own, wanted))
             ]
@@ -50,13 +50,13 @@ def find_layout(lines: Sequence[Line], wanted: Wanted) -> Layout:
                 headers = []  # what mentioned the names was a title
                 continue
             header, titles, own = next(found for found in headers if found[0] == headers[-1][0])
-            return Layout(header, titles, own, index)  # reading this row will name its fault
+            return Header(header, titles, own, index)  # reading this row will name its fault
     if headers:
         raise InputError(f"there are no rows below the header in line {headers[-1][0].number}.")
     raise _no_header(lines, wanted)
 
 
-def given_layout(lines: Sequence[Line], titles: list[str], wanted: Wanted) -> Layout:
+def given_layout(lines: Sequence[Line], titles: list[str], wanted: Wanted) -> Header:
     """For a file whose columns the user names: its rows start at the first that holds numbers."""
     try:
         wanted.positions(titles)
@@ -67,7 +67,7 @@ def given_layout(lines: Sequence[Line], titles: list[str], wanted: Wanted) -> La
             separator = _row_separator(line, titles, "\t", wanted) or max(
                 SEPARATORS, key=lambda s: sum(map(is_number, split_one(line, s)))
             )
-            return Layout(Line(0, "", True), titles, separator, index)
+            return Header(Line(0, "", True), titles, separator, index)
     raise InputError("there are no rows of numbers. Check that this is the right file.")
 
 
@@ -133,7 +133,7 @@ def _are_units(line: Line, titles: list[str], separator: str) -> bool:
     )
 
 
-def _nearest(fitting: list[Layout], wanted: Wanted) -> Layout:
+def _nearest(fitting: list[Header], wanted: Wanted) -> Header:
     """Of the ways to split one line, the first counts: spaces are the last resort."""
     nearest, *others = {layout.line: layout for layout in reversed(fitting)}.values()
     if nearest.line.comment:

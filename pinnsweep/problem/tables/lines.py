@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from pinnsweep.errors import InputError
+from pinnsweep.support.errors import InputError
 
 SEPARATORS = ("\t", ";", ",", "|", " ")
 

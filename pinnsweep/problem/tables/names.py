@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from pinnsweep.errors import InputError
+from pinnsweep.support.errors import InputError
 
 _UNIT = re.compile(r"\s*(\([^\[\]]*\)|\[[^\[\]]*\])$")
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200c\u200d\u200e\u200f\u2060\u00ad"))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pinnsweep.errors import InputError
+from pinnsweep.support.errors import InputError
 
 _NOT_MEASURED = {"", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "-"}
 _OTHER_MARK = {".": ",", ",": "."}

@@ -11,14 +11,14 @@ from matplotlib.path import Path
 from pinnsweep.report.figures import style
 from pinnsweep.report.figures.style import BLUE, FAINT, INK, MUTED, Look, short
 
-Layer = dict[str, Any]
+LayerFacts = dict[str, Any]
 MOST_LAYERS = 60
 # In inches, as are the axes. A join, which is a sum or a product of layers, is a small circle.
 HALF_WIDTH, HALF_HEIGHT, RADIUS, GAP, HIGHEST_ARC = 0.15, 0.45, 0.06, 0.24, 0.7
 FACTS = ("kind", "width", "weights")
 
 
-def draw(layers: Sequence[Layer]) -> Figure | None:
+def draw(layers: Sequence[LayerFacts]) -> Figure | None:
     if not layers:
         return None
     layers = _abridged(layers)
@@ -54,7 +54,7 @@ def draw(layers: Sequence[Layer]) -> Figure | None:
     return figure
 
 
-def _abridged(layers: Sequence[Layer]) -> Sequence[Layer]:
+def _abridged(layers: Sequence[LayerFacts]) -> Sequence[LayerFacts]:
     """Beyond `MOST_LAYERS`, the rest stand in one last box."""
     if len(layers) <= MOST_LAYERS:
         return layers
@@ -63,11 +63,11 @@ def _abridged(layers: Sequence[Layer]) -> Sequence[Layer]:
     return [*kept, {**rest[-1], **last, "weights": sum(layer["weights"] for layer in rest)}]
 
 
-def _half_size(layer: Layer) -> tuple[float, float]:
+def _half_size(layer: LayerFacts) -> tuple[float, float]:
     return (RADIUS, RADIUS) if layer["kind"] == "join" else (HALF_WIDTH, HALF_HEIGHT)
 
 
-def _layer(axes: Axes, layer: Layer, x: float) -> None:
+def _layer(axes: Axes, layer: LayerFacts, x: float) -> None:
     paint: Look = {"fc": "#e3f0f9", "ec": BLUE} if layer["weights"] else {"fc": FAINT, "ec": MUTED}
     facts = [str(layer[fact] or "") for fact in FACTS]
     if layer["kind"] == "join":

@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from pinnsweep.report.comparison import Comparison, Row
 from pinnsweep.report.contents import Report
 from pinnsweep.report.figures import curves, diagram, overview, solution, style
-from pinnsweep.result import Artifacts
-from pinnsweep.store import Record
+from pinnsweep.store.records import Record
+from pinnsweep.store.result import Artifacts
 
 MOST_PROBLEMS = 12
 MOST_DETAILS = 16  # rows with curves and solutions, over all problems

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from pinnsweep.report.figures import style
 from pinnsweep.report.figures.style import BLUE, INK, MUTED, drawable, short
 
-Solution = dict[str, np.ndarray]
+Grids = dict[str, np.ndarray]
 MOST_FIELDS = 6
 TITLES = ("{}, network", "{}, reference", "error of {}", "spread of {} across seeds")
 
@@ -30,7 +30,7 @@ class Field:
         return [self.seeds[0], self.reference, error, spread]
 
 
-def draw(solutions: Sequence[Solution]) -> Figure | None:
+def draw(solutions: Sequence[Grids]) -> Figure | None:
     shown = solutions[0]
     fields = []
     for key in [key for key in shown if key.startswith("field.")][:MOST_FIELDS]:

@@ -16,7 +16,7 @@ from pinnsweep.report.figures import gallery, style
 from pinnsweep.report.runs import grouped
 from pinnsweep.report.table import Table
 from pinnsweep.report.verdict import command_line
-from pinnsweep.result import FINISHED
+from pinnsweep.store.result import FINISHED
 
 PAGE_BYTES = 8_000_000  # no picture is started past this, so that the page stays under 10 MB
 ONLY_THIS_FILE = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"

@@ -16,7 +16,7 @@ WIDEST_CELL = 90
 RULE = "─"
 BOLD, DIM, YELLOW, GREEN = "1", "2", "33", "1;32"
 
-Line = tuple[str, str]  # text, and its style on a terminal
+StyledLine = tuple[str, str]  # text, and its style on a terminal
 
 
 def render(tables: Sequence[Table], colour: bool = False) -> str:
@@ -30,7 +30,7 @@ def render(tables: Sequence[Table], colour: bool = False) -> str:
     return "\n\n".join(pages)
 
 
-def _lines(table: Table) -> Iterator[Line]:
+def _lines(table: Table) -> Iterator[StyledLine]:
     yield from _wrapped(f"{table.title} ({table.subtitle})", BOLD)
     for block in _blocks(table.columns):
         gap = " " * (3 if _width(block, 3) <= WIDTH else 2)
@@ -53,7 +53,7 @@ def _lines(table: Table) -> Iterator[Line]:
         yield from ((line, BOLD) for line in _continued(printable(command)))
 
 
-def _wrapped(text: str, style: str, first: str = "", later: str = "") -> Iterator[Line]:
+def _wrapped(text: str, style: str, first: str = "", later: str = "") -> Iterator[StyledLine]:
     text = printable(text)
     width = WIDTH if cell_len(text) == len(text) else WIDTH // 2  # wide letters fill two columns
     lines = textwrap.wrap(

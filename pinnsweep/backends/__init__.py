@@ -1,0 +1,1 @@
+"""The `Objective` contract, and the back ends that fulfil it."""

@@ -1,0 +1,76 @@
+"""Gives each buffer its memory and writes instructions out as the tables that the core reads."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from pinnsweep.backends.cpu.elementwise import address_of
+from pinnsweep.backends.cpu.target import LINE, Target
+from pinnsweep.compiler import abi
+from pinnsweep.compiler.operands import Address, Buffer, BufferRows, Operand
+from pinnsweep.compiler.schedule import Instruction, Schedule
+
+
+class Program:
+    """Runs on up to `block` vectors of points at a time, in `scratch` bytes of memory."""
+
+    def __init__(
+        self, schedule: Schedule, instructions: Sequence[Instruction], block: int, target: Target
+    ) -> None:
+        self.block, self._target = block, target
+        self.constants = target.zeros(len(schedule.constants.values))
+        self.constants[:] = schedule.constants.values
+        self.scratch = 0
+        self._offsets: dict[Buffer, int] = {}
+        self._allocate(instructions)
+        operands = [self._encode(o) for instruction in instructions for o in instruction.operands]
+        self._operands = np.array(operands, abi.OPERAND)
+        address, table = self._operands.ctypes.data, []
+        for op, rows, used, inner, kernel in instructions:
+            code = address_of(kernel, target) if kernel else 0
+            table.append((op, rows, inner, schedule.columns, code, address))
+            address += len(used) * abi.OPERAND.itemsize
+        self.table = np.array(table, abi.INSTRUCTION)
+
+    def _row_bytes(self, buffer: Buffer) -> int:
+        """An odd number of cache lines, or rows would compete for the same few places in cache."""
+        return (-(-self.block * buffer.columns * self._target.vector_bytes // LINE) | 1) * LINE
+
+    def _allocate(self, instructions: Sequence[Instruction]) -> None:
+        """A buffer takes over the memory that was last in use, which is still in the cache."""
+        uses = [[o for o in i.operands if isinstance(o, BufferRows)] for i in instructions]
+        last_use = {o.buffer: position for position, used in enumerate(uses) for o in used}
+        free: dict[tuple[int, int], list[int]] = defaultdict(list)
+        for position, (instruction, used) in enumerate(zip(instructions, uses, strict=True)):
+            buffers = list(dict.fromkeys(operand.buffer for operand in used))
+            ending = [buffer for buffer in buffers if last_use[buffer] == position]
+            # A kernel may write over what it reads for the last time, row for row.
+            replaceable = [
+                buffer
+                for buffer in ending
+                if instruction.op == abi.KERNEL
+                and buffer in self._offsets
+                and buffer.rows == instruction.rows
+            ]
+            for buffer in replaceable:
+                free[buffer.rows, buffer.columns].append(self._offsets[buffer])
+            for buffer in buffers:
+                if buffer not in self._offsets:
+                    self._place(buffer, free[buffer.rows, buffer.columns])
+            for buffer in ending:
+                if buffer not in replaceable:
+                    free[buffer.rows, buffer.columns].append(self._offsets[buffer])
+
+    def _place(self, buffer: Buffer, free: list[int]) -> None:
+        if not free:
+            free.append(self.scratch)
+            self.scratch += buffer.rows * self._row_bytes(buffer)
+        self._offsets[buffer] = free.pop()
+
+    def _encode(self, operand: Operand) -> tuple[int, ...]:
+        if isinstance(operand, Address):
+            return operand.base, *(n * self._target.itemsize for n in operand[1:])
+        buffer, row = operand.buffer, self._row_bytes(operand.buffer)
+        start = self._offsets[buffer] + operand.first * row
+        return abi.SCRATCH, start, operand.step * row, buffer.columns * self._target.vector_bytes

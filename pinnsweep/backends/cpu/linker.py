@@ -1,0 +1,89 @@
+"""Turns LLVM modules into callable addresses, through object files kept in the user's cache.
+
+Numba's own cache needs Numba imported, misses edits to callees and does not lock its index. Here a
+file is named by all that decides its content, so a warm start only has to load it.
+"""
+
+import sys
+from collections.abc import Callable
+from functools import cache
+from hashlib import blake2b
+from pathlib import Path
+
+import llvmlite
+import llvmlite.binding as llvm
+
+from pinnsweep.backends.cpu.target import Target
+from pinnsweep.support.cache import cache_dir, publish
+from pinnsweep.support.digest import code_digest
+
+_CHECKSUM = 16  # bytes before the object code: LLVM aborts the process on a damaged file
+
+Build = Callable[[], tuple[str, str]]  # gives a module's text and the name of its entry point
+_addresses: dict[tuple[Target, str], int] = {}
+_compiled: list[str] = []
+
+
+def link(target: Target, key: str, build: Build, notice: str) -> int:
+    """The address of the function that `key` identifies. `build` is called only if it is new."""
+    if (target, key) not in _addresses:
+        name = "pinnsweep_" + _digest(f"{_version()}{target}{key}".encode()).hex()
+        path = cache_dir("native") / f"{name}.o"
+        code = _read(path)
+        if code is None:
+            if notice not in _compiled:
+                print(f"Compiling {notice} (once; kept in {path.parent})", file=sys.stderr)
+            _compiled.append(notice)
+            code = _compile(target, *build(), name)
+            publish(path, _digest(code) + code)
+        engine = _engine(target)
+        engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        engine.finalize_object()
+        _addresses[target, key] = engine.get_function_address(name)
+    return _addresses[target, key]
+
+
+def compilations() -> int:
+    """How many functions this process has had to compile."""
+    return len(_compiled)
+
+
+def _digest(content: bytes) -> bytes:
+    return blake2b(content, digest_size=_CHECKSUM).digest()
+
+
+@cache
+def _version() -> str:
+    return f"{llvmlite.__version__} {llvm.get_process_triple()} {code_digest('backends/cpu')}"
+
+
+def _read(path: Path) -> bytes | None:
+    try:
+        content = path.read_bytes()
+    except OSError:
+        return None
+    code = content[_CHECKSUM:]
+    return code if content[:_CHECKSUM] == _digest(code) else None
+
+
+@cache
+def _engine(target: Target) -> llvm.ExecutionEngine:
+    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), target.machine())
+
+
+def _compile(target: Target, text: str, entry: str, name: str) -> bytes:
+    machine = target.machine()
+    module = llvm.parse_assembly(text)
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.get_function(entry).name = name
+    # With all else private, what Numba adds for raising exceptions is seen to be unused.
+    for symbol in (*module.functions, *module.global_variables):
+        if not symbol.is_declaration and symbol.name != name:
+            symbol.linkage = "internal"
+    module.verify()
+    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    options.loop_unrolling = options.loop_vectorization = options.slp_vectorization = False
+    passes = llvm.create_pass_builder(machine, options)
+    passes.getModulePassManager().run(module, passes)
+    code: bytes = machine.emit_object(module)
+    return code

@@ -1,0 +1,173 @@
+"""The native engine's objective: it describes jobs to the core, and collects the results."""
+
+from collections.abc import Mapping, Sequence
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from pinnsweep.backends.cpu.packing import Packed
+from pinnsweep.backends.cpu.programs import plan
+from pinnsweep.backends.cpu.runtime import runtime
+from pinnsweep.backends.cpu.target import LINE, host
+from pinnsweep.backends.cpu.threads import ThreadPool
+from pinnsweep.backends.objective import AdamSteps, Layout, Objective
+from pinnsweep.compiler import abi
+from pinnsweep.compiler.graph import Graph
+from pinnsweep.compiler.operands import Address
+from pinnsweep.problem.terms import Group, Sample
+
+# Points are cut into shards by the size of the work alone, so threads cannot change a result.
+_MOST_SHARDS = 16
+_SHARD_WORK = 5_000_000  # multiply-adds going forwards, for a shard to repay waking a thread
+_SHARD_POINTS = 256  # for a shard to repay having a gradient of its own
+
+
+class NativeObjective(Objective):
+    """`tensors` holds the graph's tensors that are not in `layout`, and so are not trained."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        tensors: Mapping[str, np.ndarray],
+        layout: Layout,
+        groups: Sequence[Group],
+        dtype: str,
+        threads: int = 1,
+    ) -> None:
+        super().__init__(layout, groups, dtype)
+        self._target = host(self.dtype.name)
+        self._pool = ThreadPool(self._target, threads)
+        starts = accumulate((np.size(tensor) for tensor in tensors.values()), initial=0)
+        places = {n: Address(abi.TENSORS, start) for n, start in zip(tensors, starts, strict=False)}
+        places |= {name: Address(abi.WEIGHTS, part.start) for name, part in layout.slices.items()}
+        self._tensors = np.concatenate([[], *map(np.ravel, tensors.values())]).astype(dtype)
+        key = tuple(places.items())
+        self._plans = [plan(graph, key, layout.size, group, self._target) for group in groups]
+        ends = accumulate((len(group.terms) for group in groups), initial=0)
+        self._term_numbers = [range(*pair) for pair in pairwise(ends)]
+        self._w = self._target.zeros(layout.size)
+        self._gradients = np.empty((0, 0))
+        self._packed: list[Packed] = []
+        self._jobs: dict[str, tuple[np.ndarray, np.ndarray]] = {}
+
+    def compile(self, *parts: str) -> None:
+        for group_plan in self._plans:
+            for part in parts:
+                getattr(group_plan, part)
+
+    def load(self, samples: Sequence[Sample], draws: int = 1) -> None:
+        super().load(samples, draws)
+        self._draws, self._jobs = draws, {}
+        self._packed = [
+            Packed(sample, draws, len(group.terms), self._target)
+            for sample, group in zip(samples, self.groups, strict=True)
+        ]
+        counts = np.array([packed.count for packed in self._packed])
+        work = counts @ [group_plan.work for group_plan in self._plans]
+        most = int(min(work // _SHARD_WORK, counts.sum() // _SHARD_POINTS, _MOST_SHARDS))
+        self._shards = 1 << (max(1, most).bit_length() - 1)  # threads can share these evenly
+        if len(self._gradients) != self._shards:
+            line = LINE // self._target.itemsize
+            length = (self.layout.size // line + 1) * line
+            self._gradients = self._target.zeros(self._shards * length).reshape(-1, length)
+        self.weigh(self.term_weights)
+
+    def weigh(self, terms: np.ndarray, points: Mapping[int, np.ndarray] | None = None) -> None:
+        super().weigh(terms, points)
+        for packed, numbers in zip(self._packed, self._term_numbers, strict=False):
+            for position, term in enumerate(numbers):
+                packed.set_shares(position, self.shares(term))
+        if "gradient" in self._jobs:
+            self._skip_weightless()
+
+    def values(self, w: np.ndarray) -> list[np.ndarray]:
+        self._run(self._job("values"), w)
+        return [values for packed in self._packed for values in packed.term_values()]
+
+    def loss_and_gradient(self, w: np.ndarray) -> tuple[float, np.ndarray]:
+        self._run(self._job("gradient"), w)
+        with np.errstate(all="ignore"):
+            total = self._gradients.sum(axis=0)
+        return float(total[self.layout.size]), total[: self.layout.size]
+
+    def jacobian(self, w: np.ndarray) -> np.ndarray:
+        result = np.empty((sum(self.counts), self.layout.size), self.dtype, order="F")
+        job = self._job("jacobian")
+        job["jacobian"], job["residuals"] = result.ctypes.data, len(result)
+        self._run(job, w)
+        return result
+
+    def adam(
+        self, w: np.ndarray, mean: np.ndarray, square: np.ndarray, steps: AdamSteps
+    ) -> np.ndarray:
+        moments = self._target.zeros(len(w)), self._target.zeros(len(w))
+        self._w[:], moments[0][:], moments[1][:] = w, mean, square
+        rates, draws = np.array(steps.rates, float), np.array(steps.draws, np.int64)
+        self._check_draws(draws.min(initial=0), draws.max(initial=0))
+        losses, job = np.empty(len(draws)), self._job("gradient")
+        record = np.zeros(1, abi.ADAM)
+        for name in ("beta1", "beta2", "eps", "clip", "weight_decay", "decoupled"):
+            record[name] = getattr(steps, name)
+        record["mean"], record["square"] = (moment.ctypes.data for moment in moments)
+        record["decayed"] = self.layout.weights
+        core = runtime(self._target)
+
+        def take(first: int, count: int, run_shards: int) -> int:
+            record["done"], record["count"] = steps.done + first, count
+            for name, array in (("rates", rates), ("draws", draws), ("losses", losses)):
+                record[name] = array[first:].ctypes.data
+            scratch = self._pool.scratch[0]
+            return int(core.take_steps(job.ctypes.data, scratch, record.ctypes.data, run_shards))
+
+        if min(self._pool.threads, self._shards) == 1:
+            taken = take(0, len(draws), core.run_shards_address)
+        else:
+            taken = 0
+            while taken < len(draws) and np.isfinite(losses[:taken][-1:]).all():
+                job["draw"] = draws[taken]
+                self._pool.run(job.ctypes.data, self._shards)
+                taken += take(taken, 1, 0)
+        w[:], mean[:], square[:] = self._w, *moments
+        return losses[:taken]
+
+    def _job(self, part: str) -> np.ndarray:
+        if part not in self._jobs:
+            rows = [self._group_row(part, number) for number in range(len(self.groups))]
+            groups, job = np.array(rows, abi.GROUP), np.zeros(1, abi.JOB)
+            job["groups"], job["group_count"] = groups.ctypes.data, len(groups)
+            job["weights"], job["tensors"] = self._w.ctypes.data, self._tensors.ctypes.data
+            job["gradients"], job["shards"] = self._gradients.ctypes.data, self._shards
+            job["gradient_step"] = self._gradients.strides[0]
+            self._jobs[part] = job, groups
+            if part == "gradient":
+                job["size"] = self.layout.size + 1
+                self._skip_weightless()
+        return self._jobs[part][0]
+
+    def _group_row(self, part: str, number: int) -> tuple[int, ...]:
+        program, packed = getattr(self._plans[number], part), self._packed[number]
+        self._pool.reserve(program.scratch)
+        points, terms = packed.points, packed.values if part == "values" else packed.shares
+        return (
+            *(program.table.ctypes.data, len(program.table), program.constants.ctypes.data),
+            *(program.block, packed.count, packed.vectors),
+            *(points.ctypes.data, points[0, 0].nbytes, terms.ctypes.data, terms[0].nbytes),
+            sum(self.counts[: self._term_numbers[number].start]),
+        )
+
+    def _skip_weightless(self) -> None:
+        """So that the gradients of all terms, taken one by one, cost about one pass."""
+        self._jobs["gradient"][1]["vectors"] = [
+            packed.vectors if self.term_weights[numbers.start : numbers.stop].any() else 0
+            for packed, numbers in zip(self._packed, self._term_numbers, strict=True)
+        ]
+
+    def _run(self, job: np.ndarray, w: np.ndarray) -> None:
+        self._check_draws(self.draw, self.draw)
+        self._w[:], job["draw"] = w, self.draw
+        self._pool.run(job.ctypes.data, self._shards)
+
+    def _check_draws(self, lowest: int, highest: int) -> None:
+        """Compiled code checks no bounds."""
+        if lowest < 0 or highest >= self._draws:
+            raise IndexError(f"Draws {lowest} to {highest} are not among {self._draws} loaded.")

@@ -1,0 +1,39 @@
+"""Threads that share out a job's shards, each with scratch memory of its own."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from pinnsweep.backends.cpu.runtime import runtime
+from pinnsweep.backends.cpu.target import Target
+from pinnsweep.compiler import abi
+
+
+class ThreadPool:
+    def __init__(self, target: Target, threads: int) -> None:
+        self.threads = threads
+        self._target, self._run_shards = target, runtime(target).run_shards
+        self._memory: list[np.ndarray] = []
+        self.scratch: list[int] = []  # each thread's address
+        self._helpers = ThreadPoolExecutor(threads - 1) if threads > 1 else None
+
+    def reserve(self, size: int) -> None:
+        """Make sure that each thread has `size` bytes for buffers."""
+        numbers = (abi.BASES_BYTES + size) // self._target.itemsize
+        if not self._memory or len(self._memory[0]) < numbers:
+            self._memory = [self._target.zeros(numbers) for _ in range(self.threads)]
+            self.scratch = [memory.ctypes.data for memory in self._memory]
+
+    def run(self, job: int, shards: int) -> None:
+        hands = min(self.threads, shards)
+        parts = [
+            (job, self.scratch[hand], hand * shards // hands, (hand + 1) * shards // hands)
+            for hand in range(hands)
+        ]
+        pool = self._helpers
+        others = [pool.submit(self._run_shards, *part) for part in parts[1:]] if pool else []
+        try:
+            self._run_shards(*parts[0])
+        finally:
+            for other in others:
+                other.result()

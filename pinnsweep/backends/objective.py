@@ -1,0 +1,174 @@
+"""The interface between engines and optimisers: a loss over a flat weight vector."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from pinnsweep.problem.terms import Group, Sample
+
+if TYPE_CHECKING:
+    from torch import nn
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The weight vector: the trained parameters in the module's order, then the unknowns."""
+
+    shapes: dict[str, tuple[int, ...]]
+    slices: dict[str, slice]
+    weights: int
+    unknowns: int
+
+    @classmethod
+    def of(cls, module: nn.Module, unknowns: int) -> Layout:
+        shapes = {n: tuple(p.shape) for n, p in module.named_parameters() if p.requires_grad}
+        slices, end = {}, 0
+        for name, shape in shapes.items():
+            slices[name] = slice(end, end := end + prod(shape))
+        return cls(shapes, slices, end, unknowns)
+
+    @property
+    def size(self) -> int:
+        return self.weights + self.unknowns
+
+    def pack(self, module: nn.Module, unknowns: Sequence[float], dtype: str) -> np.ndarray:
+        """The module's present parameters and the given unknowns, as a new vector."""
+        parameters = dict(module.named_parameters())
+        parts = [parameters[name].detach().cpu().numpy().ravel() for name in self.shapes]
+        return np.concatenate([*parts, np.asarray(unknowns, float)]).astype(dtype)
+
+    def unpack(self, w: np.ndarray) -> dict[str, np.ndarray]:
+        """Views of `w`, by parameter name."""
+        return {name: w[self.slices[name]].reshape(shape) for name, shape in self.shapes.items()}
+
+
+@dataclass(frozen=True)
+class AdamSteps:
+    """A stretch of Adam steps, for an engine that can take them without returning to Python.
+
+    Step i has the gradient g of draw `draws[i]`, shrunk to norm `clip` if that is positive and
+    exceeded. Decay spares the unknowns: it is `w *= 1 - rate * weight_decay` if `decoupled`, and
+    otherwise `g += weight_decay * w` after clipping. The update is `torch.optim.Adam`'s.
+    """
+
+    done: int  # steps that the moments have already seen
+    rates: np.ndarray
+    draws: np.ndarray
+    beta1: float = 0.9
+    beta2: float = 0.999
+    eps: float = 1e-8
+    clip: float = 0.0
+    weight_decay: float = 0.0
+    decoupled: bool = False
+
+
+class AdamCall(NamedTuple):
+    """A call of `Objective.adam`, held back so that a stack of runs can make theirs together."""
+
+    objective: Any  # an `Objective`, of the kind that the stack takes
+    w: np.ndarray
+    mean: np.ndarray
+    square: np.ndarray
+    steps: AdamSteps
+
+    @property
+    def state(self) -> tuple[np.ndarray, ...]:
+        return self.w, self.mean, self.square
+
+
+class Objective(ABC):
+    """loss(w) = sum over terms of term weight * mean over points of (point weight * formula^2).
+
+    Terms that are not `squared` enter with the plain formula. Terms are numbered through the
+    groups in order. Vectors go in and come out as NumPy arrays of `dtype`, and every array that
+    comes out is the caller's to keep.
+    """
+
+    def __init__(self, layout: Layout, groups: Sequence[Group], dtype: str) -> None:
+        self.layout = layout
+        self.groups = tuple(groups)
+        self.dtype = np.dtype(dtype)
+        self.terms = tuple(term for group in groups for term in group.terms)
+        self.term_weights = np.array([term.weight for term in self.terms], float)
+        self.point_weights: dict[int, np.ndarray] = {}
+        self.counts: tuple[int, ...] = ()  # points in one draw, for each term
+        self.draw = 0
+        self.step = 0  # set by the training loop; seeds dropout's masks
+
+    def compile(self, *parts: str) -> None:  # noqa: B027
+        """Make `values`, `gradient` or `jacobian` ready now, rather than at its first use."""
+
+    def load(self, samples: Sequence[Sample], draws: int = 1) -> None:
+        """Set each group's points, select the first draw and clear the point weights.
+
+        Each sample holds `draws` equally large sets one after another; `self.draw` picks one.
+        """
+        self.counts = tuple(
+            len(sample.inputs) // draws
+            for group, sample in zip(self.groups, samples, strict=True)
+            for _ in group.terms
+        )
+        self.draw = 0
+        self.point_weights = {}
+
+    def weigh(self, terms: np.ndarray, points: Mapping[int, np.ndarray] | None = None) -> None:
+        """Replace the weight of every term, and the point weights by term number (default 1)."""
+        self.term_weights = np.array(terms, float)
+        self.point_weights = dict(points or {})
+
+    def shares(self, term: int) -> np.ndarray:
+        """What each point's value of a term is multiplied by in the loss."""
+        count = self.counts[term]
+        return self.point_weights.get(term, np.ones(count)) * (self.term_weights[term] / count)
+
+    @abstractmethod
+    def values(self, w: np.ndarray) -> list[np.ndarray]:
+        """Each term's formula at each of its points, unweighted."""
+
+    @abstractmethod
+    def loss_and_gradient(self, w: np.ndarray) -> tuple[float, np.ndarray]: ...
+
+    @abstractmethod
+    def jacobian(self, w: np.ndarray) -> np.ndarray:
+        """The derivative of `residuals`, as [residuals, weights] in either memory order."""
+
+    def loss(self, w: np.ndarray) -> float:
+        pairs = enumerate(zip(self.terms, self.values(w), strict=True))
+        return float(sum(self.shares(i) @ (v * v if t.squared else v) for i, (t, v) in pairs))
+
+    def term_losses(self, w: np.ndarray) -> np.ndarray:
+        """Each term's mean (square), without any weight."""
+        pairs = zip(self.terms, self.values(w), strict=True)
+        return np.array([np.mean(v * v if t.squared else v, dtype=float) for t, v in pairs])
+
+    def term_gradients(self, w: np.ndarray) -> np.ndarray:
+        """[terms, weights]: the gradient of each term, with point weights but no term weight."""
+        terms, points = self.term_weights, self.point_weights
+        try:
+            rows = []
+            for alone in np.eye(len(terms)):
+                self.weigh(alone, points)
+                rows.append(self.loss_and_gradient(w)[1])
+            return np.stack(rows)
+        finally:
+            self.weigh(terms, points)
+
+    def residuals(self, w: np.ndarray) -> np.ndarray:
+        """The vector whose squares sum to the loss, term after term. All must be `squared`."""
+        parts = [np.sqrt(self.shares(i)) * v for i, v in enumerate(self.values(w))]
+        return np.concatenate(parts).astype(self.dtype, copy=False)
+
+    def adam(
+        self, w: np.ndarray, mean: np.ndarray, square: np.ndarray, steps: AdamSteps
+    ) -> np.ndarray | None:
+        """Take the steps in place and return the loss before each, or None if this engine cannot.
+
+        It stops, before updating, at the first loss that is not finite, which is then the last.
+        """
+        return None

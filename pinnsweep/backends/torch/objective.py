@@ -1,0 +1,197 @@
+"""The `torch` engine: any module, differentiated by autograd, on any device."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from pinnsweep.backends.objective import Layout, Objective
+from pinnsweep.backends.torch.devices import matmul_precision, random_stream
+from pinnsweep.compiler import formulas
+from pinnsweep.nets.network import clone
+from pinnsweep.problem.terms import Derivative, Group, Sample
+
+_BLOCK = 8192  # points in one pass on a CPU, which keeps memory flat
+_GPU_BLOCK = 262_144
+_JACOBIAN_BLOCK = 2**22  # numbers in the per-point copies of the weights
+
+
+def term_values(
+    group: Group, derivative: Callable[[Derivative], Tensor], columns: Tensor, unknowns: Tensor
+) -> list[Tensor]:
+    """Each term's formula. `columns` is [..., points, n], and `unknowns` broadcasts against it."""
+    shape = columns.shape[:-1]
+    values = {symbol: derivative(wanted) for symbol, wanted in group.derivatives.items()}
+    values |= {symbol: columns[..., i] for i, symbol in enumerate(group.columns)}
+    values |= {symbol: unknowns[..., i].expand(shape) for i, symbol in enumerate(group.unknowns)}
+    return [formulas.evaluate(term.formula, values, torch) for term in group.terms]
+
+
+class TorchObjective(Objective):
+    """Works on a copy of the module.
+
+    With a `noise` seed the module is in training mode, and its dropout masks depend on nothing but
+    that seed and `self.step`. A point's value and derivatives come from one pass, so from one mask.
+    """
+
+    def __init__(
+        self,
+        module: nn.Module,
+        layout: Layout,
+        groups: Sequence[Group],
+        dtype: str,
+        device: str = "cpu",
+        noise: int | None = None,
+        tf32: bool = False,
+    ) -> None:
+        super().__init__(layout, groups, dtype)
+        self.device, self.noise, self.tf32 = torch.device(device), noise, tf32
+        self.block = _BLOCK if self.device.type == "cpu" else _GPU_BLOCK
+        self.module = clone(module).to(self.device, getattr(torch, dtype))
+        self.module.train(noise is not None)
+        self._w = self.tensor(np.zeros(layout.size))
+        self._parameters = {name: self.module.get_parameter(name) for name in layout.shapes}
+        for name, parameter in self._parameters.items():
+            parameter.data = self._w[layout.slices[name]].view(layout.shapes[name])
+        self._unknowns = self._w[layout.weights :].detach().requires_grad_()
+        self._leaves = [*self._parameters.values(), self._unknowns]
+        self._vmap_works = noise is None
+        self.points: list[tuple[Tensor, Tensor]] = []  # inputs and columns, [draws, points, n]
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(np.array(array, self.dtype, order="C")).to(self.device)
+
+    def load(self, samples: Sequence[Sample], draws: int = 1) -> None:
+        super().load(samples, draws)
+
+        def by_draw(array: np.ndarray) -> Tensor:
+            return self.tensor(array).view(draws, len(array) // draws, array.shape[1])
+
+        self.points = [(by_draw(sample.inputs), by_draw(sample.columns)) for sample in samples]
+
+    def values(self, w: np.ndarray) -> list[np.ndarray]:
+        result = [np.empty(count, self.dtype) for count in self.counts]
+        with self._at(w):
+            for terms, rows, block in self._blocks():
+                for term, value in zip(terms, self._evaluate(*block), strict=True):
+                    result[term][rows] = value.detach().cpu().numpy()
+        return result
+
+    def loss_and_gradient(self, w: np.ndarray) -> tuple[float, np.ndarray]:
+        loss, gradient = self._w.new_zeros(()), torch.zeros_like(self._w)
+        shares = [self.tensor(self.shares(term)) for term in range(len(self.terms))]
+        with self._at(w):
+            for terms, rows, block in self._blocks():
+                pairs = zip(terms, self._evaluate(*block), strict=True)
+                parts = [
+                    shares[i][rows] @ (v * v if self.terms[i].squared else v) for i, v in pairs
+                ]
+                part = torch.stack(parts).sum()
+                gradient += self._flat_gradient(part)
+                loss += part.detach()
+        return float(loss), gradient.cpu().numpy()
+
+    def jacobian(self, w: np.ndarray) -> np.ndarray:
+        if self._vmap_works:
+            try:
+                return self._jacobian(w, self._rows_together, _JACOBIAN_BLOCK // len(w) + 1)
+            except torch.OutOfMemoryError:
+                raise
+            except RuntimeError:  # the module does something that vmap cannot
+                self._vmap_works = False
+        # Masks depend on how points are split, so with dropout the blocks are those of `values`.
+        return self._jacobian(w, self._rows_in_turn, 32 if self.noise is None else None)
+
+    def _jacobian(
+        self, w: np.ndarray, method: Callable[..., list[Tensor]], size: int | None
+    ) -> np.ndarray:
+        result = np.empty((sum(self.counts), len(w)), self.dtype)
+        parts = np.split(result, np.cumsum(self.counts)[:-1])
+        with self._at(w):
+            for terms, rows, block in self._blocks(size):
+                for term, matrix in zip(terms, method(*block), strict=True):
+                    parts[term][rows] = matrix.cpu().numpy()
+        for term, part in enumerate(parts):
+            part *= np.sqrt(self.shares(term))[:, None]
+        return result
+
+    def _rows_together(self, group: Group, inputs: Tensor, columns: Tensor) -> list[Tensor]:
+        """Give each point its own copy of the weights: one reverse pass then yields every row."""
+        points = len(inputs)
+        *copies, unknowns = leaves = [
+            leaf.detach().expand(points, *leaf.shape).requires_grad_() for leaf in self._leaves
+        ]
+
+        def alone(weights: Mapping[str, Tensor], point: Tensor) -> Tensor:
+            return torch.func.functional_call(self.module, dict(weights), point[None].clone())[0]
+
+        inputs = inputs.detach().requires_grad_()
+        outputs = torch.vmap(alone)(dict(zip(self._parameters, copies, strict=True)), inputs)
+        values = term_values(group, _derivatives(outputs, inputs), columns, unknowns)
+        rows = [gradients(value.sum(), leaves, retain_graph=True) for value in values]
+        return [torch.cat([g.reshape(points, g[0].numel()) for g in row], dim=1) for row in rows]
+
+    def _rows_in_turn(self, group: Group, inputs: Tensor, columns: Tensor) -> list[Tensor]:
+        return [
+            torch.stack([self._flat_gradient(entry, retain_graph=True) for entry in value])
+            for value in self._evaluate(group, inputs, columns)
+        ]
+
+    def _evaluate(self, group: Group, inputs: Tensor, columns: Tensor) -> list[Tensor]:
+        inputs = inputs.detach().requires_grad_()
+        outputs = self.module(inputs.clone())  # a copy, which the module may update in place
+        return term_values(group, _derivatives(outputs, inputs), columns, self._unknowns)
+
+    def _flat_gradient(self, scalar: Tensor, retain_graph: bool = False) -> Tensor:
+        parts = gradients(scalar, self._leaves, retain_graph=retain_graph)
+        return torch.cat([part.reshape(-1) for part in parts])
+
+    def _blocks(
+        self, size: int | None = None
+    ) -> Iterator[tuple[range, slice, tuple[Group, Tensor, Tensor]]]:
+        """The present draw in pieces: term numbers, rows, and their group, inputs and columns."""
+        size = size or self.block
+        end = 0
+        for group, (inputs, columns) in zip(self.groups, self.points, strict=True):
+            terms = range(end, end := end + len(group.terms))
+            for start in range(0, inputs.shape[1], size):
+                rows = slice(start, start + size)
+                yield terms, rows, (group, inputs[self.draw, rows], columns[self.draw, rows])
+
+    @contextmanager
+    def _at(self, w: np.ndarray) -> Iterator[None]:
+        self._w.copy_(self.tensor(w))
+        key = (0,) if self.noise is None else (self.noise, self.step)
+        with torch.enable_grad(), matmul_precision(self.tf32), random_stream(self.device, key):
+            yield
+
+
+def gradients(scalar: Tensor, leaves: Sequence[Tensor], **options: Any) -> Sequence[Tensor]:
+    """As `autograd.grad`, with zeros where the scalar does not depend on a leaf."""
+    found: Sequence[Tensor | None] = [None] * len(leaves)
+    if scalar.requires_grad:
+        found = torch.autograd.grad(scalar, leaves, allow_unused=True, **options)
+    pairs = zip(found, leaves, strict=True)
+    return [torch.zeros_like(leaf) if gradient is None else gradient for gradient, leaf in pairs]
+
+
+def _derivatives(outputs: Tensor, inputs: Tensor) -> Callable[[Derivative], Tensor]:
+    """Points are independent, so the gradient of a sum over them holds each one's derivative."""
+    slopes: dict[Derivative, Tensor] = {}
+
+    def derivative(wanted: Derivative) -> Tensor:
+        if not any(wanted.orders):
+            return outputs[:, wanted.output]
+        axis = max(i for i, order in enumerate(wanted.orders) if order)
+        orders = tuple(order - (i == axis) for i, order in enumerate(wanted.orders))
+        lower = Derivative(wanted.output, orders)
+        if lower not in slopes:
+            (slopes[lower],) = gradients(derivative(lower).sum(), [inputs], create_graph=True)
+        return slopes[lower][:, axis]
+
+    return derivative

@@ -1,0 +1,210 @@
+"""Adam steps for many runs at once, which is how small networks fill a GPU.
+
+The runs share a graph and a problem; weights, points, loss weights and rates are each run's own.
+Every tensor has a leading axis of runs and nothing is summed along it, so runs cannot affect one
+another. A step reads and writes only buffers that stay in place, so a GPU can replay it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from pinnsweep.backends.objective import AdamCall, AdamSteps, Layout
+from pinnsweep.backends.torch.devices import matmul_precision, record_graph
+from pinnsweep.backends.torch.objective import TorchObjective, term_values
+from pinnsweep.compiler.interpreter import JetProgram
+from pinnsweep.compiler.jets import Jet
+from pinnsweep.compiler.trace import Trace
+from pinnsweep.problem.terms import Derivative, Group
+
+_CPU_BYTES = 2**27  # for a stack's activations: a CPU does not report that memory has run out
+
+
+class StackedObjective(TorchObjective):
+    """A traceable module on the `torch` engine. Alone, it takes Adam steps as a stack of one."""
+
+    def __init__(
+        self,
+        trace: Trace,
+        module: nn.Module,
+        layout: Layout,
+        groups: Sequence[Group],
+        dtype: str,
+        device: str = "cpu",
+        tf32: bool = False,
+    ) -> None:
+        super().__init__(module, layout, groups, dtype, device, tf32=tf32)
+        self.graph = trace.graph
+        self.fixed = {name: self.tensor(array) for name, array in trace.tensors(module).items()}
+        self._alone: Stack | None = None
+
+    @cached_property
+    def jets(self) -> list[Jet]:
+        wanted = [[d.orders for d in group.derivatives.values()] for group in self.groups]
+        return [Jet.covering(orders, self.graph.nodes[0].width) for orders in wanted]
+
+    def kind(self, steps: AdamSteps) -> Hashable:
+        """Runs of one problem can share a stack if this is equal."""
+        recipe = (steps.beta1, steps.beta2, steps.eps, steps.clip, steps.weight_decay)
+        return self.graph, self.counts, self.dtype, self.device, self.tf32, steps.decoupled, recipe
+
+    def capacity(self) -> int | None:
+        """The most such runs that a stack should hold, where that must be known beforehand."""
+        if self.device.type != "cpu":
+            return None
+        columns = max(len(jet.columns) for jet in self.jets) * min(max(self.counts), self.block)
+        numbers = 4 * columns * sum(node.width for node in self.graph.nodes) + 8 * self.layout.size
+        return max(_CPU_BYTES // (numbers * self.dtype.itemsize), 1)
+
+    def adam(
+        self, w: np.ndarray, mean: np.ndarray, square: np.ndarray, steps: AdamSteps
+    ) -> np.ndarray:
+        requests = [AdamCall(self, w, mean, square, steps)]
+        if not (self._alone and self._alone.fits(requests)):
+            self._alone = Stack(requests)
+        return self._alone.adam(requests)[0]
+
+
+class Stack:
+    """Buffers and a step that serve these requests, and any others that it `fits`."""
+
+    def __init__(self, requests: Sequence[AdamCall]) -> None:
+        model, steps, runs = requests[0].objective, requests[0].steps, len(requests)
+        self.kind, self.runs, self.recipe = model.kind(steps), runs, steps
+        self.layout, self.groups, self.block = model.layout, model.groups, model.block
+        self.programs = [JetProgram(model.graph, jet) for jet in model.jets]
+
+        def buffer(*shape: int) -> Tensor:
+            return torch.zeros(
+                runs, *shape, dtype=getattr(torch, model.dtype.name), device=model.device
+            )
+
+        self.state = [buffer(model.layout.size) for _ in range(3)]  # weights and the two moments
+        self.fixed = {name: buffer(*tensor.shape) for name, tensor in model.fixed.items()}
+        self.points = [[buffer(*part.shape[1:]) for part in pair] for pair in model.points]
+        self.shares = [buffer(count) for count in model.counts]
+        self.controls = buffer(4)  # this step's rate, both bias corrections, and 1 to take it
+        self.loss, self.healthy = buffer(1), buffer(1).bool()
+        self.decay = buffer(model.layout.size)[:1]
+        self.decay[:, : model.layout.weights] = steps.weight_decay
+        with matmul_precision(model.tf32):
+            self._replay = record_graph(self._step, model.device)  # none is healthy, so none moves
+
+    def fits(self, requests: Sequence[AdamCall]) -> bool:
+        """A recorded step also serves somewhat fewer runs: spare rows cost less than a capture."""
+        fewest = (self.runs + 1) // 2 if self._replay else self.runs
+        kinds = (request.objective.kind(request.steps) for request in requests)
+        return fewest <= len(requests) <= self.runs and all(kind == self.kind for kind in kinds)
+
+    def adam(self, requests: Sequence[AdamCall]) -> list[np.ndarray]:
+        """As `Objective.adam` for each run. If this raises, no run's arrays have changed."""
+        losses = self.advance(requests).cpu().numpy()
+        state = [tensor.cpu().numpy() for tensor in self.state]
+        results = []
+        for run, request in enumerate(requests):
+            for array, rows in zip(request.state, state, strict=True):
+                array[:] = rows[run]
+            own = losses[: len(request.steps.rates), run, 0].astype(float)
+            failed = np.flatnonzero(~np.isfinite(own))
+            results.append(own[: failed[0] + 1] if len(failed) else own)
+        return results
+
+    def advance(self, requests: Sequence[AdamCall]) -> Tensor:
+        """Take the steps without reading anything back. Returns the losses, [steps, runs, 1]."""
+        requests = [*requests, *[requests[0]] * (self.runs - len(requests))]
+        members = [request.objective for request in requests]
+        controls, draws = _schedule([request.steps for request in requests])
+        upload = members[0].tensor
+        for i, buffer in enumerate(self.state):
+            buffer.copy_(upload(np.array([request.state[i] for request in requests])))
+        for term, buffer in enumerate(self.shares):
+            buffer.copy_(upload(np.array([member.shares(term) for member in members])))
+        for name, buffer in self.fixed.items():
+            torch.stack([member.fixed[name] for member in members], out=buffer)
+        self.healthy.fill_(True)
+
+        table, losses = upload(controls), self.loss.new_empty(len(draws), *self.loss.shape)
+        with matmul_precision(members[0].tf32):
+            for step, now in enumerate(draws):
+                if not step or now != draws[step - 1]:
+                    self._select(members, now)
+                self.controls.copy_(table[step])
+                (self._replay or self._step)()
+                losses[step].copy_(self.loss)
+        return losses
+
+    def _select(self, members: Sequence[StackedObjective], draws: Sequence[int]) -> None:
+        for group, buffers in enumerate(self.points):
+            for part, buffer in enumerate(buffers):
+                chosen = zip(members, draws, strict=True)
+                torch.stack([m.points[group][part][draw] for m, draw in chosen], out=buffer)
+
+    def _step(self) -> None:
+        w = self.state[0]
+        loss, gradient = torch.zeros_like(self.loss), torch.zeros_like(w)
+        for group, (inputs, _) in enumerate(self.points):
+            for start in range(0, inputs.shape[1], self.block):
+                with torch.enable_grad():
+                    leaf = w.detach().requires_grad_()
+                    part = self._loss(leaf, group, slice(start, start + self.block))
+                    if part.requires_grad:
+                        gradient += torch.autograd.grad(part.sum(), leaf)[0]
+                loss += part.detach()
+        self.loss.copy_(loss)
+        self.healthy &= loss.isfinite()
+        moving = self.healthy & (self.controls[:, 3:] > 0)
+        for old, new in zip(self.state, self._update(gradient), strict=True):
+            old.copy_(torch.where(moving, new, old))
+
+    def _loss(self, w: Tensor, number: int, rows: slice) -> Tensor:
+        """[runs, 1]: what some rows of one group add to each loss."""
+        layout, group, program = self.layout, self.groups[number], self.programs[number]
+        sizes = [part.stop - part.start for part in layout.slices.values()]
+        *parameters, unknowns = w.split([*sizes, layout.unknowns], dim=1)
+        inputs, columns = (buffer[:, rows] for buffer in self.points[number])
+        jet = program(self.fixed | dict(zip(layout.slices, parameters, strict=True)), inputs)
+
+        def derivative(wanted: Derivative) -> Tensor:
+            return jet[program.jet.columns.index(wanted.orders)][..., wanted.output]
+
+        shares = self.shares[sum(len(earlier.terms) for earlier in self.groups[:number]) :]
+        values = term_values(group, derivative, columns, unknowns[:, None])
+        parts = [
+            share[:, rows] * (value * value if term.squared else value)
+            for term, value, share in zip(group.terms, values, shares, strict=False)
+        ]
+        return torch.cat(parts, dim=1).sum(dim=1, keepdim=True)
+
+    def _update(self, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The next weights and moments, as `AdamSteps` defines them."""
+        (w, mean, square), recipe = self.state, self.recipe
+        rate, first, second, _ = self.controls.split(1, dim=1)
+        if recipe.clip:
+            norm = torch.linalg.vector_norm(gradient, dim=1, keepdim=True, dtype=torch.float64)
+            gradient = gradient * (recipe.clip / norm).clamp(max=1).to(w.dtype)
+        if recipe.weight_decay and recipe.decoupled:
+            w = w * (1 - rate * self.decay)
+        elif recipe.weight_decay:
+            gradient = gradient + self.decay * w
+        mean = mean + (1 - recipe.beta1) * (gradient - mean)
+        square = square + (1 - recipe.beta2) * (gradient * gradient - square)
+        return w - rate * (mean / first / ((square / second).sqrt() + recipe.eps)), mean, square
+
+
+def _schedule(stretches: Sequence[AdamSteps]) -> tuple[np.ndarray, list[list[int]]]:
+    """Each step's controls and draws. A run whose stretch is shorter rests after it."""
+    longest = max(len(steps.rates) for steps in stretches)
+    controls = np.zeros((longest, len(stretches), 4))
+    draws = np.zeros((longest, len(stretches)), int)
+    for run, steps in enumerate(stretches):
+        count = len(steps.rates)
+        seen = steps.done + 1 + np.arange(count)
+        own = [steps.rates, 1 - steps.beta1**seen, 1 - steps.beta2**seen, np.ones(count)]
+        controls[:count, run] = np.transpose(own)
+        draws[:, run] = np.pad(steps.draws, (0, longest - count), mode="edge")
+    return controls, draws.tolist()

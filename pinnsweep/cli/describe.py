@@ -1,0 +1,66 @@
+"""`pinnsweep describe`: what a command would train."""
+
+from collections.abc import Sequence
+
+from tabulate import tabulate
+
+from pinnsweep.report.formats import printable
+from pinnsweep.report.labels import written
+from pinnsweep.report.runs import shape
+from pinnsweep.report.wording import counted
+from pinnsweep.runner.calls import Resolution
+from pinnsweep.runner.command import Command
+from pinnsweep.runner.plan import Planner
+from pinnsweep.runner.pool import Call, Pool
+from pinnsweep.runner.progress import say
+from pinnsweep.runner.request import Request, labels
+from pinnsweep.settings import overrides
+from pinnsweep.settings.schema import Settings
+from pinnsweep.store.records import Store
+from pinnsweep.support.errors import InputError
+
+_SHOWN_ANYWAY = ("net", "shape", "width", "depth", "optimizer", "steps", "engine", "device", "seed")
+
+
+def describe(command: Command, pool: Pool) -> None:
+    if command.is_search:
+        raise InputError(
+            "A search chooses its runs as it goes, so there is nothing to describe yet. "
+            "Describe one trial's settings, without the experiment."
+        )
+    wanted = [command.composer.job(job) for job in overrides.grid(command.arguments)]
+    planner = Planner(Store(command.options.outputs), pool, command.options, bool(command.via))
+    resolved = planner.resolve(list(dict.fromkeys(request for request, _ in wanted)))
+    texts = pool.map([Call("describe", found.settings) for found in resolved.values()], 1)
+    problems: dict[str, list[tuple[Request, Resolution]]] = {}
+    for (request, found), text in zip(resolved.items(), texts, strict=True):
+        heading = f"pde={found.settings.pde} ({found.settings.problem_file})"
+        problems.setdefault(f"{heading}\n\n{text.rstrip()}", []).append((request, found))
+
+    swept = [key for key in command.swept if key not in (*_SHOWN_ANYWAY, "pde")]
+    seeds, configurations = len({seed for _, seed in wanted}), 0
+    for text, members in problems.items():
+        rows = dict.fromkeys(_row(request, found, swept) for request, found in members)
+        configurations += len(rows)
+        headers = ("net", "shape", "weights", *swept, "optimizer", "dtype", "engine", "device")
+        print(f"{text}\n\n{tabulate(list(rows), headers, disable_numparse=True)}\n")
+    print(f"{counted(configurations * seeds, 'run')}: ", end="")
+    print(f"{counted(configurations, 'configuration')}, {counted(seeds, 'seed')}.", flush=True)
+    for notice in dict.fromkeys(notice for one in resolved.values() for notice in one.notices):
+        say(notice)
+
+
+def _row(request: Request, found: Resolution, swept: Sequence[str]) -> tuple[str, ...]:
+    settings, keys = found.settings, labels(request, found)
+    network = (
+        settings.net.name,
+        shape(keys) or None,
+        found.weights,
+        *(keys.get(key) for key in swept),
+    )
+    rest = (_stages(settings), settings.dtype, settings.engine, settings.device)
+    return tuple(printable(written(cell)) for cell in (*network, *rest))
+
+
+def _stages(settings: Settings) -> str:
+    return ", then ".join(f"{stage.optimizer} for {stage.steps} steps" for stage in settings.stages)

@@ -1,0 +1,1 @@
+"""From typed settings to stored runs: planning, hashing, worker processes and clusters."""

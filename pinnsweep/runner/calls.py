@@ -1,0 +1,58 @@
+"""What the command and its workers send each other."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from pinnsweep.settings.schema import Settings
+from pinnsweep.support.errors import InputError
+
+
+class InputsChanged(InputError):
+    """A run would be stored under the hash of files that are no longer the ones it reads."""
+
+
+class Resolution(NamedTuple):
+    """A configuration with its automatic choices made."""
+
+    settings: Settings
+    notices: Sequence[str]
+    weights: int
+    seconds: float  # a rough cost on one core
+    memory: int
+    inputs: str = ""  # a digest of the user's files, as the run's hash saw them
+    ignored: Sequence[str] = ()  # keys that the network does not take
+
+    def to_json(self) -> dict[str, Any]:
+        return {**self._asdict(), "settings": self.settings.to_json()}
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> "Resolution":
+        return cls(**content)._replace(settings=Settings.from_json(content["settings"]))
+
+
+class Pending(NamedTuple):
+    """A run to train. The seeds of a configuration share one `resolution`."""
+
+    run: str
+    seed: int
+    resolution: Resolution
+
+    @property
+    def settings(self) -> Settings:
+        return replace(self.resolution.settings, seed=self.seed)
+
+
+class Assignment(NamedTuple):
+    """One run, or several to be trained as a stack."""
+
+    runs: tuple[Pending, ...]
+    outputs: str
+    checkpoint_seconds: float
+    again: bool  # train even a run that is stored
+    threads: int = 1
+    failures: int = 0
+
+    @property
+    def seconds(self) -> float:
+        return sum(pending.resolution.seconds for pending in self.runs)

@@ -1,0 +1,229 @@
+"""Worker processes, as the command sees them. This side never imports torch.
+
+The standard library's pools break for good when one worker dies, and import `__main__` again.
+"""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pinnsweep.runner import server
+
+GRACE_SECONDS = 20  # for saving checkpoints; Slurm kills 30 s after its SIGTERM
+
+_ONE_THREAD = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+)
+_OUR_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2}
+
+
+class Call(NamedTuple):
+    """A function of the worker module, by name, and its argument."""
+
+    function: str
+    argument: Any
+
+
+class Failure(NamedTuple):
+    """A call that raised, or whose worker died. `error` is set for the project's own exceptions."""
+
+    cause: str
+    traceback: str = ""
+    error: Exception | None = None
+
+
+class Notice(str):
+    """What a worker wrote to standard error, in the middle of a call."""
+
+
+class Slot(NamedTuple):
+    """A place for one worker. It takes calls from the first of its queues that has any."""
+
+    number: int
+    queues: tuple[str, ...] = ("cpu",)
+    gpu: int | None = None
+
+
+@dataclass
+class _Worker:
+    pid: int
+    connection: Connection
+    server: subprocess.Popen[bytes]
+    call: Call | None = None
+
+
+class Pool:
+    def __init__(self) -> None:
+        self._server: subprocess.Popen[bytes] | None = None
+        self._retired: list[subprocess.Popen[bytes]] = []
+        self._workers: dict[Slot, _Worker] = {}
+        self._noticed: set[Notice] = set()
+
+    def start(self, eager: bool = True) -> None:
+        """Begin the imports, without waiting for them. Unless `eager`, torch waits for a call."""
+        if self._server is not None:
+            return
+        self._control, theirs = socket.socketpair()
+        command = [sys.executable, "-P", "-m", server.__name__, str(theirs.fileno())]
+        command.append("eager" if eager else "lazy")
+        blocked = signal.pthread_sigmask(signal.SIG_BLOCK, _OUR_SIGNALS)
+        try:
+            self._server = subprocess.Popen(
+                [*command, *filter(None, sys.path), str(Path.cwd())],
+                stdin=subprocess.PIPE,
+                stdout=2,  # what a user's network prints is no result
+                pass_fds=[theirs.fileno()],
+                env=os.environ | dict.fromkeys(_ONE_THREAD, "1"),
+            )
+        finally:
+            theirs.close()
+            signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+
+    def run(
+        self,
+        queues: Mapping[str, deque[Call]],
+        slots: Sequence[Slot],
+        tick: Callable[[], None] = lambda: None,
+    ) -> Iterator[tuple[Call, Any]]:
+        """Each call with its value or its `Failure`, as they end. The caller may add calls."""
+        while True:
+            for slot in slots:
+                queue = next((queues[name] for name in slot.queues if queues.get(name)), None)
+                if queue and not (slot in self._workers and self._workers[slot].call):
+                    self._hand(slot, queue.popleft())
+            busy = {w.connection: slot for slot, w in self._workers.items() if w.call}
+            if not busy:
+                return
+            for connection in wait(list(busy), timeout=0.5):
+                yield from self._collect(busy[connection])  # type: ignore[index]
+            tick()
+
+    def map(self, calls: Sequence[Call], workers: int) -> list[Any]:
+        """The calls' values, in order. A failure is raised, after one more try if a worker died."""
+        queue, values, retried = deque(calls), {}, set()
+        for call, outcome in self.run({"cpu": queue}, [Slot(number) for number in range(workers)]):
+            if not isinstance(outcome, Failure):
+                values[id(call)] = outcome
+            elif outcome.traceback or id(call) in retried:
+                raise outcome.error or RuntimeError(f"{outcome.cause}\n{outcome.traceback}")
+            else:
+                retried.add(id(call))
+                queue.append(call)
+        return [values[id(call)] for call in calls]
+
+    def _hand(self, slot: Slot, call: Call) -> None:
+        if slot in self._workers and self._workers[slot].connection.poll():
+            self._end(slot)  # it died while idle, which is no fault of this call
+        if slot not in self._workers:
+            self._workers[slot] = self._fork()
+        self._workers[slot].call = call
+        with suppress(OSError):  # a death shows when we listen
+            self._workers[slot].connection.send((call, slot.gpu))
+
+    def _collect(self, slot: Slot) -> Iterator[tuple[Call, Any]]:
+        """Read one message. If that ends the worker's call, yield the call and its outcome."""
+        worker = self._workers[slot]
+        assert worker.call is not None
+        try:
+            message = worker.connection.recv()
+        except (EOFError, OSError):
+            yield worker.call, Failure(_cause_of_death(self._end(slot)))
+            return
+        if isinstance(message, Notice):
+            if message not in self._noticed:  # every worker would say the same
+                self._noticed.add(message)
+                with suppress(OSError):
+                    print(message, end="", file=sys.stderr, flush=True)
+            return
+        call, worker.call = worker.call, None
+        if isinstance(message, Failure):
+            self._end(slot)  # its memory or its GPU context may be spoilt
+        yield call, message
+
+    def _fork(self) -> _Worker:
+        for _ in range(3):
+            self.start()
+            assert self._server is not None
+            ours, theirs = socket.socketpair()
+            with ours, theirs:
+                if pid := self._ask(server.FORK, theirs.fileno()):
+                    return _Worker(pid, Connection(ours.detach()), self._server)
+            self._retired.append(self._server)  # its workers go on while its pipe stays open
+            self._control.close()
+            self._server = None
+        raise RuntimeError("Worker processes cannot start: importing torch fails or is killed.")
+
+    def _ask(self, message: bytes, *descriptors: int) -> int | None:
+        try:
+            socket.send_fds(self._control, [message], descriptors)
+            return int(self._control.recv(64))
+        except (OSError, ValueError):
+            return None
+
+    def _end(self, slot: Slot) -> int | None:
+        """Kill a worker, and return its exit code if its server is there to tell."""
+        worker = self._workers.pop(slot)
+        _signal(worker, signal.SIGKILL)
+        worker.connection.close()
+        return (
+            self._ask(b"%s%d" % (server.REAP, worker.pid))
+            if worker.server is self._server
+            else None
+        )
+
+    def stop(self) -> None:
+        """Let running calls save their checkpoints, then kill every worker."""
+        try:
+            busy = [worker for worker in self._workers.values() if worker.call]
+            for worker in busy:
+                _signal(worker, signal.SIGTERM)
+            deadline = time.monotonic() + GRACE_SECONDS
+            for worker in busy:
+                with suppress(EOFError, OSError):
+                    while worker.connection.poll(max(0, deadline - time.monotonic())):
+                        if not isinstance(worker.connection.recv(), Notice):
+                            break
+        finally:
+            for worker in self._workers.values():
+                worker.call = None
+                _signal(worker, signal.SIGKILL)
+
+    def close(self) -> None:
+        """Leave no process behind. A second interruption cuts the wait for checkpoints short."""
+        try:
+            self.stop()
+        finally:
+            for slot in list(self._workers):
+                self._end(slot)
+            if self._server is not None:
+                self._retired.append(self._server)
+                self._control.close()
+            for process in self._retired:
+                process.kill()
+                process.communicate()
+            self._server, self._retired = None, []
+
+
+def _signal(worker: _Worker, number: int) -> None:
+    with suppress(ProcessLookupError):
+        os.kill(worker.pid, number)
+
+
+def _cause_of_death(code: int | None) -> str:
+    if code is None or code >= 0:
+        return "the worker process ended unexpectedly"
+    hint = ", which usually means that memory ran out" if code == -signal.SIGKILL else ""
+    return f"the worker process was killed by {signal.Signals(-code).name}{hint}"

@@ -1,0 +1,130 @@
+"""Trains runs on this machine: stacks them, orders them, and retries those that fail."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Sequence
+
+from pinnsweep.report.wording import counted
+from pinnsweep.runner.calls import Assignment, InputsChanged, Pending
+from pinnsweep.runner.pool import Call, Failure, Pool, Slot
+from pinnsweep.runner.progress import ProgressBar, say
+from pinnsweep.settings.keys import Options
+from pinnsweep.store.files import DiskError
+from pinnsweep.store.records import Store
+from pinnsweep.store.result import Result
+from pinnsweep.support import machine
+from pinnsweep.support.errors import InputError
+from pinnsweep.training.stack_key import LARGEST, stack_key
+
+# Larger stacks gain little on a CPU, and leave other cores without work. A stack's size changes
+# its rounding, so float64, which promises equal bits, is stacked there only on request.
+CPU_STACK = {"float32": 16, "float64": 1}
+
+
+def assignments(runs: Iterable[Pending], options: Options) -> list[Assignment]:
+    """Longest first. Stacks do not depend on the number of workers, so neither do the bits."""
+    groups: defaultdict[str, list[Pending]] = defaultdict(list)
+    for pending in runs:
+        groups[stack_key(pending.resolution.settings) or pending.run].append(pending)
+    found = []
+    for group in groups.values():
+        shared = group[0].resolution.settings
+        largest = options.stack or (CPU_STACK[shared.dtype] if shared.device == "cpu" else LARGEST)
+        stacks = -(-len(group) // largest)
+        for first in range(stacks):
+            stack = tuple(group[first::stacks])
+            again = not options.cache
+            found.append(Assignment(stack, options.outputs, options.checkpoint_seconds, again))
+    return sorted(found, key=lambda assignment: -assignment.seconds)
+
+
+def slots(devices: Iterable[str], workers: int, gpus: int) -> list[Slot]:
+    """`workers` for the CPU, and one for each GPU that has work."""
+    devices = set(devices)
+    found = [Slot(number) for number in range(workers if "cpu" in devices else 0)]
+    for gpu in range(gpus):
+        if devices & {f"cuda:{gpu}", "cuda"}:
+            found.append(Slot(gpu, (f"cuda:{gpu}", "cuda"), gpu))
+    return found
+
+
+def train(
+    work: Sequence[Assignment],
+    pool: Pool,
+    workers: int | None,
+    watch: Callable[[], None] = lambda: None,
+) -> int:
+    """Train and store every run, and return the number that crashed twice."""
+    queues: defaultdict[str, deque[Call]] = defaultdict(deque)
+    on_cpu = [assignment for assignment in work if _device(assignment) == "cpu"]
+    memory = max((sum(p.resolution.memory for p in one.runs) for one in on_cpu), default=0)
+    cores = min(workers or machine.cores(), machine.cores())
+    workers = max(1, min(workers or machine.workers(memory), len(on_cpu)))
+    for assignment in work:
+        with_idle_cores = assignment._replace(threads=max(1, cores // workers))
+        queues[_device(assignment)].append(Call("train", with_idle_cores))
+    places = slots(queues, workers, _gpus(pool, queues))
+    _compile_once(pool, work, workers)
+
+    crashed, runs = 0, sum(len(assignment.runs) for assignment in work)
+    say(f"Training {counted(runs, 'run')} on {counted(len(places), 'worker')}.")
+    with ProgressBar(runs, sum(assignment.seconds for assignment in work)) as progress:
+
+        def tick() -> None:
+            progress.show()
+            watch()
+
+        for call, outcome in pool.run(queues, places, tick):
+            assignment = call.argument
+            retries = _retries(assignment, outcome)
+            queues[_device(assignment)].extendleft(Call("train", retry) for retry in retries)
+            crashed += isinstance(outcome, Failure) and not retries
+            unfinished = {pending.run for retry in retries for pending in retry.runs}
+            for pending in assignment.runs:
+                if pending.run not in unfinished:
+                    progress.advance(pending.resolution.seconds)
+    return crashed
+
+
+def _device(assignment: Assignment) -> str:
+    return assignment.runs[0].resolution.settings.device
+
+
+def _gpus(pool: Pool, devices: Iterable[str]) -> int:
+    needed = max(
+        (int(one.partition(":")[2] or 0) + 1 for one in devices if one != "cpu"), default=0
+    )
+    present: int = pool.map([Call("gpus", None)], 1)[0] if needed else 0
+    if present < needed:
+        raise InputError(
+            f"These runs need {counted(needed, 'GPU')}, and this machine shows {present}. "
+            "Ask the cluster for them, as with via.gpus_per_node=1, or use device=cpu."
+        )
+    return present
+
+
+def _compile_once(pool: Pool, work: Sequence[Assignment], workers: int) -> None:
+    """On first use, every worker would otherwise compile the same kernels at the same time."""
+    all_settings = (assignment.runs[0].resolution.settings for assignment in work)
+    dtypes = {settings.dtype for settings in all_settings if settings.engine == "native"}
+    pool.map([Call("prepare", dtype) for dtype in sorted(dtypes)], workers)
+
+
+def _retries(assignment: Assignment, outcome: list[str] | Failure) -> list[Assignment]:
+    """What is left to do. A run that has failed twice is recorded as an error instead."""
+    if not isinstance(outcome, Failure):
+        left = tuple(pending for pending in assignment.runs if pending.run not in outcome)
+        return [assignment._replace(runs=left)] if left else []
+    if isinstance(outcome.error, DiskError | InputsChanged):
+        raise outcome.error
+    if not assignment.failures:
+        say(f"Trying {counted(len(assignment.runs), 'run')} again: {outcome.cause}")
+        return [assignment._replace(runs=(pending,), failures=1) for pending in assignment.runs]
+    (pending,) = assignment.runs
+    settings = pending.settings
+    result = Result("error", settings.engine, settings.device, stopped=outcome.cause)
+    result.weights = pending.resolution.weights
+    trace = outcome.traceback or f"{outcome.cause}\n"
+    store = Store(assignment.outputs)
+    record = store.put(pending.run, settings, result, None, machine.environment(), trace)
+    say(f"Run {pending.run} failed twice: {outcome.cause}\n  See {record.folder / 'traceback.txt'}")
+    return []

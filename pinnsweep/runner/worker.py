@@ -1,0 +1,156 @@
+"""A worker process: it answers the command's calls, and writes its runs to the store itself."""
+
+import faulthandler
+import io
+import signal
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from multiprocessing.connection import Connection
+from typing import Any
+
+import torch
+
+from pinnsweep.backends.cpu.runtime import prepare
+from pinnsweep.backends.torch.devices import gpus
+from pinnsweep.nets.size import ignored
+from pinnsweep.problem import load_problem
+from pinnsweep.runner.calls import Assignment, InputsChanged, Resolution
+from pinnsweep.runner.hashing import Hasher
+from pinnsweep.runner.pool import Failure, Notice
+from pinnsweep.settings.schema import Settings
+from pinnsweep.store.files import DiskError
+from pinnsweep.store.records import Store
+from pinnsweep.support import machine
+from pinnsweep.support.errors import InputError
+from pinnsweep.training.checkpoint import Checkpoint, Interrupted
+from pinnsweep.training.resolve import resolve as resolve_run
+from pinnsweep.training.run import train as train_run
+
+SETUP_SECONDS = 0.01  # building, scoring and storing, which even a run of no steps takes
+
+_hasher = Hasher()  # reads each file once, at about the time that this process loads it
+
+
+class _Notices(io.StringIO):
+    """Standard error by way of the command, so that it reaches a notebook and spares the bar."""
+
+    def __init__(self, connection: Connection) -> None:
+        super().__init__()
+        self._connection = connection
+
+    def write(self, text: str) -> int:
+        written = super().write(text)
+        if text.endswith("\n"):
+            self._connection.send(Notice(self.getvalue()))
+            self.truncate(self.seek(0))
+        return written
+
+
+def serve(connection: Connection) -> None:
+    faulthandler.enable()
+    sys.stderr = _Notices(connection)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})
+    while True:
+        try:
+            call, gpu = connection.recv()
+        except (EOFError, OSError):
+            return
+        try:
+            if gpu is not None:
+                torch.cuda.set_device(gpu)
+            outcome = FUNCTIONS[call.function](call.argument)
+        except (InputError, DiskError) as error:
+            plain = type(error) if isinstance(error, DiskError | InputsChanged) else InputError
+            outcome = Failure(str(error), traceback.format_exc(), plain(str(error)))
+        except (Exception, SystemExit) as error:
+            cause = f"{type(error).__name__}: {error}".partition("\n")[0].removesuffix(": ")
+            outcome = Failure(cause, traceback.format_exc())
+        with suppress(OSError):
+            sys.stdout.flush()
+        try:
+            connection.send(outcome)
+        except OSError:
+            return
+
+
+def resolve(settings: Settings) -> Resolution:
+    _hasher.inputs(settings)
+    found = resolve_run(settings)
+    seconds = found.seconds + SETUP_SECONDS
+    figures = (found.weights, seconds, found.memory)
+    return Resolution(found.settings, found.notices, *figures, ignored=ignored(found.settings.net))
+
+
+def resolve_for_cluster(settings: Settings) -> Resolution:
+    """A run that asks for a GPU will find it on another machine."""
+    if not settings.device.startswith("cuda") or settings.engine == "native":
+        return resolve(settings)
+    found = resolve(replace(settings, engine="torch", device="cpu"))
+    tf32 = settings.tf32 and settings.dtype == "float32"
+    there = replace(found.settings, device=settings.device, tf32=tf32)
+    return found._replace(settings=there)
+
+
+def describe(settings: Settings) -> str:
+    problem = load_problem(settings.problem, settings.problem_file)
+    chosen = (settings.sampler, settings.resample, settings.batch)
+    return problem.describe(problem.sampling(settings.points, settings.boundary_points, *chosen))
+
+
+def train(assignment: Assignment) -> list[str]:
+    """The runs that are now in the store: all of them, unless SIGTERM came."""
+    shared = assignment.runs[0].resolution
+    if _hasher.inputs(shared.settings) != shared.inputs:
+        raise InputsChanged(
+            "A data file or a network's source has changed since the sweep began. "
+            "Repeat the command to train with the new one; finished runs are kept."
+        )
+    store = Store(assignment.outputs)
+    # Another command that shares the store may have been faster.
+    stored = [] if assignment.again else [p.run for p in assignment.runs if store.ended(p.run)]
+    runs = [pending for pending in assignment.runs if pending.run not in stored]
+    settings = [pending.settings for pending in runs]
+    checkpoints = [Checkpoint(store.checkpoint(p.run), assignment.checkpoint_seconds) for p in runs]
+    with _stopping_on_sigterm(checkpoints):
+        if len(assignment.runs) > 1 and runs:
+            from pinnsweep.training.stack import train_stack
+
+            trained = train_stack(settings, checkpoints, assignment.threads)
+        else:
+            pairs = enumerate(zip(settings, checkpoints, strict=True))
+            trained = ((i, *train_run(one, at, assignment.threads)) for i, (one, at) in pairs)
+        for index, result, artifacts in trained:
+            on_gpu = result.device.startswith("cuda")
+            environment = machine.environment(torch.cuda.get_device_name() if on_gpu else None)
+            store.put(runs[index].run, settings[index], result, artifacts, environment)
+            checkpoints[index].discard()
+            stored.append(runs[index].run)
+    return stored
+
+
+@contextmanager
+def _stopping_on_sigterm(checkpoints: list[Checkpoint]) -> Iterator[None]:
+    def stop(*_: object) -> None:
+        for checkpoint in checkpoints:
+            checkpoint.request_stop()
+
+    before = signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    except Interrupted:
+        pass
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+FUNCTIONS: dict[str, Callable[[Any], Any]] = {
+    "resolve": resolve,
+    "resolve_for_cluster": resolve_for_cluster,
+    "describe": describe,
+    "prepare": prepare,
+    "gpus": lambda _: gpus(),
+    "train": train,
+}

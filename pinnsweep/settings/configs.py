@@ -1,0 +1,138 @@
+"""The config files of one command, composed by Hydra into plain dictionaries.
+
+A full composition takes as long as a short run, nearly all of it for Hydra's own node. That is done
+once. For each further choice of groups, Hydra only lists the files, and they are merged here.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from hydra import version
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.config_repository import CachingConfigRepository
+from hydra._internal.defaults_list import create_defaults_list
+from hydra._internal.utils import create_config_search_path
+from hydra.core.override_parser.types import Override, OverrideType, ValueType
+from hydra.core.plugins import Plugins
+from hydra.core.utils import setup_globals
+from hydra.errors import HydraException, MissingConfigException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from pinnsweep.settings import sources
+from pinnsweep.settings.overrides import Argument
+from pinnsweep.settings.problem_edits import refuse_misspelt
+from pinnsweep.support.errors import InputError, about, suggest
+
+_EXTRAS = {
+    "submitit_slurm": "slurm",
+    "submitit_local": "slurm",
+    "joblib": "joblib",
+    "optuna": "optuna",
+}
+
+
+class Composed(NamedTuple):
+    tree: dict[str, Any]
+    names: dict[str, str]  # the chosen pde, net and optimizer
+    problem: dict[str, Any]  # as its own file has it, before an experiment's changes
+
+
+class Configs:
+    def __init__(self, shared: Mapping[str, str], for_hydra: Sequence[Argument]) -> None:
+        """`shared` holds the choices of `experiment` and `via`."""
+        version.setbase("1.3")
+        setup_globals()
+        Plugins.instance().register(sources.ConfSource)
+        self.loader = ConfigLoaderImpl(create_config_search_path("pinnsweep://"))
+        self._repository = CachingConfigRepository(self.loader.repository)
+        self._shared = {**shared, **{one.key: one.text for one in for_hydra if "/" in one.key}}
+        self._composed: dict[str, Composed] = {}
+        words = [f"{group}={name!r}" for group, name in shared.items() if group != "via"]
+        words.append("via=[]")  # Hydra would refuse our keys beside a launcher's own
+        with explained("Check the settings under `hydra`, and each `defaults:` list."):
+            self.master: DictConfig = self.loader.load_configuration(
+                "config", [*words, *map(str, for_hydra)], RunMode.MULTIRUN
+            )
+
+    def compose(self, choices: Mapping[str, str]) -> Composed:
+        """The config for these choices of groups, without Hydra's own node. Do not change it."""
+        if repr(choices) not in self._composed:
+            with explained():
+                self._composed[repr(choices)] = self._compose(choices)
+        return self._composed[repr(choices)]
+
+    def _compose(self, choices: Mapping[str, str]) -> Composed:
+        overrides = [
+            Override(OverrideType.CHANGE, group, ValueType.ELEMENT, name)
+            for group, name in {**self._shared, **choices}.items()
+        ]
+        found = create_defaults_list(self._repository, "config", overrides, True, False)
+        tree: dict[str, Any] = {}
+        problem: dict[str, Any] = {}
+        for entry in found.defaults:
+            path, package = str(entry.config_path), entry.package or ""
+            if not package.startswith("hydra"):
+                content: Any = OmegaConf.to_container(self._repository.load_config(path).config)  # type: ignore[union-attr]
+                for part in reversed(package.split(".") if package else ()):
+                    content = {part: content}
+                content.pop("hydra", None)
+                for key in content:
+                    sources.check_key(key, f"{sources.find(path)}: ")
+                own_stages = path.startswith("experiment/") and "stages" in content.get(
+                    "optimizer", ()
+                )
+                if own_stages and "optimizer" in choices:
+                    del content["optimizer"]  # or optimizer=adam would run the experiment's stages
+                tree = merged(tree, content)
+                if path.startswith("pde/") and isinstance(tree.get("pde"), dict):
+                    problem = tree["pde"]
+                elif problem and isinstance(content.get("pde"), dict):
+                    with about(str(sources.find(path))):
+                        refuse_misspelt(problem, tree)
+        names = {group: found.overrides.known_choices.get(group) for group in sources.OF_A_RUN}
+        for group, name in names.items():
+            if not name or not isinstance(tree.get(group), dict) or not tree[group]:
+                file = sources.find(f"{group}/{name}")
+                raise InputError(f"{file or group}: no {group} is defined here. Fill it in.")
+        return Composed(tree, {group: str(name) for group, name in names.items()}, problem)
+
+
+def merged(first: Any, second: Any) -> Any:
+    if not (isinstance(first, dict) and isinstance(second, dict)):
+        return second
+    return first | {key: merged(first.get(key), entry) for key, entry in second.items()}
+
+
+def interpolated(tree: dict[str, Any], keys: Sequence[str]) -> dict[str, Any]:
+    """The entries of `tree` under `keys`, with each `${...}` filled in."""
+    found = {key: tree[key] for key in keys}
+    if pending := [key for key in keys if "${" in repr(tree[key])]:
+        with explained("Check each ${...} in the settings and in the files of ./conf."):
+            config = OmegaConf.create(tree)
+            for key in pending:
+                entry = config[key]
+                is_nested = OmegaConf.is_config(entry)
+                found[key] = OmegaConf.to_container(entry, resolve=True) if is_nested else entry
+    return found
+
+
+@contextmanager
+def explained(advice: str = "") -> Iterator[None]:
+    """Hydra's and OmegaConf's complaints, as one line of ours."""
+    try:
+        yield
+    except InputError:
+        raise
+    except MissingConfigException as error:
+        group, _, name = (error.missing_cfg_file or "").rpartition("/")
+        if group.startswith("hydra") and name in _EXTRAS:
+            fix = f"Install it with: pip install 'pinnsweep[{_EXTRAS[name]}]'"
+            raise InputError(f"Hydra's {name} plugin is missing. {fix}") from None
+        hint = suggest(name, error.options or sources.choices(group))
+        raise InputError(f"{sources.one_line(error)} {hint}") from None
+    except (HydraException, OmegaConfBaseException, ValueError) as error:
+        cause = error if str(error) else error.__cause__ or error
+        raise InputError(f"{sources.one_line(cause)} {advice}".strip()) from None

@@ -1,0 +1,1 @@
+"""What is kept under `outputs/`: run records, sweep manifests and results."""

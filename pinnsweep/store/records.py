@@ -1,0 +1,244 @@
+"""Run records, in the format that docs/formats.md describes."""
+
+import io
+import json
+import os
+import shutil
+import sys
+import time
+import zipfile
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+
+from pinnsweep.settings.schema import Settings
+from pinnsweep.store.files import (
+    Damaged,
+    DiskError,
+    add_folder,
+    encode,
+    read_json,
+    writing,
+)
+from pinnsweep.store.result import Artifacts, Result
+from pinnsweep.support.errors import InputError
+
+ARRAY_PARTS = ("history", "solution", "state")
+UNREADABLE = (OSError, ValueError, EOFError, zipfile.BadZipFile)
+
+
+@dataclass
+class Record:
+    """One finished attempt at a run."""
+
+    run: str
+    settings: Settings
+    result: Result
+    environment: dict[str, str]  # package versions, and `hardware`
+    folder: Path
+
+    def artifacts(self, *parts: str) -> Artifacts:
+        """Read the named fields of `Artifacts`, or all of them. A crashed run has none."""
+        parts = parts or (*ARRAY_PARTS, "model")
+        found = Artifacts()
+        if self.result.status == "error":
+            return found
+        try:
+            if "model" in parts:
+                found.model = json.loads((self.folder / "model.json").read_bytes())
+            with np.load(self.folder / "arrays.npz", allow_pickle=False) as arrays:
+                for key in arrays.files:
+                    part, _, name = key.partition("/")
+                    if part in parts:
+                        getattr(found, part)[name] = arrays[key]
+        except UNREADABLE as error:
+            raise InputError(
+                f"The arrays in {self.folder} are damaged ({error}). "
+                "Train the run again with cache=false."
+            ) from None
+        return found
+
+
+class Store:
+    """The runs under one `outputs` folder. Any number of processes may share it."""
+
+    def __init__(self, root: str | Path) -> None:
+        self.root = Path(root)
+        self.runs = self.root / "runs"
+        self.scratch = self.root / "scratch"
+        self.reported: set[Path] = set()
+
+    def get(self, run: str | None, quiet: bool = False) -> Record | None:
+        """The newest attempt that trained to its end, else the newest that crashed.
+
+        If damage leaves neither, that is reported on standard error, once.
+        """
+        crashed, damage = None, None
+        for folder in self.attempts(run) if run else ():
+            try:
+                record = _read_record(folder)
+            except Damaged as error:
+                damage = damage or (folder, error)
+                continue
+            if record.result.status != "error":
+                return record
+            crashed = crashed or record
+        if damage and not crashed and not quiet and damage[0] not in self.reported:
+            self.reported.add(damage[0])
+            print(f"Damaged record: {damage[1]}. The run counts as not trained.", file=sys.stderr)
+        return crashed
+
+    def ended(self, run: str) -> bool:
+        """Whether the run needs no training. Divergence is a result, and a crash is not."""
+        record = self.get(run)
+        return record is not None and record.result.status != "error"
+
+    def checkpoint(self, run: str) -> Path:
+        return self.root / "checkpoints" / f"{run}.npz"
+
+    def tidy(self) -> None:
+        """Remove what killed processes left half written. A day is ample for a living one."""
+        for path in (*self.scratch.glob("*"), *self.root.glob("checkpoints/.*")):
+            with suppress(OSError):
+                if time.time() - path.stat().st_mtime > 24 * 3600:
+                    shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+    def put(
+        self,
+        run: str,
+        settings: Settings,
+        result: Result,
+        artifacts: Artifacts | None = None,
+        environment: dict[str, str] | None = None,
+        traceback: str = "",
+    ) -> Record:
+        """Add an attempt. Earlier ones stay as they are."""
+        if result.status == "error":
+            files = {"traceback.txt": traceback.encode(errors="backslashreplace")}
+        else:
+            artifacts = artifacts or Artifacts()
+            arrays = {
+                f"{part}/{name}": array
+                for part in ARRAY_PARTS
+                for name, array in getattr(artifacts, part).items()
+            }
+            files = {
+                "arrays.npz": _pack(arrays),
+                "model.json": json.dumps(artifacts.model).encode(),
+            }
+        files["record.json"] = encode(
+            {
+                "run": run,
+                "result": vars(result),
+                "settings": settings.to_json(),
+                "environment": environment or {},
+                "sizes": {name: len(content) for name, content in files.items()},
+            }
+        )
+        with writing(self.root):
+            self.runs.mkdir(parents=True, exist_ok=True)
+            folder = add_folder(self.scratch, files, self._free_names(run))
+        return Record(run, settings, result, environment or {}, folder)
+
+    def attempts(self, run: str) -> list[Path]:
+        """Newest first. The first attempt is the run's folder itself, and later ones lie in it."""
+        folder = self.runs / run
+        try:
+            names = os.listdir(folder)  # noqa: PTH208
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        except OSError as error:
+            raise DiskError(
+                f"Cannot read {folder}: {error.strerror}. Make it readable, or choose another "
+                "store with outputs=FOLDER."
+            ) from None
+        later = [name for name in names if name.startswith("attempt-") and name[8:].isdecimal()]
+        later.sort(key=lambda name: -int(name[8:]))
+        return [*(folder / name for name in later), folder]
+
+    def _free_names(self, run: str) -> Iterator[Path]:
+        yield self.runs / run
+        for number in count(2):
+            yield self.runs / run / f"attempt-{number}"
+
+
+def _pack(arrays: dict[str, np.ndarray]) -> bytes:
+    """The content of an `.npz` file. `np.savez` would take a third of a short run's overhead."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, array in arrays.items():
+            content = _array_header(array.dtype, array.shape) + array.tobytes()
+            archive.writestr(zipfile.ZipInfo(f"{name}.npy"), content)
+    return buffer.getvalue()
+
+
+@lru_cache(maxsize=1024)
+def _array_header(dtype: np.dtype, shape: tuple[int, ...]) -> bytes:
+    if dtype.hasobject:
+        raise TypeError("Stored arrays hold no Python objects.")
+    header = io.BytesIO()
+    layout = {"descr": dtype.str, "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_1_0(header, layout)
+    return header.getvalue()
+
+
+def _read_record(folder: Path) -> Record:
+    content = read_json(folder / "record.json")
+    try:
+        for name, size in content["sizes"].items():
+            if not (folder / name).is_file() or (folder / name).stat().st_size != size:
+                raise Damaged(f"{folder / name} is missing or cut short")
+        settings, result = Settings.from_json(content["settings"]), Result(**content["result"])
+        return Record(content["run"], settings, result, content["environment"], folder)
+    except (KeyError, TypeError, AttributeError):
+        raise Damaged(f"{folder / 'record.json'} is not a run's record") from None
+
+
+def find_run(run: str | Path, outputs: str | Path = "outputs") -> Record:
+    """A run by its hash, the start of its hash, or its folder."""
+    given, store = Path(run), Store(outputs)
+    if (given / "record.json").is_file():
+        if not given.name.startswith("attempt-"):
+            store.runs = given.resolve().parent
+            matches = [given.resolve().name]
+        else:
+            try:
+                return _read_record(given)
+            except Damaged as error:
+                raise InputError(f"{error}. Repeat its sweep to train it again.") from None
+    elif given.name and (store.runs / given.name).is_dir():
+        matches = [given.name]
+    else:
+        names = [path.name for path in store.runs.glob("*")]
+        matches = sorted(name for name in names if name.startswith(str(run)))
+    if not matches:
+        raise InputError(
+            f"There is no run '{run}' in {outputs}. Give a value of results.csv's `run` column, "
+            "or a run's folder."
+        )
+    if len(matches) > 1:
+        raise InputError(
+            f"'{run}' fits {len(matches)} runs, such as {matches[0]} and {matches[1]}. "
+            "Give more of it."
+        )
+    record = store.get(matches[0], quiet=True)
+    if record is None:
+        raise InputError(f"The record of {matches[0]} is damaged. Repeat its sweep to train it.")
+    return record
+
+
+def find_trained(run: str | Path, outputs: str | Path) -> Record:
+    """A run that has a network to use."""
+    record = find_run(run, outputs)
+    if record.result.status != "ok":
+        ending = "diverged" if record.result.status == "diverged" else "crashed"
+        raise InputError(
+            f"Run {record.run} {ending}, so it has no trained network. Choose a run whose "
+            "status is ok."
+        )
+    return record

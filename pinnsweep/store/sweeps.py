@@ -1,0 +1,113 @@
+"""Sweep manifests: which runs a command asked for."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from pinnsweep.store.files import Damaged, encode, read_json, replace_file, writing
+from pinnsweep.store.records import Store
+from pinnsweep.support.errors import InputError, suggest
+
+
+@dataclass(slots=True)
+class Job:
+    """One row of a sweep. Its record is `store.get(run)`, once there is one."""
+
+    keys: dict[str, Any]  # every setting as users type it, resolved; None where it does not apply
+    problem: str  # equal for runs whose errors can be compared
+    run: str | None = None
+    cached: bool = False
+
+
+@dataclass
+class Sweep:
+    name: str
+    folder: Path
+    store: Store
+    command: list[str] = field(default_factory=list)  # the arguments after `pinnsweep`
+    experiment: str | None = None
+    expect: dict[str, Any] = field(default_factory=dict)
+    swept: list[str] = field(default_factory=list)
+    jobs: list[Job] = field(default_factory=list)
+
+    def save(self) -> None:
+        """Write the manifest. Jobs that differ only in their seed share an entry."""
+        numbers: dict[str, int] = {}
+        configurations: list[dict[str, Any]] = []
+        jobs = []
+        for job in self.jobs:
+            entry = {"problem": job.problem, "keys": {**job.keys, "seed": None}}
+            number = numbers.setdefault(repr(entry), len(numbers))
+            if number == len(configurations):
+                configurations.append(entry)
+            jobs.append((number, job.keys.get("seed"), job.run, job.cached))
+        manifest = {
+            "command": self.command,
+            "experiment": self.experiment,
+            "expect": self.expect,
+            "swept": self.swept,
+            "configurations": configurations,
+            "jobs": jobs,
+        }
+        with writing(self.store.root):
+            replace_file(self.folder / "manifest.json", encode(manifest))
+
+
+def new_sweep(store: Store, name: str | None) -> Sweep:
+    """A sweep with a folder. Without a name, that is one which no other command can have."""
+    with writing(store.root):
+        (store.root / "sweeps").mkdir(parents=True, exist_ok=True)
+        while True:
+            chosen = name or datetime.now().strftime("%Y-%m-%d_%H%M%S_%f")[:-3]
+            folder = store.root / "sweeps" / chosen
+            try:
+                folder.mkdir(exist_ok=bool(name))
+            except FileExistsError:
+                if name:
+                    raise
+            else:
+                return Sweep(chosen, folder, store)
+
+
+def open_sweep(name_or_folder: str | Path | None, outputs: str | Path = "outputs") -> Sweep:
+    """A sweep by its name or its folder. `None`, or a whole `outputs` folder, gives the newest."""
+    folder = _find_sweep(name_or_folder, Path(outputs))
+    try:
+        manifest = read_json(folder / "manifest.json")
+        entries = manifest["configurations"]
+        jobs = [
+            Job({**entries[number]["keys"], "seed": seed}, entries[number]["problem"], run, cached)
+            for number, seed, run, cached in manifest["jobs"]
+        ]
+        rest = {key: manifest[key] for key in ("command", "experiment", "expect", "swept")}
+    except (Damaged, LookupError, TypeError, ValueError) as error:
+        if isinstance(error, InputError):
+            raise
+        raise InputError(
+            f"{folder / 'manifest.json'} is damaged. Repeat the sweep's command to write it again; "
+            "its runs are kept."
+        ) from None
+    whole = folder.resolve()
+    root = folder.parent.parent if folder.parent.name == "sweeps" else whole.parent.parent
+    return Sweep(whole.name, folder, Store(root), jobs=jobs, **rest)
+
+
+def _find_sweep(given: str | Path | None, outputs: Path) -> Path:
+    if given is not None:
+        for folder in (outputs / "sweeps" / given, Path(given)):
+            if (folder / "manifest.json").is_file():
+                return folder
+        if (Path(given) / "sweeps").is_dir():
+            outputs, given = Path(given), None
+    manifests = list((outputs / "sweeps").glob("*/manifest.json"))
+    if not manifests:
+        wanted = "sweep" if given is None else f"sweep '{given}', nor any other,"
+        raise InputError(f"There is no {wanted} in {outputs}. Run one, or give a sweep's folder.")
+    manifests.sort(key=lambda path: (path.stat().st_mtime_ns, path))
+    if given is None:
+        return manifests[-1].parent
+    names = [path.parent.name for path in manifests]
+    hint = suggest(str(given), names)
+    hint = hint if len(hint) < 120 else f"The newest is '{names[-1]}'."
+    raise InputError(f"There is no sweep '{given}' in {outputs}. {hint}")

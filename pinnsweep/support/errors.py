@@ -1,0 +1,25 @@
+"""The one exception that means "the input is wrong", as opposed to "pinnsweep is wrong"."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Bad input. The message names the cause and the fix; the command exits 2 with no traceback."""
+
+
+def suggest(given: str, known: Iterable[str]) -> str:
+    """A sentence that offers the known name nearest to `given`, or else lists them all."""
+    names = sorted(known)
+    nearest = get_close_matches(given, names, n=1)
+    return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(names)}."
+
+
+@contextmanager
+def about(subject: str) -> Iterator[None]:
+    """Prefix the message of any `InputError` with what the mistake was found in."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{subject}: {error}") from None

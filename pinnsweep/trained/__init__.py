@@ -1,0 +1,1 @@
+"""A stored run, put to use in the problem's own units."""

@@ -1,0 +1,79 @@
+"""`pinnsweep predict`: trained solutions at the points of a table, as CSV."""
+
+import csv
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from pinnsweep.problem.readout import Readout
+from pinnsweep.problem.tables import read_table
+from pinnsweep.report.formats.data import cell
+from pinnsweep.store.records import Record, find_trained
+from pinnsweep.support.errors import InputError
+
+POINTS_AT_ONCE = 8192
+
+
+def predict(runs: Sequence[str], points: str, outputs: str = "outputs") -> None:
+    """Print each field at the points; for several runs, its mean and its `.std` between them."""
+    records = _ensemble([name for run in runs for name in run.split(",") if name], outputs)
+    readout = Readout.from_json(records[0].artifacts("model").model["readout"])
+    columns = read_table(Path(points), readout.coordinates)
+    where = np.column_stack([columns[name] for name in readout.coordinates])
+    _warn_outside(where, readout)
+    values = np.stack([_evaluate(record, where) for record in records], axis=-1)
+    for name, members in zip(readout.names, values.swapaxes(0, 1), strict=True):
+        columns[name] = members.mean(axis=1)
+        if len(records) > 1:
+            columns[f"{name}.std"] = members.std(axis=1, ddof=1)
+    _vote(columns, readout.names)
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(map(cell, columns))
+    writer.writerows(zip(*(column.tolist() for column in columns.values()), strict=True))
+
+
+def _ensemble(runs: Sequence[str], outputs: str) -> list[Record]:
+    """A run that is named twice counts once."""
+    records = list({r.run: r for r in (find_trained(run, outputs) for run in runs)}.values())
+    if not records:
+        raise InputError("Name a run before the points: pinnsweep predict RUN POINTS.csv.")
+    for record in records:
+        if record.settings.problem != records[0].settings.problem:
+            raise InputError(
+                f"Runs {records[0].run} and {record.run} solve different problems, so their mean "
+                "means nothing. Give runs of one problem."
+            )
+    return records
+
+
+def _warn_outside(points: np.ndarray, readout: Readout) -> None:
+    low, high = np.array(readout.bounds).T
+    slack = 1e-6 * (high - low)  # edges typed to a few digits
+    if outside := int(((points < low - slack) | (points > high + slack)).any(axis=1).sum()):
+        print(
+            f"Warning: {outside} of {len(points)} points lie outside the domain, where the "
+            "network was not trained.",
+            file=sys.stderr,
+        )
+
+
+def _evaluate(record: Record, points: np.ndarray) -> np.ndarray:
+    import torch  # only now, so that bad input is refused at once
+
+    from pinnsweep.trained.solution import rebuild
+
+    solution = rebuild(record).requires_grad_(False)
+    chunks = torch.from_numpy(points).split(POINTS_AT_ONCE)
+    return torch.cat([solution(chunk).detach() for chunk in chunks]).numpy()
+
+
+def _vote(columns: dict[str, np.ndarray], names: Sequence[str]) -> None:
+    """Classes have no mean: an ensemble's class is the likeliest by its mean probabilities."""
+    for name in names:
+        classes = [other for other in names if other.startswith(f"{name}.")]
+        if classes:
+            labels = np.array([float(other.removeprefix(f"{name}.")) for other in classes])
+            columns[name] = labels[np.argmax([columns[other] for other in classes], axis=0)]
+            columns.pop(f"{name}.std", None)

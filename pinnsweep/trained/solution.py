@@ -1,0 +1,124 @@
+"""A stored run as a torch module in the problem's own units."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+from pinnsweep.nets.build import build, seeded
+from pinnsweep.nets.names import Ports, is_shipped
+from pinnsweep.nets.source import is_installed, load_target
+from pinnsweep.problem.readout import Readout
+from pinnsweep.store.records import Record, find_trained
+from pinnsweep.support.digest import PACKAGE
+from pinnsweep.support.errors import InputError
+
+_COMPARED_POINTS = 200
+_TOLERANCE = 1e-6
+
+
+class Solution(nn.Module):
+    """Maps points `[n, coordinates]` to values `[n, fields]`, with scales and ansatz applied.
+
+    It computes in the type of its weights, float64 unless converted, and answers in the type of
+    the points.
+    """
+
+    tail: torch.Tensor
+
+    def __init__(self, network: nn.Module, readout: Readout, tail: torch.Tensor) -> None:
+        super().__init__()
+        self.network, self.readout = network, readout
+        self.register_buffer("tail", tail)
+
+    @property
+    def coordinates(self) -> tuple[str, ...]:
+        return tuple(self.readout.coordinates)
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        """The columns that `forward` returns: the fields, then the defined quantities."""
+        return tuple(self.readout.names)
+
+    @property
+    def unknowns(self) -> dict[str, float]:
+        """The recovered constants of an inverse problem."""
+        return self.readout.constants(self.tail.cpu().numpy())
+
+    def forward(self, points: torch.Tensor) -> torch.Tensor:
+        if not isinstance(points, torch.Tensor):
+            points = self.tail.new_tensor(points)
+        if points.ndim != 2 or points.shape[1] != len(self.coordinates):
+            raise InputError(
+                f"Points have the shape {list(points.shape)}. Give one row for each point, with "
+                f"the columns {', '.join(self.coordinates)}."
+            )
+        values = self.readout.evaluate(self.network, points.to(self.tail), self.tail)
+        stacked = torch.stack([values[name] for name in self.fields], dim=1)
+        return stacked.to(points.dtype) if points.is_floating_point() else stacked
+
+    def extra_repr(self) -> str:
+        return f"({', '.join(self.coordinates)}) -> ({', '.join(self.fields)})"
+
+
+def load(run: str | Path, outputs: str | Path = "outputs") -> Solution:
+    """The trained network of a run: a value of the `run` column, the start of one, or a folder."""
+    return rebuild(find_trained(run, outputs))
+
+
+def rebuild(record: Record) -> Solution:
+    _require_network(record)
+    artifacts = record.artifacts("state", "model", "solution")
+    state = {name: torch.from_numpy(array) for name, array in artifacts.state.items()}
+    tail = state.pop("unknowns").double()
+    readout = Readout.from_json(artifacts.model["readout"])
+    ports = Ports(len(readout.coordinates), readout.outputs, readout.periods, readout.reads)
+    with seeded(record.settings.seed):  # a module may draw constants that torch does not save
+        network = build(record.settings.net, ports, record.settings.dtype).double()
+    try:
+        network.load_state_dict(state)
+    except RuntimeError:
+        raise InputError(
+            f"The weights of run {record.run} no longer fit {record.settings.net.target}. "
+            "Restore that class as it was, or train the run again."
+        ) from None
+    solution = Solution(network, readout, tail).eval()
+    if not is_shipped(record.settings.net.target) and not _draws(solution, artifacts.solution):
+        raise InputError(
+            f"{record.settings.net.target} no longer gives the values that run {record.run} "
+            "stored. Restore that class as it was, or train the run again."
+        )
+    return solution
+
+
+def _draws(solution: Solution, picture: dict[str, np.ndarray]) -> bool:
+    """Whether it gives the stored picture, as it does not after an edit that the weights survive.
+
+    The picture covers the first two coordinates, with any others at mid-range.
+    """
+    axes = [picture[f"axis.{name}"] for name in picture["axes"]]
+    held = [np.mean(ends, keepdims=True) for ends in solution.readout.bounds[len(axes) :]]
+    grid = np.stack(np.meshgrid(*axes, *held, indexing="ij"), axis=-1)
+    stored = picture[f"field.{solution.fields[0]}"]
+    shown = np.isfinite(stored)
+    every = 1 + shown.sum() // _COMPARED_POINTS
+    points, stored = grid.reshape(*stored.shape, -1)[shown][::every], stored[shown][::every]
+    with torch.no_grad(), seeded(0):
+        found, again = (solution(torch.from_numpy(points))[:, 0].numpy() for _ in range(2))
+    is_noisy = not np.array_equal(found, again)  # a module may draw random numbers as it runs
+    return is_noisy or np.allclose(found, stored, 0, _TOLERANCE * abs(stored).max(initial=0))
+
+
+def _require_network(record: Record) -> None:
+    """A record may come from anywhere, and must not name, say, `subprocess.run` as its network."""
+    target = load_target(record.settings.net.target)
+    if isinstance(target, type) and issubclass(target, nn.Module):
+        return
+    file = getattr(sys.modules.get(getattr(target, "__module__", "")), "__file__", None)
+    if not file or is_installed(Path(file)) or Path(file).is_relative_to(PACKAGE):
+        raise InputError(
+            f"Run {record.run} names {record.settings.net.target} as its network, which is not a "
+            "torch.nn.Module, nor a function in a file of your own. It is not loaded."
+        )

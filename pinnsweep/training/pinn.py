@@ -1,0 +1,105 @@
+"""A problem joined to a network: the objective to train, and the scores of any weights.
+
+Only `error`, `scored` and `artifacts` look at the reference solution, and they only report.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from pinnsweep.backends.choose import create, precompile
+from pinnsweep.backends.objective import Layout, Objective
+from pinnsweep.nets import probe
+from pinnsweep.nets.build import build
+from pinnsweep.optimizers.names import OPTIMIZERS
+from pinnsweep.problem import load_problem
+from pinnsweep.problem.scoring.scorer import Evaluator
+from pinnsweep.problem.terms import Group, Sample
+from pinnsweep.settings.schema import Settings
+from pinnsweep.store.result import Artifacts, Result
+from pinnsweep.training.resolve import ports_of
+
+
+class Pinn:
+    """Its layers take their starting weights from torch's global stream. Scores are in float64."""
+
+    def __init__(self, settings: Settings, threads: int = 1) -> None:
+        self.settings, self.threads = settings, threads
+        self.problem = load_problem(settings.problem, settings.problem_file)
+        self.ports = ports_of(self.problem)
+        self.module = build(settings.net, self.ports, settings.dtype)
+        self.layout = Layout.of(self.module, len(self.problem.start))
+        self._probed = np.empty(0)  # the points that `_probe` holds
+        least_squares = any(OPTIMIZERS[s.optimizer].least_squares for s in settings.stages)
+        jacobian = ["jacobian"] if least_squares or settings.balance == "ntk" else []
+        self.objective = self._objective(self.problem.groups, "gradient", *jacobian)
+
+    def start(self) -> np.ndarray:
+        return self.layout.pack(self.module, self.problem.start, self.settings.dtype)
+
+    def units(self, w: np.ndarray, inputs: np.ndarray) -> dict[str, tuple[float, float]]:
+        return probe.units(self.module, self.layout.unpack(w), inputs)
+
+    def fresh_loss(self) -> Callable[[np.ndarray], float]:
+        """The problem's own loss, on points that training never sees and on held-out rows."""
+        objective = self._fresh
+        return lambda w: objective.loss(w.astype(float))
+
+    def error(self, w: np.ndarray) -> float | None:
+        """A quick `rel_l2`, on a few hundred points."""
+        return self.problem.scorer.error(*self._network(w))
+
+    def scored(self, result: Result, w: np.ndarray) -> Result:
+        scorer = self.problem.scorer
+        residual = scorer.residual(self._fresh.values(w.astype(float)))
+        return replace(result, residual=residual, **scorer.scores(*self._network(w)))
+
+    def artifacts(
+        self, w: np.ndarray, history: dict[str, np.ndarray], picture: bool = True
+    ) -> Artifacts:
+        """The last use of a model: it moves `w` into the module."""
+        solution = self.problem.scorer.picture(*self._network(w)) if picture else {}
+        parameters = dict(self.module.named_parameters())
+        for name, values in self.layout.unpack(w).items():
+            parameters[name].data = torch.from_numpy(values)
+        state = {name: tensor.cpu().numpy() for name, tensor in self.module.state_dict().items()}
+        description = {
+            "ports": asdict(self.ports),
+            "readout": self.problem.readout.to_json(),
+            "layers": probe.layers(self.settings.net, self.ports),
+        }
+        return Artifacts(history, solution, state | {"unknowns": self._tail(w)}, description)
+
+    @cached_property
+    def _fresh(self) -> Objective:
+        objective = self._objective(self.problem.groups)
+        objective.load(self.problem.scorer.fresh)
+        return objective
+
+    @cached_property
+    def _probe(self) -> Objective:
+        return self._objective([self.problem.scorer.probe])
+
+    def _objective(self, groups: Sequence[Group], *derivatives: str) -> Objective:
+        """Compiled now, and so off the clock. One without `derivatives` is for scoring."""
+        arguments = self.settings, self.ports, self.module, self.layout, groups
+        objective = create(*arguments, threads=self.threads, scoring=not derivatives)
+        precompile(objective, self.settings, self.ports, "values", *derivatives)
+        return objective
+
+    def _network(self, w: np.ndarray) -> tuple[Evaluator, np.ndarray]:
+        w = w.astype(float)
+
+        def network(sample: Sample) -> list[np.ndarray]:
+            if not np.array_equal(sample.inputs, self._probed):
+                self._probe.load([sample])
+                self._probed = sample.inputs
+            return self._probe.values(w)
+
+        return network, self._tail(w)
+
+    def _tail(self, w: np.ndarray) -> np.ndarray:
+        return w[self.layout.weights :]

@@ -1,0 +1,126 @@
+"""Whole runs in a stack, against the same runs alone."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from pinnsweep.backends.objective import Objective
+from pinnsweep.backends.torch.stack import Stack, StackedObjective
+from pinnsweep.settings.schema import NetSettings, Settings, Stage
+from pinnsweep.support.errors import InputError
+from pinnsweep.training.checkpoint import Checkpoint, Interrupted
+from pinnsweep.training.resolve import resolve
+from pinnsweep.training.run import train
+from pinnsweep.training.stack import train_stack
+from pinnsweep.training.stack_key import stack_key
+
+HEAT = {
+    "domain": {"x": [-1, 1], "t": [0, 1]},
+    "equations": {"heat": "u_t = u_xx/10"},
+    "conditions": {"ends": "u = 0 on boundary", "start": "u = sin(pi*x) at t = 0"},
+    "exact": {"u": "sin(pi*x)*exp(-pi^2*t/10)"},
+}
+NET = NetSettings(width=5, depth=1)
+
+
+def settings(seed=0, lr=0.01, **choices):
+    defaults = {"net": NET, "dtype": "float64", "engine": "torch", "device": "cpu"}
+    stages = (Stage(steps=12, lr=lr, schedule="cosine"),)
+    run = Settings("heat", HEAT, seed=seed, stages=stages, points=33, boundary_points=5)
+    return resolve(replace(run, **defaults | choices)).settings
+
+
+def stacked(runs, checkpoints=None):
+    return [outcome for _, *outcome in sorted(train_stack(runs, checkpoints), key=lambda o: o[0])]
+
+
+def assert_same(found, expected):
+    assert (found[0].status, found[0].steps) == (expected[0].status, expected[0].steps)
+    np.testing.assert_allclose(found[1].history["loss"], expected[1].history["loss"], rtol=1e-9)
+    for name, values in expected[1].state.items():
+        np.testing.assert_allclose(found[1].state[name], values, rtol=1e-9)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_each_run_follows_its_trajectory_under_plain_autograd(device, monkeypatch):
+    choices = {"resample": 5, "sampler": "random", "balance": "annealing", "causal": 1.0}
+    runs = [settings(*run, device=device, **choices) for run in [(0, 0.01), (1, 0.01), (1, 0.03)]]
+    together = stacked(runs)
+    assert [result.stack for result, _ in together] == [3, 3, 3]
+    monkeypatch.setattr(StackedObjective, "adam", Objective.adam)
+    for run, found in zip(runs, together, strict=True):
+        assert_same(found, train(replace(run, device="cpu")))
+
+
+def test_a_run_that_diverges_leaves_and_the_others_go_on():
+    runs = [settings(0), settings(1, lr=1e200), settings(2)]
+    first, (diverged, _), last = stacked(runs)
+    assert (diverged.status, diverged.steps) == ("diverged", 1)
+    assert_same(first, train(runs[0]))
+    assert_same(last, train(runs[2]))
+
+
+@pytest.mark.parametrize(
+    "error",
+    [torch.OutOfMemoryError("CUDA"), RuntimeError("DefaultCPUAllocator: can't allocate memory")],
+)
+def test_running_out_of_memory_halves_the_stack(error, monkeypatch, capsys):
+    advance, room = Stack.advance, 2
+
+    def cramped(stack, requests):
+        losses = advance(stack, requests)  # fail late, when the steps have been taken
+        if len(requests) > room:
+            raise error
+        return losses
+
+    monkeypatch.setattr(Stack, "advance", cramped)
+    runs = [settings(seed) for seed in range(5)]
+    together = stacked(runs)
+    assert sorted(result.stack for result, _ in together) == [1, 2, 2, 2, 2]
+    assert capsys.readouterr().err.splitlines() == [
+        "A stack of 5 runs ran out of memory; going on with 3.",
+        "A stack of 3 runs ran out of memory; going on with 2.",
+    ]
+    assert_same(together[0], train(runs[0]))
+    room = 0
+    with pytest.raises(type(error)):
+        stacked(runs[:2])
+
+
+@pytest.mark.parametrize("dropout", [0.0, 0.3])
+def test_an_interrupted_stack_saves_every_run_and_resumes_with_the_same_bits(dropout, tmp_path):
+    class StopsLater(Checkpoint):
+        def save(self, arrays):
+            super().save(arrays)
+            self.stopping = bool(arrays["0:square"].any())
+
+    runs = [settings(seed, net=replace(NET, dropout=dropout)) for seed in range(2)]
+    paths = [tmp_path / str(run.seed) for run in runs]
+    with pytest.raises(Interrupted):
+        stacked(runs, [StopsLater(path, every=0) for path in paths])
+    assert all(path.exists() for path in paths)
+    resumed = stacked(runs, [Checkpoint(path) for path in paths])
+    for (_, found), (_, expected) in zip(resumed, stacked(runs), strict=True):
+        np.testing.assert_equal(found.state, expected.state)
+
+
+def test_only_runs_that_differ_in_seed_or_rate_share_a_key():
+    key = stack_key(settings())
+    assert key and stack_key(settings(seed=4, lr=0.5)) == key
+    assert stack_key(settings(net=replace(NET, width=6))) not in (key, None)
+    assert stack_key(settings(dtype="float32")) not in (key, None)
+    for alone in [{"engine": "native"}, {"max_seconds": 5.0}, {"stages": (Stage("lbfgs"),)}]:
+        assert stack_key(settings(**alone)) is None
+
+
+def test_a_gpu_that_torch_cannot_use_is_not_chosen(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: True)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    large = resolve(Settings("heat", HEAT, points=10**5))
+    assert (large.settings.engine, large.settings.device) == ("native", "cpu")
+    assert any("driver" in notice for notice in large.notices)
+    with pytest.raises(InputError, match="driver"):
+        settings(device="cuda")

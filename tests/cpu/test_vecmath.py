@@ -1,0 +1,75 @@
+"""The vector functions against mpmath, in units of the last place."""
+
+import ctypes
+
+import mpmath
+import numpy as np
+import pytest
+from llvmlite import ir
+
+from pinnsweep.backends.cpu import vecmath
+from pinnsweep.backends.cpu.emitter import Emitter
+from pinnsweep.backends.cpu.linker import link
+from pinnsweep.backends.cpu.target import host
+
+EXACT = {
+    "tanh": mpmath.tanh,
+    "exp": mpmath.exp,
+    "expm1": mpmath.expm1,
+    "sin": mpmath.sin,
+    "cos": mpmath.cos,
+    "sigmoid": lambda x: 1 / (1 + mpmath.exp(-x)),
+    "softplus": lambda x: mpmath.log1p(mpmath.exp(x)),
+    "erf": mpmath.erf,
+    "atan": mpmath.atan,
+}
+DTYPES = ["float32", "float64"]
+
+
+def compute(name, x, dtype):
+    target = host(dtype)
+
+    def build():
+        emit = Emitter(module := ir.Module(), "map", 2, target)
+        start, count = emit.function.args
+        with emit.loop(count) as i:
+            place = emit.advance(emit.address(start), i, target.vector_bytes)
+            emit.write(place, vecmath.apply(name, emit.load(place)).value)
+        emit.builder.ret_void()
+        return str(module), "map"
+
+    signature = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)
+    vectors = len(x) // target.lanes + 1
+    values = target.zeros(vectors * target.lanes)
+    values[: len(x)] = x
+    signature(link(target, f"test {name}", build, "a test"))(values.ctypes.data, vectors)
+    return values[: len(x)]
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("name", EXACT)
+def test_error_is_a_few_units_in_the_last_place(name, dtype):
+    rng = np.random.default_rng(0)
+    sizes = np.concatenate([rng.uniform(0, 10, 1000), 10 ** rng.uniform(-12, 1.9, 500)])
+    x = (sizes * rng.choice([-1, 1], len(sizes))).astype(dtype)
+    with mpmath.workdps(30):
+        exact = np.array([float(EXACT[name](mpmath.mpf(float(value)))) for value in x])
+    unit = np.spacing(np.ones_like(x) if name == "erf" else np.abs(exact).astype(dtype))
+    assert np.max(np.abs(compute(name, x, dtype) - exact) / unit) <= 6
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(
+    ("name", "low", "high"),
+    [
+        ("tanh", -1, 1),
+        ("exp", 0, np.inf),
+        ("expm1", -1, np.inf),
+        ("sigmoid", 0, 1),
+        ("softplus", 0, 1e30),
+        ("erf", -1, 1),
+    ],
+)
+def test_limits_are_reached_and_nan_passes_through(name, low, high, dtype):
+    found = compute(name, np.array([-1e30, 1e30, np.nan]), dtype)
+    np.testing.assert_allclose(found, [low, high, np.nan], rtol=3 * np.finfo(dtype).eps)
