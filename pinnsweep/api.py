@@ -8,9 +8,8 @@ import pandas as pd
 
 from pinnsweep.report.commands import finish
 from pinnsweep.report.runs import listing, open_sweeps, read_runs
+from pinnsweep.store.columns import COLUMNS
 from pinnsweep.store.sweeps import Sweep
-
-ALWAYS_NUMBERS = ("rel_l2", "seconds", "loss", "residual")
 
 
 def sweep(overrides: Sequence[str] | str = ()) -> pd.DataFrame:
@@ -28,7 +27,7 @@ def sweep(overrides: Sequence[str] | str = ()) -> pd.DataFrame:
 def results(
     *sweeps: str | Path | Sequence[str | Path], outputs: str | Path = "outputs"
 ) -> pd.DataFrame:
-    """The rows of results.csv for some sweeps, merged, by name or folder; by default the newest.
+    """Return the merged rows of results.csv for sweeps by name or folder, or for the newest.
 
     They come from the store, so a sweep may be unfinished: its missing runs are `pending`.
     """
@@ -38,4 +37,5 @@ def results(
 
 def _frame(sweeps: Sequence[Sweep]) -> pd.DataFrame:
     frame = pd.DataFrame(listing(read_runs(sweeps), [key for s in sweeps for key in s.swept]))
-    return frame.astype(dict.fromkeys(ALWAYS_NUMBERS, float))  # also where a column is all empty
+    floats = {name: float for name, c in COLUMNS.items() if c.is_float and name in frame}
+    return frame.astype(floats)  # also where a column is all empty

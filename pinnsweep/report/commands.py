@@ -11,8 +11,9 @@ from pinnsweep.report.contents import Report
 from pinnsweep.report.formats import data, latex, markdown, printable, text
 from pinnsweep.report.runs import open_sweeps
 from pinnsweep.report.wording import counted
-from pinnsweep.store.files import replace_file, writing
+from pinnsweep.store.files import writing
 from pinnsweep.store.sweeps import Sweep, open_sweep
+from pinnsweep.support.atomic import replace_file
 from pinnsweep.support.errors import InputError, suggest
 
 ROWS_ON_A_SCREEN = 40
@@ -79,7 +80,7 @@ def report(
     contents = Report(open_sweeps(sweeps, outputs))
     if format == "html" and out is None:
         out = str(contents.sweeps[0].folder / ("merged.html" if sweeps[1:] else "report.html"))
-    if out and out != "-":
+    if out and out not in ("-", "/dev/stdout"):
         _save(Path(out), _encoded(FORMATS[format](contents)))
         print(out)
     elif format == "text":
@@ -128,9 +129,17 @@ def _encoded(content: str) -> bytes:
 
 
 def _save(path: Path, content: bytes) -> None:
+    """Replace the file, or a link's target, whole. What cannot be replaced is written in place."""
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
+        target = Path(os.path.realpath(path))
+        if not path.exists():
+            replace_file(target, content)
+        elif target.is_file() and os.access(target, os.W_OK) and os.access(target.parent, os.W_OK):
+            mode = target.stat().st_mode
+            replace_file(target, content)
+            target.chmod(mode)
+        else:  # such as a device or a pipe
+            path.write_bytes(content)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
 
@@ -140,7 +149,7 @@ def _wants_colour() -> bool:
 
 
 def _print(content: str) -> None:
-    """A terminal that is not UTF-8 gets a plain rule, and escapes for what it cannot show."""
+    """Print, with a plain rule and escapes for what the terminal cannot show."""
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     if not text.RULE.encode(encoding, "ignore"):
         content = content.replace(text.RULE, "-")

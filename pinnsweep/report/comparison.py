@@ -11,10 +11,10 @@ import numpy as np
 from pinnsweep.report import labels, statistics
 from pinnsweep.report.runs import Run, grouped, identity
 from pinnsweep.report.wording import decimal, scientific
+from pinnsweep.store.columns import ResultColumn
 from pinnsweep.store.result import Result
 
 FAILED_ABOVE = 0.5  # a relative error that large is no solution
-WORST = {"rel_l2": math.inf, "error": math.inf, "accuracy": 0.0}
 
 
 @dataclass(frozen=True)
@@ -69,11 +69,20 @@ class Row:
     def interval(self) -> tuple[float, float] | None:
         return statistics.median_interval(self.scores)
 
-    def typical(self, column: str) -> float:
-        """The median of a column of results.csv. A diverged run is the worst, where one can be."""
-        worst = WORST.get(column.partition(".")[0])
-        values = (run.figures().get(column) if run.status == "ok" else worst for run in self.ended)
+    def values(self, column: ResultColumn, name: str, worst: float | None) -> list[float | None]:
+        """Return one cell of results.csv for each ended run, with `worst` for a diverged one."""
+        return [r.figures([column]).get(name) if r.status == "ok" else worst for r in self.ended]
+
+    def typical(self, column: ResultColumn, name: str) -> float:
+        """Return the median of a column of results.csv over the runs that have a value."""
+        values = self.values(column, name, column.traits.worst)
         return statistics.median([v for v in values if v is not None and not math.isnan(v)])
+
+
+def listed_by(rows: Sequence[Row], columns: Sequence[ResultColumn]) -> dict[str, ResultColumn]:
+    """Return the names that these rows' runs list for these columns, each with its column."""
+    runs = [run for row in rows for run in row.ended]
+    return {name: c for run in runs for c in columns for name in run.figures([c])}
 
 
 @dataclass
@@ -106,7 +115,7 @@ class Comparison:
         return self.best if settled and all(run.ended for run in self.runs) else None
 
     def against_best(self, row: Row) -> float:
-        """A ratio of medians, or their difference where the measure has no ratios."""
+        """Return a ratio of medians, or their difference where the measure has no ratios."""
         best = self.best.median
         if not (math.isfinite(best) and math.isfinite(row.median)):
             return math.nan
@@ -116,14 +125,14 @@ class Comparison:
 
 
 def compare(runs: Sequence[Run], chosen: Sequence[str]) -> list[Comparison]:
-    """`chosen` are the keys that the user typed, which decide the columns."""
+    """Return a comparison for each problem. `chosen`, the typed keys, decide the columns."""
     problems = grouped(runs, lambda run: run.job.problem)
     titles = _titles([problem[0].job.keys for problem in problems])
     return [_compare(*problem, chosen) for problem in zip(titles, problems, strict=True)]
 
 
 def _titles(problems: list[dict[str, Any]]) -> list[str]:
-    """The problem's name with the constants set on it, numbered where its file has changed."""
+    """Return each problem's name with its set constants, numbered if its file has changed."""
     titles, seen = [], Counter[str]()
     for keys in problems:
         constants = [key for key in keys if key.startswith("pde.constants.")]
@@ -169,7 +178,7 @@ def _row(runs: list[Run], measure: Measure) -> Row:
 
 
 def _time(comparison: Comparison) -> None:
-    """A row's time comes from one engine on one machine: the table's usual one if possible."""
+    """Time each row on one engine and one machine, the table's usual one if possible."""
     machines = Counter(run.hardware for run in comparison.runs if run.status == "ok")
     comparison.hardware = usual = max(machines, key=machines.__getitem__, default="")
     for row in comparison.rows:

@@ -10,11 +10,8 @@ import numpy as np
 from pinnsweep.report import labels, statistics
 from pinnsweep.report.comparison import Row
 from pinnsweep.report.wording import counted, listed
+from pinnsweep.store.columns import COLUMNS, column_named
 from pinnsweep.support.errors import InputError, suggest
-
-FIGURES = ("weights", "failures", "rel_l2", "residual", "loss", "nll", "accuracy", "seconds")
-PER_NAME = ("rel_l2.", "unknown.", "error.")
-HIGHER_IS_BETTER = ("accuracy",)
 
 
 class Finding(NamedTuple):
@@ -114,12 +111,13 @@ Expectation = Seeds | Band | Order
 
 
 def _figure(row: Row, name: str) -> float:
-    if name == "failures":
+    column = column_named(name)
+    if column is None:  # `failures`, the one figure that is no column
         return row.failures if row.ended else math.nan
-    if name in ("weights", "seconds"):
+    if name in ("weights", "seconds"):  # as the table shows them
         return getattr(row, name) or math.nan
-    worst = -math.inf if name in HIGHER_IS_BETTER else math.inf
-    values = [run.figures().get(name) if run.status == "ok" else worst for run in row.ended]
+    higher_is_better = column.traits.worst not in (None, math.inf)
+    values = row.values(column, name, -math.inf if higher_is_better else math.inf)
     return math.nan if None in values else statistics.median(np.array(values, float))
 
 
@@ -144,12 +142,13 @@ def parse(block: Any) -> list[Expectation]:
         elif key == "order":
             entries = content if isinstance(content, list) else [content]
             rules += [_order(entry, where) for entry in entries]
-        elif key in FIGURES or str(key).startswith(PER_NAME):
+        elif key == "failures" or ((column := column_named(str(key))) and column.traits.checked):
             for selector, band in _mapping(content, where, None).items():
                 limits = _band(band, f"{where}, at {selector}")
                 rules.append(Band(key, _selector(selector, where), *limits))
         else:
-            known = ["seeds", "order", *FIGURES]
+            figures = [name for name, c in COLUMNS.items() if c.traits.checked and "." not in name]
+            known = ["seeds", "order", "failures", *figures]
             raise InputError(f"expect: cannot check '{key}'. {suggest(str(key), known)}")
     return rules
 

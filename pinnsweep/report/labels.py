@@ -10,7 +10,7 @@ NAMING = ("pde", "net", "shape", "budget", "depth", "width", "optimizer", "sweep
 
 
 def differing(rows: Sequence[Keys], chosen: Sequence[str]) -> list[str]:
-    """The keys that vary, less those that merely follow from another.
+    """Return the keys that vary, less those that merely follow from another.
 
     `chosen` are the keys that the user typed. The others follow where they are an optimiser's
     defaults, or differ only by not applying to some rows.
@@ -38,14 +38,14 @@ def differing(rows: Sequence[Keys], chosen: Sequence[str]) -> list[str]:
 
 
 def naming(rows: Sequence[Keys], settings: Sequence[str]) -> list[str]:
-    """The settings that name a row. Where it ran has a column, but seldom tells it from another."""
+    """Return the settings that name a row, without the engine and device where possible."""
     fewer = [key for key in settings if key not in ("engine", "device")]
     suffice = len({label(keys, fewer) for keys in rows}) == len(rows)
     return list(fewer if suffice else settings) or ["net", "shape"]
 
 
 def value(keys: Keys, name: str) -> str:
-    """A setting as users type it; empty where it does not apply."""
+    """Return a setting as users type it, or an empty string where it does not apply."""
     return shape(keys) if name == "shape" else written(keys.get(name))
 
 
@@ -58,5 +58,5 @@ def written(setting: Any) -> str:
 
 
 def label(keys: Keys, names: Sequence[str]) -> str:
-    """Overrides that pick this row out of its table."""
+    """Return the overrides that pick this row out of its table."""
     return " ".join(f"{name}={value(keys, name)}" for name in names if value(keys, name))

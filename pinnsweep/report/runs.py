@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from pinnsweep.store.columns import COLUMNS, ResultColumn
 from pinnsweep.store.records import Record, Store
 from pinnsweep.store.result import Result
 from pinnsweep.store.sweeps import Job, Sweep, open_sweep
@@ -20,7 +21,7 @@ T = TypeVar("T")
 
 @dataclass(slots=True)
 class Run:
-    """Holds no `Record`, since tens of thousands of these are alive at once."""
+    """A planned run and its result. It holds no `Record`, to keep large sweeps small."""
 
     job: Job
     store: Store
@@ -36,45 +37,37 @@ class Run:
         return self.result.status if self.result else "pending"
 
     @property
+    def cached(self) -> bool:
+        return self.job.cached
+
+    @property
+    def stopped(self) -> str | None:
+        return self.result.stopped if self.result else None
+
+    @property
     def ended(self) -> bool:
-        """Divergence is a result; a crash is not."""
+        """Return whether it has a result. A diverged run has one, and a crashed run has not."""
         return self.status in ("ok", "diverged")
 
     def record(self) -> Record | None:
         return self.store.get(self.job.run)
 
-    def figures(self) -> dict[str, Any]:
-        """Its columns of results.csv, apart from the settings."""
-        result = self.result if self.result and self.ended else None
-        names = ("rel_l2", "weights", "seconds", "loss", "residual", "engine", "device")
-        figures = {"status": self.status, **{name: getattr(result, name, None) for name in names}}
-        figures["cached"] = self.job.cached
-        figures["steps_taken"] = result and result.steps
-        figures["stopped"] = self.result and self.result.stopped
-        if result:
-            optional = {
-                "nll": result.nll,
-                "accuracy": result.accuracy,
-                "stack": result.stack if result.stack > 1 else None,
-                "absolute": " ".join(result.absolute) or None,
-            }
-            figures |= {name: value for name, value in optional.items() if value is not None}
-            for prefix, values in (
-                ("rel_l2", result.field_errors),
-                ("unknown", result.unknowns),
-                ("error", result.unknown_errors),
-            ):
-                figures |= {f"{prefix}.{name}": value for name, value in values.items()}
+    def figures(self, columns: Iterable[ResultColumn] = COLUMNS.values()) -> dict[str, Any]:
+        """Return its cells of results.csv, apart from the settings."""
+        figures: dict[str, Any] = {}
+        result = self.result if self.ended else None
+        for column in columns:
+            figures |= column.cells(self if column.traits.of_run else result)
         return figures
 
 
 def open_sweeps(given: Sequence[str | Path], outputs: str | Path) -> list[Sweep]:
-    """The sweeps with these names or folders; with none, the newest."""
+    """Return the sweeps with these names or folders; with none, the newest."""
     return [open_sweep(sweep, outputs) for sweep in given] or [open_sweep(None, outputs)]
 
 
 def read_runs(sweeps: Sequence[Sweep]) -> list[Run]:
-    """Each configuration's seeds once: the first sweep that has trained a seed supplies it.
+    """Return each configuration's seeds once, each from the first sweep that has trained it.
 
     Where a file was edited between two sweeps, equal keys hide different settings. Those runs are
     kept apart, under the key `sweep`.
@@ -104,7 +97,7 @@ def read_runs(sweeps: Sequence[Sweep]) -> list[Run]:
 
 
 def _alike(ours: dict[Any, Run], theirs: dict[Any, Run]) -> bool:
-    """An edit of a network's source shows only in the hash, which other versions change too."""
+    """Return whether settings agree, and hashes too wherever the environments are equal."""
     for seed in ours.keys() & theirs.keys():
         a, b = ours[seed], theirs[seed]
         if a.ended and b.ended and a.environment == b.environment and a.job.run != b.job.run:
@@ -136,14 +129,14 @@ def _holds_out(data: Any) -> bool:
 
 
 def shape(keys: dict[str, Any]) -> str:
-    """`3x32` or `40-40-20`, however it was asked for."""
+    """Return the shape as `3x32` or `40-40-20`, however it was asked for."""
     typed = str(keys.get("shape") or "").rpartition(":")[2]
     depth, width = keys.get("depth"), keys.get("width")
     return typed if "-" in typed or not (depth and width) else f"{depth}x{width}"
 
 
 def identity(job: Job) -> tuple[str, str]:
-    """Equal for runs that differ only in their seed, or in how their shape was spelt."""
+    """Return a key shared by runs that differ only in their seed, or their shape's spelling."""
     keys = {**job.keys, "shape": shape(job.keys), "seed": None}
     if keys.get("width"):
         keys["budget"] = None
@@ -158,7 +151,7 @@ def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
 
 
 def listing(runs: Sequence[Run], swept: Iterable[str]) -> Iterator[dict[str, Any]]:
-    """The rows of results.csv. Besides the swept keys, they name every other that varies."""
+    """Yield the rows of results.csv, with the swept keys and every other key that varies."""
     first = runs[0].job.keys if runs else {}
     varying = {
         key: None

@@ -17,13 +17,13 @@ LARGEST_EXACT = 2500  # pairs of runs; past it the normal approximation serves
 
 
 def median(scores: Sequence[float] | np.ndarray) -> float:
-    """NaN for no scores. Unlike `np.quantile`, never NaN beside an infinity."""
+    """Return the median, or NaN for no scores. Unlike `np.quantile`, it accepts infinities."""
     ordered, n = sorted(scores), len(scores)
     return float(ordered[(n - 1) // 2] / 2 + ordered[n // 2] / 2) if n else math.nan
 
 
 def median_interval(scores: np.ndarray) -> tuple[float, float] | None:
-    """The narrowest symmetric pair of order statistics that holds the median 95% of the time."""
+    """Return the narrowest symmetric pair of order statistics with 95% coverage of the median."""
     if len(scores) < FEWEST_SEEDS:
         return None
     ordered, outside = np.sort(scores), _left_outside(len(scores))
@@ -32,7 +32,7 @@ def median_interval(scores: np.ndarray) -> tuple[float, float] | None:
 
 @cache
 def _left_outside(n: int) -> int:
-    """The largest k with P(Binomial(n, 1/2) <= k) <= ALPHA / 2."""
+    """Return the largest k with P(Binomial(n, 1/2) <= k) <= ALPHA / 2."""
     k, ways, tail, total = 0, 1, 1, 2**n
     while tail / total <= ALPHA / 2:
         ways = ways * (n - k) // (k + 1)
@@ -41,13 +41,13 @@ def _left_outside(n: int) -> int:
 
 
 def seeds_needed(configurations: int) -> int:
-    """The fewest seeds at which a rank test could pass Holm's first threshold."""
+    """Return the fewest seeds at which a rank test could pass Holm's first threshold."""
     pairs = math.comb(configurations, 2)
     return next(n for n in count(FEWEST_SEEDS) if 2 / math.comb(2 * n, n) * pairs <= ALPHA)
 
 
 def beats(samples: Sequence[np.ndarray]) -> np.ndarray:
-    """`[i, j]` is true where sample i is lower than sample j beyond chance.
+    """Return a matrix whose `[i, j]` is true where sample i is lower than sample j beyond chance.
 
     The correction covers all pairs, not only those with the observed winner, because the same
     data chose that winner. A sample of too few seeds takes part in no verdict.
@@ -65,7 +65,7 @@ def beats(samples: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def rank_tests(samples: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """Two-sided Mann-Whitney p-values of all pairs, and whether `[i, j]`'s i tends lower.
+    """Return two-sided Mann-Whitney p-values of all pairs (i, j), and whether i tends lower.
 
     Ties count a half, against the distribution without ties, which is the wider one.
     """
@@ -93,7 +93,7 @@ def _lower_tail(u: np.ndarray, n: int, m: int) -> np.ndarray:
 
 @cache
 def _exact_distribution(n: int, m: int) -> np.ndarray:
-    """P(U <= u), from the Gaussian binomial coefficient. Floats would cancel, so in integers."""
+    """Return P(U <= u) from the Gaussian binomial coefficient, in integers, as floats cancel."""
     ways = np.zeros(n * m + 1, object)
     ways[0] = 1
     for i in range(1, n + 1):
@@ -104,7 +104,7 @@ def _exact_distribution(n: int, m: int) -> np.ndarray:
 
 
 def holm(p: np.ndarray) -> np.ndarray:
-    """P-values adjusted so that a false difference anywhere has at most the stated chance."""
+    """Return p-values adjusted so that a false difference anywhere has at most the stated chance."""
     order = np.argsort(p)
     adjusted = np.empty(len(p))
     adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))
@@ -112,7 +112,7 @@ def holm(p: np.ndarray) -> np.ndarray:
 
 
 def pareto_front(costs: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Which points no other matches in both respects and betters in one."""
+    """Return which points no other matches in both respects and betters in one."""
     front, last = np.zeros(len(costs), bool), (math.nan, math.inf)
     for i in np.lexsort((scores, costs)):
         if math.isfinite(scores[i]) and (scores[i] < last[1] or (costs[i], scores[i]) == last):
@@ -121,7 +121,7 @@ def pareto_front(costs: np.ndarray, scores: np.ndarray) -> np.ndarray:
 
 
 def disagreement(solutions: np.ndarray) -> float:
-    """How far apart `[seeds, points]` lie, relative to their size. One stray seed in many is not
+    """Return the spread of `[seeds, points]` over their size. One stray seed in many is not
     counted."""
     centre = np.median(solutions, axis=0)
     distance = np.linalg.norm(solutions - centre, axis=1)

@@ -5,13 +5,19 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from pinnsweep.report import labels, remarks, statistics
-from pinnsweep.report.comparison import Comparison, Row
+from pinnsweep.report.comparison import Comparison, Row, listed_by
 from pinnsweep.report.runs import Run, grouped
 from pinnsweep.report.verdict import Verdict, verdict
 from pinnsweep.report.wording import MISSING, counted, decimal, percent, scientific
+from pinnsweep.store.columns import COLUMNS
 from pinnsweep.store.sweeps import Sweep
 
 UNENDED = {"pending": "pending", "error": "crashed"}
+WRITERS: dict[str | None, Callable[[float], str]] = {
+    "percent": percent,
+    "scientific": scientific,
+    "decimal": lambda value: decimal(value, 5),
+}
 
 
 @dataclass
@@ -22,7 +28,7 @@ class Column:
     marks: list[str] = field(default_factory=list)  # a character or none after each cell
 
     def marked(self, pad: str = "") -> list[str]:
-        """`pad` stands in for a missing mark, so that digits stay in line."""
+        """Return the cells with their marks. `pad` fills a missing mark, to align digits."""
         if not any(self.marks):
             return self.cells
         pairs = zip(self.cells, self.marks, strict=True)
@@ -43,7 +49,7 @@ class Table:
         return len(self.columns[0].cells)
 
     def head(self, rows: int, rest: str) -> "Table":
-        """The best rows, with a note that says where the `rest` are."""
+        """Return the best rows, with a note that says where the `rest` are."""
         if len(self) <= rows:
             return self
         columns = [
@@ -54,7 +60,7 @@ class Table:
 
 
 def tables(comparisons: Sequence[Comparison], sweeps: Sequence[Sweep]) -> list[Table]:
-    """One for each problem, then one across problems where they share configurations."""
+    """Return a table for each problem, then one across problems that share configurations."""
     found = [_table(comparison, sweeps) for comparison in comparisons]
     overall = _across_problems(comparisons)
     return [*found, overall] if overall else found
@@ -116,7 +122,7 @@ def _scores(comparison: Comparison) -> Iterator[Column]:
 
 
 def _spread(row: Row, write: Callable[[float], str]) -> str:
-    """A row with too few seeds for an interval lists them in its place."""
+    """Return the row's interval, or its scores if there are too few for one."""
     if row.interval:
         low, high = map(write, row.interval)
         return low if math.isinf(row.interval[0]) else f"{low} to {high}"
@@ -164,20 +170,17 @@ def _seconds(seconds: float) -> str:
 
 
 def _findings(rows: Sequence[Row]) -> Iterator[Column]:
-    """Medians of what some problems add: accuracy, and each recovered constant with its error."""
-    results = [result for row in rows for result in row.results]
-    if any(result.accuracy is not None for result in results):
-        yield Column("accuracy", [percent(row.typical("accuracy")) for row in rows])
-    known = {name for result in results for name in result.unknown_errors}
-    for name in dict.fromkeys(name for result in results for name in result.unknowns):
-        yield Column(name, [decimal(row.typical(f"unknown.{name}"), 5) for row in rows])
-        if name in known:
-            errors = [scientific(row.typical(f"error.{name}")) for row in rows]
-            yield Column(f"error.{name}", errors)
+    """Yield the medians of what some problems add, with each constant beside its error."""
+    shown = listed_by(rows, [column for column in COLUMNS.values() if column.traits.table])
+    for names in grouped(shown, lambda name: name.partition(".")[2]):
+        for name in names:
+            write = WRITERS[shown[name].traits.table]
+            cells = [write(row.typical(shown[name], name)) for row in rows]
+            yield Column(name.removeprefix("unknown."), cells)
 
 
 def _across_problems(comparisons: Sequence[Comparison]) -> Table | None:
-    """Errors of different problems cannot be compared, but their ratios to the best can."""
+    """Return a table of ratios to each problem's best, since their errors are not comparable."""
     comparisons = [c for c in comparisons if c.measure.has_ratios and len(c.rows) > 1]
     entries = [(row, c.against_best(row)) for c in comparisons for row in c.rows if row.ended]
     shared = [
@@ -209,7 +212,7 @@ def _across_problems(comparisons: Sequence[Comparison]) -> Table | None:
 
 
 def _apart_from_problem(row: Row, comparisons: Sequence[Comparison]) -> str:
-    """Problems bring their own defaults, and a budget buys each a different width."""
+    """Return a row's label without what depends on its problem, such as a budget's width."""
     names = {name for comparison in comparisons for name in comparison.settings}
     if row.keys.get("budget"):
         names -= {"width", "shape"}

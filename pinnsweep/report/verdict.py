@@ -88,7 +88,7 @@ def _doubt(comparison: Comparison) -> str:
 
 
 def _seed_list(seeds: set[int], wanted: int) -> str:
-    """An override's value with `wanted` seeds, the given ones among them."""
+    """Return an override's value with `wanted` seeds, the given ones among them."""
     first, last = min(seeds), max(seeds)
     wanted = max(wanted, len(seeds))
     if last < first + wanted:
@@ -101,7 +101,7 @@ def key_of(argument: str) -> str:
 
 
 def command_line(arguments: Sequence[str]) -> str:
-    """Quoted for a shell, around the values alone, as people type it."""
+    """Return the command for a shell, with quotes around the values alone, as people type it."""
     words = []
     for argument in arguments:
         key, equals, value = argument.partition("=")
@@ -111,7 +111,7 @@ def command_line(arguments: Sequence[str]) -> str:
 
 
 def _commands(sweeps: Sequence[Sweep], seeds: str | None = None) -> list[str]:
-    """The sweeps' own commands. `cache=false` is left out: it would train everything again."""
+    """Return the sweeps' commands without `cache=false`, which would train everything again."""
     dropped = {"cache", "seed"} if seeds else {"cache"}
     added = [f"seed={seeds}"] if seeds else []
     commands = (

@@ -7,7 +7,7 @@ MISSING = "-"
 
 
 def scientific(value: float) -> str:
-    """`1.2e-3`: seeds differ in the first digit, so two are enough."""
+    """Return text such as `1.2e-3`. Seeds differ in the first digit, so two are enough."""
     if not math.isfinite(value):
         return MISSING if math.isnan(value) else "diverged"
     mantissa, exponent = f"{value:.1e}".split("e")
@@ -15,7 +15,7 @@ def scientific(value: float) -> str:
 
 
 def decimal(value: float, digits: int = 3) -> str:
-    """Significant digits with their trailing zeros, and an exponent only at the extremes."""
+    """Return significant digits with their trailing zeros, and an exponent only at the extremes."""
     if not math.isfinite(value):
         return scientific(value)
     mantissa, exponent = f"{value:.{digits - 1}e}".split("e")
@@ -33,7 +33,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def listed(items: Sequence[str], most: int = 3) -> str:
-    """`a, b and c`, or `a, b and 7 others`."""
+    """Return `a, b and c`, or `a, b and 7 others`."""
     if len(items) > most:
         items = [*items[: most - 1], f"{len(items) - most + 1:,} others"]
     return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)

@@ -1,6 +1,7 @@
 """YAML as people save it, with errors that name the file and the line."""
 
 import re
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -52,36 +53,30 @@ _MISTAKEN_SIGN = re.compile(r"[^:#\n]+: +(- |\|[^-+\s]|\[.*\] *[-+*/^=])")
 
 
 def read_yaml(path: Path) -> tuple[str, dict[str, Any]]:
-    """The file's text, and the mapping that it holds.
-
-    YAML forbids tabs. A file with any is read if the usual tab widths leave it only one meaning.
-    """
+    """Return the file's text, and the mapping that it holds."""
     text = _as_typed(read_text(path))
-    readings, errors = [], []
-    for width in (2, 4, 8) if "\t" in text else (0,):
-        try:
-            readings.append(_parse(text.expandtabs(width), path))
-        except InputError as error:
-            errors.append(error)
-    tab = re.search(r"(?m)^ *\t", text)
-    if tab and (not readings or any(_spaced(one) != _spaced(readings[0]) for one in readings)):
-        line = text.count("\n", 0, tab.start()) + 1
-        if readings or re.search(r"(?m)^\t* ", text):
+    return text, _parse(_without_tabs(text, path), path)
+
+
+def _without_tabs(text: str, path: Path) -> str:
+    """Expand tabs, which YAML forbids, unless the nesting could depend on their width."""
+    lines = list(re.finditer(r"(?m)^([ \t]*)([^\s#][^#\n]*)", text))
+    width = min((len(line[1]) for line in lines if set(line[1]) == {" "}), default=2)
+    for above, line in pairwise(lines):
+        if above[1].startswith(line[1]) or line[1].startswith(above[1]):
+            continue
+        outermost = above[1].expandtabs(width) == line[1].expandtabs(width) == " " * width
+        if not outermost or above[2].rstrip().endswith(":"):
+            number = text.count("\n", 0, line.start()) + 1
             raise InputError(
-                f"{path}, line {line}: tabs and spaces are both used to indent, so the nesting "
+                f"{path}, line {number}: tabs and spaces are both used to indent, so the nesting "
                 "is unclear. Indent with spaces only."
             )
-    if not readings:
-        raise errors[0]
-    return text, readings[0]
-
-
-def _spaced(content: dict[str, Any]) -> list[str]:
-    return repr(content).split()
+    return text.expandtabs(width)
 
 
 def _as_typed(text: str) -> str:
-    """Without what comes along when pasting from a page: odd spaces, and a Markdown fence."""
+    """Remove what comes along when pasting from a page: odd spaces, and a Markdown fence."""
     text = re.sub("[\u00a0\u2000-\u200a\u202f\u3000]", " ", text.replace("\u200b", ""))
     return re.sub(r"\A\s*```\w*$|^```\s*\Z", "", text, flags=re.MULTILINE)
 

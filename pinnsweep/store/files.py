@@ -1,17 +1,16 @@
-"""Files that appear whole or not at all, by operations that are atomic on NFS too.
-
-Nothing here takes a lock or appends: content is written under a private name, then renamed.
-"""
+"""The store's JSON files and folders, and its errors. Nothing here takes a lock or appends."""
 
 import errno
 import json
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from pinnsweep.support.atomic import rename
+from pinnsweep.support.atomic import replace_file as replace_file
 from pinnsweep.support.errors import InputError
 
 FORMAT = 1
@@ -45,7 +44,7 @@ def writing(folder: Path) -> Iterator[None]:
 
 
 def encode(content: Mapping[str, Any], indent: int | None = None) -> bytes:
-    """JSON that starts with the format's version. NumPy's scalars and arrays are accepted."""
+    """Return JSON that starts with the format's version. NumPy's values are accepted."""
     stamped = {"format": FORMAT, **content}
     return json.dumps(stamped, indent=indent, default=lambda value: value.tolist()).encode() + b"\n"
 
@@ -66,18 +65,6 @@ def read_json(path: Path) -> dict[str, Any]:
     return content
 
 
-def replace_file(path: Path, content: bytes) -> None:
-    private = path.with_name(f".{os.urandom(8).hex()}")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        private.write_bytes(content)
-        _rename(private, path)
-    except BaseException:
-        with suppress(OSError):
-            private.unlink()
-        raise
-
-
 def add_folder(scratch: Path, files: Mapping[str, bytes], names: Iterable[Path]) -> Path:
     """Publish `files` as a folder, under the first of `names` that nobody has taken."""
     private = scratch / os.urandom(8).hex()
@@ -87,7 +74,7 @@ def add_folder(scratch: Path, files: Mapping[str, bytes], names: Iterable[Path])
             (private / name).write_bytes(content)
         for folder in names:
             try:
-                _rename(private, folder)  # never replaces a folder that holds anything
+                rename(private, folder)  # never replaces a folder that holds anything
                 return folder
             except OSError as error:
                 if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
@@ -96,12 +83,3 @@ def add_folder(scratch: Path, files: Mapping[str, bytes], names: Iterable[Path])
     except BaseException:
         shutil.rmtree(private, ignore_errors=True)
         raise
-
-
-def _rename(source: Path, target: Path) -> None:
-    try:
-        source.replace(target)
-    except FileNotFoundError:
-        # NFS repeats a request whose answer was lost, and the repeat fails though the first worked.
-        if source.exists() or not target.exists():
-            raise

@@ -1,7 +1,8 @@
 """What one run produces. Training fills it in, the store keeps it, and reports read it."""
 
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import KW_ONLY, dataclass, field
+from math import inf
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -9,28 +10,59 @@ Status = Literal["ok", "diverged", "error"]
 FINISHED = "all steps were taken"  # `stopped`, for a run that nothing cut short
 
 
+class Listed(NamedTuple):
+    """Makes an attribute of `Result` a column of results.csv, and says how reports treat it."""
+
+    meaning: str
+    name: str = ""  # if not the attribute's; a dict gives a column for each key: "error.<name>"
+    always: bool = False  # otherwise it is left out while it has its default value
+    of_run: bool = False  # the report's `Run` has the attribute, for runs without a result too
+    worst: float | None = None  # what a diverged run counts as in a median; None leaves it out
+    checked: bool = False  # `expect:` may give it a band
+    summary: bool = False  # its median goes in the summary CSV and JSON
+    table: Literal["percent", "scientific", "decimal", None] = None  # and in the table, as this
+
+
+def _score(meaning: str, name: str = "", worst: float | None = inf, **traits: Any) -> Listed:
+    return Listed(meaning, name, worst=worst, checked=True, **traits)
+
+
 @dataclass
 class Result:
-    """The figures that tables need. `None` means that there is nothing to measure."""
+    """The figures that tables need, in the order of results.csv. `None` means "not measured".
 
-    status: Status
-    engine: str = ""
-    device: str = ""
-    weights: int = 0
-    seconds: float = 0.0
-    stack: int = 1  # runs that were trained together, and share the time equally
-    steps: int = 0  # steps taken over all stages; for a diverged run, the step where it did
-    stopped: str = ""  # why training ended, in words; for an error, its one-line cause
-    loss: float | None = None  # with the problem's own term weights, whatever the balancing
-    residual: float | None = None
-    rel_l2: float | None = None
-    field_errors: dict[str, float] = field(default_factory=dict)
-    absolute: list[str] = field(default_factory=list)  # fields whose reference is zero
+    A `ClassVar` is a column that the report computes, and that is not stored.
+    """
+
+    status: Annotated[Status, Listed("how the run ended", always=True, of_run=True)]
+    _: KW_ONLY
+    rel_l2: Annotated[float | None, _score("the worst field's error", always=True)] = None
+    weights: Annotated[int, _score("trained weights", always=True)] = 0
+    seconds: Annotated[float, _score("training time", always=True)] = 0.0
+    loss: Annotated[float | None, _score("the final loss, before balancing", always=True)] = None
+    residual: Annotated[float | None, _score("the RMS on fresh points", always=True)] = None
+    engine: Annotated[str, Listed("the engine that trained it", always=True)] = ""
+    device: Annotated[str, Listed("the device that trained it", always=True)] = ""
+    cached: ClassVar[Annotated[bool, Listed("it was already stored", always=True, of_run=True)]]
+    steps: Annotated[int, Listed("steps over all stages", "steps_taken", always=True)] = 0
+    stopped: Annotated[str, Listed("why training ended", always=True, of_run=True)] = ""
+    nll: Annotated[float | None, _score("the negative log-likelihood of the data")] = None
+    accuracy: Annotated[
+        float | None, _score("the share of right classes", worst=0.0, summary=True, table="percent")
+    ] = None
+    stack: Annotated[int, Listed("runs trained together, which share the time equally")] = 1
+    absolute: Annotated[list[str], Listed("fields with reference 0")] = field(default_factory=list)
+    field_errors: Annotated[
+        dict[str, float], _score("each field's error", "rel_l2.<field>", summary=True)
+    ] = field(default_factory=dict)
+    unknowns: Annotated[
+        dict[str, float],
+        _score("a recovered constant", "unknown.<name>", None, summary=True, table="decimal"),
+    ] = field(default_factory=dict)
+    unknown_errors: Annotated[
+        dict[str, float], _score("its error", "error.<name>", summary=True, table="scientific")
+    ] = field(default_factory=dict)
     reference_accuracy: float | None = None
-    unknowns: dict[str, float] = field(default_factory=dict)
-    unknown_errors: dict[str, float] = field(default_factory=dict)
-    nll: float | None = None
-    accuracy: float | None = None
     # Each field at a few dozen points that all runs of a problem share: do the seeds agree?
     fingerprint: dict[str, list[float]] = field(default_factory=dict)
 

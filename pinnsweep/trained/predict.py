@@ -35,7 +35,7 @@ def predict(runs: Sequence[str], points: str, outputs: str = "outputs") -> None:
 
 
 def _ensemble(runs: Sequence[str], outputs: str) -> list[Record]:
-    """A run that is named twice counts once."""
+    """Return the runs' records, which must share a problem. A run named twice counts once."""
     records = list({r.run: r for r in (find_trained(run, outputs) for run in runs)}.values())
     if not records:
         raise InputError("Name a run before the points: pinnsweep predict RUN POINTS.csv.")
@@ -70,7 +70,7 @@ def _evaluate(record: Record, points: np.ndarray) -> np.ndarray:
 
 
 def _vote(columns: dict[str, np.ndarray], names: Sequence[str]) -> None:
-    """Classes have no mean: an ensemble's class is the likeliest by its mean probabilities."""
+    """Set each class column to the likeliest class by the ensemble's mean probabilities."""
     for name in names:
         classes = [other for other in names if other.startswith(f"{name}.")]
         if classes:

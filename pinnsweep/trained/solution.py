@@ -39,12 +39,12 @@ class Solution(nn.Module):
 
     @property
     def fields(self) -> tuple[str, ...]:
-        """The columns that `forward` returns: the fields, then the defined quantities."""
+        """Return the names of `forward`'s columns: the fields, then the defined quantities."""
         return tuple(self.readout.names)
 
     @property
     def unknowns(self) -> dict[str, float]:
-        """The recovered constants of an inverse problem."""
+        """Return the recovered constants of an inverse problem."""
         return self.readout.constants(self.tail.cpu().numpy())
 
     def forward(self, points: torch.Tensor) -> torch.Tensor:
@@ -64,7 +64,7 @@ class Solution(nn.Module):
 
 
 def load(run: str | Path, outputs: str | Path = "outputs") -> Solution:
-    """The trained network of a run: a value of the `run` column, the start of one, or a folder."""
+    """Return the trained network of a run, given its hash, the start of that, or its folder."""
     return rebuild(find_trained(run, outputs))
 
 
@@ -94,7 +94,7 @@ def rebuild(record: Record) -> Solution:
 
 
 def _draws(solution: Solution, picture: dict[str, np.ndarray]) -> bool:
-    """Whether it gives the stored picture, as it does not after an edit that the weights survive.
+    """Return whether it reproduces the stored solution, which an edit of its code can change.
 
     The picture covers the first two coordinates, with any others at mid-range.
     """

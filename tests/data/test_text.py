@@ -43,3 +43,16 @@ def test_other_bytes_are_refused_by_name(tmp_path, content):
 def test_an_unreadable_path_is_bad_input(tmp_path, name):
     with pytest.raises(InputError, match="cannot read it"):
         read_text(tmp_path / name)
+
+
+@pytest.mark.parametrize("text", ["# x m²\nsteps: 5\n", "é\n1\n", "T (°C);€\n1;2\n", "±", ""])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16"])
+def test_short_files_are_not_taken_for_another_encoding(tmp_path, text, encoding):
+    (tmp_path / "file").write_bytes(text.encode(encoding))
+    assert read_text(tmp_path / "file") == text
+
+
+def test_one_greek_letter_among_numbers_stays_greek(tmp_path):
+    text = "ν\n" + 400 * "0.9379\n"
+    (tmp_path / "file").write_bytes(text.encode())
+    assert read_text(tmp_path / "file") == text

@@ -55,7 +55,7 @@ def draw(layers: Sequence[LayerFacts]) -> Figure | None:
 
 
 def _abridged(layers: Sequence[LayerFacts]) -> Sequence[LayerFacts]:
-    """Beyond `MOST_LAYERS`, the rest stand in one last box."""
+    """Return the layers, with those beyond `MOST_LAYERS` merged into one last box."""
     if len(layers) <= MOST_LAYERS:
         return layers
     kept, rest = layers[: MOST_LAYERS - 1], layers[MOST_LAYERS - 1 :]

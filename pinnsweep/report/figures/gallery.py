@@ -72,7 +72,7 @@ def details(comparison: Comparison, problems: int) -> Iterator[Detail]:
 
 
 def _records(row: Row, most: int) -> list[Record]:
-    """The seed with the median score, then the first of the others."""
+    """Return the record of the seed with the median score, then the first few others."""
     middle = row.ended[np.argsort(row.scores, kind="stable")[(len(row.ended) - 1) // 2]]
     runs = [middle, *(run for run in row.ended if run is not middle)][:most]
     return [record for run in runs if (record := run.record())]
@@ -100,7 +100,7 @@ def _of_training(records: list[Record]) -> list[Picture]:
 
 
 def files(report: Report) -> Iterator[tuple[str, bytes]]:
-    """Every picture in every kind of file, under a name that is safe in any folder."""
+    """Yield every picture in every kind of file, under a name that is safe in any folder."""
     comparisons = report.comparisons[:MOST_PROBLEMS]
     for number, comparison in enumerate(comparisons, 1):
         problem = f"problem{number}-" if len(comparisons) > 1 else ""

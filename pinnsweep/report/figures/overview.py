@@ -162,7 +162,7 @@ def heat_map(comparison: Comparison) -> Figure | None:
 
 
 def _name(comparison: Comparison, row: Row, most: int, lines: int = 1) -> str:
-    """Words speak for themselves, while numbers need their key. A budget's width goes unsaid."""
+    """Return a short label, in which only numbers have their key, without a budget's width."""
     keys = comparison.naming
     if row.keys.get("budget"):
         keys = [key for key in keys if key != "width"] or keys
@@ -177,7 +177,7 @@ def _name(comparison: Comparison, row: Row, most: int, lines: int = 1) -> str:
 
 
 def _colours(comparison: Comparison, rows: Sequence[Row]) -> tuple[list[str], Legend]:
-    """By the first setting that sorts the rows into a few groups, with the legend's entries."""
+    """Return colours and legend entries, by the first setting that makes a few groups of rows."""
     for key in comparison.settings:
         values = [labels.value(row.keys, key) for row in rows]
         kinds = sorted(set(values), key=lambda v: (len(v) if v.isdecimal() else 0, v))

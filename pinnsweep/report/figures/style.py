@@ -78,13 +78,13 @@ def short(text: str, most: int = 44) -> str:
 
 
 def drawable(values: Any, log: bool = False) -> np.ndarray:
-    """With NaN, which leaves a gap, for whatever the axis has no place for."""
+    """Return the values with NaN, which leaves a gap, for those that the axis cannot show."""
     values = np.asarray(values, float)
     return np.where((abs(values) < LARGEST) & ((values > 1 / LARGEST) | (not log)), values, np.nan)
 
 
 def log_scale(axes: Axes, which: str, values: Any) -> None:
-    """Label it as the tables write numbers. Without a positive value the axis stays linear."""
+    """Make the axis logarithmic, with labels as in the tables, unless no value is positive."""
     values = drawable(values, log=True)
     if not np.isnan(values).all():
         axes.set(**{f"{which}scale": "log"})

@@ -2,5 +2,5 @@
 
 
 def printable(text: str) -> str:
-    """One line without control characters, which would break a table or steer a terminal."""
+    """Return one line without control characters, which break a table or steer a terminal."""
     return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)

@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from pinnsweep.report import labels
-from pinnsweep.report.comparison import Comparison, Row
+from pinnsweep.report.comparison import Comparison, Row, listed_by
 from pinnsweep.report.contents import Report
 from pinnsweep.report.verdict import command_line
+from pinnsweep.store.columns import COLUMNS
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 JSON_FORMAT = 1
@@ -64,12 +65,7 @@ def to_json(report: Report) -> str:
 
 def _figures(comparison: Comparison, row: Row) -> dict[str, Any]:
     low, high = row.interval or (None, None)
-    extras = dict.fromkeys(
-        name
-        for run in row.ended
-        for name in run.figures()
-        if name == "accuracy" or name.startswith(("unknown.", "error.", "rel_l2."))
-    )
+    extras = listed_by([row], [column for column in COLUMNS.values() if column.traits.summary])
     return {
         "weights": row.weights,
         "measure": comparison.measure.column,
@@ -84,12 +80,12 @@ def _figures(comparison: Comparison, row: Row) -> dict[str, Any]:
         "planned": len(row.runs),
         "seconds": row.seconds,
         "timed_on": ", ".join(filter(None, row.timed_on)),
-        **{name: row.typical(name) for name in extras},
+        **{name: row.typical(column, name) for name, column in extras.items()},
     }
 
 
 def _finite(content: Any) -> Any:
-    """JSON has neither infinity nor NaN."""
+    """Replace infinity and NaN, which JSON lacks, with None."""
     if isinstance(content, dict):
         return {key: _finite(value) for key, value in content.items()}
     if isinstance(content, list):

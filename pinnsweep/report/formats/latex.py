@@ -55,7 +55,7 @@ def escape(text: str) -> str:
 
 
 def _character(character: str) -> str:
-    """What pdfLaTeX has no glyph for is written as its code point."""
+    """Return the character escaped, or its code point if pdfLaTeX has no glyph for it."""
     if character in ESCAPES or character.isascii():
         return ESCAPES.get(character, character)
     parts = unicodedata.normalize("NFD", character)

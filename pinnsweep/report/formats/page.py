@@ -99,7 +99,7 @@ def _command(command: str) -> str:
 
 
 def _table(table: Table) -> Iterator[str]:
-    """Without the end tags that HTML allows leaving out, since there may be 10,000 rows."""
+    """Write the table without optional end tags, since there may be 10,000 rows."""
     yield f'<div class="scroll"><table class="ranking{" won" * table.has_winner}"><thead><tr>'
     yield "<th><button>#</button>"
     columns = [[f"<td>{rank}" for rank in range(1, len(table) + 1)]]

@@ -63,7 +63,7 @@ def _wrapped(text: str, style: str, first: str = "", later: str = "") -> Iterato
 
 
 def _continued(command: str) -> list[str]:
-    """Broken between its words, so that it can still be pasted into a shell."""
+    """Break a command between its words, so that it can still be pasted into a shell."""
     lines = [" "]
     for word in re.findall(r"""(?:'[^']*'|"[^"]*"|\S)+""", command):
         if lines[-1].strip() and cell_len(f"{lines[-1]} {word} \\") > WIDTH:
@@ -73,7 +73,7 @@ def _continued(command: str) -> list[str]:
 
 
 def _blocks(columns: Sequence[Column]) -> list[list[list[str]]]:
-    """Padded columns, in several blocks with numbered rows if one would be too wide."""
+    """Lay out padded columns, in several blocks with numbered rows if one would be too wide."""
     padded = [_padded(column) for column in columns]
     if _width(padded, 2) <= WIDTH:
         return [padded]

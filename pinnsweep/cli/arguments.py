@@ -1,0 +1,83 @@
+"""The subcommands' names, the help text, and the parsing of flags."""
+
+import argparse
+from typing import NoReturn
+
+from pinnsweep.support.errors import InputError, suggest
+
+# Each subcommand, with its module in this folder.
+COMMANDS = {
+    "describe": "describe_command",
+    "report": "report",
+    "check": "check",
+    "predict": "predict",
+}
+
+HELP = """\
+Find out which neural network solves your differential equation best.
+
+  pinnsweep [-m] KEY=VALUE[,VALUE...] ...   train every combination, then print the table
+  pinnsweep describe KEY=VALUE ...          the problem, shapes, weights and engine; trains nothing
+  pinnsweep report [SWEEP...]               the table again, or pictures with --format html
+  pinnsweep check [SWEEP]                   hold a sweep against its experiment's expect: block
+  pinnsweep predict RUN... POINTS.csv       a trained solution at those points, as CSV
+
+Try:
+  pinnsweep experiment=depth_width
+  pinnsweep net=mlp,modified width=32,45 seed=0,1,2
+  pinnsweep pde=heat optimizer=lm shape=2x20,3x16 'seed=range(6)'
+
+Groups; add your own as ./conf/GROUP/NAME.yaml:
+{groups}
+
+Settings and their defaults; docs/settings.md explains them:
+{settings}
+
+Exit codes: 0 done (divergence is a result), 1 a run crashed or a check failed, 2 bad input,
+130 and 143 interrupted. Finished runs are kept, and the same command goes on from there.
+"""
+
+
+def answered_flags(words: list[str]) -> bool:
+    """Return whether --help or --version was answered. Refuse any word that is no setting."""
+    if {"-h", "--help", "help"} & set(words):
+        from pinnsweep.cli.overview import groups, settings
+
+        print(HELP.format(groups=groups(), settings=settings()), end="")
+        return True
+    if "--version" in words:
+        from importlib.metadata import version
+
+        print(f"pinnsweep {version('pinnsweep')}")
+        return True
+    for position, word in enumerate(words):
+        if word in COMMANDS:
+            raise InputError(f"'{word}' must come first: pinnsweep {word} ...")
+        if word.startswith("-") and word not in ("-m", "--multirun"):
+            raise InputError(
+                f"Unknown option '{word}'. Settings are typed as KEY=VALUE, with no dashes; "
+                "see pinnsweep --help."
+            )
+        if position == 0 and word.isalpha():
+            hint = suggest(word, COMMANDS)
+            raise InputError(f"Unknown command '{word}'. {hint} Settings are typed as KEY=VALUE.")
+    return False
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, command: str, description: str) -> None:
+        super().__init__(f"pinnsweep {command}", description=description)
+        self.add_argument(
+            "--outputs", default="outputs", metavar="FOLDER", help="the root of the store"
+        )
+
+    def parse(self, words: list[str]) -> argparse.Namespace:
+        """Parse the words, where `outputs=FOLDER` works as it does for a sweep."""
+        words = [f"--{word}" if word.startswith("outputs=") else word for word in words]
+        return self.parse_intermixed_args(words)
+
+    def print_help(self, file: object = None) -> None:
+        print(self.format_help(), end="")  # argparse would hide a failed write
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See {self.prog} --help.")
