@@ -104,7 +104,7 @@ def _exact_distribution(n: int, m: int) -> np.ndarray:
 
 
 def holm(p: np.ndarray) -> np.ndarray:
-    """Return p-values adjusted so that a false difference anywhere has at most the stated chance."""
+    """Return p-values adjusted by Holm's method, which bounds the family-wise error rate."""
     order = np.argsort(p)
     adjusted = np.empty(len(p))
     adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))

@@ -32,7 +32,7 @@ class ProgressBar:
             from rich import progress
             from rich.console import Console
 
-            self._bar = progress.ProgressBar(
+            self._bar = progress.Progress(
                 progress.BarColumn(),
                 progress.TextColumn("{task.description}"),
                 console=Console(stderr=True),

@@ -121,7 +121,7 @@ def _retries(assignment: Assignment, outcome: list[str] | Failure) -> list[Assig
         return [assignment._replace(runs=(pending,), failures=1) for pending in assignment.runs]
     (pending,) = assignment.runs
     settings = pending.settings
-    result = Result("error", settings.engine, settings.device, stopped=outcome.cause)
+    result = Result("error", engine=settings.engine, device=settings.device, stopped=outcome.cause)
     result.weights = pending.resolution.weights
     trace = outcome.traceback or f"{outcome.cause}\n"
     store = Store(assignment.outputs)

@@ -7,7 +7,7 @@ from charset_normalizer import from_bytes
 
 from pinnsweep.support.errors import InputError
 
-_NARROW = ["utf_8", "cp1252"]
+_NARROW = ["utf_8", "utf_16", "cp1252"]  # "utf_16" is tried only after its byte-order mark
 _WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]  # these put a zero beside each ASCII byte
 
 

@@ -24,7 +24,7 @@ class Field:
 
     @property
     def panels(self) -> list[np.ndarray | None]:
-        """Return the panels in the order of `TITLES`, with `None` where there is nothing to draw."""
+        """Return panels in the order of `TITLES`, with `None` where there is nothing to draw."""
         error = None if self.reference is None else self.seeds[0] - self.reference
         spread = self.seeds.std(axis=0, ddof=1) if len(self.seeds) > 1 else None
         return [self.seeds[0], self.reference, error, spread]
