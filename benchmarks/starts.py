@@ -14,7 +14,7 @@ from omegaconf import OmegaConf
 from benchmarks.cases import CASES, Case, Start
 from benchmarks.loops.plain_loop import Network
 from benchmarks.measure import ROOT
-from pinnsweep.backends.cpu.runtime import peak_flops
+from benchmarks.peak import peak_flops
 from pinnsweep.problem import load_problem
 
 

@@ -3,7 +3,8 @@
 import numpy as np
 
 # What an operand's offset counts from. The last two move on with each block of points.
-SCRATCH, WEIGHTS, TENSORS, CONSTANTS, GRADIENT, POINTS, TERMS = range(7)
+BASE_NAMES = ("scratch", "weights", "tensors", "constants", "gradient", "points", "terms")
+SCRATCH, WEIGHTS, TENSORS, CONSTANTS, GRADIENT, POINTS, TERMS = range(len(BASE_NAMES))
 BASES_BYTES = 64  # the table of those addresses opens each thread's scratch memory
 
 # KERNEL    call an elementwise kernel on the operands
@@ -11,7 +12,8 @@ BASES_BYTES = 64  # the table of those addresses opens each thread's scratch mem
 # OUTER     add to the matrix in operand 2 the dot products of the rows of operands 0 and 1
 # CLEAR     fill operand 0 with zeros
 # EXPORT    copy operand 0, [weights, points], to the Jacobian's rows for term number `inner`
-KERNEL, MULTIPLY, MULTIPLY_ADD, OUTER, CLEAR, EXPORT = range(6)
+OP_NAMES = ("kernel", "multiply", "multiply_add", "outer", "clear", "export")
+KERNEL, MULTIPLY, MULTIPLY_ADD, OUTER, CLEAR, EXPORT = range(len(OP_NAMES))
 
 
 def _record(integers: str, reals: str = "") -> np.dtype:

@@ -7,18 +7,19 @@ computed once, and their order depends on nothing but their content, so rounding
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import reduce
 from hashlib import blake2b
 from typing import Any
 
+from pinnsweep.problem.derivatives import DERIVATIVES
+
 Scaled = tuple[float, "Expr"]
 
 
 class Expr:
-    """`op` is `number`, `variable`, `sum`, `mul` or the name of a function in `SLOPES`.
+    """`op` is `number`, `variable`, `sum`, `mul` or the name of a function in `DERIVATIVES`.
 
     `detail` is the number, the variable's key, or the coefficient of each argument of a sum.
     """
@@ -123,35 +124,8 @@ def total(parts: Iterable[Scaled]) -> Expr:
     return Expr("sum", tuple(cores), tuple(collected[core] for core in cores))
 
 
-# Each function's partial derivatives, from its value y and its arguments. Names are torch's.
-SLOPES: dict[str, Callable[..., Sequence[Expr | float]]] = {
-    "reciprocal": lambda y, x: [-y * y],
-    "sqrt": lambda y, x: [0.5 / y],
-    "pow": lambda y, x, p: [p * call("pow", x, p - 1), y * call("log", x)],
-    "exp": lambda y, x: [y],
-    "expm1": lambda y, x: [y + 1],
-    "log": lambda y, x: [1 / x],
-    "sin": lambda y, x: [call("cos", x)],
-    "cos": lambda y, x: [-call("sin", x)],
-    "tan": lambda y, x: [1 + y * y],
-    "asin": lambda y, x: [(1 - x * x) ** -0.5],
-    "acos": lambda y, x: [-((1 - x * x) ** -0.5)],
-    "atan": lambda y, x: [1 / (1 + x * x)],
-    "atan2": lambda y, a, b: [b / (a * a + b * b), -a / (a * a + b * b)],
-    "sinh": lambda y, x: [call("cosh", x)],
-    "cosh": lambda y, x: [call("sinh", x)],
-    "tanh": lambda y, x: [1 - y * y],
-    "asinh": lambda y, x: [(x * x + 1) ** -0.5],
-    "acosh": lambda y, x: [(x * x - 1) ** -0.5],
-    "atanh": lambda y, x: [1 / (1 - x * x)],
-    "sigmoid": lambda y, x: [y - y * y],
-    "softplus": lambda y, x: [call("sigmoid", x)],
-    "erf": lambda y, x: [2 / math.sqrt(math.pi) * call("exp", -x * x)],
-    "abs": lambda y, x: [call("sign", x)],
-    "sign": lambda y, x: [0],
-}
 # Comparisons and logic give conditions, which only `where` and further logic may read.
-CONDITIONS = ("lt", "le", "eq", "logical_and", "logical_or", "logical_not")
+CONDITIONS = ("lt", "le", "logical_and", "logical_or", "logical_not")
 
 
 def _chain(node: Expr, position: int, change: Expr) -> Expr:
@@ -164,7 +138,7 @@ def _chain(node: Expr, position: int, change: Expr) -> Expr:
         return change * node.args[1 - position]
     if node.op == "where":
         return call("where", node.args[0], *((change, 0) if position == 1 else (0, change)))
-    return change * SLOPES[node.op](node, *node.args)[position]
+    return change * DERIVATIVES[node.op](call, node, *node.args)[position]
 
 
 def ordered(outputs: Iterable[Expr], known: Callable[[Expr], bool] | None = None) -> list[Expr]:
@@ -182,7 +156,7 @@ def ordered(outputs: Iterable[Expr], known: Callable[[Expr], bool] | None = None
     return list(done)
 
 
-class Direction:
+class ForwardMode:
     """Differentiates expressions along one direction, given how each variable changes."""
 
     def __init__(self, change: Callable[[Any], Expr]) -> None:

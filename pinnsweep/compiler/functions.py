@@ -8,6 +8,7 @@ from functools import partial
 from pinnsweep.compiler.algebra import Expr, call
 from pinnsweep.compiler.graph import Node
 
+PRIMITIVES = ("tanh", "sigmoid", "sin", "cos", "exp", "sqrt", "log", "erf", "abs")
 _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 _SOFTPLUS_LINEAR_ABOVE = 20.0  # as in torch
 
@@ -26,10 +27,7 @@ def _gelu_tanh(x: Expr) -> Expr:
 
 
 FUNCTIONS: dict[str, Callable[..., Expr]] = {
-    **{
-        name: partial(call, name)
-        for name in ("tanh", "sigmoid", "sin", "cos", "exp", "sqrt", "log", "erf", "abs")
-    },
+    **{name: partial(call, name) for name in PRIMITIVES},
     "softplus": lambda x: _if_positive(x - _SOFTPLUS_LINEAR_ABOVE, x, call("softplus", x)),
     "silu": lambda x: x * call("sigmoid", x),
     "gelu": lambda x: 0.5 * x * (1 + call("erf", x * math.sqrt(0.5))),

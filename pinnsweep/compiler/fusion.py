@@ -19,6 +19,10 @@ class Product(NamedTuple):
     source: Buffer
     matrix: Address
 
+    @property
+    def operands(self) -> tuple[Operand, ...]:
+        return BufferRows(self.source), self.matrix
+
 
 class Formula(NamedTuple):
     """`value` for each of `rows` rows. Its variables are named by position in `operands`.
@@ -53,10 +57,7 @@ class Fusion:
         for i in sorted(self._stored()):
             buffer = Buffer(self._nodes[i].width, columns)
             for step in self._steps(i, buffer):
-                read = (
-                    step.operands if isinstance(step, Formula) else (BufferRows(step[1]), step[2])
-                )
-                buffer.trained |= any(map(is_trained, read))
+                buffer.trained |= any(map(is_trained, step.operands))
                 self.steps.append(step)
             self._buffers[i] = buffer
         self.output = self._buffers[len(self._nodes) - 1]

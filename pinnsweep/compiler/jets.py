@@ -12,7 +12,7 @@ from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
 
-from pinnsweep.compiler.algebra import ZERO, Direction, Expr, lift, total, variable
+from pinnsweep.compiler.algebra import ZERO, Expr, ForwardMode, lift, total, variable
 
 Orders = tuple[int, ...]
 
@@ -71,7 +71,7 @@ class Jet:
         A `Coordinate` has its own slope of one; any other key is the same at every point.
         """
         inputs = len(self.columns[0])
-        directions = [Direction(partial(self._change, axis)) for axis in range(inputs)]
+        directions = [ForwardMode(partial(self._change, axis)) for axis in range(inputs)]
 
         def derivative(orders: Orders) -> Expr:
             result = value

@@ -23,13 +23,13 @@ class Adjoint:
 
 
 @dataclass(frozen=True)
-class Earlier:
+class Accumulated:
     """What other steps have sent there so far: the adjoint itself, or zeros."""
 
     of: int
 
 
-class Chain(NamedTuple):
+class JetFormula(NamedTuple):
     """A formula, and the columns of its jet that anything reads."""
 
     value: Expr
@@ -38,30 +38,30 @@ class Chain(NamedTuple):
 
 
 @cache
-def _expand(chain: Chain) -> tuple[list[Expr], list[Expr]]:
+def _expand(chain: JetFormula) -> tuple[list[Expr], list[Expr]]:
     """The wanted columns, and the calls in them that are dearer to repeat than to keep."""
     jet = chain.jet.chain(chain.value)
     columns = [jet[column] for column in chain.wanted]
     return columns, [node for node in ordered(columns) if node.op not in _CHEAP]
 
 
-def stash_size(chain: Chain) -> int:
+def stash_size(chain: JetFormula) -> int:
     return len(_expand(chain)[1])
 
 
 @cache
-def forward(chain: Chain, summed: bool) -> Kernel:
-    columns, dear = _expand(chain)
+def forward(chain: JetFormula, summed: bool) -> Kernel:
+    columns, costly = _expand(chain)
     pairs = zip(chain.wanted, columns, strict=True)
     stores = [Write(Entry(RESULT, c), column, RESULT if summed else None) for c, column in pairs]
-    return Kernel(stores + [Write(Entry(STASH, c), call) for c, call in enumerate(dear)])
+    return Kernel(stores + [Write(Entry(STASH, c), call) for c, call in enumerate(costly)])
 
 
 @cache
-def reverse(chain: Chain, trained: Trained, per_point: bool) -> Kernel:
-    columns, dear = _expand(chain)
+def reverse(chain: JetFormula, trained: Trained, per_point: bool) -> Kernel:
+    columns, costly = _expand(chain)
     seeds = [variable(Entry(SEED, column)) for column in chain.wanted]
-    return Kernel(_pull_back(columns, seeds, trained, len(chain.jet.columns), per_point), dear)
+    return Kernel(_pull_back(columns, seeds, trained, len(chain.jet.columns), per_point), costly)
 
 
 @cache
@@ -103,9 +103,9 @@ def _pull_back(
     stores = []
     for key, value in zip(keys, adjoints(outputs, seeds, [variable(k) for k in keys]), strict=True):
         if isinstance(key, Entry):
-            stores.append(Write(Entry(Adjoint(key.name), key.column), value, Earlier(key.name)))
+            stores.append(Write(Entry(Adjoint(key.name), key.column), value, Accumulated(key.name)))
         elif per_point:
-            stores.append(Write(Entry(Adjoint(key.name)), value, Earlier(key.name)))
+            stores.append(Write(Entry(Adjoint(key.name)), value, Accumulated(key.name)))
         elif value != ZERO:
             stores.append(Write(Scalar(Adjoint(key.name)), value))
     return stores

@@ -14,6 +14,7 @@ from pinnsweep.compiler.operands import Address, Buffer, BufferRows, Constants, 
 from pinnsweep.compiler.terms import translate
 from pinnsweep.problem.terms import Group
 
+Addresses = tuple[tuple[str, Address], ...]  # of the stored tensors, by name
 Bindings = Mapping[Hashable, Operand]
 
 
@@ -29,7 +30,7 @@ class Instruction(NamedTuple):
 
 class Derived(NamedTuple):
     formula: Formula
-    chain: rules.Chain
+    chain: rules.JetFormula
     stash: BufferRows
 
 
@@ -37,14 +38,14 @@ class Schedule:
     """One group of terms on one network. `size` counts the weights, the unknowns among them."""
 
     def __init__(
-        self, graph: Graph, tensors: Mapping[str, Address], size: int, group: Group, lanes: int
+        self, graph: Graph, tensors: Addresses, size: int, group: Group, lanes: int
     ) -> None:
         inputs = graph.nodes[0].width
         ratios = find_laplacian(group, inputs)
         self.jet = Jet.covering((d.orders for d in group.derivatives.values()), inputs, [*ratios])
         self.columns, self.size = len(self.jet.columns), size
         self.constants = Constants(self.columns * lanes)
-        fusion = Fusion(graph, tensors, self.constants, self.columns)
+        fusion = Fusion(graph, dict(tensors), self.constants, self.columns)
         unknowns = Address(abi.WEIGHTS, size - len(group.unknowns))
         self._terms, self._operands = translate(
             group, self.jet, fusion.output, unknowns, self.constants
@@ -56,6 +57,20 @@ class Schedule:
             **{Ratio(axis): self.constants.add(ratio) for axis, ratio in ratios.items()},
         }
         self.steps = self._derive(fusion.steps)
+
+    def __str__(self) -> str:
+        """Return the jet's columns and the gradient program, with one instruction on each line."""
+        lines, buffers = [f"jet {self.jet.columns}"], dict[Buffer, int]()
+
+        def name(operand: Operand) -> str:
+            if isinstance(operand, Address):
+                return f"{abi.BASE_NAMES[operand.base]}[{operand.offset}]"
+            return f"b{buffers.setdefault(operand.buffer, len(buffers))}[{operand.first}]"
+
+        for op, rows, operands, _, kernel in self.gradient():
+            title = f"kernel {kernel.key[:6]}" if kernel else abi.OP_NAMES[op]
+            lines.append(f"{title:<14} rows={rows:<4} {' '.join(map(name, operands))}")
+        return "\n".join(lines)
 
     def values(self) -> list[Instruction]:
         last = self.run(rules.term_values(self._terms), 1, self._operands, self._term_bindings())
@@ -105,7 +120,9 @@ class Schedule:
                 wanted[step.source].update(range(self.columns))
                 derived.append(step)
             else:
-                chain = rules.Chain(step.value, self.jet, tuple(sorted(wanted[step.result.buffer])))
+                chain = rules.JetFormula(
+                    step.value, self.jet, tuple(sorted(wanted[step.result.buffer]))
+                )
                 note_reads(rules.forward(chain, step.result.step == 0), step.operands)
                 stash = BufferRows(Buffer(step.rows, rules.stash_size(chain)))
                 derived.append(Derived(step, chain, stash))
@@ -155,7 +172,7 @@ class _Reverse:
             if is_trained(operand):
                 adjoint, fresh = self._adjoint(operand, rows)
                 targets[rules.Adjoint(number)] = adjoint
-                targets[rules.Earlier(number)] = Constants.ZEROS if fresh else adjoint
+                targets[rules.Accumulated(number)] = Constants.ZEROS if fresh else adjoint
         self._program.append(self._schedule.run(kernel, rows, operands, targets))
 
     def _adjoint(self, operand: Operand, rows: int) -> tuple[Operand, bool]:

@@ -1,25 +1,15 @@
 """A group's terms as formulas of kernel operands, and the jet that they need from the network."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any
-
-from pinnsweep.compiler import formulas
-from pinnsweep.compiler.algebra import ONE, Expr, call, lift, variable
+from pinnsweep.compiler.algebra import Expr, call, variable
 from pinnsweep.compiler.jets import Entry, Jet
 from pinnsweep.compiler.kernel import POINT, Scalar
 from pinnsweep.compiler.operands import Address, Buffer, BufferRows, Constants, Operand
+from pinnsweep.problem.tape import Arithmetic, tape_of
 from pinnsweep.problem.terms import Group
 
 
-class _Algebra:
-    """Stands in for `torch` in `formulas.evaluate`."""
-
-    def full_like(self, like: Expr, value: float) -> Expr:
-        return lift(value)
-
-    def __getattr__(self, name: str) -> Callable[..., Expr]:
-        return partial(call, name)
+def _call(name: str, *args: Expr) -> Expr:
+    return args[0] ** args[1] if name == "Pow" else call(name, *args)
 
 
 def translate(
@@ -32,14 +22,11 @@ def translate(
         operands.append(place)
         return variable(Scalar(len(operands) - 1))
 
-    def number(value: float) -> Expr:
-        return scalar(constants.add(value))
-
     inputs = len(jet.columns[0])
-    values: dict[Any, Expr] = {None: ONE}  # something for `full_like` where all else is missing
-    values |= {symbol: jet.entry(*derivative) for symbol, derivative in group.derivatives.items()}
-    values |= {symbol: variable(Entry(POINT, inputs + i)) for i, symbol in enumerate(group.columns)}
+    values = {s.name: jet.entry(*derivative) for s, derivative in group.derivatives.items()}
+    values |= {s.name: variable(Entry(POINT, inputs + i)) for i, s in enumerate(group.columns)}
     for i, symbol in enumerate(group.unknowns):
-        values[symbol] = scalar(unknowns._replace(offset=unknowns.offset + i))
-    terms = tuple(formulas.evaluate(t.formula, values, _Algebra(), number) for t in group.terms)
+        values[symbol.name] = scalar(unknowns._replace(offset=unknowns.offset + i))
+    arithmetic = Arithmetic(lambda value: scalar(constants.add(value)), _call)
+    terms = tuple(tape_of(term.formula).run(values, arithmetic)[0] for term in group.terms)
     return terms, tuple(operands)

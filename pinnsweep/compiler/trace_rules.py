@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from pinnsweep.compiler.functions import PRIMITIVES
 from pinnsweep.compiler.graph import Op, Untraceable
 from pinnsweep.compiler.trace_builder import Builder, Traced, Value
 
@@ -134,24 +135,10 @@ def _larger(b: Builder, x: Traced, other: Traced) -> Value:
     return b.elementwise("apply", x, other, detail="maximum")
 
 
-_UNARY = (
-    "tanh",
-    "sigmoid",
-    "sin",
-    "cos",
-    "exp",
-    "sqrt",
-    "log",
-    "erf",
-    "abs",
-    "silu",
-    "selu",
-    "relu",
-)
 _SAME = ("clone", "contiguous", "to", "type", "type_as", "float", "double", "pos", "requires_grad")
 
 RULES: dict[str, Callable[..., Value]] = {
-    **{name: _unary(name) for name in _UNARY},
+    **{name: _unary(name) for name in (*PRIMITIVES, "silu", "selu", "relu")},
     **dict.fromkeys(_SAME, _same),
     **dict.fromkeys(["matmul", "mm"], _matmul),
     **dict.fromkeys(["maximum", "max"], _larger),

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -33,9 +32,7 @@ class Readout:
     coordinates: tuple[str, ...]
     bounds: tuple[tuple[float, float], ...]
     lengths: tuple[float, ...]  # the network sees (coordinate - centre) / length
-    periods: tuple[
-        tuple[int, float], ...
-    ]  # an input's position, and its period as the network sees it
+    periods: tuple[tuple[int, float], ...]  # an input's position, and its period in network units
     reads: tuple[tuple[int, ...], ...]  # for each output, the inputs that it may depend on
     derivatives: tuple[Derivative, ...]  # what the formulas need from the network
     names: tuple[str, ...]  # fields, then defined quantities
@@ -78,26 +75,15 @@ class Readout:
         """Every name at points in the user's units, differentiable by them and by the weights."""
         import torch
 
+        from pinnsweep.problem.autograd import input_derivatives
+
         centre = points.new_tensor(self.bounds).mean(dim=1)
         inputs = (points - centre) / points.new_tensor(self.lengths)
         needed = any(any(orders) for _, orders in self.derivatives)
         with torch.set_grad_enabled(needed or torch.is_grad_enabled()):
             outputs = network(inputs.requires_grad_() if needed else inputs)
-
-            @cache
-            def derivative(output: int, orders: tuple[int, ...]) -> Tensor:
-                if not any(orders):
-                    return outputs.reshape(len(inputs), self.outputs)[:, output]
-                axis = next(axis for axis, order in enumerate(orders) if order)
-                lower = derivative(output, tuple(n - (i == axis) for i, n in enumerate(orders)))
-                if not lower.requires_grad:
-                    return torch.zeros_like(lower)
-                total = lower.sum()
-                return torch.autograd.grad(
-                    total, inputs, create_graph=True, materialize_grads=True
-                )[0][:, axis]
-
-            derivatives = [derivative(*each) for each in self.derivatives]
+            derivative = input_derivatives(outputs.reshape(len(inputs), self.outputs), inputs)
+            derivatives = [derivative(each) for each in self.derivatives]
         return self.quantities(points, derivatives, torch.as_tensor(tail).to(points), torch)
 
 

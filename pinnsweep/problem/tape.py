@@ -8,8 +8,8 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, reduce
-from typing import TYPE_CHECKING, Any
+from functools import lru_cache, partial, reduce
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -45,6 +45,14 @@ def operation(name: str, lib: Any = np) -> Callable[..., Any]:
     return lambda *args: lib.asarray(function(*map(np.asarray, args)))
 
 
+class Arithmetic(NamedTuple):
+    """How a tape makes its constants, and how it applies a function or `Pow` by name."""
+
+    number: Callable[[float], Any]
+    call: Callable[..., Any]
+    exponent: Callable[[float], Any] = float
+
+
 @dataclass(frozen=True)
 class Tape:
     """A step is a `Symbol` and its name, a `Number` and its value, or an operation and the
@@ -72,28 +80,46 @@ class Tape:
         return cls(steps, [record(formula) for formula in formulas])
 
     def __call__(self, values: Values, lib: Any = np) -> list[Any]:
-        """Each formula's value. What is undefined comes out as NaN or infinity, without a word."""
-        done: list[Any] = []
+        """Return each formula's value in float64. Undefined values are silently NaN or infinite."""
+        number = partial(lib.asarray, dtype=lib.float64)
+        arithmetic = Arithmetic(number, lambda name, *args: operation(name, lib)(*args), number)
         with np.errstate(all="ignore"):
-            for name, detail in self.steps:
-                if name == "Symbol":
-                    done.append(values[detail])
-                elif name == "Number":
-                    done.append(lib.asarray(detail, dtype=lib.float64))
-                else:
-                    done.append(operation(name, lib)(*(done[position] for position in detail)))
-        return [done[position] for position in self.results]
+            return self.run(values, arithmetic)
+
+    def run(self, values: Values, arithmetic: Arithmetic) -> list[Any]:
+        """Return each formula's value, computed with any type that has `+` and `*`."""
+        done: dict[int, Any] = {}
+
+        def visit(position: int) -> Any:
+            if position not in done:
+                done[position] = compute(*self.steps[position])
+            return done[position]
+
+        def compute(name: str, detail: Any) -> Any:
+            if name == "Symbol":
+                return values[detail]
+            if name == "Number":
+                return arithmetic.number(detail)
+            if name in ("Add", "Mul"):
+                return reduce(operator.add if name == "Add" else operator.mul, map(visit, detail))
+            if name == "Pow" and (power := self.steps[detail[1]])[0] == "Number":
+                return arithmetic.call(name, visit(detail[0]), arithmetic.exponent(power[1]))
+            return arithmetic.call(name, *map(visit, detail))
+
+        results = [visit(position) for position in self.results]
+        done.clear()  # the two closures form a cycle, which would keep every array alive
+        return results
 
 
 def evaluate(formula: Expr, values: Values) -> np.ndarray:
     """The formula at each point, even if it is constant. The first of `values` is an array."""
-    (result,) = _tape(formula)(values)
+    (result,) = tape_of(formula)(values)
     shape = np.shape(next(iter(values.values())))
     return result if np.shape(result) == shape else np.broadcast_to(result, shape)
 
 
 @lru_cache(maxsize=1024)
-def _tape(formula: Expr) -> Tape:
+def tape_of(formula: Expr) -> Tape:
     return Tape.of([formula])
 
 

@@ -3,10 +3,12 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
+ROOT = Path(__file__).parents[2]
 SCRIPT = """
 import sys
-from pinnsweep.backends.cpu.runtime import peak_flops
+from benchmarks.peak import peak_flops
 from pinnsweep.backends.cpu import linker
 assert peak_flops("float32") > 0
 print(linker.compilations())
@@ -16,7 +18,9 @@ print(linker.compilations())
 def start(cache):
     environment = {**os.environ, "PINNSWEEP_CACHE": str(cache)}
     command = [sys.executable, "-c", SCRIPT]
-    return subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
+    return subprocess.run(
+        command, env=environment, cwd=ROOT, capture_output=True, text=True, check=True
+    )
 
 
 def test_code_is_compiled_once_and_again_when_its_file_is_damaged(tmp_path):

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -11,14 +12,22 @@ from pinnsweep.compiler import abi
 from pinnsweep.compiler.operands import Address, Buffer, BufferRows, Operand
 from pinnsweep.compiler.schedule import Instruction, Schedule
 
+# Bytes in one row of a block, over all columns: enough to amortise the sums across lanes that
+# end a weight gradient, and few enough for a whole pass to stay in the L2 cache.
+_ROW_BYTES = 1536
+_JACOBIAN_BLOCK = 4  # vectors of points; such a block has a row for every weight
+
 
 class Program:
-    """Runs on up to `block` vectors of points at a time, in `scratch` bytes of memory."""
+    """The `values`, `gradient` or `jacobian` part of a schedule, ready for the interpreter.
 
-    def __init__(
-        self, schedule: Schedule, instructions: Sequence[Instruction], block: int, target: Target
-    ) -> None:
-        self.block, self._target = block, target
+    It runs on up to `block` vectors of points at a time, in `scratch` bytes of memory.
+    """
+
+    def __init__(self, schedule: Schedule, part: str, target: Target) -> None:
+        instructions, self._target = getattr(schedule, part)(), target
+        block = max(1, round(_ROW_BYTES / (schedule.columns * target.vector_bytes)))
+        self.block = min(block, _JACOBIAN_BLOCK) if part == "jacobian" else block
         self.constants = target.zeros(len(schedule.constants.values))
         self.constants[:] = schedule.constants.values
         self.scratch = 0
@@ -74,3 +83,6 @@ class Program:
         buffer, row = operand.buffer, self._row_bytes(operand.buffer)
         start = self._offsets[buffer] + operand.first * row
         return abi.SCRATCH, start, operand.step * row, buffer.columns * self._target.vector_bytes
+
+
+assemble = lru_cache(maxsize=768)(Program)

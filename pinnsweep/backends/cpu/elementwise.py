@@ -6,7 +6,7 @@ from functools import partial
 from llvmlite import ir
 
 from pinnsweep.backends.cpu import vecmath
-from pinnsweep.backends.cpu.emitter import INT, REGROUPED, Emitter, Sum
+from pinnsweep.backends.cpu.emitter import INT, REGROUPED, Accumulator, Emitter
 from pinnsweep.backends.cpu.linker import link
 from pinnsweep.backends.cpu.target import Target
 from pinnsweep.compiler import abi
@@ -49,7 +49,9 @@ def _row(
 ) -> None:
     loads = kernel.loads.items()
     known = {node: emit.broadcast(places[s.name]) for node, s in loads if isinstance(s, Scalar)}
-    sums = {s.target: Sum(emit.vector(0)) for s in kernel.stores if isinstance(s.target, Scalar)}
+    sums = {
+        s.target: Accumulator(emit.vector(0)) for s in kernel.stores if isinstance(s.target, Scalar)
+    }
 
     with emit.loop(vectors) as vector:
 

@@ -69,7 +69,7 @@ class Vector:
     __rmul__ = __mul__
 
 
-class Sum:
+class Accumulator:
     """A running sum, which LLVM keeps in a register."""
 
     def __init__(self, start: Vector) -> None:

@@ -1,12 +1,13 @@
 """The native engine's objective: it describes jobs to the core, and collects the results."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from itertools import accumulate, pairwise
 
 import numpy as np
 
-from pinnsweep.backends.cpu.packing import Packed
-from pinnsweep.backends.cpu.programs import plan
+from pinnsweep.backends.cpu.assembly import Program, assemble
+from pinnsweep.backends.cpu.packing import PackedPoints
 from pinnsweep.backends.cpu.runtime import runtime
 from pinnsweep.backends.cpu.target import LINE, host
 from pinnsweep.backends.cpu.threads import ThreadPool
@@ -14,12 +15,15 @@ from pinnsweep.backends.objective import AdamSteps, Layout, Objective
 from pinnsweep.compiler import abi
 from pinnsweep.compiler.graph import Graph
 from pinnsweep.compiler.operands import Address
+from pinnsweep.compiler.schedule import Schedule
 from pinnsweep.problem.terms import Group, Sample
 
 # Points are cut into shards by the size of the work alone, so threads cannot change a result.
 _MOST_SHARDS = 16
 _SHARD_WORK = 5_000_000  # multiply-adds going forwards, for a shard to repay waking a thread
 _SHARD_POINTS = 256  # for a shard to repay having a gradient of its own
+
+_schedule = lru_cache(maxsize=256)(Schedule)  # runs of one architecture share their schedules
 
 
 class NativeObjective(Objective):
@@ -41,29 +45,30 @@ class NativeObjective(Objective):
         places = {n: Address(abi.TENSORS, start) for n, start in zip(tensors, starts, strict=False)}
         places |= {name: Address(abi.WEIGHTS, part.start) for name, part in layout.slices.items()}
         self._tensors = np.concatenate([[], *map(np.ravel, tensors.values())]).astype(dtype)
-        key = tuple(places.items())
-        self._plans = [plan(graph, key, layout.size, group, self._target) for group in groups]
+        key, lanes = tuple(places.items()), self._target.lanes
+        self.schedules = [_schedule(graph, key, layout.size, group, lanes) for group in groups]
+        self._programs: dict[str, list[Program]] = {}  # kept alive, as jobs hold their addresses
         ends = accumulate((len(group.terms) for group in groups), initial=0)
         self._term_numbers = [range(*pair) for pair in pairwise(ends)]
         self._w = self._target.zeros(layout.size)
         self._gradients = np.empty((0, 0))
-        self._packed: list[Packed] = []
+        self._packed: list[PackedPoints] = []
         self._jobs: dict[str, tuple[np.ndarray, np.ndarray]] = {}
 
     def compile(self, *parts: str) -> None:
-        for group_plan in self._plans:
-            for part in parts:
-                getattr(group_plan, part)
+        for part in parts:
+            if part not in self._programs:
+                self._programs[part] = [assemble(s, part, self._target) for s in self.schedules]
 
     def load(self, samples: Sequence[Sample], draws: int = 1) -> None:
         super().load(samples, draws)
         self._draws, self._jobs = draws, {}
         self._packed = [
-            Packed(sample, draws, len(group.terms), self._target)
+            PackedPoints(sample, draws, len(group.terms), self._target)
             for sample, group in zip(samples, self.groups, strict=True)
         ]
         counts = np.array([packed.count for packed in self._packed])
-        work = counts @ [group_plan.work for group_plan in self._plans]
+        work = counts @ [schedule.size * schedule.columns for schedule in self.schedules]
         most = int(min(work // _SHARD_WORK, counts.sum() // _SHARD_POINTS, _MOST_SHARDS))
         self._shards = 1 << (max(1, most).bit_length() - 1)  # threads can share these evenly
         if len(self._gradients) != self._shards:
@@ -132,6 +137,7 @@ class NativeObjective(Objective):
 
     def _job(self, part: str) -> np.ndarray:
         if part not in self._jobs:
+            self.compile(part)
             rows = [self._group_row(part, number) for number in range(len(self.groups))]
             groups, job = np.array(rows, abi.GROUP), np.zeros(1, abi.JOB)
             job["groups"], job["group_count"] = groups.ctypes.data, len(groups)
@@ -145,7 +151,7 @@ class NativeObjective(Objective):
         return self._jobs[part][0]
 
     def _group_row(self, part: str, number: int) -> tuple[int, ...]:
-        program, packed = getattr(self._plans[number], part), self._packed[number]
+        program, packed = self._programs[part][number], self._packed[number]
         self._pool.reserve(program.scratch)
         points, terms = packed.points, packed.values if part == "values" else packed.shares
         return (

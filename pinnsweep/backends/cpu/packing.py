@@ -6,7 +6,7 @@ from pinnsweep.backends.cpu.target import Target
 from pinnsweep.problem.terms import Sample
 
 
-class Packed:
+class PackedPoints:
     """Spare lanes repeat the last point, so that they stay finite, and have a share of zero."""
 
     def __init__(self, sample: Sample, draws: int, terms: int, target: Target) -> None:

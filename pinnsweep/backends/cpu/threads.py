@@ -15,7 +15,7 @@ class ThreadPool:
         self._target, self._run_shards = target, runtime(target).run_shards
         self._memory: list[np.ndarray] = []
         self.scratch: list[int] = []  # each thread's address
-        self._helpers = ThreadPoolExecutor(threads - 1) if threads > 1 else None
+        self._executor = ThreadPoolExecutor(threads - 1) if threads > 1 else None
 
     def reserve(self, size: int) -> None:
         """Make sure that each thread has `size` bytes for buffers."""
@@ -25,12 +25,12 @@ class ThreadPool:
             self.scratch = [memory.ctypes.data for memory in self._memory]
 
     def run(self, job: int, shards: int) -> None:
-        hands = min(self.threads, shards)
+        workers = min(self.threads, shards)
         parts = [
-            (job, self.scratch[hand], hand * shards // hands, (hand + 1) * shards // hands)
-            for hand in range(hands)
+            (job, self.scratch[i], i * shards // workers, (i + 1) * shards // workers)
+            for i in range(workers)
         ]
-        pool = self._helpers
+        pool = self._executor
         others = [pool.submit(self._run_shards, *part) for part in parts[1:]] if pool else []
         try:
             self._run_shards(*parts[0])

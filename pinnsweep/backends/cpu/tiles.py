@@ -5,7 +5,7 @@ from itertools import product
 
 from llvmlite import ir
 
-from pinnsweep.backends.cpu.emitter import INT, Emitter, Sum
+from pinnsweep.backends.cpu.emitter import INT, Accumulator, Emitter
 from pinnsweep.backends.cpu.target import Target
 
 Tile = Callable[[Emitter, int, int], None]
@@ -34,7 +34,7 @@ def multiply(emit: Emitter, height: int, width: int) -> None:
         corner = emit.advance(corner, top, result_step)
         places = [emit.advance(emit.advance(corner, i, result_step), j, size) for i, j in cells]
         weights = emit.advance(emit.address(matrix), top, row_step)
-        sums = {cell: Sum(emit.vector(0)) for cell in cells}
+        sums = {cell: Accumulator(emit.vector(0)) for cell in cells}
         with emit.builder.if_then(emit.builder.icmp_unsigned("!=", add, INT(0))):
             for cell, place in zip(cells, places, strict=True):
                 sums[cell].set(emit.load(place))
@@ -58,7 +58,7 @@ def dot(emit: Emitter, height: int, width: int) -> None:
         corner = emit.advance(corner, top, row_step)
         a = emit.advance(emit.address(left), top, left_step)
         b = emit.advance(emit.address(right), first, right_step)
-        sums = [[Sum(emit.vector(0)) for _ in range(width)] for _ in range(height)]
+        sums = [[Accumulator(emit.vector(0)) for _ in range(width)] for _ in range(height)]
         with emit.loop(vectors) as k:
             a, b = (emit.advance(side, k, emit.target.vector_bytes) for side in (a, b))
             lefts = [emit.load(emit.advance(a, i, left_step)) for i in range(height)]

@@ -158,7 +158,6 @@ _FUNCTIONS: dict[str, Callable[..., Vector]] = {
     "erf": _erf,
     "lt": lambda a, b: a.compare("<", b),
     "le": lambda a, b: a.compare("<=", b),
-    "eq": lambda a, b: a.compare("==", b),
     "logical_and": _logic("and_"),
     "logical_or": _logic("or_"),
     "logical_not": _logic("not_"),

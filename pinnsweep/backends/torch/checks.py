@@ -5,11 +5,11 @@ from functools import lru_cache
 import torch
 from torch import Tensor, nn
 
-from pinnsweep.backends.torch.objective import gradients
 from pinnsweep.compiler.trace import disturbed
 from pinnsweep.nets.build import build, example_points, seeded
 from pinnsweep.nets.names import Ports
 from pinnsweep.nets.source import explain
+from pinnsweep.problem.autograd import gradients
 from pinnsweep.settings.schema import NetSettings
 from pinnsweep.support.errors import InputError
 

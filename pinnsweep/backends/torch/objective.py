@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,8 +11,9 @@ from torch import Tensor, nn
 
 from pinnsweep.backends.objective import Layout, Objective
 from pinnsweep.backends.torch.devices import matmul_precision, random_stream
-from pinnsweep.compiler import formulas
 from pinnsweep.nets.network import clone
+from pinnsweep.problem.autograd import gradients, input_derivatives
+from pinnsweep.problem.tape import Arithmetic, operation, tape_of
 from pinnsweep.problem.terms import Derivative, Group, Sample
 
 _BLOCK = 8192  # points in one pass on a CPU, which keeps memory flat
@@ -26,10 +26,20 @@ def term_values(
 ) -> list[Tensor]:
     """Each term's formula. `columns` is [..., points, n], and `unknowns` broadcasts against it."""
     shape = columns.shape[:-1]
-    values = {symbol: derivative(wanted) for symbol, wanted in group.derivatives.items()}
-    values |= {symbol: columns[..., i] for i, symbol in enumerate(group.columns)}
-    values |= {symbol: unknowns[..., i].expand(shape) for i, symbol in enumerate(group.unknowns)}
-    return [formulas.evaluate(term.formula, values, torch) for term in group.terms]
+    values = {s.name: derivative(wanted) for s, wanted in group.derivatives.items()}
+    values |= {s.name: columns[..., i] for i, s in enumerate(group.columns)}
+    values |= {s.name: unknowns[..., i].expand(shape) for i, s in enumerate(group.unknowns)}
+
+    def tensor(value: Tensor | float) -> Tensor:
+        return value if isinstance(value, Tensor) else columns.new_full(shape, value)
+
+    def call(name: str, *args: Tensor | float) -> Tensor:
+        if name == "Pow":
+            return tensor(args[0]) ** args[1]
+        return operation(name, torch)(*map(tensor, args))
+
+    arithmetic = Arithmetic(float, call)
+    return [tensor(tape_of(term.formula).run(values, arithmetic)[0]) for term in group.terms]
 
 
 class TorchObjective(Objective):
@@ -132,7 +142,7 @@ class TorchObjective(Objective):
 
         inputs = inputs.detach().requires_grad_()
         outputs = torch.vmap(alone)(dict(zip(self._parameters, copies, strict=True)), inputs)
-        values = term_values(group, _derivatives(outputs, inputs), columns, unknowns)
+        values = term_values(group, input_derivatives(outputs, inputs), columns, unknowns)
         rows = [gradients(value.sum(), leaves, retain_graph=True) for value in values]
         return [torch.cat([g.reshape(points, g[0].numel()) for g in row], dim=1) for row in rows]
 
@@ -145,7 +155,7 @@ class TorchObjective(Objective):
     def _evaluate(self, group: Group, inputs: Tensor, columns: Tensor) -> list[Tensor]:
         inputs = inputs.detach().requires_grad_()
         outputs = self.module(inputs.clone())  # a copy, which the module may update in place
-        return term_values(group, _derivatives(outputs, inputs), columns, self._unknowns)
+        return term_values(group, input_derivatives(outputs, inputs), columns, self._unknowns)
 
     def _flat_gradient(self, scalar: Tensor, retain_graph: bool = False) -> Tensor:
         parts = gradients(scalar, self._leaves, retain_graph=retain_graph)
@@ -169,29 +179,3 @@ class TorchObjective(Objective):
         key = (0,) if self.noise is None else (self.noise, self.step)
         with torch.enable_grad(), matmul_precision(self.tf32), random_stream(self.device, key):
             yield
-
-
-def gradients(scalar: Tensor, leaves: Sequence[Tensor], **options: Any) -> Sequence[Tensor]:
-    """As `autograd.grad`, with zeros where the scalar does not depend on a leaf."""
-    found: Sequence[Tensor | None] = [None] * len(leaves)
-    if scalar.requires_grad:
-        found = torch.autograd.grad(scalar, leaves, allow_unused=True, **options)
-    pairs = zip(found, leaves, strict=True)
-    return [torch.zeros_like(leaf) if gradient is None else gradient for gradient, leaf in pairs]
-
-
-def _derivatives(outputs: Tensor, inputs: Tensor) -> Callable[[Derivative], Tensor]:
-    """Points are independent, so the gradient of a sum over them holds each one's derivative."""
-    slopes: dict[Derivative, Tensor] = {}
-
-    def derivative(wanted: Derivative) -> Tensor:
-        if not any(wanted.orders):
-            return outputs[:, wanted.output]
-        axis = max(i for i, order in enumerate(wanted.orders) if order)
-        orders = tuple(order - (i == axis) for i, order in enumerate(wanted.orders))
-        lower = Derivative(wanted.output, orders)
-        if lower not in slopes:
-            (slopes[lower],) = gradients(derivative(lower).sum(), [inputs], create_graph=True)
-        return slopes[lower][:, axis]
-
-    return derivative

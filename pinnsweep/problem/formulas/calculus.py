@@ -12,19 +12,20 @@ import sympy
 from sympy import Expr, Symbol
 
 from pinnsweep.problem import limits
+from pinnsweep.problem.derivatives import DERIVATIVES
 from pinnsweep.problem.formulas import functions as f
 from pinnsweep.problem.formulas.functions import ONE, ZERO
 from pinnsweep.support.errors import InputError
 
 
-class Slope(NamedTuple):
+class FieldDerivative(NamedTuple):
     """A field, differentiated `orders[i]` times by coordinate i."""
 
     field: str
     orders: tuple[int, ...]
 
 
-class Across(sympy.Function):
+class JumpMark(sympy.Function):
     """Stands for what is lost if the first argument jumps along the second, a coordinate.
 
     It is carried through definitions, so that each equation can be checked where it holds.
@@ -37,20 +38,20 @@ class Jets:
     def __init__(self, coordinates: Sequence[str]) -> None:
         self.coordinates = tuple(map(Symbol, coordinates))
         self.reads: dict[str, tuple[int, ...]] = {}  # the axes that each field depends on
-        self.slopes: dict[Symbol, Slope] = {}
+        self.slopes: dict[Symbol, FieldDerivative] = {}
 
     def add(self, field: str, reads: Sequence[int]) -> Symbol:
         self.reads[field] = tuple(reads)
-        return self._symbol(Slope(field, (0,) * len(self.coordinates)))
+        return self._symbol(FieldDerivative(field, (0,) * len(self.coordinates)))
 
-    def used(self, formula: Expr) -> dict[Symbol, Slope]:
+    def used(self, formula: Expr) -> dict[Symbol, FieldDerivative]:
         return {s: self.slopes[s] for s in symbols_in(formula) if s in self.slopes}
 
     def fields(self, formula: Expr) -> set[str]:
         return {slope.field for slope in self.used(formula).values()}
 
     def differentiate(self, formula: Expr, axis: int) -> Expr:
-        """The derivative, plus an `Across` mark if the formula has a switch in it."""
+        """The derivative, plus an `JumpMark` mark if the formula has a switch in it."""
 
         def change(symbol: Symbol) -> Expr:
             if symbol not in self.slopes:
@@ -58,9 +59,11 @@ class Jets:
             field, orders = self.slopes[symbol]
             if axis not in self.reads[field]:
                 return ZERO
-            return self._symbol(Slope(field, tuple(n + (i == axis) for i, n in enumerate(orders))))
+            return self._symbol(
+                FieldDerivative(field, tuple(n + (i == axis) for i, n in enumerate(orders)))
+            )
 
-        lost = Across(formula, self.coordinates[axis]) if switches(formula) else ZERO
+        lost = JumpMark(formula, self.coordinates[axis]) if switches(formula) else ZERO
         return bounded(derive(formula, change) + lost)
 
     def substitute(self, formula: Expr, fields: Mapping[str, Expr]) -> Expr:
@@ -78,7 +81,7 @@ class Jets:
                 replacements[symbol] = result
         return replace(formula, replacements)
 
-    def _symbol(self, slope: Slope) -> Symbol:
+    def _symbol(self, slope: FieldDerivative) -> Symbol:
         if sum(slope.orders) > limits.ORDER:
             raise InputError(
                 f"this is a derivative of order {sum(slope.orders)}, and the limit is "
@@ -105,7 +108,7 @@ def derive(formula: Expr, change: Callable[[Symbol], Expr]) -> Expr:
         if not node.args:
             return change(node) if node.is_Symbol else ZERO
         args = node.args
-        if node.func is Across:
+        if node.func is JumpMark:
             return node
         if node.func is f.where:
             return f.where(args[0], d(args[1]), d(args[2]))
@@ -124,7 +127,7 @@ def derive(formula: Expr, change: Callable[[Symbol], Expr]) -> Expr:
         if node.func is f.atan2:
             y, x = args
             return (x * d(y) - y * d(x)) / (x**2 + y**2)
-        return f.SLOPES[node.func](node, *args) * d(args[-1])
+        return DERIVATIVES[node.func.__name__](f.call, node, *args)[-1] * d(args[-1])
 
     return d(formula)
 
@@ -190,7 +193,7 @@ def bounded(formula: Expr) -> Expr:
 
 
 def split_jumps(formula: Expr) -> tuple[Expr, tuple[Expr, ...]]:
-    """The formula without its `Across` marks, and the marks, themselves free of inner ones."""
-    marks = dict.fromkeys((part for part in parts(formula) if part.func is Across), ZERO)
-    clean = tuple(Across(replace(mark.args[0], marks), mark.args[1]) for mark in marks)
+    """The formula without its `JumpMark` marks, and the marks, themselves free of inner ones."""
+    marks = dict.fromkeys((part for part in parts(formula) if part.func is JumpMark), ZERO)
+    clean = tuple(JumpMark(replace(mark.args[0], marks), mark.args[1]) for mark in marks)
     return replace(formula, marks), clean

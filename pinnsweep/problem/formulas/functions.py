@@ -7,7 +7,6 @@ in double precision. They bear torch's names, by which the engines look them up.
 
 from collections.abc import Callable, Sequence
 from math import log as ln
-from math import pi, sqrt
 from typing import Any
 
 import numpy as np
@@ -55,8 +54,15 @@ class _Logic(Plain):
         return known if bool(known) == (cls is any_of) else other
 
 
+_NODES: dict[str, Any] = {}
+
+
 def _node(name: str, base: type = Plain) -> Any:
-    return type(name, (base,), {})
+    return _NODES.setdefault(name, type(name, (base,), {}))
+
+
+def call(name: str, *args: Expr) -> Expr:
+    return _NODES[name](*args)
 
 
 exp, log, erf, absolute, sign, atan2 = map(_node, ("exp", "log", "erf", "abs", "sign", "atan2"))
@@ -89,34 +95,13 @@ def smallest(*args: Expr) -> Expr:
 
 
 HALF = number(0.5)
-
-# Each function's derivative by its last argument, from its value and its arguments.
-SLOPES: dict[type, Callable[..., Expr]] = {
-    exp: lambda value, x: value,
-    log: lambda value, x: 1 / x,
-    erf: lambda value, x: 2 / sqrt(pi) * exp(-(x**2)),
-    absolute: lambda value, x: sign(x),
-    sign: lambda value, x: ZERO,
-    sin: lambda value, x: cos(x),
-    cos: lambda value, x: -sin(x),
-    tan: lambda value, x: 1 + value**2,
-    sinh: lambda value, x: cosh(x),
-    cosh: lambda value, x: sinh(x),
-    tanh: lambda value, x: 1 - value**2,
-    asin: lambda value, x: (1 - x**2) ** -HALF,
-    acos: lambda value, x: -((1 - x**2) ** -HALF),
-    atan: lambda value, x: 1 / (1 + x**2),
-    asinh: lambda value, x: (x**2 + 1) ** -HALF,
-    acosh: lambda value, x: (x**2 - 1) ** -HALF,
-    atanh: lambda value, x: 1 / (1 - x**2),
-    besselj: lambda value, n, x: (besselj(n - 1, x) - besselj(n + 1, x)) / 2,
-    besseli: lambda value, n, x: (besseli(n - 1, x) + besseli(n + 1, x)) / 2,
-}
+_INVERSES = (asin, acos, atan, asinh, acosh, atanh)
 
 # What users may type, with one argument.
 UNARY: dict[str, Callable[[Expr], Expr]] = {
-    **{node.__name__: node for node in SLOPES if node not in (besselj, besseli)},
-    **{f"arc{node.__name__[1:]}": node for node in (asin, acos, atan, asinh, acosh, atanh)},
+    **{node.__name__: node for node in (exp, log, erf, absolute, sign)},
+    **{node.__name__: node for node in (sin, cos, tan, sinh, cosh, tanh, *_INVERSES)},
+    **{f"arc{node.__name__[1:]}": node for node in _INVERSES},
     "sqrt": lambda x: power(x, HALF),
     "ln": log,
     "log2": lambda x: log(x) / ln(2),

@@ -39,18 +39,18 @@ class Where(NamedTuple):
 
 
 def parse_formula(text: str, scope: Scope) -> Expr:
-    parser = _Parser(text, scope)
+    parser = _FormulaParser(text, scope)
     return parser.whole(parser.value(parser.sum))
 
 
 def parse_test(text: str, scope: Scope) -> Expr:
-    parser = _Parser(text, scope)
+    parser = _FormulaParser(text, scope)
     return parser.whole(parser.truth(parser.test))
 
 
 def parse_relation(text: str, scope: Scope) -> tuple[Expr, Where]:
     """The left side minus the right side, and the place."""
-    parser = _Parser(text, scope)
+    parser = _FormulaParser(text, scope)
     left = parser.value(parser.sum)
     if not parser.take("="):
         if parser.next.text in ("", "on", "at", "if"):
@@ -61,7 +61,7 @@ def parse_relation(text: str, scope: Scope) -> tuple[Expr, Where]:
     return parser.whole(residual), where
 
 
-class _Parser:
+class _FormulaParser:
     def __init__(self, text: str, scope: Scope) -> None:
         self.text, self.scope = text, scope
         self.tokens = tokenize(text)

@@ -17,7 +17,7 @@ from pinnsweep.support.errors import InputError, suggest
 RAREST = 2e-4  # the least share of candidates that a place may accept
 
 
-class Atlas:
+class PlaceFinder:
     """The places of one domain. Those that are typed alike are one object, and share points."""
 
     def __init__(self, domain: Domain) -> None:

@@ -13,7 +13,7 @@ from pinnsweep.problem.formulas.parser import parse_formula, parse_test
 from pinnsweep.problem.formulas.scope import Scope
 from pinnsweep.problem.formulas.tokens import spelling
 from pinnsweep.problem.geometry.domain import Domain
-from pinnsweep.problem.geometry.locate import Atlas
+from pinnsweep.problem.geometry.locate import PlaceFinder
 from pinnsweep.problem.likelihoods import output_name
 from pinnsweep.problem.model import Model, Unknown
 from pinnsweep.problem.outline import check_keys, formula_text, names, pair, section, table_entry
@@ -40,7 +40,7 @@ def read_model(content: Content, file: str) -> tuple[Model, Scope]:
     read_in_any_order(content, "define", scope, parse_formula)
     conditions = section(content, "conditions")
     periodic = {k: m for k, v in conditions.items() if (m := _PERIODIC.fullmatch(str(v)))}
-    atlas = Atlas(_domain(content, scope, periodic))
+    atlas = PlaceFinder(_domain(content, scope, periodic))
     placed = {name: value for name, value in conditions.items() if name not in periodic}
     rules = [
         *relation_rules("equation", section(content, "equations"), scope, atlas),

@@ -10,7 +10,7 @@ from pinnsweep.problem.formulas import functions as f
 from pinnsweep.problem.formulas.calculus import normal, replace, split_jumps, symbols_in
 from pinnsweep.problem.formulas.parser import Where, parse_relation
 from pinnsweep.problem.formulas.scope import Scope
-from pinnsweep.problem.geometry.locate import Atlas
+from pinnsweep.problem.geometry.locate import PlaceFinder
 from pinnsweep.problem.geometry.places import Place
 from pinnsweep.problem.model import Rule
 from pinnsweep.problem.outline import formula_text
@@ -19,7 +19,10 @@ from pinnsweep.support.errors import InputError, about
 
 
 def relation_rules(
-    kind: Literal["equation", "condition"], entries: Mapping[str, Any], scope: Scope, atlas: Atlas
+    kind: Literal["equation", "condition"],
+    entries: Mapping[str, Any],
+    scope: Scope,
+    atlas: PlaceFinder,
 ) -> Iterator[Rule]:
     for name, value in entries.items():
         with about(f"{kind}s.{name}"):

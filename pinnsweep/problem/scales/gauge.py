@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from sympy import Expr, Symbol
 
-from pinnsweep.problem.formulas.calculus import Slope, partial, symbols_in
+from pinnsweep.problem.formulas.calculus import FieldDerivative, partial, symbols_in
 from pinnsweep.problem.model import Model, Rule
 from pinnsweep.problem.tape import Points, count, evaluate
 
@@ -31,11 +31,11 @@ class Gauge:
         return self.rule.source.survey
 
     @cached_property
-    def slopes(self) -> dict[Symbol, Slope]:
+    def slopes(self) -> dict[Symbol, FieldDerivative]:
         """The rule's symbols of fields, and those of unknowns, which count as fields here."""
         flat = (0,) * len(self.model.domain.names)
         used = symbols_in(self.rule.residual)
-        unknowns = {s: Slope(s.name, flat) for s in used if s.name in self.model.unknowns}
+        unknowns = {s: FieldDerivative(s.name, flat) for s in used if s.name in self.model.unknowns}
         return self.model.jets.used(self.rule.residual) | unknowns
 
     @cached_property
@@ -58,7 +58,7 @@ class Gauge:
         return {symbol: partial(self.rule.residual, symbol) for symbol in self.slopes}
 
     @cached_property
-    def _wobble(self) -> np.ndarray:
+    def _jitter(self) -> np.ndarray:
         """Each symbol's share of its size at each point. It keeps parts from cancelling."""
         return np.random.default_rng(0).uniform(0.5, 1, (len(self.slopes), count(self.points)))
 
@@ -66,7 +66,7 @@ class Gauge:
         """Typical values for the fields that have a size. The others rest."""
         lengths = self.model.domain.half if lengths is None else lengths
         state = dict(self.points)
-        for wobble, (symbol, (name, orders)) in zip(self._wobble, self.slopes.items(), strict=True):
+        for wobble, (symbol, (name, orders)) in zip(self._jitter, self.slopes.items(), strict=True):
             rest = 0.0 if any(orders) else self.offsets.get(name, 0.0)
             if name in self.model.unknowns:
                 value = np.full_like(wobble, np.copysign(sizes.get(name, rest), rest))

@@ -1,0 +1,35 @@
+"""Derivatives of a network by its inputs, of any order, by nested reverse-mode autograd."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pinnsweep.problem.terms import Derivative
+
+
+def gradients(scalar: Tensor, leaves: Sequence[Tensor], **options: Any) -> Sequence[Tensor]:
+    """As `autograd.grad`, with zeros where the scalar does not depend on a leaf."""
+    found: Sequence[Tensor | None] = [None] * len(leaves)
+    if scalar.requires_grad:
+        found = torch.autograd.grad(scalar, leaves, allow_unused=True, **options)
+    pairs = zip(found, leaves, strict=True)
+    return [torch.zeros_like(leaf) if gradient is None else gradient for gradient, leaf in pairs]
+
+
+def input_derivatives(outputs: Tensor, inputs: Tensor) -> Callable[[Derivative], Tensor]:
+    """Points are independent, so the gradient of a sum over them holds each one's derivative."""
+    known: dict[Derivative, Tensor] = {}
+
+    def derivative(wanted: Derivative) -> Tensor:
+        if not any(wanted.orders):
+            return outputs[:, wanted.output]
+        axis = max(i for i, order in enumerate(wanted.orders) if order)
+        orders = tuple(order - (i == axis) for i, order in enumerate(wanted.orders))
+        lower = Derivative(wanted.output, orders)
+        if lower not in known:
+            (known[lower],) = gradients(derivative(lower).sum(), [inputs], create_graph=True)
+        return known[lower][:, axis]
+
+    return derivative
