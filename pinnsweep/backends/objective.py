@@ -38,13 +38,13 @@ class Layout:
         return self.weights + self.unknowns
 
     def pack(self, module: nn.Module, unknowns: Sequence[float], dtype: str) -> np.ndarray:
-        """The module's present parameters and the given unknowns, as a new vector."""
+        """Return a new vector of the module's current parameters and the given unknowns."""
         parameters = dict(module.named_parameters())
         parts = [parameters[name].detach().cpu().numpy().ravel() for name in self.shapes]
         return np.concatenate([*parts, np.asarray(unknowns, float)]).astype(dtype)
 
     def unpack(self, w: np.ndarray) -> dict[str, np.ndarray]:
-        """Views of `w`, by parameter name."""
+        """Return views of `w` by parameter name."""
         return {name: w[self.slices[name]].reshape(shape) for name, shape in self.shapes.items()}
 
 
@@ -69,7 +69,7 @@ class AdamSteps:
 
 
 class AdamCall(NamedTuple):
-    """A call of `Objective.adam`, held back so that a stack of runs can make theirs together."""
+    """A deferred call of `Objective.adam`, so that a stack of runs can step together."""
 
     objective: Any  # an `Objective`, of the kind that the stack takes
     w: np.ndarray
@@ -123,32 +123,32 @@ class Objective(ABC):
         self.point_weights = dict(points or {})
 
     def shares(self, term: int) -> np.ndarray:
-        """What each point's value of a term is multiplied by in the loss."""
+        """Return the factor by which each point of a term enters the loss."""
         count = self.counts[term]
         return self.point_weights.get(term, np.ones(count)) * (self.term_weights[term] / count)
 
     @abstractmethod
     def values(self, w: np.ndarray) -> list[np.ndarray]:
-        """Each term's formula at each of its points, unweighted."""
+        """Return each term's unweighted value at each of its points."""
 
     @abstractmethod
     def loss_and_gradient(self, w: np.ndarray) -> tuple[float, np.ndarray]: ...
 
     @abstractmethod
     def jacobian(self, w: np.ndarray) -> np.ndarray:
-        """The derivative of `residuals`, as [residuals, weights] in either memory order."""
+        """Return the Jacobian of `residuals`, as [residuals, weights] in either memory order."""
 
     def loss(self, w: np.ndarray) -> float:
         pairs = enumerate(zip(self.terms, self.values(w), strict=True))
         return float(sum(self.shares(i) @ (v * v if t.squared else v) for i, (t, v) in pairs))
 
     def term_losses(self, w: np.ndarray) -> np.ndarray:
-        """Each term's mean (square), without any weight."""
+        """Return each term's unweighted mean square, or its mean if it is not `squared`."""
         pairs = zip(self.terms, self.values(w), strict=True)
         return np.array([np.mean(v * v if t.squared else v, dtype=float) for t, v in pairs])
 
     def term_gradients(self, w: np.ndarray) -> np.ndarray:
-        """[terms, weights]: the gradient of each term, with point weights but no term weight."""
+        """Return each term's gradient as a row, with point weights but no term weight."""
         terms, points = self.term_weights, self.point_weights
         try:
             rows = []
@@ -160,7 +160,7 @@ class Objective(ABC):
             self.weigh(terms, points)
 
     def residuals(self, w: np.ndarray) -> np.ndarray:
-        """The vector whose squares sum to the loss, term after term. All must be `squared`."""
+        """Return the vector whose squares sum to the loss. Every term must be `squared`."""
         parts = [np.sqrt(self.shares(i)) * v for i, v in enumerate(self.values(w))]
         return np.concatenate(parts).astype(self.dtype, copy=False)
 

@@ -1,1 +1,1 @@
-"""From a module and a problem's terms to a schedule of kernels. Imports no LLVM or Numba."""
+"""Compiles a module and a problem's terms to a schedule of kernels, without LLVM or Numba."""

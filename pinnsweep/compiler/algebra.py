@@ -19,7 +19,7 @@ Scaled = tuple[float, "Expr"]
 
 
 class Expr:
-    """`op` is `number`, `variable`, `sum`, `mul` or the name of a function in `DERIVATIVES`.
+    """A node whose `op` is `number`, `variable`, `sum`, `mul` or the name of a function.
 
     `detail` is the number, the variable's key, or the coefficient of each argument of a sum.
     """
@@ -87,7 +87,7 @@ ZERO, ONE = Expr("number", detail=0.0), Expr("number", detail=1.0)
 
 
 def variable(key: Hashable) -> Expr:
-    """An input. Its key's `repr` must identify it."""
+    """Return an input variable. The `repr` of `key` must identify it."""
     return Expr("variable", detail=key)
 
 
@@ -111,7 +111,7 @@ def _split(expr: Expr) -> Scaled:
 
 
 def total(parts: Iterable[Scaled]) -> Expr:
-    """The linear combination, with like terms collected."""
+    """Return the linear combination of the parts, with like terms collected."""
     collected: dict[Expr, float] = {}
     for coefficient, part in parts:
         factor, core = _split(part)
@@ -129,7 +129,7 @@ CONDITIONS = ("lt", "le", "logical_and", "logical_or", "logical_not")
 
 
 def _chain(node: Expr, position: int, change: Expr) -> Expr:
-    """`change` times the derivative of `node` by one of its arguments."""
+    """Return `change` times the partial derivative of `node` by its argument at `position`."""
     if change == ZERO or node.op in CONDITIONS or (node.op, position) == ("where", 0):
         return ZERO
     if node.op == "sum":
@@ -142,7 +142,7 @@ def _chain(node: Expr, position: int, change: Expr) -> Expr:
 
 
 def ordered(outputs: Iterable[Expr], known: Callable[[Expr], bool] | None = None) -> list[Expr]:
-    """Every node once, arguments first. Nodes that are `known` are listed but not entered."""
+    """Return the nodes in topological order, leaving out the arguments of `known` nodes."""
     done: dict[Expr, None] = {}
     pending = [(output, False) for output in reversed(list(outputs))]
     while pending:
@@ -157,7 +157,7 @@ def ordered(outputs: Iterable[Expr], known: Callable[[Expr], bool] | None = None
 
 
 class ForwardMode:
-    """Differentiates expressions along one direction, given how each variable changes."""
+    """Forward-mode differentiation along one direction, given each variable's derivative."""
 
     def __init__(self, change: Callable[[Any], Expr]) -> None:
         self._change = change
@@ -180,7 +180,7 @@ class ForwardMode:
 
 
 def adjoints(outputs: Sequence[Expr], seeds: Sequence[Expr], inputs: Sequence[Expr]) -> list[Expr]:
-    """Reverse mode: the derivative of sum(seed * output) by each input, with the seeds fixed."""
+    """Return the derivative of sum(seed * output) by each input, by reverse mode."""
     nodes = ordered(outputs)
     active = set(inputs)
     for node in nodes:
@@ -224,7 +224,7 @@ def evaluate(
 
 
 def _combine(node: Expr, values: Mapping[Expr, Any]) -> Any:
-    """A sum, begun with a term that needs no multiplication, so that the rest can be fused."""
+    """Return a sum's value. It starts with an unscaled term, so the rest become multiply-adds."""
     parts = zip(node.detail, node.args, strict=True)
     result = None
     for c, arg in sorted(parts, key=lambda p: (p[1] != ONE, p[0] != 1, p[1].op == "mul")):

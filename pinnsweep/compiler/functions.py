@@ -1,4 +1,4 @@
-"""The elementwise operations of a traced graph, each as a formula. Derivatives follow from it."""
+"""The formula of each elementwise operation in a traced graph. Derivatives follow from these."""
 
 import math
 import operator
@@ -52,5 +52,5 @@ def is_elementwise(node: Node) -> bool:
 
 
 def formula(node: Node, *args: Expr) -> Expr:
-    """What an elementwise node makes of its arguments."""
+    """Return the expression that an elementwise node computes from its arguments."""
     return (FUNCTIONS[node.detail] if node.op == "apply" else ARITHMETIC[node.op])(*args)

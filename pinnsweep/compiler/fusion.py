@@ -1,4 +1,4 @@
-"""Cuts a graph into steps: matrix products, and elementwise formulas as long as they can be."""
+"""Splits a graph into matrix products and elementwise formulas, fusing as much as possible."""
 
 from collections.abc import Hashable, Iterator, Mapping
 from itertools import groupby
@@ -25,7 +25,7 @@ class Product(NamedTuple):
 
 
 class Formula(NamedTuple):
-    """`value` for each of `rows` rows. Its variables are named by position in `operands`.
+    """A step that computes `value` for each row. Its variables are positions in `operands`.
 
     Where the result has a step of zero, the rows are summed: a linear layer with one output.
     """
@@ -40,14 +40,14 @@ Step = Product | Formula
 
 
 class Fusion:
-    """`steps` computes the network for a jet of `columns`, and leaves the result in `output`."""
+    """The `steps` that compute the network on a jet of `columns`, and their `output` buffer."""
 
     def __init__(
         self, graph: Graph, tensors: Mapping[str, Address], constants: Constants, columns: int
     ) -> None:
         self._nodes, self._tensors, self._constants = graph.nodes, tensors, constants
         self._columns = columns
-        self._uniform: set[int] = set()  # alike at all points, and cheap: never stored
+        self._uniform: set[int] = set()  # the same at every point, and cheap: never stored
         for i, node in enumerate(self._nodes):
             inherits = is_elementwise(node) and self._uniform.issuperset(node.args)
             if inherits or node.op in ("tensor", "number"):
@@ -67,7 +67,7 @@ class Fusion:
         return first and self._nodes[0].width <= _FEW_INPUTS
 
     def _stored(self) -> set[int]:
-        """The nodes that get a buffer. Any other is computed inside the one step that reads it."""
+        """Return the nodes that need a buffer. The others are inlined into their one reader."""
         last = len(self._nodes) - 1
         stored: set[int] = set()
         readers: dict[int, set[tuple[int, int] | None]] = {last: {None}}  # a step and its rows
@@ -127,7 +127,7 @@ class Fusion:
         return self._tensors[name]._replace(row_step=row_step, step=step)
 
     def _value(self, i: int, operands: dict[Hashable, Operand], done: dict[int, Expr]) -> Expr:
-        """Node i as a formula. What it reads joins `operands`, in an order that repeats."""
+        """Return node i as an expression, adding what it reads to `operands` in a fixed order."""
 
         def read(key: Hashable, operand: Operand) -> Expr:
             operands[key] = operand

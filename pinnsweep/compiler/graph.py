@@ -17,7 +17,7 @@ class Node:
     """One operation. `args` are positions of earlier nodes, and `detail` depends on `op`.
 
     input               the points
-    tensor              a parameter or constant, alike at every point; detail: its name
+    tensor              a parameter or constant, the same at all points; detail: its name
     number              a Python number; detail: its value
     linear              args[0] times a [width, n] matrix; detail: (its name, whether it is
                         stored transposed). A bias is a `tensor` that is added afterwards.
@@ -37,6 +37,6 @@ class Node:
 
 @dataclass(frozen=True)
 class Graph:
-    """The first node is the input and the last is the output."""
+    """Nodes in topological order. The first is the input and the last is the output."""
 
     nodes: tuple[Node, ...]

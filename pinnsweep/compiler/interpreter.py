@@ -1,7 +1,7 @@
 """Runs a traced graph in torch for a stack of runs at once, carrying derivatives forward.
 
 A jet is a list of [runs, points, width] tensors, one for each of its columns. An entry that is
-alike at all points has a points axis of length one, and one that is zero is `None`.
+the same at every point has a points axis of length one, and one that is zero is `None`.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -25,7 +25,7 @@ class JetProgram:
         self.graph, self.jet = graph, jet
 
     def __call__(self, tensors: Mapping[str, Tensor], x: Tensor) -> list[Tensor]:
-        """The output's jet. Every tensor, and the points x, have a leading axis of runs."""
+        """Return the output's jet. The tensors and the points `x` have a leading axis of runs."""
         jets: list[Columns] = []
         blank = [None] * (len(self.jet.columns) - 1)
         for node in self.graph.nodes:
@@ -62,9 +62,9 @@ class JetProgram:
 
 @cache
 def _chain_rule(jet: Jet, op: Op, detail: Any, pattern: tuple[Any, ...]) -> Callable[..., Columns]:
-    """Straight-line torch code for a node's jet, from its operands' jets and any tensor `like`.
+    """Return straight-line torch code that computes a node's jet from its operands' jets.
 
-    `pattern` has, for each operand, its number or else which of its columns are not zero.
+    `pattern` gives each operand's value if it is a number, or else which columns are nonzero.
     """
     code = fx.Graph()
     tracer = fx.proxy.GraphAppendingTracer(code)
@@ -105,7 +105,7 @@ def _linear(node: Node, columns: Columns, stored: Tensor) -> Columns:
 
 
 def _take(column: Tensor, taken: tuple[int, ...]) -> Tensor:
-    """By slices, since a list of indices would be copied from the host, which graphs forbid."""
+    """Select columns by slicing, as a CUDA graph cannot copy a list of indices from the host."""
     step = taken[1] - taken[0] if len(taken) > 1 else 1
     if step > 0 and taken == tuple(range(taken[0], taken[-1] + 1, step)):
         return column[..., taken[0] : taken[-1] + 1 : step]

@@ -18,20 +18,20 @@ Orders = tuple[int, ...]
 
 
 class Entry(NamedTuple):
-    """A variable's key: one column of the jet of the operand `name`."""
+    """The key of a variable that is one column of the jet of the operand `name`."""
 
     name: Any
     column: int = 0
 
 
 class Coordinate(NamedTuple):
-    """A variable's key: one of the network's inputs."""
+    """The key of a variable that is one of the network's inputs."""
 
     axis: int
 
 
 class Ratio(NamedTuple):
-    """A variable's key: the factor of the second derivative along `axis` in a Laplacian."""
+    """The key of a variable that is the factor of one second derivative in a Laplacian."""
 
     axis: int
 
@@ -42,10 +42,10 @@ def along(axis: int, order: int, inputs: int) -> Orders:
 
 @dataclass(frozen=True)
 class Jet:
-    """`columns` lists the orders of each derivative, starting with the value itself.
+    """The derivatives that are carried forwards. `columns` has their orders, the value first.
 
-    If `laplacian` names axes, the column of the first one's second derivative carries the sum of
-    them all, each further one times its `Ratio`, and the others have no column.
+    If `laplacian` lists axes, the first axis's second-derivative column holds the sum over all of
+    them, each weighted by its `Ratio`. The other axes have no such column.
     """
 
     columns: tuple[Orders, ...]
@@ -53,22 +53,23 @@ class Jet:
 
     @classmethod
     def covering(cls, wanted: Iterable[Orders], inputs: int, laplacian: Sequence[int] = ()) -> Jet:
-        """The smallest jet that holds the wanted derivatives and all that they rest on."""
+        """Return the smallest jet that holds the wanted derivatives and all lower ones."""
         below = {o for orders in wanted for o in product(*(range(n + 1) for n in orders))}
         below -= {along(axis, 2, inputs) for axis in laplacian[1:]}
         columns = sorted(below | {(0,) * inputs}, key=lambda orders: (sum(orders), orders))
         return cls(tuple(columns), tuple(laplacian))
 
     def entry(self, name: Any, orders: Orders) -> Expr:
-        """An operand's derivative; zero for one that the Laplacian's column already includes."""
+        """Return an operand's derivative, or zero if the Laplacian's column includes it."""
         if orders in (along(axis, 2, len(orders)) for axis in self.laplacian[1:]):
             return ZERO
         return variable(Entry(name, self.columns.index(orders)))
 
     def chain(self, value: Expr) -> list[Expr]:
-        """Each column of the jet of `value`, a formula of `Entry(name)` and other variables.
+        """Return each column of the jet of `value`, by the chain rule.
 
-        A `Coordinate` has its own slope of one; any other key is the same at every point.
+        An `Entry` has the derivatives of its jet, a `Coordinate` has derivative one along its own
+        axis, and any other variable is constant.
         """
         inputs = len(self.columns[0])
         directions = [ForwardMode(partial(self._change, axis)) for axis in range(inputs)]

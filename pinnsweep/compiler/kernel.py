@@ -1,4 +1,4 @@
-"""An elementwise kernel, as formulas: what is stored for each row and each vector of points."""
+"""An elementwise kernel: the expressions to store for each row and each vector of points."""
 
 from collections.abc import Hashable, Sequence
 from hashlib import blake2b
@@ -12,15 +12,15 @@ STASH = "stash"  # the operand in which a forward kernel leaves values for the r
 
 
 class Scalar(NamedTuple):
-    """A variable's key: the operand `name`, which has one number for each row."""
+    """The key of a variable that is the operand `name`, which has one number for each row."""
 
     name: Any
 
 
 class Write(NamedTuple):
-    """`target = value`, plus the same column of the operand `onto` if one is named.
+    """The store `target = value`, plus the same column of the operand `onto` if there is one.
 
-    A `Scalar` target instead has the sum over all points added to it.
+    For a `Scalar` target, the sum of `value` over all points is added to the target.
     """
 
     target: Entry | Scalar
@@ -29,7 +29,7 @@ class Write(NamedTuple):
 
 
 class Kernel:
-    """All that is read is loaded before anything is stored, so a target may replace an input."""
+    """Loads and stores. All loads come before any store, so a target may overwrite an input."""
 
     def __init__(self, stores: Sequence[Write], stashed: Sequence[Expr] = ()) -> None:
         self.stores = tuple(stores)

@@ -1,4 +1,4 @@
-"""Finds second derivatives that terms use only as a fixed sum, which one column can carry."""
+"""Finds second derivatives that occur only in one weighted sum, which needs one jet column."""
 
 from itertools import product
 from typing import Any
@@ -8,7 +8,7 @@ from pinnsweep.problem.terms import Derivative, Group
 
 
 def find_laplacian(group: Group, inputs: int) -> dict[int, float]:
-    """Each axis of that sum with its factor, of which the first is 1; empty if there is none."""
+    """Return each axis of that sum with its factor, the first being 1, or {} if there is none."""
     wanted = {derivative.orders for derivative in group.derivatives.values()}
     axes = [a for a in range(inputs) if [o for o in wanted if o[a] >= 2] == [along(a, 2, inputs)]]
     if len(axes) < 2:

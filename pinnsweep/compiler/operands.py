@@ -21,7 +21,7 @@ class Buffer:
 
 
 class BufferRows(NamedTuple):
-    """Rows of a buffer. With a `step` of zero, one row stands for all."""
+    """The rows of a buffer from `first` on. A `step` of zero broadcasts that one row."""
 
     buffer: Buffer
     first: int = 0
@@ -29,7 +29,7 @@ class BufferRows(NamedTuple):
 
 
 class Address(NamedTuple):
-    """Memory outside the scratch area, counted in numbers from one of the bases in `abi`."""
+    """Memory outside the scratch area, as an offset in elements from one of the bases in `abi`."""
 
     base: int
     offset: int = 0
@@ -47,7 +47,7 @@ def is_trained(operand: Operand) -> bool:
 
 
 class Constants:
-    """A program's numbers. They are data, so that changing one compiles nothing."""
+    """A program's constants. They are data, so changing one needs no recompilation."""
 
     ZEROS = Address(abi.CONSTANTS)
 

@@ -1,4 +1,4 @@
-"""Derives the kernels of a formula: its chain rule forwards, and the reverse of that."""
+"""Derives the forward and reverse kernels of a formula from the chain rule."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,20 +17,20 @@ Trained = tuple[Entry | Scalar, ...]  # the operands that need a gradient
 
 @dataclass(frozen=True)
 class Adjoint:
-    """The operand that receives the gradient by operand number `of`."""
+    """The name of the operand that receives the gradient with respect to operand `of`."""
 
     of: int
 
 
 @dataclass(frozen=True)
 class Accumulated:
-    """What other steps have sent there so far: the adjoint itself, or zeros."""
+    """The name of the gradient accumulated so far for operand `of`: its adjoint, or zeros."""
 
     of: int
 
 
 class JetFormula(NamedTuple):
-    """A formula, and the columns of its jet that anything reads."""
+    """A formula, its jet, and the columns of that jet that later steps read."""
 
     value: Expr
     jet: Jet
@@ -39,7 +39,7 @@ class JetFormula(NamedTuple):
 
 @cache
 def _expand(chain: JetFormula) -> tuple[list[Expr], list[Expr]]:
-    """The wanted columns, and the calls in them that are dearer to repeat than to keep."""
+    """Return the wanted columns, and the costly calls in them to save for the reverse pass."""
     jet = chain.jet.chain(chain.value)
     columns = [jet[column] for column in chain.wanted]
     return columns, [node for node in ordered(columns) if node.op not in _CHEAP]
@@ -81,7 +81,7 @@ def loss(
 
 @cache
 def residual(term: Expr, number: int, trained: Trained, columns: int) -> Kernel:
-    """Starts the reverse pass for one term's rows of the Jacobian."""
+    """Return the kernel that starts the reverse pass for one term's rows of the Jacobian."""
     return Kernel(
         _pull_back([term], [variable(Entry(SHARE, number)) ** 0.5], trained, columns, True)
     )
@@ -89,7 +89,7 @@ def residual(term: Expr, number: int, trained: Trained, columns: int) -> Kernel:
 
 @cache
 def point_products(columns: int) -> Kernel:
-    """Each point's own gradient by a row of a matrix: operand 0 is the source of the product."""
+    """Return the kernel for per-point gradients of a matrix row. Operand 0 is the layer input."""
     pairs = ((variable(Entry(SEED, c)), variable(Entry(0, c))) for c in range(columns))
     return Kernel([Write(Entry(RESULT), total((1.0, a * b) for a, b in pairs), RESULT)])
 

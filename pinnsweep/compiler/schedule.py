@@ -19,7 +19,7 @@ Bindings = Mapping[Hashable, Operand]
 
 
 class Instruction(NamedTuple):
-    """As `abi` describes it."""
+    """One instruction for the interpreter. `abi.py` lists what each `op` does."""
 
     op: int
     rows: int
@@ -35,7 +35,10 @@ class Derived(NamedTuple):
 
 
 class Schedule:
-    """One group of terms on one network. `size` counts the weights, the unknowns among them."""
+    """The instructions for one group of terms on one network. `str` lists those of the gradient.
+
+    `size` is the length of the weight vector, including the unknowns.
+    """
 
     def __init__(
         self, graph: Graph, tensors: Addresses, size: int, group: Group, lanes: int
@@ -105,7 +108,7 @@ class Schedule:
         return {rules.RESULT: self._per_term, rules.SHARE: self._per_term, rules.LOSS: loss}
 
     def _derive(self, steps: Sequence[Step]) -> list[Product | Derived]:
-        """Working back from the terms, give each formula the columns that are read of it."""
+        """Find which columns of each formula's jet are read, working back from the terms."""
         wanted: dict[Buffer, set[int]] = defaultdict(set)
 
         def note_reads(kernel: Kernel, operands: Sequence[Operand]) -> None:
@@ -143,7 +146,7 @@ class Schedule:
 
 
 class _Reverse:
-    """One reverse pass. With a `block`, each point's gradient goes there instead of into a sum."""
+    """Builds one reverse pass. Gradients are summed over points, or kept per point in `block`."""
 
     def __init__(self, schedule: Schedule, block: Buffer | None) -> None:
         self._schedule, self._block = schedule, block
@@ -176,7 +179,7 @@ class _Reverse:
         self._program.append(self._schedule.run(kernel, rows, operands, targets))
 
     def _adjoint(self, operand: Operand, rows: int) -> tuple[Operand, bool]:
-        """Where an operand's gradient goes, and whether that holds nothing yet to add to."""
+        """Return the operand's gradient buffer, and whether it is still uninitialised."""
         if isinstance(operand, Address):
             if self._block is None:
                 return operand._replace(base=abi.GRADIENT), False

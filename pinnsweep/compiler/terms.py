@@ -1,4 +1,4 @@
-"""A group's terms as formulas of kernel operands, and the jet that they need from the network."""
+"""Translates a group's terms from SymPy to expressions of kernel operands."""
 
 from pinnsweep.compiler.algebra import Expr, call, variable
 from pinnsweep.compiler.jets import Entry, Jet
@@ -15,7 +15,7 @@ def _call(name: str, *args: Expr) -> Expr:
 def translate(
     group: Group, jet: Jet, output: Buffer, unknowns: Address, constants: Constants
 ) -> tuple[tuple[Expr, ...], tuple[Operand, ...]]:
-    """The formula of each term, and the operands that their variables number."""
+    """Return each term's expression, and the operands that their variables refer to."""
     operands: list[Operand] = [BufferRows(output, row) for row in range(output.rows)]
 
     def scalar(place: Address) -> Expr:

@@ -29,14 +29,14 @@ class Trace:
     constants: dict[str, np.ndarray]
 
     def tensors(self, module: nn.Module) -> dict[str, np.ndarray]:
-        """The untrained tensors that the graph names, for a module of this architecture."""
+        """Return the module's untrained tensors and the constants that the graph reads."""
         stored = [*module.named_parameters(), *module.named_buffers()]
         fixed = {name: t.cpu().numpy() for name, t in stored if not t.requires_grad}
         named = {n.detail[0] if n.op == "linear" else n.detail for n in self.graph.nodes}
         return {name: array for name, array in (fixed | self.constants).items() if name in named}
 
     def matches(self, module: nn.Module) -> bool:
-        """Whether the graph gives the module's values and gradients, on new points."""
+        """Return whether the graph gives the module's values and gradients on new points."""
         module, inputs = disturbed(module), self.graph.nodes[0].width
         x = example_points(_CHECKED_POINTS, inputs).requires_grad_()
         trained = {name: p for name, p in module.named_parameters() if p.requires_grad}
@@ -57,7 +57,7 @@ class Trace:
 
 
 def trace(module: nn.Module, inputs: int) -> Trace:
-    """The graph of the module in training mode. Neither it nor any random stream is changed."""
+    """Return the module's graph in training mode, changing neither it nor any random state."""
     try:
         with seeded(0):
             result = _lower(
@@ -77,7 +77,7 @@ def trace(module: nn.Module, inputs: int) -> Trace:
 
 
 def disturbed(module: nn.Module) -> nn.Module:
-    """A float64 copy in training mode, moved off its start, where a zero could hide a branch."""
+    """Return a float64 copy in training mode with perturbed weights, so no zero hides a branch."""
     copy, generator = clone(module).double().train(), torch.Generator().manual_seed(0)
     for parameter in copy.parameters():
         noise = torch.randn(parameter.shape, generator=generator)

@@ -22,7 +22,10 @@ from pinnsweep.compiler.graph import Graph, Node, Op, Untraceable
 
 @dataclass
 class Value:
-    """Each label is column * (points + 1) + point; the last point stands for "alike at all"."""
+    """A traced tensor. Each element's label is column * (points + 1) + point.
+
+    A point number equal to `points` marks an element that is the same at every point.
+    """
 
     labels: Tensor
 
@@ -43,11 +46,11 @@ class Builder:
         return self._value(self._add("input", width), (self.points, width), per_point=True)
 
     def stored(self, name: str, shape: torch.Size) -> Value:
-        """A parameter or buffer of the module."""
+        """Return the value of a parameter or buffer of the module."""
         return self._value(self._add("tensor", shape.numel(), detail=name), shape, per_point=False)
 
     def constant(self, tensor: Tensor) -> Value:
-        """Rows that are all alike, as those of `ones_like(x)`, are kept once."""
+        """Return a constant's value. Identical rows, as in `ones_like(x)`, are stored once."""
         shape = tensor.shape
         if shape[:1] == (self.points,) and bool((tensor == tensor[0]).all()):
             tensor = tensor[0]
@@ -68,7 +71,7 @@ class Builder:
         return self._value(self._add(op, width, *args, detail=detail), shape, per_point)
 
     def linear(self, x: Value, matrix: Value | Tensor) -> Value:
-        """x times the transpose of a [width, n] matrix."""
+        """Return `x` times the transpose of a [width, n] matrix."""
         if not isinstance(x, Value) or x.labels.dim() < 2 or not self._varies(x.labels):
             raise Untraceable("it has a matrix product whose left factor is not the points")
         if x.labels[0].numel() != x.labels.shape[-1]:
@@ -84,11 +87,11 @@ class Builder:
         return self._value(node, (*x.labels.shape[:-1], width), per_point=True)
 
     def is_within_points(self, x: Value, axes: list[int]) -> bool:
-        """Whether these axes run over each point's own numbers."""
+        """Return whether reducing over these axes keeps the points separate."""
         return 0 not in axes and self._varies(x.labels)
 
     def parts(self, x: Value, axes: list[int]) -> list[Value]:
-        """The slices that a sum over these axes adds up."""
+        """Return the slices that a reduction over these axes combines."""
         labels = x.labels.movedim(axes, list(range(len(axes))))
         labels = labels.reshape(-1, *labels.shape[len(axes) :])
         points = labels % (self.points + 1)
@@ -98,7 +101,7 @@ class Builder:
         return [Value(part) for part in labels]
 
     def sum(self, x: Value, axes: list[int], scale: float = 1.0) -> Value:
-        """Over axes of each point's own numbers, which are kept with length one."""
+        """Return the scaled sum over axes other than that of the points, keeping dimensions."""
         shape = [1 if axis in axes else n for axis, n in enumerate(x.labels.shape)]
         target = torch.arange(int(np.prod(shape[1:]))).reshape(shape[1:])
         matrix = target.reshape(-1, 1) == target.expand(x.labels.shape[1:]).reshape(1, -1)
@@ -106,11 +109,11 @@ class Builder:
         return Value(total.labels.reshape(shape))
 
     def node(self, value: Value) -> int:
-        """The node that holds just this per-point value."""
+        """Return the position of a node that holds exactly this per-point value."""
         return self._gather(self._columns(value.labels, per_point=True), broadcast=False)
 
     def finish(self, output: Value) -> Graph:
-        """The graph of the nodes that the output needs."""
+        """Return the graph, without the nodes that the output does not need."""
         if not isinstance(output, Value) or not self._varies(output.labels):
             raise Untraceable("its output does not depend on the points")
         needed = {0, self.node(output)}
@@ -168,9 +171,10 @@ class Builder:
         return parts[0] if len(parts) == 1 else self._add("concat", len(columns), *parts)
 
     def _factors(self, labels: Tensor) -> tuple[Op, Value, Value | float] | None:
-        """For a matrix that is another times or over a factor for each row: those three.
+        """Split a row-scaled matrix into the operation, the unscaled matrix and the factor.
 
-        The factor can then follow the product, as for `linear(x, weight / sqrt(n))`.
+        The factor can then be applied after the product, as for `linear(x, weight / sqrt(n))`. Any
+        other matrix gives None.
         """
         position, columns = self._locate(labels)
         node = self._listed[position]
@@ -186,7 +190,7 @@ class Builder:
         return None
 
     def _source(self, position: int, columns: Tensor) -> Value:
-        """These columns of a node that is alike at all points, from before any `take`."""
+        """Return these columns of a point-independent node, looking through any `take`."""
         node = self._listed[position]
         columns = columns % node.width  # a single column stands for all
         if node.op == "take":
@@ -194,13 +198,13 @@ class Builder:
         return Value((self._starts[position] + columns) * (self.points + 1) + self.points)
 
     def _locate(self, labels: Tensor) -> tuple[int, Tensor]:
-        """The node of the first label, and all their columns as counted from that node's first."""
+        """Return the first label's node, and each label's column counted from its start."""
         columns = labels // (self.points + 1)
         position = bisect_right(self._starts, int(columns.flatten()[0])) - 1
         return position, columns - self._starts[position]
 
     def _matrix(self, labels: Tensor) -> tuple[str, bool]:
-        """The name of the stored matrix that the labels cover, and whether it is transposed."""
+        """Return the name of the stored matrix with these labels, and if it is transposed."""
         position, columns = self._locate(labels)
         node = self._listed[position]
         if node.op == "tensor" and labels.dim() == 2:

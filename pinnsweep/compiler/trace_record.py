@@ -18,10 +18,10 @@ _SHAPE_ATTRIBUTES = ("shape", "size", "dim", "ndim", "numel", "dtype", "device",
 
 
 def record(module: nn.Module, points: Tensor) -> fx.Graph:
-    """Each node's `meta` has its `example` result, the submodule that made it as `scope`, and
-    whether it is `stored` in the module as a parameter or buffer.
+    """Return the module's operations. Constants become its attributes, so pass a copy.
 
-    Constants become attributes of the module, so pass a copy.
+    Each node's `meta` holds its `example` result, its submodule as `scope`, and whether it is
+    `stored` in the module as a parameter or buffer.
     """
     with torch.no_grad():
         return _Recorder(module, points).trace(module)
@@ -95,7 +95,7 @@ class _Recorder(fx.Tracer):
 
 
 def call(node: fx.Node, value: Callable[[fx.Node], Any]) -> Any:
-    """Run a recorded function or method, with `value` of each node among its arguments."""
+    """Run a recorded function or method, replacing each node in its arguments by its `value`."""
     args, kwargs = fx.node.map_arg((node.args, node.kwargs), value)
     if callable(node.target):
         return node.target(*args, **kwargs)

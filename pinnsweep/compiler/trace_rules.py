@@ -15,7 +15,7 @@ from pinnsweep.compiler.functions import PRIMITIVES
 from pinnsweep.compiler.graph import Op, Untraceable
 from pinnsweep.compiler.trace_builder import Builder, Traced, Value
 
-# These only move elements about, so running them on labels says all.
+# These only move elements about, so they are simply run on the labels.
 REARRANGEMENTS = frozenset(
     """getitem cat concat concatenate stack hstack column_stack split chunk unbind tensor_split
     narrow select view reshape flatten unflatten squeeze unsqueeze expand expand_as view_as repeat
@@ -56,7 +56,7 @@ def _with_parameter(name: str, keyword: str, default: float) -> Callable[..., Va
 
 
 def _same(b: Builder, x: Value, *_: Any, **__: Any) -> Value:
-    """Casts too: a run has one precision, and the numerical check notices one that loses digits."""
+    """Return `x`, even for a cast. The numerical check catches a cast that loses digits."""
     return x
 
 
@@ -73,7 +73,7 @@ def _matmul(b: Builder, x: Value, matrix: Value | Tensor) -> Value:
 
 
 def _power(b: Builder, x: Traced, exponent: Traced) -> Value:
-    """Products and square roots where they do, since they hold for a negative or zero base."""
+    """Return a power as products and a square root, which allow a negative or zero base."""
     if isinstance(exponent, Tensor) and exponent.dim() == 0:
         exponent = exponent.item()
     if isinstance(exponent, Value | Tensor) or 2 * exponent % 1 or abs(exponent) > _LARGEST_POWER:
@@ -123,7 +123,7 @@ def _reduction(op: Op, mean: bool = False) -> Callable[..., Value]:
 
 
 def _part_by_part(b: Builder, op: Op, parts: list[Value]) -> Value:
-    """Serves products, stacked branches and weights."""
+    """Reduce the parts one at a time, as for products and sums over branches or weights."""
     if len(parts) > _MOST_PARTS:
         raise Untraceable(f"it has a sum or product of over {_MOST_PARTS} separate parts")
     return reduce(lambda p, q: b.elementwise(op, p, q), parts)

@@ -10,7 +10,7 @@ from pinnsweep.problem.terms import Derivative
 
 
 def gradients(scalar: Tensor, leaves: Sequence[Tensor], **options: Any) -> Sequence[Tensor]:
-    """As `autograd.grad`, with zeros where the scalar does not depend on a leaf."""
+    """Return `autograd.grad`, with zeros where the scalar does not depend on a leaf."""
     found: Sequence[Tensor | None] = [None] * len(leaves)
     if scalar.requires_grad:
         found = torch.autograd.grad(scalar, leaves, allow_unused=True, **options)
@@ -19,7 +19,10 @@ def gradients(scalar: Tensor, leaves: Sequence[Tensor], **options: Any) -> Seque
 
 
 def input_derivatives(outputs: Tensor, inputs: Tensor) -> Callable[[Derivative], Tensor]:
-    """Points are independent, so the gradient of a sum over them holds each one's derivative."""
+    """Return a function that gives any derivative of the outputs by the inputs, at each point.
+
+    Points are independent, so the gradient of a sum over them holds each point's derivative.
+    """
     known: dict[Derivative, Tensor] = {}
 
     def derivative(wanted: Derivative) -> Tensor:

@@ -68,7 +68,7 @@ def _field(name: str, model: Model, scales: Scales) -> str:
 
 
 def _place(bundle: Bundle, everywhere: bool) -> str:
-    """What the text of a rule does not say itself."""
+    """Return the details of a rule's place that its text does not state."""
     if isinstance(rows := bundle.source, Rows):
         held = f", {count(rows.held)} held out" if rows.held else ""
         return f", {count(rows.training)} rows{held}"

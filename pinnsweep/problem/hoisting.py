@@ -66,7 +66,7 @@ class Hoister:
         return {node.func(*map(self, node.args)): ONE}
 
     def _normalised(self, node: Expr) -> tuple[Expr, Expr]:
-        """A positive number, and the hoisted node divided by it."""
+        """Return a positive scale, and the hoisted node divided by it."""
         combination = self._linear(node)
         size = max((abs(c) for c in combination.values() if c.is_Number and c), default=ONE)
         return size, self._assemble({part: factor / size for part, factor in combination.items()})

@@ -30,23 +30,23 @@ class Gaussian:
 
     @property
     def linked(self) -> str | None:
-        """The field that `link` makes."""
+        """Return the name of the field that `link` builds."""
         return None
 
     def outputs(self) -> Sequence[str]:
-        """The network outputs that it is made from."""
+        """Return the names of the network outputs that the field is built from."""
         return [output_name(self.linked)] if self.linked else []
 
     def link(self, scale: float) -> dict[str, Expr]:
-        """That field, and any further quantities, from those outputs."""
+        """Return the formulas of the field, and of any further quantities, from the outputs."""
         return {}
 
     def cost(self, residual: Expr, scale: float) -> Expr:
-        """The term's formula, from the model's value minus the measured one."""
+        """Return the term's formula, given the model's value minus the measured one."""
         return residual / f.number(scale)
 
     def nll(self, costs: np.ndarray, trained: np.ndarray, scale: float) -> np.ndarray:
-        """Each row's negative log-likelihood, given its cost and those of the training rows."""
+        """Return each row's negative log-likelihood, from its cost and the training costs."""
         variance = max(float(np.mean(trained**2)), np.finfo(float).eps ** 2)
         return (costs**2 / variance + np.log(2 * pi * variance)) / 2 + log(scale)
 

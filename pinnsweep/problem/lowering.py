@@ -1,4 +1,4 @@
-"""From rules in the user's units to the engines' terms, by substitution.
+"""Turns rules in the user's units into the engines' terms, by substitution.
 
 A field becomes its scaled network output, its ansatz or its likelihood's link. A derivative by a
 coordinate becomes one by the network's input, and an unknown one entry of the weight vector.
@@ -27,7 +27,7 @@ from pinnsweep.support.errors import about
 
 @dataclass(frozen=True, eq=False)
 class Bundle:
-    """A group, with its rules and what it takes to make its samples."""
+    """A group of terms, with its rules and the formulas of its precomputed columns."""
 
     group: Group
     rules: tuple[Rule, ...]
@@ -82,7 +82,7 @@ class Lowering:
             self.quantities[field] = f.number(offset) + f.number(size) * output
 
     def __call__(self, formula: Expr) -> Expr:
-        """The formula in terms of network derivatives, the weights' tail and the point."""
+        """Return the formula in terms of network derivatives, unknowns' weights and the point."""
         formula = self.model.jets.substitute(formula, self.quantities)
         replacements = {Symbol(name): value for name, value in self.unknowns.items()}
         for symbol, (output, orders) in self.model.jets.used(formula).items():

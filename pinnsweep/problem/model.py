@@ -69,11 +69,11 @@ class Model:
 
     @cached_property
     def quantities(self) -> dict[str, Expr]:
-        """What can be measured and scored."""
+        """Return the names and formulas that can be measured and scored."""
         return {name: Symbol(name) for name in self.fields} | self.defined
 
     @cached_property
     def linked(self) -> dict[str, Rule]:
-        """The fields that a likelihood makes from the network's outputs, and its first rule."""
+        """Return each field that a likelihood builds from network outputs, with its first rule."""
         pairs = ((rule.likelihood.linked, rule) for rule in reversed(self.rules))
         return {name: rule for name, rule in pairs if name}

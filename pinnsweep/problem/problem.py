@@ -83,11 +83,11 @@ class Problem:
         return draws_of.choose_sampling(given, self._bundles, len(self._model.domain.names))
 
     def counts(self, sampling: Sampling) -> tuple[int, ...]:
-        """The points in one draw, for each group."""
+        """Return each group's number of points in one draw."""
         return tuple(draws_of.points_in_draw(bundle, sampling) for bundle in self._bundles)
 
     def draw(self, sampling: Sampling, seed: int, first: int = 0, draws: int = 1) -> list[Sample]:
-        """Each group's points for so many draws, one after another.
+        """Return each group's points for the given draws, one draw after another.
 
         Draw k serves from step k * `sampling.every`, and depends only on k and the seed. The
         exception is the first draw of the `torch` sampler, which continues torch's own stream.
@@ -105,7 +105,7 @@ class Problem:
         index: int,
         values: Callable[[Sequence[Sample]], Sequence[np.ndarray]],
     ) -> list[Sample]:
-        """Draw `index` of the adaptive sampler. `values` gives each term's residual on samples."""
+        """Return draw `index` of the adaptive sampler. `values` gives residuals on samples."""
         wider = replace(sampling, points=draws_of.CANDIDATES * (sampling.points or 0))
         candidates = self.draw(wider, seed, index)
         return draws_of.towards_residuals(self._bundles, candidates, values, (seed, 0, index))

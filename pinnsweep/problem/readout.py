@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def derivative_name(derivative: Derivative) -> str:
-    """With brackets, which no name of the user's has."""
+    """Return a derivative's symbol name. Its brackets keep it apart from the user's names."""
     return f"net{derivative.output}[{','.join(map(str, derivative.orders))}]"
 
 
@@ -54,14 +54,14 @@ class Readout:
         return cls(**fields)
 
     def constants(self, tail: Sequence[float] | np.ndarray) -> dict[str, float]:
-        """The unknowns, from the end of the weight vector."""
+        """Return the values of the unknowns, given the end of the weight vector."""
         values = {unknown_name(i): np.float64(weight) for i, weight in enumerate(tail)}
         return dict(zip(self.unknowns, map(float, self.unknown_formulas(values)), strict=True))
 
     def quantities(
         self, x: Any, derivatives: Sequence[Any], tail: Any, lib: Any = np
     ) -> dict[str, Any]:
-        """Every name at the points `x`, given the network's `derivatives` there."""
+        """Return every quantity at the points `x`, given the network's `derivatives` there."""
         values = {name: x[:, axis] for axis, name in enumerate(self.coordinates)}
         values |= dict(zip(map(derivative_name, self.derivatives), derivatives, strict=True))
         values |= {unknown_name(i): weight for i, weight in enumerate(tail)}
@@ -72,7 +72,7 @@ class Readout:
     def evaluate(
         self, network: Callable[[Tensor], Tensor], points: Tensor, tail: Any
     ) -> dict[str, Tensor]:
-        """Every name at points in the user's units, differentiable by them and by the weights."""
+        """Return every quantity at points in the user's units, as differentiable tensors."""
         import torch
 
         from pinnsweep.problem.autograd import input_derivatives
@@ -88,7 +88,7 @@ class Readout:
 
 
 def _frozen(value: Any) -> Any:
-    """JSON's lists as tuples again, and its two objects as tapes."""
+    """Convert JSON's lists back to tuples, and its objects to tapes."""
     if isinstance(value, dict):
         return Tape(**value)
     return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value

@@ -34,7 +34,7 @@ _SHARED_NAMES = {
 
 
 def operation(name: str, lib: Any = np) -> Callable[..., Any]:
-    """The named function for the arrays of `lib`, which is NumPy or torch."""
+    """Return the named function for the arrays of `lib`, which is NumPy or torch."""
     if name in _OPERATORS:
         return _OPERATORS[name]
     if name in _SHARED_NAMES or (name in _SCIPY_NAMES and hasattr(lib, name)):
@@ -112,7 +112,7 @@ class Tape:
 
 
 def evaluate(formula: Expr, values: Values) -> np.ndarray:
-    """The formula at each point, even if it is constant. The first of `values` is an array."""
+    """Return the formula at each point, even if constant. The first of `values` is an array."""
     (result,) = tape_of(formula)(values)
     shape = np.shape(next(iter(values.values())))
     return result if np.shape(result) == shape else np.broadcast_to(result, shape)

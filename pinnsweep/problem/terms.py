@@ -39,7 +39,7 @@ class Group:
     A formula holds numbers and three kinds of symbol: `derivatives` of the network, `columns`
     (whatever depends on the point alone, computed beforehand) and `unknowns` (all the problem's
     trained constants, in the order of the weight vector's tail). Beside sums, products and powers,
-    it may call the functions of `functions.py` other than Bessel's. They are named as in torch.
+    it may call those in `formulas/functions.py` except Bessel functions, named as in torch.
     """
 
     name: str

@@ -1,6 +1,5 @@
-"""The compiled engine.
+"""The `native` engine, which runs the compiler's schedules as machine code on the CPU.
 
-A traced graph passes through `fusion`, `rules`, `schedule` and `assembly`, and comes out as a
-program. The Numba `core` interprets it on one block of points after another. Sizes are run-time
-arguments everywhere, so machine code depends on formulas and derivatives but on no shape.
+`assembly` turns a schedule into a program, and the Numba `core` interprets it on one block of
+points after another. Sizes are run-time arguments, so machine code does not depend on any shape.
 """

@@ -1,4 +1,4 @@
-"""Adam's inner loop, in Numba: the compiled twin of `optimizers/adam.py`."""
+"""Adam's inner loop in Numba. It computes the same update as `optimizers/adam.py`."""
 
 import math
 from typing import Any
@@ -57,7 +57,7 @@ def build(target: Target) -> tuple[str, str]:
             w[i] -= length * m / (math.sqrt(v) * unbias + eps)
 
     def take_steps(job_address: int, scratch: int, adam_address: int, run_shards: int) -> int:
-        """Gives the number of losses recorded. Without `run_shards`, the gradients are in place."""
+        """Return the number of losses recorded. If `run_shards` is 0, the gradients are given."""
         job, adam = _job(job_address), _adam(adam_address)
         w, g, size = reals(job.weights), reals(job.gradients), job.size - 1
         for step in range(adam.count):

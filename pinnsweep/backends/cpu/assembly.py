@@ -43,11 +43,11 @@ class Program:
         self.table = np.array(table, abi.INSTRUCTION)
 
     def _row_bytes(self, buffer: Buffer) -> int:
-        """An odd number of cache lines, or rows would compete for the same few places in cache."""
+        """Return a row's stride: an odd number of cache lines, which avoids conflict misses."""
         return (-(-self.block * buffer.columns * self._target.vector_bytes // LINE) | 1) * LINE
 
     def _allocate(self, instructions: Sequence[Instruction]) -> None:
-        """A buffer takes over the memory that was last in use, which is still in the cache."""
+        """Assign offsets, reusing the most recently freed memory, which is still in the cache."""
         uses = [[o for o in i.operands if isinstance(o, BufferRows)] for i in instructions]
         last_use = {o.buffer: position for position, used in enumerate(uses) for o in used}
         free: dict[tuple[int, int], list[int]] = defaultdict(list)

@@ -62,7 +62,7 @@ def build(target: Target) -> tuple[str, str]:
                     multiply(first, second, matrix, shape, now.op - abi.MULTIPLY)
 
     def run_shards(job_address: int, scratch: int, first: int, last: int) -> int:
-        """A shard is a fixed part of each group's blocks, whichever thread takes it."""
+        """Run shards `first` to `last - 1`. A shard is a fixed part of each group's blocks."""
         job, bases = _job(job_address), _integers(scratch)
         bases[abi.SCRATCH] = scratch + abi.BASES_BYTES
         bases[abi.WEIGHTS], bases[abi.TENSORS] = job.weights, job.tensors

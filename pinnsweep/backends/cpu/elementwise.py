@@ -16,7 +16,7 @@ from pinnsweep.compiler.kernel import Kernel, Scalar
 
 
 def address_of(kernel: Kernel, target: Target) -> int:
-    """A function of (address of the operands, address of the bases, rows, vectors)."""
+    """Return the compiled kernel, a function of (operand table, base table, rows, vectors)."""
     build = partial(_module, kernel, target)
     return link(target, kernel.key, build, "kernels for a new formula or set of derivatives")
 

@@ -20,7 +20,7 @@ AS_WRITTEN, REGROUPED = ("contract",), ("contract", "reassoc", "nsz")
 
 @dataclass(frozen=True, eq=False)
 class Vector:
-    """One register of reals, or of conditions."""
+    """One SIMD register of floats or of booleans."""
 
     emit: Emitter
     value: ir.Value
@@ -51,7 +51,7 @@ class Vector:
         return Vector(self.emit, self.emit.builder.fneg(self.value, flags=self.emit.flags))
 
     def compare(self, relation: str, other: Vector | float) -> Vector:
-        """False where either side is NaN."""
+        """Return the comparison of each lane, which is false where either side is NaN."""
         right = self.emit.vector(other).value
         return Vector(self.emit, self.emit.builder.fcmp_ordered(relation, self.value, right))
 
@@ -137,7 +137,7 @@ class Emitter:
         return self.builder.inttoptr(integer, ADDRESS)
 
     def advance(self, address: ir.Value, count: ir.Value | int, step: ir.Value | int) -> ir.Value:
-        """The address `count` times `step` bytes further on."""
+        """Return the address `count` times `step` bytes further on."""
         factors = (INT(x) if isinstance(x, int) else x for x in (count, step))
         return self.builder.gep(address, [self.builder.mul(*factors)])
 
@@ -164,7 +164,7 @@ class Emitter:
         return [self.builder.extract_element(vector.value, _LANE(lane)) for lane in lanes]
 
     def shuffle(self, lanes: Sequence[int], a: ir.Value, b: ir.Value | None = None) -> ir.Value:
-        """The given lanes of `a` followed by `b`."""
+        """Return the given lanes of the concatenation of `a` and `b`."""
         mask = ir.VectorType(_LANE, len(lanes))(list(lanes))
         return self.builder.shuffle_vector(a, a.type(None) if b is None else b, mask)
 
@@ -173,7 +173,7 @@ class Emitter:
         return [self.shuffle(range(i * size, (i + 1) * size), value) for i in range(count)]
 
     def totals(self, vectors: Sequence[Vector]) -> ir.Value:
-        """The sum of the lanes of each of up to four vectors, as one short vector.
+        """Return the horizontal sum of each of up to four vectors, as one short vector.
 
         Folding pairs together shares the shuffles, and these patterns are the cheap ones.
         """

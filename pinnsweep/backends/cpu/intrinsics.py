@@ -20,14 +20,14 @@ compiled = numba.njit(**_OPTIONS, **_INNER)
 
 
 def entry_point(function: Any) -> tuple[str, str]:
-    """Compile a function of integers. Gives the LLVM module and the function's name in it."""
+    """Compile a function of integers. Return the LLVM module and the function's name in it."""
     signature = types.int64(*[types.int64] * function.__code__.co_argcount)
     result = numba.cfunc(signature, **_OPTIONS)(function)
     return result.inspect_llvm(), result.native_name
 
 
 def view(dtype: np.dtype | str) -> Any:
-    """`view(dtype)(address)` is the record at that address, or the numbers that start there."""
+    """Return an intrinsic that casts an address to a record or an array of `dtype`."""
     kind = numba.from_dtype(np.dtype(dtype))
     result = kind if isinstance(kind, types.Record) else types.CPointer(kind)
 
@@ -51,7 +51,7 @@ call: Any = intrinsic(_call)
 
 
 def tiled(target: Target, tile: tiles.Tile, shapes: Sequence[tuple[int, int]]) -> Any:
-    """A function of one tuple: the tile's height and width, and then its own arguments."""
+    """Return an intrinsic that calls a tile, given the tuple (height, width, *arguments)."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         values = [builder.extract_value(args[0], i) for i in range(len(signature.args[0]))]

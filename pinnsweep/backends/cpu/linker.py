@@ -25,7 +25,7 @@ _compiled: list[str] = []
 
 
 def link(target: Target, key: str, build: Build, notice: str) -> int:
-    """The address of the function that `key` identifies. `build` is called only if it is new."""
+    """Return the address of the function named by `key`, calling `build` if it is not cached."""
     if (target, key) not in _addresses:
         name = "pinnsweep_" + _digest(f"{_version()}{target}{key}".encode()).hex()
         path = cache_dir("native") / f"{name}.o"
@@ -44,7 +44,7 @@ def link(target: Target, key: str, build: Build, notice: str) -> int:
 
 
 def compilations() -> int:
-    """How many functions this process has had to compile."""
+    """Return how many functions this process has had to compile."""
     return len(_compiled)
 
 

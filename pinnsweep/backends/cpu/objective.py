@@ -1,4 +1,4 @@
-"""The native engine's objective: it describes jobs to the core, and collects the results."""
+"""The native engine's objective, which fills in job tables for the interpreter and runs them."""
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -27,7 +27,7 @@ _schedule = lru_cache(maxsize=256)(Schedule)  # runs of one architecture share t
 
 
 class NativeObjective(Objective):
-    """`tensors` holds the graph's tensors that are not in `layout`, and so are not trained."""
+    """An objective in machine code. `tensors` holds the graph's untrained tensors."""
 
     def __init__(
         self,
@@ -162,7 +162,7 @@ class NativeObjective(Objective):
         )
 
     def _skip_weightless(self) -> None:
-        """So that the gradients of all terms, taken one by one, cost about one pass."""
+        """Skip groups whose terms all have weight zero, so `term_gradients` costs about a pass."""
         self._jobs["gradient"][1]["vectors"] = [
             packed.vectors if self.term_weights[numbers.start : numbers.stop].any() else 0
             for packed, numbers in zip(self._packed, self._term_numbers, strict=True)
@@ -174,6 +174,6 @@ class NativeObjective(Objective):
         self._pool.run(job.ctypes.data, self._shards)
 
     def _check_draws(self, lowest: int, highest: int) -> None:
-        """Compiled code checks no bounds."""
+        """Refuse a draw that is not loaded, because compiled code does not check bounds."""
         if lowest < 0 or highest >= self._draws:
             raise IndexError(f"Draws {lowest} to {highest} are not among {self._draws} loaded.")

@@ -7,7 +7,7 @@ from pinnsweep.problem.terms import Sample
 
 
 class PackedPoints:
-    """Spare lanes repeat the last point, so that they stay finite, and have a share of zero."""
+    """A group's points, shares and values. Padding lanes repeat the last point with share zero."""
 
     def __init__(self, sample: Sample, draws: int, terms: int, target: Target) -> None:
         self.count = len(sample.inputs) // draws

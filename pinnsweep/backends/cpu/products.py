@@ -7,12 +7,12 @@ from pinnsweep.backends.cpu.intrinsics import compiled, tiled
 from pinnsweep.backends.cpu.target import Target
 from pinnsweep.backends.cpu.tiles import DOT_WIDTH, ROWS, TALL_ROWS
 
-_RESIDENT_BYTES = 16 * 1024  # of the operand that is reused, so that it stays in the first cache
+_RESIDENT_BYTES = 16 * 1024  # of the operand that is reused, so that it stays in the L1 cache
 
 
 @compiled
 def _pieces(left: int, most: int) -> tuple[int, int]:
-    """Cut `left` into the fewest even pieces. Gives the larger size, and how many have it."""
+    """Split `left` evenly into parts of at most `most`. Return the larger size and its count."""
     count = (left + most - 1) // most
     size = (left + count - 1) // count
     return size, left - (size - 1) * count
@@ -25,7 +25,10 @@ def multiplier(target: Target) -> Any:
 
     @compiled
     def multiply(result: Any, source: Any, matrix: Any, shape: Any, add: int) -> None:
-        """Operands are (address, row step, step); `shape` is (rows, inner, vectors)."""
+        """Compute result = matrix @ source, or add that to it if `add` is set.
+
+        Each operand is (address, row step, step), and `shape` is (rows, inner, vectors).
+        """
         rows, inner, vectors = shape
         j = 0
         while j < vectors:
@@ -55,7 +58,7 @@ def outer_product(target: Target) -> Any:
 
     @compiled
     def outer(left: Any, right: Any, matrix: Any, shape: Any) -> None:
-        """The matrix's rows must be contiguous."""
+        """Add left @ right.T to the matrix, whose rows must be contiguous."""
         rows, inner, vectors = shape
         band = max(1, _RESIDENT_BYTES // (vectors * size * DOT_WIDTH)) * DOT_WIDTH
         for number in range((inner + band - 1) // band):

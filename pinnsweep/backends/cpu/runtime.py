@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from pinnsweep.backends.cpu.linker import link
 from pinnsweep.backends.cpu.target import Target, host
 
-# ctypes releases the interpreter's lock for the length of such a call.
+# ctypes releases the GIL during a call of this type.
 Function = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 4)
 
 

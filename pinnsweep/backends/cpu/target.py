@@ -29,7 +29,7 @@ class Target:
 
     @property
     def accumulators(self) -> int:
-        """The vector registers that a tile may keep sums in."""
+        """Return how many vector registers a tile may use for its sums."""
         return self.registers * 3 // 4
 
     def machine(self) -> llvm.TargetMachine:
@@ -39,7 +39,7 @@ class Target:
         return family.create_target_machine(self.cpu, self.features, opt=3, jit=True)
 
     def zeros(self, size: int) -> np.ndarray:
-        """A flat array that starts on a cache line."""
+        """Return a flat array of zeros that is aligned to a cache line."""
         room = np.zeros(size + LINE // self.itemsize, self.dtype)
         start = -room.ctypes.data % LINE // self.itemsize
         return room[start : start + size]

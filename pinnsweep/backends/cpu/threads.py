@@ -1,4 +1,4 @@
-"""Threads that share out a job's shards, each with scratch memory of its own."""
+"""A thread pool that runs a job's shards. Each thread has its own scratch memory."""
 
 from concurrent.futures import ThreadPoolExecutor
 

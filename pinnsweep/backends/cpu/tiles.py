@@ -23,7 +23,7 @@ def dot_shapes(target: Target) -> list[tuple[int, int]]:
 
 
 def multiply(emit: Emitter, height: int, width: int) -> None:
-    """A grid of tiles of matrix times source, stored in the result or added to it."""
+    """Emit a grid of tiles that store matrix @ source in the result, or add it there."""
     args, size = emit.function.args, emit.target.vector_bytes
     down, across, result, result_step, source, source_step, matrix, row_step, step = args[:-2]
     inner, add = args[-2:]
@@ -50,7 +50,7 @@ def multiply(emit: Emitter, height: int, width: int) -> None:
 
 
 def dot(emit: Emitter, height: int, width: int) -> None:
-    """A grid of tiles of dot products of rows on the left and right, added to a matrix."""
+    """Emit a grid of tiles that add the dot products of left and right rows to a matrix."""
     down, across, matrix, row_step, left, left_step, right, right_step, vectors = emit.function.args
     with emit.loop(down) as y, emit.loop(across) as x:
         top, first = emit.builder.mul(y, INT(height)), emit.builder.mul(x, INT(width))

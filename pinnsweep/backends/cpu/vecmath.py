@@ -32,7 +32,7 @@ _TANH_Q = (1, 4.6717301011e-1, 2.5890205055e-2, 3.2910381560e-4, 7.8047281704e-7
 
 
 def apply(name: str, x: Vector, *others: Vector) -> Vector:
-    """Any function of `algebra.SLOPES` or `algebra.CONDITIONS`, or `where`."""
+    """Apply `where`, a condition, or any function in `DERIVATIVES` other than Bessel's."""
     emit = x.emit
     if name in _FUNCTIONS:
         with emit.allowing(AS_WRITTEN):
@@ -59,13 +59,13 @@ def _clamp(x: Vector, limit: float) -> Vector:
 
 
 def _remainder(x: Vector, count: Vector, unit: float, rest: float) -> Vector:
-    """x - count * (unit + rest), without the cancellation of a rounded product."""
+    """Return x - count * (unit + rest), avoiding the cancellation of a rounded product."""
     head = float(np.dtype(x.emit.target.dtype).type(unit))
     return count.intrinsic("fma", head - unit - rest, count.intrinsic("fma", -head, x))
 
 
 def _power_of_two(k: Vector) -> Vector:
-    """Adding a large number leaves the whole number k in the low bits; they become the exponent."""
+    """Return 2^k. Adding a large number puts k in the low bits, which shift into the exponent."""
     builder, info = k.emit.builder, np.finfo(k.emit.target.dtype)
     lanes = k.emit.target.lanes
     integers = ir.VectorType(ir.IntType(info.bits), lanes)
@@ -75,7 +75,7 @@ def _power_of_two(k: Vector) -> Vector:
 
 
 def _exp_parts(x: Vector) -> tuple[Vector, Vector]:
-    """k and p such that exp(x) = 2^k (1 + p)."""
+    """Return k and p such that exp(x) = 2^k (1 + p)."""
     k = (x * (1 / math.log(2))).intrinsic("rint")
     r = _remainder(x, k, math.log(2), _LN2_REST)
     series = [1 / math.factorial(n) for n in range(2, _precision(x).exp_terms + 1)]
@@ -105,7 +105,7 @@ def _tanh(x: Vector) -> Vector:
 
 
 def _sine(x: Vector, half_turns: float) -> Vector:
-    """sin(x + half_turns * pi), from the series on a quarter turn either side of a zero."""
+    """Return sin(x + half_turns * pi), by the Taylor series about the nearest zero."""
     k = (x * (1 / math.pi) + half_turns).intrinsic("rint")
     r = _remainder(x, k - half_turns, math.pi, _PI_REST)
     odd = (k - 2 * (k * 0.5).intrinsic("rint")).intrinsic("fabs")
@@ -116,7 +116,7 @@ def _sine(x: Vector, half_turns: float) -> Vector:
 
 
 def _softplus(x: Vector) -> Vector:
-    """max(x, 0) + log(1 + e), with e = exp(-|x|) and the logarithm as 2 atanh(e / (2 + e))."""
+    """Return max(x, 0) + log(1 + e), where e = exp(-|x|), using 2 atanh(e / (2 + e))."""
     e = _exp(-x.intrinsic("fabs"))
     s = e / (e + 2)
     series = [2 / (2 * n + 1) for n in range(_precision(x).log_terms)]
@@ -124,7 +124,7 @@ def _softplus(x: Vector) -> Vector:
 
 
 def _erf(x: Vector) -> Vector:
-    """1 - exp(-x^2) g, where g is a polynomial in t = (2 - 5 |x| / 3) / (2 + |x|) up to |x| = 6."""
+    """Return 1 - exp(-x^2) g, with g a polynomial in (2 - 5 |x| / 3) / (2 + |x|) for |x| <= 6."""
     nodes, degree = chebyshev.chebpts2(200), _precision(x).erf_degree
     goal = np.array([math.erfc(s) * math.exp(s * s) for s in 2 * (1 - nodes) / (nodes + 5 / 3)])
     fit = chebyshev.chebfit(nodes, goal, degree)

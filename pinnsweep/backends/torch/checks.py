@@ -19,7 +19,7 @@ _STEP = 1e-6
 
 @lru_cache(maxsize=256)
 def check_for_autograd(net: NetSettings, ports: Ports, order: int) -> tuple[str, ...]:
-    """Refuse a module that couples points or cannot be differentiated. Returns warnings."""
+    """Refuse a module that couples points or cannot be differentiated, and return warnings."""
     module, x = _example(net, ports), example_points(_POINTS, ports.inputs)
     try:
         coupled = _couples_points(module, x)
@@ -49,7 +49,7 @@ def check_for_autograd(net: NetSettings, ports: Ports, order: int) -> tuple[str,
 
 @lru_cache(maxsize=256)
 def is_random(net: NetSettings, ports: Ports) -> bool:
-    """Whether the module draws from torch's random stream while it trains, as dropout does."""
+    """Return whether the module draws random numbers while it trains, as dropout does."""
     module = _example(net, ports)
     with seeded(0):
         before = torch.get_rng_state()
@@ -73,7 +73,7 @@ def _equal(a: Tensor, b: Tensor) -> bool:
 
 
 def _couples_points(module: nn.Module, x: Tensor) -> bool:
-    """Move half of the points, and see whether the values at the others stay."""
+    """Return whether moving half of the points changes the values at the others."""
     for moved in (slice(0, None, 2), slice(1, None, 2)):
         other, kept = x.clone(), torch.ones(len(x), dtype=torch.bool)
         other[moved], kept[moved] = 0.5 * x[moved] + 0.1, False
@@ -83,7 +83,7 @@ def _couples_points(module: nn.Module, x: Tensor) -> bool:
 
 
 def _differentiates_correctly(module: nn.Module, x: Tensor, order: int) -> bool:
-    """Hold each derivative along a diagonal against differences of the one before.
+    """Compare each derivative along a diagonal with finite differences of the one before.
 
     One order more than the terms use stands in for their gradient by the weights.
     """

@@ -1,4 +1,4 @@
-"""What the `torch` engine needs to know and to set about a device."""
+"""Device queries, precision, random state and CUDA graphs for the `torch` engine."""
 
 import gc
 import sys
@@ -12,21 +12,21 @@ _WARM_UP = 3  # calls before capture, in which libraries set themselves up
 
 
 def gpus() -> int:
-    """The visible CUDA devices. Torch counts them through NVML, so the process may still fork."""
+    """Return the number of CUDA devices. Torch asks NVML, so the process may still fork."""
     return torch.cuda.device_count()
 
 
 def cuda_fails() -> bool:
-    """NVML also counts GPUs that torch cannot use, as when the driver is older than its CUDA.
+    """Return whether torch cannot use the GPUs that NVML counts, as with an old driver.
 
-    Asking starts the driver, which is slow and forbids a fork, so ask only before choosing a GPU.
+    This initialises CUDA, which is slow and forbids a fork, so call it only to choose a GPU.
     """
     return torch.backends.cuda.is_built() and not torch.cuda.is_available()
 
 
 @contextmanager
 def matmul_precision(tf32: bool) -> Iterator[None]:
-    """TF32 keeps 10 bits of each factor, too few for most residuals, so it is only on if asked.
+    """Allow TF32 only if asked, as its 10-bit mantissa is too short for most residuals.
 
     cuDNN is off: it would use TF32 regardless, and its recurrent layers have no second derivative.
     """
@@ -41,7 +41,7 @@ def matmul_precision(tf32: bool) -> Iterator[None]:
 
 @contextmanager
 def random_stream(device: torch.device, key: tuple[int, ...]) -> Iterator[None]:
-    """Draw from streams that depend on `key` alone, then put the former ones back.
+    """Seed torch's generators from `key` alone, and restore their states afterwards.
 
     The CPU's is always among them, since a module may draw its noise there and move it.
     """
@@ -60,7 +60,7 @@ def random_stream(device: torch.device, key: tuple[int, ...]) -> Iterator[None]:
 
 
 def record_graph(step: Callable[[], None], device: torch.device) -> Callable[[], None] | None:
-    """On a GPU, `step` as a CUDA graph, which launches all its kernels in one call.
+    """Return `step` captured as a CUDA graph, or None if the device is not a GPU.
 
     `step` is called a few times first. It must use the same buffers on every call, and never wait
     for the device. Where capture fails, there is a notice and no graph.

@@ -24,7 +24,7 @@ _JACOBIAN_BLOCK = 2**22  # numbers in the per-point copies of the weights
 def term_values(
     group: Group, derivative: Callable[[Derivative], Tensor], columns: Tensor, unknowns: Tensor
 ) -> list[Tensor]:
-    """Each term's formula. `columns` is [..., points, n], and `unknowns` broadcasts against it."""
+    """Return each term's value. `columns` is [..., points, n], and `unknowns` broadcasts."""
     shape = columns.shape[:-1]
     values = {s.name: derivative(wanted) for s, wanted in group.derivatives.items()}
     values |= {s.name: columns[..., i] for i, s in enumerate(group.columns)}
@@ -43,7 +43,7 @@ def term_values(
 
 
 class TorchObjective(Objective):
-    """Works on a copy of the module.
+    """An objective that runs a copy of the module and differentiates it with autograd.
 
     With a `noise` seed the module is in training mode, and its dropout masks depend on nothing but
     that seed and `self.step`. A point's value and derivatives come from one pass, so from one mask.
@@ -164,7 +164,7 @@ class TorchObjective(Objective):
     def _blocks(
         self, size: int | None = None
     ) -> Iterator[tuple[range, slice, tuple[Group, Tensor, Tensor]]]:
-        """The present draw in pieces: term numbers, rows, and their group, inputs and columns."""
+        """Yield the current draw in blocks: term numbers, rows, and (group, inputs, columns)."""
         size = size or self.block
         end = 0
         for group, (inputs, columns) in zip(self.groups, self.points, strict=True):

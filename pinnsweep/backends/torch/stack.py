@@ -26,7 +26,7 @@ _CPU_BYTES = 2**27  # for a stack's activations: a CPU does not report that memo
 
 
 class StackedObjective(TorchObjective):
-    """A traceable module on the `torch` engine. Alone, it takes Adam steps as a stack of one."""
+    """A traced module on the `torch` engine. On its own it steps as a stack of one run."""
 
     def __init__(
         self,
@@ -49,12 +49,12 @@ class StackedObjective(TorchObjective):
         return [Jet.covering(orders, self.graph.nodes[0].width) for orders in wanted]
 
     def kind(self, steps: AdamSteps) -> Hashable:
-        """Runs of one problem can share a stack if this is equal."""
+        """Return a key that is equal for runs of one problem that can share a stack."""
         recipe = (steps.beta1, steps.beta2, steps.eps, steps.clip, steps.weight_decay)
         return self.graph, self.counts, self.dtype, self.device, self.tf32, steps.decoupled, recipe
 
     def capacity(self) -> int | None:
-        """The most such runs that a stack should hold, where that must be known beforehand."""
+        """Return the most runs that a stack may hold on a CPU, or None on a GPU."""
         if self.device.type != "cpu":
             return None
         columns = max(len(jet.columns) for jet in self.jets) * min(max(self.counts), self.block)
@@ -71,7 +71,7 @@ class StackedObjective(TorchObjective):
 
 
 class Stack:
-    """Buffers and a step that serve these requests, and any others that it `fits`."""
+    """The buffers and the step function for these requests, reusable for any that it `fits`."""
 
     def __init__(self, requests: Sequence[AdamCall]) -> None:
         model, steps, runs = requests[0].objective, requests[0].steps, len(requests)
@@ -96,13 +96,13 @@ class Stack:
             self._replay = record_graph(self._step, model.device)  # none is healthy, so none moves
 
     def fits(self, requests: Sequence[AdamCall]) -> bool:
-        """A recorded step also serves somewhat fewer runs: spare rows cost less than a capture."""
+        """Return whether it can serve these requests. A CUDA graph may run up to half empty."""
         fewest = (self.runs + 1) // 2 if self._replay else self.runs
         kinds = (request.objective.kind(request.steps) for request in requests)
         return fewest <= len(requests) <= self.runs and all(kind == self.kind for kind in kinds)
 
     def adam(self, requests: Sequence[AdamCall]) -> list[np.ndarray]:
-        """As `Objective.adam` for each run. If this raises, no run's arrays have changed."""
+        """Do `Objective.adam` for each run. If this raises, no run's arrays have changed."""
         losses = self.advance(requests).cpu().numpy()
         state = [tensor.cpu().numpy() for tensor in self.state]
         results = []
@@ -115,7 +115,7 @@ class Stack:
         return results
 
     def advance(self, requests: Sequence[AdamCall]) -> Tensor:
-        """Take the steps without reading anything back. Returns the losses, [steps, runs, 1]."""
+        """Take the steps without a copy to the host. Return the losses as [steps, runs, 1]."""
         requests = [*requests, *[requests[0]] * (self.runs - len(requests))]
         members = [request.objective for request in requests]
         controls, draws = _schedule([request.steps for request in requests])
@@ -162,7 +162,7 @@ class Stack:
             old.copy_(torch.where(moving, new, old))
 
     def _loss(self, w: Tensor, number: int, rows: slice) -> Tensor:
-        """[runs, 1]: what some rows of one group add to each loss."""
+        """Return what these rows of one group add to each run's loss, as [runs, 1]."""
         layout, group, program = self.layout, self.groups[number], self.programs[number]
         sizes = [part.stop - part.start for part in layout.slices.values()]
         *parameters, unknowns = w.split([*sizes, layout.unknowns], dim=1)
@@ -181,7 +181,7 @@ class Stack:
         return torch.cat(parts, dim=1).sum(dim=1, keepdim=True)
 
     def _update(self, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The next weights and moments, as `AdamSteps` defines them."""
+        """Return the next weights and moments, as `AdamSteps` defines them."""
         (w, mean, square), recipe = self.state, self.recipe
         rate, first, second, _ = self.controls.split(1, dim=1)
         if recipe.clip:
@@ -197,7 +197,7 @@ class Stack:
 
 
 def _schedule(stretches: Sequence[AdamSteps]) -> tuple[np.ndarray, list[list[int]]]:
-    """Each step's controls and draws. A run whose stretch is shorter rests after it."""
+    """Return each step's controls and draws. A run with fewer steps idles after its last."""
     longest = max(len(steps.rates) for steps in stretches)
     controls = np.zeros((longest, len(stretches), 4))
     draws = np.zeros((longest, len(stretches)), int)

@@ -38,7 +38,7 @@ def check_model(model: Model) -> None:
 
 
 def _trained(rule: Rule, model: Model) -> set[str]:
-    """The fields and unknowns that a rule bears on."""
+    """Return the fields and unknowns that a rule depends on."""
     unknowns = {symbol.name for symbol in symbols_in(rule.residual)} & model.unknowns.keys()
     if not (names := model.jets.fields(rule.residual) | unknowns):
         raise InputError(
@@ -87,7 +87,7 @@ def require_finite(formula: Expr, points: Points, domain: Domain) -> None:
 
 
 def _may_be(outcome: bool, test: Expr, points: Points) -> np.ndarray:
-    """The points at which the test can have this outcome, for some values of the fields."""
+    """Return the points at which the test can have this outcome for some values of the fields."""
     if _is_fixed(test, points):
         return (evaluate(test, points) != 0) == outcome
     if test.func in (f.all_of, f.any_of):

@@ -14,7 +14,7 @@ LEAST, MOST = 1e-4, 1e3
 
 
 def far_starts(model: Model, used: Scales) -> Iterator[str]:
-    """Compares each start with the size that the unknown would get if it started at 0."""
+    """Compare each unknown's start with the size that it would get if it started at 0."""
     guessed = {
         name: unknown.start
         for name, unknown in model.unknowns.items()
@@ -36,6 +36,6 @@ def far_starts(model: Model, used: Scales) -> Iterator[str]:
 
 
 def _is_linear(name: str, model: Model) -> bool:
-    """Otherwise 0 says nothing of its size, as in 1/tau."""
+    """Return whether the unknown enters linearly. If not, as in 1/tau, 0 gives no size."""
     symbol = Symbol(name)
     return not any(symbol in symbols_in(partial(rule.residual, symbol)) for rule in model.rules)

@@ -18,7 +18,7 @@ TOLERANCE = 1e-6  # of a term's scale
 
 
 def with_exact(formula: Expr, model: Model) -> Expr | None:
-    """The formula's true value, if `exact` gives all that it holds."""
+    """Return the formula's true value, if `exact` gives every symbol in it."""
     fields = {name: model.exact[name] for name in model.fields if name in model.exact}
     truths = {Symbol(name): model.exact[name] for name in model.unknowns if name in model.exact}
     try:
@@ -30,7 +30,7 @@ def with_exact(formula: Expr, model: Model) -> Expr | None:
 
 
 def mismatches(model: Model, scales: Scales) -> dict[str, float]:
-    """For each equation and condition that `exact` covers, its worst residual over its scale."""
+    """Return the worst scaled residual of `exact` in each equation and condition it covers."""
     found = {}
     for rule in model.rules:
         if rule.kind != "data" and (residual := with_exact(rule.residual, model)) is not None:
@@ -44,7 +44,7 @@ def mismatches(model: Model, scales: Scales) -> dict[str, float]:
 def find_warnings(
     model: Model, used: Scales, scales: Scales, mismatch: dict[str, float]
 ) -> Iterator[str]:
-    """`scales` are the automatic ones, and `used` those that training has."""
+    """Return the warnings. `scales` are the automatic scales, and `used` those of training."""
     for rule in model.rules:
         if mismatch.get(rule.name, 0) > TOLERANCE:
             yield (
@@ -108,20 +108,20 @@ def _few_initial_conditions(model: Model) -> Iterator[str]:
 
 
 def _is_initial(rule: Rule, field: str, model: Model) -> bool:
-    """Whether it fixes the time, and leaves the field's other coordinates free."""
+    """Return whether the rule fixes the time and leaves the other coordinates free."""
     fixed = dict(rule.where.at).keys()
     return fixed & {model.domain.time, *model.jets.reads[field]} == {model.domain.time}
 
 
 def _statement(rule: Rule, model: Model) -> object:
-    """What the pieces of one condition share, such as the two halves of a plucked string."""
+    """Return a key shared by the pieces of one condition, such as a plucked string's halves."""
     if rule.where.test == 1:
         return rule
     return rule.where.at, frozenset(model.jets.used(rule.residual))
 
 
 def _undefined_at_start(model: Model, scales: Scales) -> Iterator[str]:
-    """A new network's outputs are small and of either sign."""
+    """Look for terms that are undefined for a new network's small outputs of either sign."""
     rest = scales.offsets | {name: unknown.start for name, unknown in model.unknowns.items()}
     for rule in model.rules:
         gauge = Gauge(rule, model, rest)

@@ -26,7 +26,7 @@ class FieldDerivative(NamedTuple):
 
 
 class JumpMark(sympy.Function):
-    """Stands for what is lost if the first argument jumps along the second, a coordinate.
+    """Marks a derivative that misses a jump of its first argument along its second, a coordinate.
 
     It is carried through definitions, so that each equation can be checked where it holds.
     """
@@ -51,7 +51,7 @@ class Jets:
         return {slope.field for slope in self.used(formula).values()}
 
     def differentiate(self, formula: Expr, axis: int) -> Expr:
-        """The derivative, plus an `JumpMark` mark if the formula has a switch in it."""
+        """Return the derivative, plus a `JumpMark` if the formula contains a switch."""
 
         def change(symbol: Symbol) -> Expr:
             if symbol not in self.slopes:
@@ -67,7 +67,7 @@ class Jets:
         return bounded(derive(formula, change) + lost)
 
     def substitute(self, formula: Expr, fields: Mapping[str, Expr]) -> Expr:
-        """With formulas in place of these fields, and their derivatives in place of theirs."""
+        """Return the formula with these fields, and their derivatives, replaced by formulas."""
         return split_jumps(self.substitute_marked(formula, fields))[0]
 
     def substitute_marked(self, formula: Expr, fields: Mapping[str, Expr]) -> Expr:
@@ -101,7 +101,7 @@ def normal(coordinate: str) -> Symbol:
 
 
 def derive(formula: Expr, change: Callable[[Symbol], Expr]) -> Expr:
-    """The chain rule, given the derivative of each symbol."""
+    """Return the formula's derivative by the chain rule, given that of each symbol."""
 
     @cache
     def d(node: Expr) -> Expr:
@@ -148,7 +148,7 @@ def replace(formula: Expr, replacements: Mapping[Expr, Expr]) -> Expr:
 
 
 def parts(formula: Expr) -> Iterator[Expr]:
-    """Every distinct part of the formula, each after its own parts."""
+    """Yield every distinct subexpression of the formula, each after its own."""
     seen: set[Expr] = set()
 
     def visit(node: Expr) -> Iterator[Expr]:
@@ -162,13 +162,13 @@ def parts(formula: Expr) -> Iterator[Expr]:
 
 
 def switches(formula: Expr) -> list[Expr]:
-    """The parts at whose change the formula may jump."""
+    """Return the comparisons and signs at which the formula may jump."""
     return [part for part in parts(formula) if part.func in (f.lt, f.le, f.sign)]
 
 
 @lru_cache(maxsize=65536)
 def symbols_in(formula: Expr) -> tuple[Symbol, ...]:
-    """In the order of their names, so that nothing depends on Python's hash seed."""
+    """Return the formula's symbols sorted by name, so nothing depends on Python's hash seed."""
     if formula.is_Symbol:
         return (formula,)
     found = {symbol for arg in formula.args for symbol in symbols_in(arg)}
@@ -177,7 +177,7 @@ def symbols_in(formula: Expr) -> tuple[Symbol, ...]:
 
 @lru_cache(maxsize=65536)
 def _extent(formula: Expr) -> tuple[int, int]:
-    """The number of operations when it is written out, and how deep they nest."""
+    """Return the number of operations in the expanded formula, and their depth."""
     inner = [_extent(arg) for arg in formula.args]
     return 1 + sum(size for size, _ in inner), 1 + max((depth for _, depth in inner), default=0)
 
@@ -193,7 +193,7 @@ def bounded(formula: Expr) -> Expr:
 
 
 def split_jumps(formula: Expr) -> tuple[Expr, tuple[Expr, ...]]:
-    """The formula without its `JumpMark` marks, and the marks, themselves free of inner ones."""
+    """Return the formula without its jump marks, and the marks without their inner ones."""
     marks = dict.fromkeys((part for part in parts(formula) if part.func is JumpMark), ZERO)
     clean = tuple(JumpMark(replace(mark.args[0], marks), mark.args[1]) for mark in marks)
     return replace(formula, marks), clean

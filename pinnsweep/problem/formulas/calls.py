@@ -94,7 +94,7 @@ _REFUSED = {
 
 
 def call(name: str, arguments: Callable[[], list[Expr | Test]], scope: Scope) -> Expr:
-    """The arguments are read only once the name is known to be a function."""
+    """Return a function's result. Its arguments are read only once its name is known."""
     if name not in _SIGNATURES:
         raise InputError(_not_a_function(name, scope))
     example, least, most, build = _SIGNATURES[name]

@@ -19,13 +19,13 @@ ZERO, ONE = sympy.S.Zero, sympy.S.One
 
 
 def number(value: float) -> Expr:
-    """Only small whole numbers are exact: SymPy would work out any power of one, digit by digit."""
+    """Return a SymPy number. Only small integers are exact, as SymPy expands their powers."""
     value = float(value)
     return sympy.Integer(value) if abs(value) <= 64 and value.is_integer() else sympy.Float(value)
 
 
 def fold(name: str, args: Sequence[Expr]) -> Expr:
-    """An operation on numbers. It overflows to infinity, as it would in training."""
+    """Return the result of an operation on numbers. It overflows to infinity, as in training."""
     with np.errstate(all="ignore"):
         return number(operation(name)(*(np.float64(arg) for arg in args)))
 
@@ -83,7 +83,7 @@ def power(base: Expr, exponent: Expr) -> Expr:
 
 
 def largest(*args: Expr) -> Expr:
-    """By halves, since each comparison repeats its arguments."""
+    """Return the maximum as a balanced tree, since each comparison repeats its arguments."""
     if len(args) == 1:
         return args[0]
     a, b = largest(*args[: len(args) // 2]), largest(*args[len(args) // 2 :])

@@ -49,7 +49,7 @@ def parse_test(text: str, scope: Scope) -> Expr:
 
 
 def parse_relation(text: str, scope: Scope) -> tuple[Expr, Where]:
-    """The left side minus the right side, and the place."""
+    """Return the left side minus the right side, and the place."""
     parser = _FormulaParser(text, scope)
     left = parser.value(parser.sum)
     if not parser.take("="):
@@ -219,7 +219,7 @@ class _FormulaParser:
             self.unexpected()
 
     def finite(self, result: Expr, token: Token) -> Expr:
-        """With its factor in double precision, so that no number can grow without bound."""
+        """Round the formula's factor to double precision, so no number grows without bound."""
         factor, rest = result.as_coeff_Mul()
         if not isfinite(factor) or not (rest.args or rest.is_Symbol or rest.is_Number):
             self.fail("this is not a finite real number. Check its size and signs.", token)
@@ -268,7 +268,7 @@ class _FormulaParser:
         self.fail(f"'{token.text}' is out of place. {advice.get(token.text, 'Remove it.')}")
 
     def is_unit(self, number: Token, name: Token) -> bool:
-        """As in `5 m/s`: after a space, a name that means nothing here, and is no function."""
+        """Return whether a unit follows, as in `5 m/s`: a space, then an unknown name."""
         spaced = name.column > number.column + len(number.text)
         if not spaced or self.tokens[self.position + 1].text == "(":
             return False

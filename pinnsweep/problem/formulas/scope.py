@@ -90,7 +90,7 @@ class Scope:
         return self.jets.differentiate(formula, axis)
 
     def _readings(self, name: str) -> list[tuple[str, tuple[int, ...]]]:
-        """The ways to read it as a quantity, an underscore and coordinates; two at most each."""
+        """Return ways to read the name as quantity_coordinates, at most two for each quantity."""
         directions = {x: i for i, x in enumerate(self.coordinates)}
         if self.coordinates != ("t",):
             directions.setdefault("n", NORMAL)
@@ -160,7 +160,7 @@ def _a(kind: str) -> str:
 
 
 def _latin(name: str) -> str:
-    """In lower case, with a Greek letter spelled out."""
+    """Return the name in lower case, with a Greek letter spelled out."""
     if len(name) == 1 and "GREEK" in (title := unicodedata.name(name, "")):
         return title.split()[-1].lower().replace("lamda", "lambda")
     return name.lower()

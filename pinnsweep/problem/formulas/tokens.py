@@ -55,7 +55,7 @@ class Token(NamedTuple):
 
 
 class FormulaError(InputError):
-    """Says where in the formula the mistake is."""
+    """An error that points to the mistake's position in the formula."""
 
     def __init__(self, formula: str, column: int, message: str) -> None:
         start, end = max(column - 40, 0), column + 40
@@ -64,7 +64,7 @@ class FormulaError(InputError):
 
 
 def spelling(name: str) -> str:
-    """One spelling for letters that look alike, such as the micro sign and mu."""
+    """Return one spelling for letters that look alike, such as the micro sign and mu."""
     plain = unicodedata.normalize("NFKC", name)
     return "pi" if plain == "π" else plain
 

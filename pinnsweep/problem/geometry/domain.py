@@ -46,14 +46,14 @@ class Domain:
         return {name: Cut(self, test) for name, test in self.region.items()}
 
     def points(self, x: np.ndarray) -> Points:
-        """From an array with the coordinates along its last axis."""
+        """Return named columns from an array with the coordinates along its last axis."""
         return {name: x[..., axis] for axis, name in enumerate(self.names)}
 
     def array(self, points: Points) -> np.ndarray:
         return np.stack([points[name] for name in self.names], axis=-1)
 
     def inside(self, points: Points) -> np.ndarray:
-        """Whether points of the box are in the region, its edge included."""
+        """Return whether points of the box are in the region, its edge included."""
         result = np.ones(points[self.names[0]].shape, bool)
         for cut in self.cuts.values():
             result &= cut.keeps(points)
@@ -83,7 +83,7 @@ class Cut:
         return f.le(f.absolute(self.margin), f.number(self.tolerance))
 
     def normals(self, x: np.ndarray) -> np.ndarray:
-        """Outward, in space alone and of any length, at points where it is tight."""
+        """Return unnormalised outward normals in space, at points on this cut's surface."""
         points = self.domain.points(x)
         slopes = (
             np.zeros(len(x))
@@ -108,7 +108,7 @@ def margin(test: Expr) -> Expr:
 def bisect(
     holds: Callable[[np.ndarray], np.ndarray], yes: np.ndarray, no: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Close in on where a test changes, between rows where it holds and rows where it does not."""
+    """Find by bisection where a test changes, between rows where it holds and where it fails."""
     for _ in range(60):
         middle = (yes + no) / 2
         passed = holds(middle)[:, None]

@@ -1,4 +1,4 @@
-"""From a place as it is typed to the patches that make it up."""
+"""Turns a place as it is typed into the patches that make it up."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -18,7 +18,7 @@ RAREST = 2e-4  # the least share of candidates that a place may accept
 
 
 class PlaceFinder:
-    """The places of one domain. Those that are typed alike are one object, and share points."""
+    """Finds the places of one domain. Places typed alike are one object and share points."""
 
     def __init__(self, domain: Domain) -> None:
         self.domain = domain
@@ -90,7 +90,7 @@ class PlaceFinder:
     def _narrowed(
         self, low: np.ndarray, high: np.ndarray, normals: np.ndarray, test: Expr
     ) -> Iterator[Patches]:
-        """The box, shrunk around what is accepted of it if that is little, and dropped if none."""
+        """Shrink the box around its accepted points if they are few, or drop it if it has none."""
         free = high > low
         place = Place(self.domain, Patches.box(low, high, normals), int(free.sum()), test)
         if place.acceptance > 0.1 or (place.acceptance and not free.any()):
@@ -103,7 +103,7 @@ class PlaceFinder:
 
 
 def _swept(domain: Domain, surface: Surface, axes: list[int]) -> Patches:
-    """Each point of the surface, drawn out along the coordinates that it does not depend on."""
+    """Extrude each point of the surface along the coordinates that it does not depend on."""
     free = ~np.isin(np.arange(len(domain.names)), axes)
     # Along a curve, picking the point uses up the first axis of the cube.
     sources = np.maximum(np.cumsum(free) - (len(axes) == 1), 0)

@@ -54,7 +54,7 @@ class Place:
         return self.domain.inside(points) & (evaluate(self.test, points) != 0)
 
     def probe(self, points: int) -> Points:
-        """What is left of so many even candidates; of a place that is just points, all of them."""
+        """Return the accepted ones of so many even candidates, or all points of a finite place."""
         if self.dimensions:
             candidates = self._map(sobol((0,), range(1), points, self.dimensions)[0])
         else:
@@ -75,7 +75,7 @@ class Place:
         return self.draw(sobol, (0, 0), range(1), SURVEY)
 
     def draw(self, sampler: Sampler, key: Key, draws: range, points: int) -> Points:
-        """So many points for each draw, one draw after another."""
+        """Return the given number of points for each draw, one draw after another."""
         if not self.dimensions:
             return {name: np.tile(column, len(draws)) for name, column in self.probe(0).items()}
         if self._whole:
@@ -87,7 +87,7 @@ class Place:
         return join([self._reject(sampler, key, chunk, points, tries) for chunk in chunks])
 
     def grid(self, points: int) -> Points:
-        """The even grid that has about so many points in this place."""
+        """Return an even grid that has about the given number of points in this place."""
         if not self.dimensions:
             return self.probe(0)
         cells = points / self.acceptance
@@ -98,7 +98,7 @@ class Place:
         return found if count(found) else self.grid(2 * points)
 
     def _reject(self, sampler: Sampler, key: Key, draws: range, points: int, tries: int) -> Points:
-        """The first candidates of each draw that are accepted; a draw that falls short tries on."""
+        """Sample by rejection, taking further candidates for any draw that falls short."""
         unit = sampler(key, draws, tries, self.dimensions)
         candidates = self._map(unit.reshape(-1, self.dimensions))
         accepted = self.accepts(candidates).reshape(len(draws), tries)
@@ -119,7 +119,7 @@ class Place:
         return result
 
     def _map(self, unit: np.ndarray) -> Points:
-        """The first axis of the cube picks the patch, and what is left of it moves along it."""
+        """Map the unit cube to the patches. Its first axis picks a patch and a position in it."""
         low, high, normals, sources, _ = self.patches
         if len(low) == 1:
             x = low + (high - low) * unit[:, sources[0]]

@@ -44,13 +44,13 @@ def latin_hypercube(key: Key, draws: range, points: int, dimensions: int) -> np.
 
 
 def sobol(key: Key, draws: range, points: int, dimensions: int) -> np.ndarray:
-    """Each draw has its own random digital shift, which keeps the sequence as even as it was."""
+    """Return Sobol points, with a random digital shift for each draw that keeps them even."""
     shifts = (uniform(key, draws, 1, dimensions) * 2**_BITS).astype(np.uint32)
     return ((sobol_integers(points, dimensions) ^ shifts) + 0.5) / 2**_BITS
 
 
 def torch_stream(key: Key, draws: range, points: int, dimensions: int) -> np.ndarray:
-    """The first draw continues torch's global stream, as published PyTorch scripts do."""
+    """Return uniform points. The first draw uses torch's global stream, as PyTorch scripts do."""
     result = uniform(key, draws, points, dimensions)
     if draws.start == 0:
         import torch
@@ -60,7 +60,7 @@ def torch_stream(key: Key, draws: range, points: int, dimensions: int) -> np.nda
 
 
 def lattice(sides: Sequence[int]) -> np.ndarray:
-    """The centres of a grid's cells, which keep off corners and singular edges."""
+    """Return the centres of a grid's cells, which avoid corners and singular edges."""
     if not sides:
         return np.empty((1, 0))
     axes = np.meshgrid(*((np.arange(side) + 0.5) / side for side in sides), indexing="ij")

@@ -27,7 +27,7 @@ class Surface(NamedTuple):
 
 
 def trace(cut: Cut) -> Surface | None:
-    """None if the inequality changes nowhere inside the box."""
+    """Return the surface, or None if the inequality changes nowhere inside the box."""
     domain = cut.domain
     axes = [axis for axis in cut.axes if axis != domain.time]
     if not axes:
@@ -44,7 +44,7 @@ def trace(cut: Cut) -> Surface | None:
 
 
 def _piece(cut: Cut, axis: int, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Crossings, unit normals, and each one's area in the user's units and in the unit box."""
+    """Return crossings, unit normals, and their areas in the user's units and in the unit box."""
     x, outward = _cross(cut, axis, low, high, DETAIL)
     normals = cut.normals(x)
     undefined = ~np.isfinite(normals).all(axis=1) | ~normals.any(axis=1)
@@ -68,7 +68,7 @@ def _piece(cut: Cut, axis: int, low: np.ndarray, high: np.ndarray) -> tuple[np.n
 def _cross(
     cut: Cut, axis: int, low: np.ndarray, high: np.ndarray, lines: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Where lines along the axis cross the surface, and 1 or -1 as they leave or enter there."""
+    """Return where lines along the axis cross the surface, with 1 for leaving, -1 for entering."""
     domain = cut.domain
     others = [other for other in cut.axes if other != axis]
     unit = lattice([_side(cut, lines)] * len(others))
@@ -89,6 +89,6 @@ def _cross(
 
 
 def _side(cut: Cut, lines: int) -> int:
-    """How many lines lie side by side along each of the other axes."""
+    """Return how many lines lie side by side along each of the other axes."""
     across = max(len(cut.axes) - 1, 1)
     return max(round((lines * 4 ** (across > 1)) ** (1 / across)), 2)

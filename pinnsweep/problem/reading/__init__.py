@@ -1,1 +1,1 @@
-"""From the keys of a problem file to a model of it."""
+"""Reads the keys of a problem file into a model."""

@@ -1,4 +1,4 @@
-"""From the keys of a problem file to a `Model`."""
+"""Builds a `Model` from the keys of a problem file."""
 
 import re
 from collections.abc import Mapping
@@ -67,7 +67,7 @@ def read_model(content: Content, file: str) -> tuple[Model, Scope]:
 
 
 def _declare(content: Content, tables: Mapping[str, Content]) -> tuple[Scope, list[str]]:
-    """All names, and among the fields those that are the noise of some data."""
+    """Declare all names, including the fields that are the noise level of some data."""
     coordinates = section(content, "domain")
     with about("domain"):
         if not 1 <= len(coordinates) <= limits.COORDINATES:
@@ -175,7 +175,7 @@ def _ansatz(entries: Content, scope: Scope) -> dict[str, Expr]:
 
 
 def _exact(entries: Content, scope: Scope) -> dict[str, Expr]:
-    """The formulas of fields may use the unknowns, which then have their true values."""
+    """Read `exact`. Its formulas may use the unknowns, which then have their true values."""
     known = [*observable(scope), *scope.named("unknown")]
     typed = {}
     for name, value in entries.items():

@@ -1,4 +1,4 @@
-"""One entry of a problem file as a number or a formula that uses only what it may."""
+"""Reads one entry of a problem file as a number or a formula, checking the names it uses."""
 
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
@@ -14,7 +14,7 @@ from pinnsweep.support.errors import InputError, about
 
 
 def read_formula(value: object, scope: Scope, *kinds: str) -> Expr:
-    """A formula of constants, and of names of these kinds."""
+    """Return a formula that may use constants and names of these kinds."""
     formula, _ = split_jumps(parse_formula(formula_text(value), scope))
     return restricted(formula, scope, *kinds)
 
@@ -42,7 +42,7 @@ def read_positive(value: object, scope: Scope) -> float:
 
 
 def member(typed: object, known: Collection[str], what: str) -> str:
-    """A name that was declared elsewhere."""
+    """Return a name after checking that it was declared."""
     if (name := spelling(str(typed))) not in known:
         choices = f"Choose from: {', '.join(known)}." if known else "Remove it."
         raise InputError(f"'{typed}' is not {what}. {choices}")

@@ -24,7 +24,7 @@ SLACK = 1e-3  # of a half-width: how far outside the box a rounded coordinate ma
 def read_columns(
     entry: Mapping[str, Any], file: str, domain: Domain, jets: Jets, quantities: Mapping[str, Expr]
 ) -> tuple[Points, Points]:
-    """A table's coordinates, and the quantities that it has, with NaN where they are missing."""
+    """Return a table's coordinates and its quantities, with NaN for missing values."""
     from pinnsweep.problem.tables import read_table
 
     titles = _titles(entry.get("columns") or {}, [*domain.names, *quantities])
@@ -68,7 +68,7 @@ def read_columns(
 
 
 def _titles(renamed: object, names: Sequence[str]) -> dict[str, str]:
-    """Each name's column. A title that was given to one name is no longer open to another."""
+    """Return each name's column title. A title assigned to one name cannot match another."""
     with about("columns"):
         if not isinstance(renamed, Mapping):
             raise InputError("it maps our names to the file's. Write it as in {u: velocity}.")
@@ -91,7 +91,7 @@ def data_rules(
     scope: Scope,
     noises: Sequence[str],
 ) -> Iterator[Rule]:
-    """One rule for each measured column. Columns that are filled in the same rows share them."""
+    """Return one rule for each measured column. Columns filled in the same rows share points."""
     check_keys(entry, (*TABLE_KEYS, "likelihood", "noise", "holdout"))
     quantities = {k: v for k, v in observable(scope).items() if k not in noises}
     points, values = read_columns(entry, file, domain, scope.jets, quantities)
@@ -122,7 +122,7 @@ def data_rules(
 
 
 def observable(scope: Scope) -> dict[str, Expr]:
-    """Fields, and what is defined from them or from unknowns and has a value everywhere."""
+    """Return the fields, and the definitions of fields or unknowns that hold everywhere."""
     formulas = {
         name: split_jumps(scope.values[name])[0] for name in scope.named("field", "definition")
     }
@@ -136,7 +136,7 @@ def observable(scope: Scope) -> dict[str, Expr]:
 
 
 def _holdout(share: object, rows: int, scope: Scope) -> np.ndarray:
-    """The same rows for every seed, so that all runs are judged on one test."""
+    """Choose the held-out rows. They are the same for every seed, so runs share one test set."""
     with about("holdout"):
         if not 0 <= (fraction := read_number(share, scope)) < 1:
             raise InputError(

@@ -48,7 +48,7 @@ def relation_rules(
 
 
 def _with_normals(residual: Expr, place: Place) -> Expr:
-    """A component that never changes, such as the 0 along a face, may spare a derivative."""
+    """Substitute constant components of the normal, since a zero removes a derivative."""
     components = dict(zip(map(normal, place.domain.names), place.patches.normals.T, strict=True))
     if not place.has_normals and components.keys() & symbols_in(residual):
         raise InputError(

@@ -27,7 +27,7 @@ USABLE = 1e-3
 
 
 def solve(solver: str, statement: Statement) -> GridSolution:
-    """The problem's solution by the named solver, from the cache if it was computed before."""
+    """Return the problem's solution by the named solver, from the cache if it is there."""
     if not isinstance(solver, str) or solver not in SOLVERS:
         raise InputError(f"there is no solver '{solver}'. {suggest(str(solver), SOLVERS)}")
     axes = {

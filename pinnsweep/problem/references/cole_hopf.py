@@ -23,7 +23,7 @@ def cole_hopf(evolution: Evolution) -> Method:
     length = right - left
 
     def extended(y: np.ndarray) -> np.ndarray:
-        """The initial values on the whole line: repeated, or odd about each end held at zero."""
+        """Return the initial values on the whole line, extended periodically or oddly."""
         laps, offset = np.divmod(y - left, length)
         mirrored = (laps % 2 == 1) & (not evolution.periodic)
         values = initial(np.where(mirrored, right - offset, left + offset))[0]

@@ -69,7 +69,7 @@ def etdrk4(evolution: Evolution) -> Method:
 
 
 def _split(evolution: Evolution) -> tuple[np.ndarray, list]:
-    """Constant coefficients [rate, field, order], and what is left of each rate without them."""
+    """Return the constant coefficients as [rate, field, order], and the rest of each rate."""
     count = len(evolution.rates)
     linear = np.zeros((count, count, 1 + max(order for _, order in evolution.slopes.values())))
     rest = []
@@ -84,7 +84,7 @@ def _split(evolution: Evolution) -> tuple[np.ndarray, list]:
 
 
 def _phi_functions(matrices: np.ndarray) -> np.ndarray:
-    """exp and phi 1 to 3 of each matrix, as [function, row, column, wavenumber].
+    """Return exp and phi 1 to 3 of each matrix, as [function, row, column, wavenumber].
 
     They are a row of blocks of one larger exponential, which avoids their cancellation near zero.
     That row is put last, because SciPy takes many times longer over a triangular matrix.

@@ -1,4 +1,4 @@
-"""The form that both solvers start from: fields of x and t, each with a rate and a first value."""
+"""The input of both solvers: fields of x and t, each with a time derivative and initial value."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ Method = Callable[[np.ndarray, np.ndarray, int], np.ndarray]
 
 
 def slope(field: int, order: int) -> sympy.Symbol:
-    """The field with this index, differentiated `order` times in space."""
+    """Return the symbol of the field with this index, differentiated `order` times in space."""
     return sympy.Symbol(f"u{field}_{order}")
 
 
@@ -89,7 +89,7 @@ class Evolution:
 def numeric(
     formulas: Sequence[sympy.Expr], arguments: Sequence[sympy.Symbol]
 ) -> Callable[..., np.ndarray]:
-    """The formulas as one function of arrays, whose results take the first argument's shape."""
+    """Return the formulas as one function of arrays, broadcast to its first argument's shape."""
     tape, names = Tape.of(formulas), [argument.name for argument in arguments]
 
     def evaluate(first: np.ndarray, *others: np.ndarray | float) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Measures one rule: how hard it is forced, and how strongly it responds to each field.
+"""Measures the size of one rule's forcing, and its sensitivity to each field.
 
 Every figure is a mean over fixed points, with lengths in half-widths of the box, so it converts
 exactly under a change of units.
@@ -32,7 +32,7 @@ class Gauge:
 
     @cached_property
     def slopes(self) -> dict[Symbol, FieldDerivative]:
-        """The rule's symbols of fields, and those of unknowns, which count as fields here."""
+        """Return the rule's symbols of fields and of unknowns, which count as fields here."""
         flat = (0,) * len(self.model.domain.names)
         used = symbols_in(self.rule.residual)
         unknowns = {s: FieldDerivative(s.name, flat) for s in used if s.name in self.model.unknowns}
@@ -44,7 +44,7 @@ class Gauge:
 
     @cached_property
     def owners(self) -> set[str]:
-        """The fields that it is solved for: those with the highest derivative, in time if any."""
+        """Return the fields with the highest derivative, preferring derivatives in time."""
         time = self.model.domain.time
         ranks = [
             ((0 if time is None else orders[time], sum(orders)), field)
@@ -59,24 +59,24 @@ class Gauge:
 
     @cached_property
     def _jitter(self) -> np.ndarray:
-        """Each symbol's share of its size at each point. It keeps parts from cancelling."""
+        """Return a factor for each symbol at each point, which keeps parts from cancelling."""
         return np.random.default_rng(0).uniform(0.5, 1, (len(self.slopes), count(self.points)))
 
     def state(self, sizes: Sizes, lengths: np.ndarray | None = None) -> Points:
-        """Typical values for the fields that have a size. The others rest."""
+        """Return typical values for the fields that have a size, and resting values for others."""
         lengths = self.model.domain.half if lengths is None else lengths
         state = dict(self.points)
-        for wobble, (symbol, (name, orders)) in zip(self._jitter, self.slopes.items(), strict=True):
+        for jitter, (symbol, (name, orders)) in zip(self._jitter, self.slopes.items(), strict=True):
             rest = 0.0 if any(orders) else self.offsets.get(name, 0.0)
             if name in self.model.unknowns:
-                value = np.full_like(wobble, np.copysign(sizes.get(name, rest), rest))
+                value = np.full_like(jitter, np.copysign(sizes.get(name, rest), rest))
             else:
-                value = rest + sizes.get(name, 0.0) / np.prod(lengths**orders) * wobble
+                value = rest + sizes.get(name, 0.0) / np.prod(lengths**orders) * jitter
             state[symbol.name] = value
         return state
 
     def resting_values(self) -> np.ndarray:
-        """The values of its one field that meet the rule when no derivative is needed to."""
+        """Return the values of the rule's one field that satisfy it without any derivative."""
         (field,) = self.fields
         value = Symbol(field)
         if value not in self.slopes or any(s.name in self.model.unknowns for s in self.slopes):
@@ -94,14 +94,14 @@ class Gauge:
         return np.array([root] if root else [])
 
     def rests_at_zero(self) -> bool:
-        """Whether the rule is met, and smooth, where all its fields are zero."""
+        """Return whether the rule is satisfied, and smooth, where all its fields are zero."""
         zeros = np.zeros(count(self.points))
         state = self.state({}) | dict.fromkeys(self.fields, zeros)
         smooth = all(np.isfinite(evaluate(slope, state)).all() for slope in self._partials.values())
         return smooth and not evaluate(self.rule.residual, state).any()
 
     def response(self, name: str, sizes: Sizes, lengths: np.ndarray | None = None) -> float:
-        """The largest change of the rule as one derivative of this field runs over its size."""
+        """Return the rule's largest change as one derivative of the field varies by its size."""
         lengths = self.model.domain.half if lengths is None else lengths
         state = self.state(sizes, lengths)
         changes = [
@@ -112,14 +112,14 @@ class Gauge:
         return float(np.max(changes, initial=0))
 
     def magnitude(self, sizes: Sizes) -> float:
-        """What to divide the rule by, for it to be near 1 when the fields have these sizes."""
+        """Return the divisor that brings the rule near 1 when the fields have these sizes."""
         names = self.fields or {field for field, _ in self.slopes.values()}
         forcing = np.sqrt(np.mean(self._forcing(self._constants(sizes)) ** 2))
         found = [forcing, *(self.response(name, sizes) for name in names)]
         return float(max((size for size in found if 0 < size < np.inf), default=1))
 
     def size_to_balance(self, name: str, sizes: Sizes) -> float:
-        """How large the field must be to answer the forcing and the other fields, or else 0."""
+        """Return the size at which the field balances the forcing and other fields, or 0."""
         others = {other: size for other, size in sizes.items() if other != name}
         forcing = self._forcing(self._constants(others))
         coupling = abs(self._forcing(others) - forcing).max()
@@ -146,7 +146,7 @@ class Gauge:
         return np.where(np.isfinite(values), values, 0)
 
     def _lengths(self, forcing: np.ndarray, constants: Sizes, longest: np.ndarray) -> np.ndarray:
-        """Along each axis, the distance over which the forcing changes; at most `longest`."""
+        """Return the forcing's length scale along each axis, which is at most `longest`."""
         domain = self.model.domain
         lengths = longest.copy()
         for axis, name in enumerate(domain.names):
@@ -159,7 +159,7 @@ class Gauge:
     def solve(
         self, name: str, sizes: Sizes, target: float, lengths: np.ndarray | None = None
     ) -> float:
-        """The size at which the field's response is `target`; 0 if there is none."""
+        """Return the size at which the field's response is `target`, or 0 if there is none."""
         own = {symbol for symbol, slope in self.slopes.items() if slope.field == name}
         if not target:
             return 0.0
@@ -170,7 +170,7 @@ class Gauge:
 
 
 def _crossing(too_small: Callable[[float], bool]) -> float:
-    """The positive number at which the test changes; 0 if it never does."""
+    """Return the positive number at which the test changes, or 0 if it never does."""
     low, high = float(-DECADES), float(DECADES)
     while high - low > 1e-13:
         middle = (low + high) / 2
@@ -179,6 +179,6 @@ def _crossing(too_small: Callable[[float], bool]) -> float:
 
 
 def _mean(values: np.ndarray) -> float:
-    """The mean size, without the points where it is undefined."""
+    """Return the mean absolute value, ignoring the points where it is undefined."""
     defined = abs(values[~np.isnan(values)])
     return float(defined.mean()) if defined.size else np.nan

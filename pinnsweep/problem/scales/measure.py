@@ -32,7 +32,7 @@ class Scales:
 
 
 def measure(model: Model, sizes: Sizes, offsets: Sizes) -> Scales:
-    """The automatic scales, around the sizes and offsets that are given."""
+    """Return the automatic scales, keeping the sizes and offsets that are given."""
     typed = [rule for rule in model.rules if not rule.likelihood.classifies]
     rules = [*typed, *_implied(model)]
     starts = {name: unknown.start for name, unknown in model.unknowns.items()}
@@ -56,14 +56,14 @@ def measure(model: Model, sizes: Sizes, offsets: Sizes) -> Scales:
 
 
 def unscaled(model: Model, automatic: Scales) -> Scales:
-    """The equations as typed. The network still sees the box as [-1, 1]."""
+    """Return scales that leave the equations as typed. Inputs are still mapped to [-1, 1]."""
     sizes = dict.fromkeys(automatic.sizes, 1.0)
     sizes |= {name: unknown.scale for name, unknown in model.unknowns.items() if unknown.scale}
     return replace(automatic, offsets={}, sizes=sizes, terms=dict.fromkeys(automatic.terms, 1.0))
 
 
 def _implied(model: Model) -> Iterable[Rule]:
-    """An ansatz states a field's values as the conditions that it replaces would."""
+    """Return the conditions that an ansatz implies, so that they too inform the scales."""
     for field, formula in model.ansatz.items():
         residual = Symbol(field) - substitute(formula, {Symbol(output_name(field)): ZERO})
         yield _everywhere(residual, model)

@@ -10,7 +10,7 @@ from pinnsweep.problem.scales.gauge import Gauge
 
 
 def find_offsets(model: Model, gauges: Sequence[Gauge]) -> dict[str, float]:
-    """The middle of the values that are known of each field."""
+    """Return the midpoint of each field's known values."""
     offsets = {}
     for field in model.fields:
         values = _known_values(field, gauges)
@@ -20,7 +20,7 @@ def find_offsets(model: Model, gauges: Sequence[Gauge]) -> dict[str, float]:
 
 
 def _known_values(field: str, gauges: Sequence[Gauge]) -> np.ndarray:
-    """Those that rules state, or else those that Robin conditions pull the field towards."""
+    """Return the values that rules state, or else those that Robin conditions pull towards."""
     alone = [gauge for gauge in gauges if gauge.fields == {field}]
     stated = [gauge for gauge in alone if len(gauge.slopes) == 1]
     for rules in (stated, [gauge for gauge in alone if gauge.rule.kind == "condition"]):
@@ -31,7 +31,7 @@ def _known_values(field: str, gauges: Sequence[Gauge]) -> np.ndarray:
 
 
 def _swings_about_zero(field: str, model: Model, gauges: Sequence[Gauge]) -> bool:
-    """A pendulum's one starting value is an extreme. Its state of rest is the better middle."""
+    """Return whether the field oscillates about zero, which is then its best offset."""
     equations = [g for g in gauges if g.rule.kind == "equation" and Symbol(field) in g.slopes]
     at_rest = bool(equations) and all(map(Gauge.rests_at_zero, equations))
     return model.domain.names == ("t",) and at_rest

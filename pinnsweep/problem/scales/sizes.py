@@ -1,7 +1,7 @@
-"""How large each field is, from the rules that hold it alone and then from those that join it.
+"""Estimates each field's size, first from rules with that field alone, then from coupled ones.
 
-Sizes pass along the joining rules once. Going round again would multiply them by the gain of every
-loop of feedback.
+Sizes propagate through the coupled rules only once. A second pass would multiply them by the gain
+of every feedback loop.
 """
 
 from collections.abc import Mapping, Sequence
@@ -15,7 +15,7 @@ DOUBT = 10  # an indirect estimate overrules a direct one only by what it exceed
 
 
 def find_sizes(model: Model, gauges: Sequence[Gauge], given: Sizes) -> dict[str, float]:
-    """The size of every field and unknown."""
+    """Return the size of every field and unknown."""
     free = [name for name in (*model.fields, *model.unknowns) if name not in given]
     direct = _nonzero({name: _forced(name, gauges, given) for name in free})
     sizes = {**given, **direct}
@@ -36,7 +36,7 @@ def find_sizes(model: Model, gauges: Sequence[Gauge], given: Sizes) -> dict[str,
 
 
 def _forced(name: str, gauges: Sequence[Gauge], given: Sizes) -> float:
-    """Data show a field's size better than an equation whose constants are still guesses."""
+    """Return the size implied by forcing, preferring data to equations with guessed constants."""
     measured = any(gauge.rule.kind == "data" and name in gauge.fields for gauge in gauges)
     estimates = (
         gauge.size_to_balance(name, given) / DOUBT ** (measured and gauge.rule.kind == "equation")
@@ -47,7 +47,7 @@ def _forced(name: str, gauges: Sequence[Gauge], given: Sizes) -> float:
 
 
 def _driven(name: str, joint: Sequence[Gauge], sizes: Sizes) -> float:
-    """The size to which other fields drive this one, in the rules that are solved for it.
+    """Return the size to which other fields drive this one, in the rules solved for it.
 
     If it would act back on them long before that, they oscillate or level off together, and the
     geometric mean of the two sizes is nearer: exactly so for a harmonic oscillator.
@@ -67,13 +67,13 @@ def _driven(name: str, joint: Sequence[Gauge], sizes: Sizes) -> float:
 
 
 def _needed(name: str, gauges: Sequence[Gauge], sizes: Sizes) -> float:
-    """For what has no equation of its own, such as a pressure or a coefficient."""
+    """Return the size of what has no equation of its own, such as a pressure or coefficient."""
     holding = (g for g in gauges if any(slope.field == name for slope in g.slopes.values()))
     return max((gauge.size_to_balance(name, sizes) for gauge in holding), default=0.0)
 
 
 def _allowed(name: str, joint: Sequence[Gauge], sizes: Sizes) -> float:
-    """A constraint such as u_x + v_y = 0 leaves v no room beyond what u can answer."""
+    """Return the size that constraints allow, as u_x + v_y = 0 bounds v by the size of u."""
     shared = (gauge for gauge in joint if gauge.rule.kind == "equation" and gauge.owners > {name})
     return min(filter(None, (g.size_to_balance(name, sizes) for g in shared)), default=np.inf)
 

@@ -13,7 +13,7 @@ COARSEST = 16  # a reference table's own grid is used if it has so many along ea
 
 
 class Canvas:
-    """Over the first two coordinates, with any others held at mid-range."""
+    """A grid over the first two coordinates, with any others held at mid-range."""
 
     def __init__(self, model: Model, truth: Truth, names: tuple[str, ...]) -> None:
         domain = model.domain
@@ -36,7 +36,7 @@ class Canvas:
         } | (_measurements(model) if len(domain.names) <= 2 else {})
 
     def paint(self, quantities: Points) -> dict[str, np.ndarray]:
-        """`Artifacts.solution`, from every quantity at `points`."""
+        """Return the arrays that picture a solution, given every quantity at `points`."""
         return self._fixed | {f"field.{k}": self._layer(k, v) for k, v in quantities.items()}
 
     def _layer(self, name: str, values: np.ndarray) -> np.ndarray:
@@ -45,7 +45,7 @@ class Canvas:
 
 
 def _measurements(model: Model) -> dict[str, np.ndarray]:
-    """Rows of coordinates and a value, for each quantity that is trained on data."""
+    """Return rows of coordinates and a value, for each quantity that is trained on data."""
     tables: dict[str, list[np.ndarray]] = {}
     for rule in model.rules:
         if isinstance(rule.source, Rows):
@@ -61,7 +61,7 @@ def _spread(length: int, most: int) -> np.ndarray:
 
 
 def _own_grid(truth: Truth) -> tuple[Points, np.ndarray] | None:
-    """If the table's rows fill a grid: its axes, thinned if long, and the row of each node."""
+    """Return the thinned axes and each node's row, if the table's rows fill a grid."""
     axes = {name: np.unique(column) for name, column in truth.points.items()}
     shape = [len(axis) for axis in axes.values()]
     if np.prod(shape) != count(truth.points) or min(shape) < COARSEST:

@@ -1,4 +1,4 @@
-"""The figures of a trained network. Whatever does not depend on the run is computed once."""
+"""Scores a trained network. Whatever does not depend on the run is computed once."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -27,7 +27,7 @@ FINGERPRINT = 48
 
 
 class Scorer:
-    """`tail` is the end of the weight vector, which holds the unknowns."""
+    """Scores runs of one problem. `tail` is the end of the weight vector, with the unknowns."""
 
     def __init__(
         self,
@@ -47,7 +47,7 @@ class Scorer:
 
     @cached_property
     def fresh(self) -> list[Sample]:
-        """For each of the problem's groups, points that no run trains on, or its held-out rows."""
+        """Return, for each group, points that no run trains on, or its held-out rows."""
         return [
             bundle.sample(source.held or source.training)
             if isinstance(source := bundle.source, Rows)
@@ -56,7 +56,7 @@ class Scorer:
         ]
 
     def residual(self, values: Sequence[np.ndarray]) -> float | None:
-        """The root mean square of the squared terms on `fresh`, under the automatic scales."""
+        """Return the root mean square of the squared terms on `fresh`, automatically scaled."""
         rules = [rule for bundle in self._bundles for rule in bundle.rules]
         used, automatic = self._lowering.scales.terms, self._automatic.terms
         sizes = [
@@ -67,11 +67,11 @@ class Scorer:
         return _rms(np.array(sizes)) if sizes else None
 
     def error(self, network: Evaluator, tail: np.ndarray) -> float | None:
-        """`rel_l2` on a share of its points."""
+        """Return `rel_l2` on a subsample of its points."""
         return _worst(self._errors(network, tail, *self._subsample))
 
     def scores(self, network: Evaluator, tail: np.ndarray) -> dict[str, Any]:
-        """Fields of `Result`, by name."""
+        """Return the scores of a run, by name."""
         truth, exact = self._truth, self._model.exact
         errors = self._errors(network, tail, truth.points, truth.values)
         unknowns = self._readout.constants(tail)
@@ -122,7 +122,7 @@ class Scorer:
     def _errors(
         self, network: Evaluator, tail: np.ndarray, points: Points, truths: Points
     ) -> dict[str, float]:
-        """Relative, or absolute where the reference is zero."""
+        """Return relative errors, or absolute ones where the reference is zero."""
         found = self._quantities(network, tail, points) if truths else {}
         errors = {}
         for name, true in truths.items():
@@ -131,7 +131,7 @@ class Scorer:
         return errors
 
     def _fit(self, network: Evaluator, tail: np.ndarray) -> dict[str, float]:
-        """`nll` and `accuracy` on the held-out rows; a plain fit that has none uses its own."""
+        """Return `nll` and `accuracy` on held-out rows. A plain fit without any uses its own."""
         tables = [(b, b.source) for b in self._bundles if isinstance(b.source, Rows)]
         judged = [(bundle, rows, rows.held) for bundle, rows in tables if rows.held]
         if not judged and len(tables) == len(self._bundles):

@@ -60,7 +60,7 @@ def read_truth(content: Mapping[str, Any], file: str, model: Model) -> Truth:
 
 
 def _reference(typed: object, file: str, model: Model) -> tuple[Points, Points, float | None]:
-    """The points to score on, what a table or a solver gives there, and its accuracy."""
+    """Return the points to score on, a table's or solver's values there, and their accuracy."""
     if typed is None:
         return _even_points(model), {}, None
     if "solver" not in (entry := table_entry(typed)):
@@ -75,7 +75,7 @@ def _reference(typed: object, file: str, model: Model) -> tuple[Points, Points, 
 
 
 def holds(name: str, points: Points, model: Model) -> np.ndarray:
-    """Where a name means something: in the region, and for a field, where it has an equation."""
+    """Return where a name is defined: in the region and, for a field, under an equation."""
     places = [
         rule.source
         for rule in model.rules
@@ -86,7 +86,7 @@ def holds(name: str, points: Points, model: Model) -> np.ndarray:
 
 
 def _closed_form(name: str, formula: Expr, points: Points, model: Model) -> np.ndarray:
-    """It may be singular on the boundary, as x*log(x) is, but not inside."""
+    """Evaluate `exact`, which may be singular on the boundary, as x*log(x) is, but not inside."""
     inside = model.interior.survey
     with about(f"exact.{name}"):
         require_finite(formula, select(inside, holds(name, inside, model)), model.domain)

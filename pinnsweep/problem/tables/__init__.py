@@ -23,7 +23,7 @@ def read_table(
     decimal: str | None = None,
     header: Sequence[str] | None = None,
 ) -> dict[str, np.ndarray]:
-    """Columns of a text table or an `.npz` file, in float64, under the names asked for.
+    """Return the named columns of a text table or an `.npz` file, in float64.
 
     `required` columns (the coordinates) have a number in every row. Of the `optional` ones (the
     measurements) at least one must be there; those that are not are left out, and NaN marks a

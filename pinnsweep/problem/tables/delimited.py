@@ -47,7 +47,7 @@ def read_delimited(
 
 
 def _rows(lines: Sequence[Line], layout: Header, wanted: Wanted) -> list[Cells]:
-    """Files joined end to end repeat their header, which must not change on the way."""
+    """Read the rows, skipping repeats of the header, as in concatenated files."""
     columns = wanted.candidates(layout.titles)
     # A commented header may come back with the same coordinates, over another quantity.
     telling = Wanted(wanted.required, ()) if layout.line.comment and wanted.required else wanted
@@ -64,7 +64,7 @@ def _rows(lines: Sequence[Line], layout: Header, wanted: Wanted) -> list[Cells]:
 
 
 def _check_alignment(rows: list[Cells], layout: Header, last_wanted: int) -> None:
-    """A row with too few or too many cells has slipped, unless only trailing notes differ."""
+    """Refuse a row with too few or too many cells, unless only trailing notes differ."""
     width = len(layout.titles)
     uneven = [(number, row) for number, row in rows if len(row) < width or any(row[width:])]
     if not uneven:

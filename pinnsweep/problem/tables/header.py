@@ -28,7 +28,7 @@ class Header(NamedTuple):
 
 
 def find_layout(lines: Sequence[Line], wanted: Wanted) -> Header:
-    """The header nearest above the first row of numbers.
+    """Find the nearest header above the first row of numbers.
 
     A title or a comment may mention all the names too, so a header must also fit that row.
     """
@@ -57,7 +57,7 @@ def find_layout(lines: Sequence[Line], wanted: Wanted) -> Header:
 
 
 def given_layout(lines: Sequence[Line], titles: list[str], wanted: Wanted) -> Header:
-    """For a file whose columns the user names: its rows start at the first that holds numbers."""
+    """Find the first row of numbers in a file whose columns the user names."""
     try:
         wanted.positions(titles)
     except InputError as error:
@@ -72,7 +72,7 @@ def given_layout(lines: Sequence[Line], titles: list[str], wanted: Wanted) -> He
 
 
 def headers_in(line: Line, wanted: Wanted) -> Iterator[tuple[list[str], str]]:
-    """Each way to split the line that gives the wanted names, with its separator."""
+    """Find each way to split the line that gives the wanted names, with its separator."""
     for titles, separator in _splittings(line):
         if not wanted.lacking(titles):
             yield titles, separator
@@ -92,7 +92,7 @@ def _splittings(line: Line) -> Iterator[tuple[list[str], str]]:
 
 
 def _headers_below(lines: Sequence[Line], index: int, wanted: Wanted) -> Iterator[Line]:
-    """Headers further down, provided that no row of numbers comes first."""
+    """Find headers further down, provided that no row of numbers comes first."""
     for line in lines[index:MAX_PREAMBLE]:
         if any(headers_in(line, wanted)):
             yield line
@@ -101,7 +101,7 @@ def _headers_below(lines: Sequence[Line], index: int, wanted: Wanted) -> Iterato
 
 
 def _is_row(line: Line) -> bool:
-    """Whether it is mostly numbers, under some separator."""
+    """Return whether the line is mostly numbers under some separator."""
     splits = (split_one(line, separator) for separator in SEPARATORS)
     return not line.comment and any(
         2 * sum(map(is_number, cells)) > sum(map(bool, cells)) for cells in splits
@@ -134,7 +134,7 @@ def _are_units(line: Line, titles: list[str], separator: str) -> bool:
 
 
 def _nearest(fitting: list[Header], wanted: Wanted) -> Header:
-    """Of the ways to split one line, the first counts: spaces are the last resort."""
+    """Choose the nearest header. Its first split counts, so spaces are the last resort."""
     nearest, *others = {layout.line: layout for layout in reversed(fitting)}.values()
     if nearest.line.comment:
         for other in others:

@@ -22,7 +22,7 @@ class Line(NamedTuple):
 
 
 def content_lines(text: str) -> list[Line]:
-    """All but blank rows, rules, code fences and Excel's `sep=` line."""
+    """Return the lines other than blank rows, rules, code fences and Excel's `sep=` line."""
     lines = []
     for number, line in enumerate(text.split("\n"), 1):
         if sign := _COMMENT.match(line):
@@ -33,7 +33,7 @@ def content_lines(text: str) -> list[Line]:
 
 
 def split(lines: Sequence[Line], separator: str) -> Iterator[tuple[int, list[str]]]:
-    """Each row's line number and cells. A quoted cell may run over several lines."""
+    """Return each row's line number and cells. A quoted cell may span several lines."""
     texts = (_prepared(line.text, separator) + "\n" for line in lines)
     reader = csv.reader(texts, delimiter=separator, skipinitialspace=True, strict=True)
     start = 0
@@ -53,7 +53,7 @@ def split(lines: Sequence[Line], separator: str) -> Iterator[tuple[int, list[str
 
 
 def split_one(line: Line, separator: str) -> list[str]:
-    """The cells of a line that may be prose, and so may have stray quotes."""
+    """Return the cells of a line that may be prose, and so may have stray quotes."""
     try:
         return next(split([line], separator))[1]
     except InputError:

@@ -1,4 +1,4 @@
-"""Which column of a file goes by which of the names asked for."""
+"""Matches the columns of a file to the names that are asked for."""
 
 import re
 import unicodedata
@@ -16,7 +16,7 @@ def _plain(name: str) -> str:
 
 
 def _bare(name: str) -> str:
-    """Without its unit, and with Greek letters spelled out: `θ (rad)` is `theta`."""
+    """Return a title without its unit and with Greek spelled out: `θ (rad)` is `theta`."""
     return re.sub("[Α-ω]", _spelled, _UNIT.sub("", _plain(name)))
 
 
@@ -37,7 +37,7 @@ class Wanted:
     optional: tuple[str, ...]
 
     def candidates(self, titles: Sequence[str]) -> dict[str, list[int]]:
-        """For each name that the titles hold, the positions that match it most closely."""
+        """Return, for each name among the titles, the positions that match it most closely."""
         found: dict[str, list[int]] = {}
         for spell in _SPELLINGS:
             taken = {position for positions in found.values() for position in positions}
@@ -49,7 +49,7 @@ class Wanted:
         return found
 
     def lacking(self, titles: Sequence[str]) -> list[str]:
-        """What keeps these titles from being the header, as phrases."""
+        """Return the reasons why these titles cannot be the header, as phrases."""
         found = self.candidates(titles)
         lacking = [f"'{name}'" for name in self.required if name not in found]
         if self.optional and not any(name in found for name in self.optional):
@@ -64,7 +64,7 @@ class Wanted:
         )
 
     def positions(self, titles: Sequence[str]) -> dict[str, int]:
-        """The position of each name, provided that it has only one, and has it to itself."""
+        """Return each name's column, refusing a match that is ambiguous or shared."""
         if self.lacking(titles):
             raise InputError(self.complaint(titles))
         found = self.candidates(titles)

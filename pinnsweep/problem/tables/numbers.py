@@ -34,7 +34,7 @@ def _tidy(cell: str) -> str:
 
 
 def _read(cell: str, mark: str) -> float | None:
-    """The tidied cell's value if `mark` is the decimal mark, or None if it is no number then."""
+    """Return the cell's value with `mark` as the decimal mark, or None if it is no number."""
     if not (_UNGROUPED[mark].fullmatch(cell) or _GROUPED[mark].fullmatch(cell)):
         return None
     digits = cell.replace(_OTHER_MARK[mark], "").replace(" ", "").replace(mark, ".")
@@ -52,7 +52,7 @@ def is_missing(cell: str) -> bool:
 def to_numbers(
     columns: dict[str, list[str]], lines: Sequence[int], usual_mark: str, decimal: str | None
 ) -> dict[str, np.ndarray]:
-    """The columns in float64, with NaN for cells that were not measured.
+    """Return the columns in float64, with NaN for cells that were not measured.
 
     `decimal` is the user's word on the decimal mark. `usual_mark` is the one that goes with the
     file's separator; it decides only where every cell reads both ways and uses just that mark.
@@ -75,7 +75,7 @@ def to_numbers(
 
 
 def _plain_numbers(columns: dict[str, list[str]], mark: str) -> dict[str, np.ndarray] | None:
-    """The quick way, for the large files that programs write."""
+    """Convert plainly written numbers. This is the fast path for large files."""
     if any(re.search(rf"[^0-9eE{mark}+\- ]", "".join(cells)) for cells in columns.values()):
         return None
     try:
