@@ -39,7 +39,7 @@ class Rule:
     residual: Expr
     source: Place | Rows
     where: Where = field(default_factory=Where)
-    jumps: tuple[Expr, ...] = ()  # the `JumpMark` marks that were taken out of the residual
+    jumps: tuple[Expr, ...] = ()  # the jump marks that were taken out of the residual
     likelihood: Gaussian = field(default_factory=Gaussian)
 
     @property

@@ -19,13 +19,7 @@ if TYPE_CHECKING:
 Values = Mapping[str, Any]  # arrays or numbers, by the name of their symbol
 Points = dict[str, np.ndarray]  # the same, with one entry a point
 
-_OPERATORS: dict[str, Callable[..., Any]] = {
-    "Add": lambda *terms: reduce(operator.add, terms),
-    "Mul": lambda *factors: reduce(operator.mul, factors),
-    "Pow": operator.pow,
-    "lt": operator.lt,
-    "le": operator.le,
-}
+_OPERATORS: dict[str, Any] = {"Pow": operator.pow, "lt": operator.lt, "le": operator.le}
 _SCIPY_NAMES = {"erf": "erf", "besselj": "jv", "besseli": "iv"}
 _SHARED_NAMES = {
     *("exp", "log", "abs", "sign", "atan2", "where", "logical_and", "logical_or", "logical_not"),

@@ -44,7 +44,7 @@ def mismatches(model: Model, scales: Scales) -> dict[str, float]:
 def find_warnings(
     model: Model, used: Scales, scales: Scales, mismatch: dict[str, float]
 ) -> Iterator[str]:
-    """Return the warnings. `scales` are the automatic scales, and `used` those of training."""
+    """Yield the warnings. `scales` are the automatic scales, and `used` those of training."""
     for rule in model.rules:
         if mismatch.get(rule.name, 0) > TOLERANCE:
             yield (

@@ -9,9 +9,8 @@ from functools import lru_cache
 
 import numpy as np
 
-Key = Sequence[
-    int
-]  # (seed, group from 1) for training; (purpose, 0) for points that all runs share
+# A key is (seed, group from 1) for training, and (purpose, 0) for points that all runs share.
+Key = Sequence[int]
 Sampler = Callable[[Key, range, int, int], np.ndarray]  # -> [draws, points, dimensions]
 
 _BITS = 32
