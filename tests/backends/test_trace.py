@@ -145,8 +145,8 @@ import sys
 from pinnsweep.settings.schema import NetSettings, Settings
 from pinnsweep.backends.choose import choose
 from pinnsweep.nets.names import Ports
-from pinnsweep.nets.size import resolve
-net = resolve(NetSettings(budget=300, embedding="fourier", factorize=True), Ports(1, 1))
+from pinnsweep.nets.size import sized
+net = sized(NetSettings(budget=300, embedding="fourier", factorize=True), Ports(1, 1))
 assert choose(Settings("", {}, net=net), Ports(1, 1), [], 1)[0].engine == "native"
 assert not {"torch._dynamo", "sympy"} & set(sys.modules)
 """
