@@ -1,6 +1,5 @@
 # Hydra's own settings. In config.yaml, these overrides would win over an experiment's.
 defaults:
-  - override hydra/launcher: pinnsweep
   - override hydra/sweeper: grid
   - override hydra/hydra_logging: none
   - override hydra/job_logging: none

@@ -1,40 +1,76 @@
-"""Imports run one way, down the table in docs/layout.md."""
+"""Imports run one way, down the table in docs/layout.md, and never in a circle."""
 
 import ast
+import re
+from collections import Counter
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
 
-PACKAGE = Path(__file__).parents[1] / "pinnsweep"
+from pinnsweep.support.digest import PACKAGE, imports
+
 LAYERS = [
     *("__main__", "__init__", "cli", "api", "runner", "trained", "report", "training"),
     *("optimizers", "backends", "compiler", "store", "problem", "nets", "settings", "support"),
 ]
 
 
-def imported(file):
-    for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
+def module_of(file):
+    return ".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(
+        ".__init__"
+    )
+
+
+TREES = {module_of(file): ast.parse(file.read_bytes()) for file in PACKAGE.rglob("*.py")}
+
+
+def imported(module):
+    """Our modules that it names, lazily too. `from folder import module` names only the module."""
+    for node in ast.walk(TREES[module]):
         if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
+            yield from (alias.name for alias in node.names if alias.name in TREES)
         elif isinstance(node, ast.ImportFrom):
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+            assert not node.level, f"{module} has a relative import, which digests do not follow"
+            names = (f"{node.module}.{alias.name}" for alias in node.names)
+            yield from {name if name in TREES else node.module for name in names} & TREES.keys()
 
 
-def files_of(layer):
-    return [*PACKAGE.glob(f"{layer}.py"), *PACKAGE.glob(f"{layer}/**/*.py")]
+def depth(module):
+    return LAYERS.index(f"{module}.__init__".split(".")[1])
 
 
-def test_every_file_has_a_layer():
-    assert {file for layer in LAYERS for file in files_of(layer)} == set(PACKAGE.rglob("*.py"))
+def test_a_layer_imports_none_above_it():
+    assert not [(m, name) for m in TREES for name in imported(m) if depth(name) < depth(m)]
 
 
-@pytest.mark.parametrize("layer", LAYERS)
-def test_a_layer_imports_none_above_it(layer):
-    above = tuple(f"pinnsweep.{name}." for name in LAYERS[: LAYERS.index(layer)])
-    upward = [
-        f"{file.relative_to(PACKAGE)} imports {name}"
-        for file in files_of(layer)
-        for name in imported(file)
-        if f"{name}.".startswith(above)
+def test_no_imports_run_in_a_circle():
+    order = TopologicalSorter({module: set(imported(module)) for module in TREES}).static_order()
+    assert len(list(order)) == len(TREES)
+
+
+@pytest.mark.parametrize(
+    ("library", "allowed"),
+    [
+        ("hydra._internal", "pinnsweep.settings.hydra_api"),
+        ("llvmlite", "pinnsweep.backends.cpu"),
+        ("numba", "pinnsweep.backends.cpu"),
+    ],
+)
+def test_a_library_is_confined(library, allowed):
+    users = [m for m, tree in TREES.items() if any(n.startswith(library) for n in imports(tree))]
+    assert users
+    assert all(module.startswith(allowed) for module in users), users
+
+
+def test_a_class_name_has_one_meaning():
+    classes = (n for tree in TREES.values() for n in tree.body if isinstance(n, ast.ClassDef))
+    counts = Counter(node.name for node in classes if not node.name.startswith("_"))
+    assert not [name for name, count in counts.items() if count > 1]
+
+
+def test_the_manual_lists_the_folders_in_this_order():
+    page = (Path(__file__).parents[1] / "docs/layout.md").read_text(encoding="utf-8")
+    assert re.findall(r"^\| `(\w+)/`", page, re.MULTILINE) == [
+        layer for layer in LAYERS if (PACKAGE / layer).is_dir()
     ]
-    assert not upward

@@ -2,4 +2,4 @@
 dtype: float64
 stages:
   - {optimizer: adam, steps: 1000, lr: 1.0e-3}
-  - {optimizer: lbfgs, steps: 5000, history: 50}
+  - {optimizer: lbfgs, steps: 5000}

@@ -1,4 +1,4 @@
 # Limited-memory BFGS with a strong-Wolfe line search.
 dtype: float64
 stages:
-  - {optimizer: lbfgs, steps: 5000, history: 50}
+  - {optimizer: lbfgs, steps: 5000}

@@ -1,4 +1,4 @@
 # Gradient descent with momentum. Clipped, because a residual's first gradients can be huge.
 dtype: float32
 stages:
-  - {optimizer: sgd, steps: 5000, lr: 1.0e-2, momentum: 0.9, clip: 1.0}
+  - {optimizer: sgd, steps: 5000, lr: 1.0e-2, clip: 1.0}

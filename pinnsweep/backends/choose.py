@@ -1,6 +1,5 @@
 """Chooses the engine and the device for a run, and makes its objective."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -13,6 +12,7 @@ from pinnsweep.backends.torch.checks import check_for_autograd, is_random
 from pinnsweep.backends.torch.devices import cuda_fails, gpus
 from pinnsweep.backends.torch.objective import TorchObjective
 from pinnsweep.backends.torch.stack import StackedObjective
+from pinnsweep.backends.traits import BACKENDS, candidates, may_use_gpu
 from pinnsweep.compiler.graph import Untraceable
 from pinnsweep.compiler.jets import Jet
 from pinnsweep.compiler.trace import Trace, trace
@@ -33,7 +33,7 @@ _CUDA_FAILS = "torch cannot use the GPU; check that the driver suits this build 
 def choose(
     settings: Settings, ports: Ports, groups: Sequence[Group], points: int
 ) -> tuple[Settings, list[str]]:
-    """The settings without `auto`, and notices. `points` counts those of one step."""
+    """Return the settings without `auto`, and notices. `points` counts those of one step."""
     net = settings.net
     orders = {wanted.orders for group in groups for wanted in group.derivatives.values()}
     order = max(map(sum, orders), default=0)
@@ -44,16 +44,21 @@ def choose(
     obstacle = _shared_trace(net, ports)
     if isinstance(obstacle, str):
         notices += check_for_autograd(net, ports, order)
-        _check_untraced(settings, ports, obstacle)
-
     work = 6 * count(net, ports) * points * len(Jet.covering(orders, ports.inputs).columns)
     device = _device(settings, work)
-    if settings.device == "auto" and settings.engine != "native" and gpus():
+    if settings.device == "auto" and may_use_gpu(settings.engine) and gpus():
         notices.append(_reason(device, work))
-    engine = "native" if device == "cpu" and settings.engine != "torch" else "torch"
-    if engine == "native" and isinstance(obstacle, str):
-        engine = "torch"
-        notices.append(f"net={net.name} trains on the slower torch engine: {obstacle}.")
+    able = [
+        name for name, one in candidates(settings.engine).items() if one.on_gpu or device == "cpu"
+    ]
+    untraced = isinstance(obstacle, str)
+    engine = next((name for name in able if not (untraced and BACKENDS[name].needs_trace)), None)
+    if engine is None:
+        raise InputError(
+            f"engine={able[0]} cannot run net={net.name}: {obstacle}. Use engine=auto."
+        )
+    if engine != able[0]:
+        notices.append(f"net={net.name} trains on the slower {engine} engine: {obstacle}.")
     tf32 = settings.tf32 and device != "cpu" and settings.dtype == "float32"
     return replace(settings, engine=engine, device=device, tf32=tf32), notices
 
@@ -67,29 +72,60 @@ def create(
     threads: int = 1,
     scoring: bool = False,
 ) -> Objective:
-    """The objective for chosen settings. For `scoring` it is in float64 and has no dropout."""
-    net, dtype = settings.net, "float64" if scoring else settings.dtype
-    if settings.engine == "native":
-        from pinnsweep.backends.cpu.objective import NativeObjective
+    """Return the objective for chosen settings. For `scoring` it is float64, without dropout."""
+    settings = replace(settings, dtype="float64") if scoring else settings
+    return _FACTORIES[settings.engine](settings, ports, module, layout, groups, threads, scoring)
 
-        traced = _trace_of(net, ports, module)
-        return NativeObjective(traced.graph, traced.tensors(module), layout, groups, dtype, threads)
+
+def _native(
+    settings: Settings,
+    ports: Ports,
+    module: nn.Module,
+    layout: Layout,
+    groups: Sequence[Group],
+    threads: int,
+    scoring: bool,
+) -> Objective:
+    from pinnsweep.backends.cpu.objective import NativeObjective
+
+    traced = _trace_of(settings.net, ports, module)
+    tensors = traced.tensors(module)
+    return NativeObjective(traced.graph, tensors, layout, groups, settings.dtype, threads)
+
+
+def _torch(
+    settings: Settings,
+    ports: Ports,
+    module: nn.Module,
+    layout: Layout,
+    groups: Sequence[Group],
+    threads: int,
+    scoring: bool,
+) -> Objective:
+    net, common = settings.net, (module, layout, groups, settings.dtype, settings.device)
     if scoring:
-        return TorchObjective(module, layout, groups, dtype, settings.device)
+        return TorchObjective(*common)
     if isinstance(_shared_trace(net, ports), str):
-        noise = settings.seed if is_random(net, ports) else None
-        return TorchObjective(module, layout, groups, dtype, settings.device, noise, settings.tf32)
-    traced = _trace_of(net, ports, module)
-    return StackedObjective(traced, module, layout, groups, dtype, settings.device, settings.tf32)
+        noise = settings.seed if is_noisy(net, ports) else None
+        return TorchObjective(*common, noise=noise, tf32=settings.tf32)
+    return StackedObjective(_trace_of(net, ports, module), *common, tf32=settings.tf32)
+
+
+_FACTORIES = {"native": _native, "torch": _torch}
+
+
+def is_noisy(net: NetSettings, ports: Ports) -> bool:
+    """Return whether the network draws random numbers while it trains, as dropout does."""
+    return isinstance(_shared_trace(net, ports), str) and is_random(net, ports)
 
 
 def precompile(objective: Objective, settings: Settings, ports: Ports, *parts: str) -> None:
-    """`objective.compile(*parts)`, so that no other shape of this network will compile anything.
+    """Compile these parts of the objective, so that no other shape will have to compile any.
 
     Kernels are fused across layers, so depths 1, 2 and beyond each need a few of their own. If
     this run's had to be compiled, those of the other depths follow at once.
     """
-    if settings.engine != "native":
+    if not BACKENDS[settings.engine].compiles:
         return
     from pinnsweep.backends.cpu.linker import compilations
 
@@ -106,18 +142,6 @@ def precompile(objective: Objective, settings: Settings, ports: Ports, *parts: s
         create(sibling, ports, module, layout, objective.groups).compile(*parts)
 
 
-def _check_untraced(settings: Settings, ports: Ports, obstacle: str) -> None:
-    net = settings.net
-    if settings.engine == "native":
-        raise InputError(f"engine=native cannot run net={net.name}: {obstacle}. Use engine=auto.")
-    searching = [stage.optimizer for stage in settings.stages if stage.lr is None]
-    if searching and is_random(net, ports):
-        raise InputError(
-            f"{searching[0]} compares losses, but with dropout or other noise in net={net.name} "
-            "they change at random. Use optimizer=adam, or dropout=0."
-        )
-
-
 def _reason(device: str, work: float) -> str:
     if device == "cuda":
         return "device=auto: large runs train on the GPU, with the torch engine."
@@ -129,18 +153,16 @@ def _reason(device: str, work: float) -> str:
 def _device(settings: Settings, work: float) -> str:
     device = settings.device
     if device == "auto":
-        large = settings.engine != "native" and work >= _GPU_FROM
+        large = may_use_gpu(settings.engine) and work >= _GPU_FROM
         return "cuda" if large and gpus() and not cuda_fails() else "cpu"
     if device == "cpu":
         return device
-    if not (match := re.fullmatch(r"cuda(?::(\d+))?", device)):
-        raise InputError(f"Unknown device '{device}'. Choose from: auto, cpu, cuda, cuda:N.")
-    if settings.engine == "native":
-        raise InputError(f"engine=native runs on the CPU, not on device={device}. Leave one out.")
+    if not may_use_gpu(engine := settings.engine):
+        raise InputError(f"engine={engine} runs on the CPU, not on device={device}. Leave one out.")
     if not gpus():
         cause = "none is visible" if torch.version.cuda else "this build of torch has no CUDA"
         raise InputError(f"device={device} needs a GPU, but {cause}. Use device=cpu.")
-    if int(match[1] or 0) >= gpus():
+    if int(device.partition(":")[2] or 0) >= gpus():
         raise InputError(f"device={device} does not exist: the last GPU is cuda:{gpus() - 1}.")
     if cuda_fails():
         raise InputError(f"device={device}: {_CUDA_FAILS}, or use device=cpu.")
@@ -149,7 +171,7 @@ def _device(settings: Settings, work: float) -> str:
 
 @lru_cache(maxsize=256)
 def _shared_trace(net: NetSettings, ports: Ports) -> Trace | str | None:
-    """The trace that serves all seeds, or why there can be none at all.
+    """Return the trace that serves all seeds, or why there can be none at all.
 
     None stands for a module that bakes random constants into its trace, as with `2 * pi * self.B`.
     """

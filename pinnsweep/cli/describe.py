@@ -8,13 +8,12 @@ from pinnsweep.report.formats import printable
 from pinnsweep.report.labels import written
 from pinnsweep.report.runs import shape
 from pinnsweep.report.wording import counted
-from pinnsweep.runner.calls import Resolution
+from pinnsweep.runner.calls import Call, Resolution
 from pinnsweep.runner.command import Command
 from pinnsweep.runner.plan import Planner
-from pinnsweep.runner.pool import Call, Pool
+from pinnsweep.runner.pool import Pool
 from pinnsweep.runner.progress import say
 from pinnsweep.runner.request import Request, labels
-from pinnsweep.settings import overrides
 from pinnsweep.settings.schema import Settings
 from pinnsweep.store.records import Store
 from pinnsweep.support.errors import InputError
@@ -28,7 +27,7 @@ def describe(command: Command, pool: Pool) -> None:
             "A search chooses its runs as it goes, so there is nothing to describe yet. "
             "Describe one trial's settings, without the experiment."
         )
-    wanted = [command.composer.job(job) for job in overrides.grid(command.arguments)]
+    wanted = command.grid()
     planner = Planner(Store(command.options.outputs), pool, command.options, bool(command.via))
     resolved = planner.resolve(list(dict.fromkeys(request for request, _ in wanted)))
     texts = pool.map([Call("describe", found.settings) for found in resolved.values()], 1)

@@ -1,28 +1,29 @@
-"""The groups and settings for `--help`, read from the configs themselves."""
+"""The groups and settings for `--help`, read from their declarations."""
 
 import json
 import textwrap
-from collections.abc import Iterable
 
-from pinnsweep.nets.names import ACTIVATIONS, EMBEDDINGS, INITS
-from pinnsweep.optimizers.names import SCHEDULES
 from pinnsweep.settings import sources
-
-_NAMES = {"activation": ACTIVATIONS, "init": INITS, "embedding": EMBEDDINGS, "schedule": SCHEDULES}
+from pinnsweep.settings.schema import DEFAULTS, KEYS
 
 
 def groups() -> str:
-    return "\n".join(_lines(group, sources.choices(group)) for group in sources.GROUPS)
+    return "\n".join(_entry(name, "  ".join(sources.choices(name)), 12) for name in sources.GROUPS)
 
 
 def settings() -> str:
-    pairs = (f"{key}={json.dumps(value)}" for key, value in sources.defaults().items())
-    listing = _lines("", (pair.replace('"', "") for pair in pairs))
-    return "\n".join([listing, "", *(_lines(key, names) for key, names in _NAMES.items())])
+    texts = {
+        "shape": "DEPTHxWIDTH as in 3x32, or modified:3x26, or 40-40-20",
+        **{
+            key: ": ".join(filter(None, [s.help, ", ".join(s.values.names)]))
+            for key, s in KEYS.items()
+        },
+        "expect": "what `pinnsweep check` holds the sweep to",
+    }
+    typed = {key: json.dumps(DEFAULTS[key]).strip('"').removesuffix(".0") for key in texts}
+    return "\n".join(_entry(f"{key}={typed[key]}", text, 24) for key, text in texts.items())
 
 
-def _lines(title: str, words: Iterable[str]) -> str:
-    first = f"  {title:12}" if title else "  "
-    return textwrap.fill(
-        "  ".join(words), 100, initial_indent=first, subsequent_indent=" " * len(first)
-    )
+def _entry(title: str, text: str, width: int) -> str:
+    first = f"  {title:{width}}"
+    return textwrap.fill(text, 100, initial_indent=first, subsequent_indent=" " * len(first))

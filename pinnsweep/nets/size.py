@@ -11,8 +11,8 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from pinnsweep.nets.build import accepted, build, seeded
-from pinnsweep.nets.names import MAX_WEIGHTS, MAX_WIDTH, Ports, check
-from pinnsweep.settings.schema import NetSettings
+from pinnsweep.nets.names import Ports, check
+from pinnsweep.settings.schema import MAX_WEIGHTS, MAX_WIDTH, NetSettings
 from pinnsweep.support.errors import InputError
 
 _FACTORIES = (torch.empty, torch.zeros, torch.ones, torch.rand, torch.randn)

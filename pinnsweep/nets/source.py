@@ -10,6 +10,7 @@ from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
+from types import FunctionType, ModuleType
 from typing import Any
 
 from pinnsweep.nets.names import is_shipped
@@ -36,9 +37,10 @@ def load_target(target: str) -> Callable[..., Any]:
 
 
 def source_files(target: str) -> dict[str, Path]:
-    """By module name: the user's module, and what it imports of its own package or of local code.
+    """Return, by name, the user's module and what it imports of its package or of local code.
 
-    Files are parsed, never run.
+    Files are parsed, never run. Once the module has been imported, this also finds what it
+    imported by way of a changed `sys.path`, or of `import_module`.
     """
     if is_shipped(target):
         return {}
@@ -58,7 +60,7 @@ def source_files(target: str) -> dict[str, Path]:
                 files[name] = Path(spec.origin)
                 parent = name.rpartition(".")[0]
                 package = name if spec.submodule_search_locations else parent
-                pending += [*_imports(files[name], package), parent]
+                pending += [*_imports(files[name], package), *_held(name), parent]
     return dict(sorted(files.items()))
 
 
@@ -124,6 +126,13 @@ def is_installed(path: Path) -> bool:
     """Whether a file belongs to Python or to an installed package, and so is not the user's own."""
     in_packages = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
     return in_packages or path.is_relative_to(sysconfig.get_path("stdlib"))
+
+
+def _held(name: str) -> Iterator[str]:
+    """Yield the modules that an imported module's global names come from."""
+    for value in list(getattr(sys.modules.get(name), "__dict__", {}).values()):
+        if isinstance(value, ModuleType | type | FunctionType):
+            yield value.__name__ if isinstance(value, ModuleType) else value.__module__ or ""
 
 
 def _imports(path: Path, package: str) -> Iterator[str]:

@@ -1,12 +1,12 @@
 """What an optimiser is: `init` and `step` over a state that is a dict of arrays."""
 
 from abc import ABC, abstractmethod
-from importlib import import_module
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
 from pinnsweep.backends.objective import AdamCall, Layout, Objective
-from pinnsweep.optimizers.names import OPTIMIZERS
 from pinnsweep.settings.schema import Stage
 
 State = dict[str, np.ndarray]
@@ -16,12 +16,20 @@ class Stalled(Exception):
     """No step lowers the loss. The weights are unchanged, and the message is recorded."""
 
 
+@dataclass
 class Optimizer(ABC):
-    """Holds settings only. All that changes is in the state, which is what a checkpoint saves."""
+    """Holds settings only. All that changes is in the state, which is what a checkpoint saves.
 
-    def __init__(self, stage: Stage) -> None:
-        self.stage = stage
-        self.options = {**OPTIMIZERS[stage.optimizer].options, **stage.options}
+    A subclass declares its options as further fields, with `setting`, and overrides these traits.
+    """
+
+    stage: Stage
+
+    has_rate: ClassVar[bool] = False  # `lr`, its schedule, `clip` and `weight_decay` apply
+    compares_losses: ClassVar[bool] = True  # so it wants float64, whole batches and no dropout
+    least_squares: ClassVar[bool] = False  # it needs residuals and their Jacobian
+    stacks: ClassVar[bool] = False  # `adam_call` hands its steps to the back end
+    on_device: ClassVar[bool] = False  # a GPU speeds up most of its step
 
     @abstractmethod
     def init(self, layout: Layout, w: np.ndarray) -> State: ...
@@ -49,9 +57,3 @@ class Optimizer(ABC):
     def work(self, weights: int, residuals: int, gradient: float) -> float:
         """The floating-point operations of a typical step, given those of one gradient."""
         return gradient + 20 * weights
-
-
-def create(stage: Stage) -> Optimizer:
-    module, _, name = OPTIMIZERS[stage.optimizer].target.rpartition(".")
-    optimizer: Optimizer = getattr(import_module(f"pinnsweep.optimizers.{module}"), name)(stage)
-    return optimizer

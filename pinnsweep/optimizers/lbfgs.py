@@ -1,17 +1,23 @@
 """L-BFGS (Liu and Nocedal 1989), with each of its two loops written as one triangular solve."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.linalg.blas import dtrsv
 
 from pinnsweep.optimizers.base import State
 from pinnsweep.optimizers.quasi_newton import QuasiNewton
+from pinnsweep.settings.declare import setting, whole
 
 
+@dataclass
 class LBFGS(QuasiNewton):
     """`s` and `y` are ring buffers of the latest pairs, and `sy[i, j]` is s[i] . y[j]."""
 
+    history: int = setting(50, whole(1, 1000), "the pairs that are remembered")
+
     def identity(self, size: int) -> State:
-        pairs = self.options["history"]
+        pairs = self.history
         return {
             "s": np.zeros((pairs, size)),
             "y": np.zeros((pairs, size)),
@@ -19,7 +25,7 @@ class LBFGS(QuasiNewton):
         }
 
     def times(self, state: State, vector: np.ndarray) -> np.ndarray:
-        updates, pairs = int(state["updates"]), self.options["history"]
+        updates, pairs = int(state["updates"]), self.history
         if not updates:
             return vector
         s, y = state["s"][:updates], state["y"][:updates]
@@ -32,9 +38,9 @@ class LBFGS(QuasiNewton):
         return result + second @ s
 
     def update(self, state: State, s: np.ndarray, y: np.ndarray, bend: float) -> None:
-        slot = int(state["updates"]) % self.options["history"]
+        slot = int(state["updates"]) % self.history
         state["s"][slot], state["y"][slot] = s, y
         state["sy"][:, slot] = state["s"] @ y
 
     def memory(self, weights: int, residuals: int) -> int:
-        return 8 * weights * (2 * self.options["history"] + 10)
+        return 8 * weights * (2 * self.history + 10)

@@ -9,6 +9,7 @@ a Jacobian, and they let the damping fall much sooner.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from math import isfinite
 
 import numpy as np
@@ -16,6 +17,7 @@ import numpy as np
 from pinnsweep.backends.objective import Layout, Objective
 from pinnsweep.optimizers.base import Optimizer, Stalled, State
 from pinnsweep.optimizers.damped import DampedSystem
+from pinnsweep.settings.declare import POSITIVE, SWITCH, setting, whole
 
 PROBE = 0.1  # the share of the step at which the residuals' curvature is measured
 WORTHWHILE = 0.9  # a correction, or `IDLE_STEPS` steps, should leave at most this share of the loss
@@ -24,9 +26,16 @@ NEARLY_UNDAMPED = 1e-14  # of the trace of J^T J; with more, slow progress may b
 EPSILON = float(np.finfo(float).eps)
 
 
+@dataclass
 class LevenbergMarquardt(Optimizer):
+    damping: float = setting(1e-2, POSITIVE, "the damping at the first step")
+    geodesic: bool = setting(True, SWITCH, "geodesic acceleration")
+    corrections: int = setting(8, whole(0, 100), "the most further solves with one factor")
+
+    least_squares = True
+
     def init(self, layout: Layout, w: np.ndarray) -> State:
-        damping = np.array(float(self.options["damping"]))
+        damping = np.array(float(self.damping))
         return {"damping": damping, "mark": np.array(np.inf), "idle": np.array(0)}
 
     def forget(self, state: State) -> None:
@@ -51,7 +60,7 @@ class LevenbergMarquardt(Optimizer):
         elif state["idle"] >= IDLE_STEPS:
             raise Stalled("converged: the loss no longer falls, even at the least damping")
         state["idle"] += 1
-        while damping < 1e8 * system.trace + self.options["damping"]:
+        while damping < 1e8 * system.trace + self.damping:
             move, after = self._propose(system, damping, residuals, r)
             if after < loss:
                 w[:], state["damping"][()] = w + move, damping / 3
@@ -70,12 +79,12 @@ class LevenbergMarquardt(Optimizer):
         """A move at this damping, and the loss after it."""
         solve = system.solver(damping)
         move = solve(r)
-        if self.options["geodesic"]:
+        if self.geodesic:
             curvature = 2 / PROBE * ((residuals(PROBE * move) - r) / PROBE - system.jacobian @ move)
             move += solve(curvature) / 2
         after = residuals(move)
         best = move, float(after @ after)
-        for _ in range(self.options["corrections"] * self.options["geodesic"]):
+        for _ in range(self.corrections * self.geodesic):
             move = solve(after - system.jacobian @ move)  # r, and all that J fails to foresee
             after, before = residuals(move), best[1]
             if (loss := float(after @ after)) < before:

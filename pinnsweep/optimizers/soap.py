@@ -5,18 +5,26 @@ any side of a matrix longer than `LONGEST` are not rotated.
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from pinnsweep.backends.objective import Layout, Objective
 from pinnsweep.optimizers.base import State
 from pinnsweep.optimizers.descent import Descent
+from pinnsweep.settings.declare import POSITIVE, SHARE, setting, whole
 
 LONGEST = 1024
 TIE_BREAK = 1e-6  # on a covariance's diagonal, or rounding would pick the basis of its null space
 
 
+@dataclass
 class Soap(Descent):
+    beta1: float = setting(0.95, SHARE, "decay of the gradient's running mean")
+    beta2: float = setting(0.95, SHARE, "decay of its running mean square")
+    eps: float = setting(1e-8, POSITIVE, "added to the root of that mean square")
+    refresh: int = setting(10, whole(1), "steps between updates of the eigenbases")
+
     decoupled = True
 
     def init(self, layout: Layout, w: np.ndarray) -> State:
@@ -29,7 +37,7 @@ class Soap(Descent):
     def direction(
         self, objective: Objective, gradient: np.ndarray, state: State, done: int
     ) -> np.ndarray:
-        beta1, beta2, eps = (self.options[key] for key in ("beta1", "beta2", "eps"))
+        beta1, beta2, eps = self.beta1, self.beta2, self.eps
         layout, mean, square = objective.layout, state["mean"], state["square"]
         mean += (1 - beta1) * (gradient - mean)
         square += (1 - beta2) * (_rotate(layout, state, gradient) ** 2 - square)
@@ -39,7 +47,7 @@ class Soap(Descent):
         for key, view in _sides(layout, gradient.astype(float)):
             covariance = state[f"covariance.{key}"]
             covariance += (1 - beta2) * (view @ view.T - covariance)
-        if done % self.options["refresh"] == 0 and np.isfinite(gradient).all():
+        if done % self.refresh == 0 and np.isfinite(gradient).all():
             _refresh(layout, state, first=done == 0)
         return direction
 

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 def load_problem(content: dict[str, Any], file: str) -> Problem:
     """Parse and check a problem, once per process. `file` is for messages and relative paths."""
-    tables = ((path, path.stat()) for path in input_files(content, file))
+    tables = ((path, path.stat()) for path in input_files(content, file).values())
     versions = tuple((path, stat.st_mtime_ns, stat.st_size) for path, stat in tables)
     return _load(json.dumps(content, default=str), file, versions)
 
@@ -37,15 +37,15 @@ def _load(content: str, file: str, versions: tuple[object, ...]) -> Problem:
         return Problem(json.loads(content), file)
 
 
-def input_files(content: dict[str, Any], file: str) -> list[Path]:
-    """The tables that the problem reads, whose contents belong in a run's hash."""
+def input_files(content: dict[str, Any], file: str) -> dict[str, Path]:
+    """Return the tables that the problem reads, by the entry that names each."""
     with about(file):
         entries = {f"data.{name}": value for name, value in section(content, "data").items()}
         reference = content.get("reference")
         if reference is not None and "solver" not in table_entry(reference):
             entries["reference"] = reference
-        paths = []
+        paths = {}
         for subject, value in entries.items():
             with about(subject):
-                paths.append(find_table(table_entry(value).get("file"), file))
+                paths[subject] = find_table(table_entry(value).get("file"), file)
         return paths

@@ -9,4 +9,3 @@ COORDINATES = 12
 WIDTH = 1e40  # of the box, and its inverse: the highest derivative's scale must fit a float
 ENTRIES = 200  # under one key
 CLASSES = 20
-POINTS = 10_000_000  # in one place

@@ -5,25 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from pinnsweep.problem import limits
+from pinnsweep.settings.schema import PROBLEM_SECTIONS
 from pinnsweep.support.errors import InputError, suggest
-
-# Keys that hold `name: value` entries, with an example of one.
-SECTIONS = {
-    "constants": "c: 2",
-    "domain": "x: [0, 1]",
-    "region": "hole: x^2 + y^2 >= 0.01",
-    "depends": "a: [x]",
-    "unknowns": "D: 0.5",
-    "define": "u: psi_y",
-    "equations": "wave: u_tt = u_xx",
-    "conditions": "ends: u = 0 on boundary",
-    "data": "probes: probes.csv",
-    "ansatz": "u: x*(1 - x)*net",
-    "exact": "u: sin(pi*x)",
-    "loss_weights": "ends: 10",
-}
-SAMPLING_KEYS = ("points", "boundary_points", "sampler", "resample", "batch")
-KEYS = (*SECTIONS, "fields", "score", "reference", "scaling", *SAMPLING_KEYS)
 
 
 def check_keys(entry: Mapping[str, Any], known: Iterable[str]) -> None:
@@ -34,14 +17,14 @@ def check_keys(entry: Mapping[str, Any], known: Iterable[str]) -> None:
 
 
 def section(content: Mapping[str, Any], key: str) -> dict[str, Any]:
-    """The entries under one of `SECTIONS`; none if the key is absent or empty."""
+    """The entries under one of `PROBLEM_SECTIONS`; none if the key is absent or empty."""
     entries = content.get(key)
     if entries is None or entries == []:
         return {}
     if not isinstance(entries, Mapping):
         raise InputError(
             f"`{key}` holds named entries, each on an indented line of its own, with no dash. "
-            f"Write them as in '{SECTIONS[key]}'."
+            f"Write them as in '{PROBLEM_SECTIONS[key]}'."
         )
     if len(entries) > limits.ENTRIES:
         raise InputError(
@@ -65,7 +48,9 @@ def _refuse_split_formula(key: str, entries: Mapping[str, Any]) -> None:
                     f"{key}.{previous}: inside braces, YAML split the formula at the comma in "
                     f"'{text}, {name}'. Write the entry on a line of its own, or quote it."
                 )
-            raise InputError(f"{key}.{name} is empty. Give it a value, as in '{SECTIONS[key]}'.")
+            raise InputError(
+                f"{key}.{name} is empty. Give it a value, as in '{PROBLEM_SECTIONS[key]}'."
+            )
         previous = name
 
 

@@ -12,14 +12,16 @@ from pinnsweep.problem.checks.mistakes import check_model
 from pinnsweep.problem.checks.warnings import find_warnings, mismatches
 from pinnsweep.problem.description import describe
 from pinnsweep.problem.lowering import Lowering
-from pinnsweep.problem.outline import KEYS, SAMPLING_KEYS, check_keys, section
+from pinnsweep.problem.outline import check_keys, section
 from pinnsweep.problem.reading.content import read_model
 from pinnsweep.problem.reading.overrides import choose_scales, choose_weights
+from pinnsweep.problem.reading.usage import unused_names
 from pinnsweep.problem.sampling import Sampling
 from pinnsweep.problem.scales.measure import measure
 from pinnsweep.problem.scoring.scorer import Scorer
 from pinnsweep.problem.scoring.truth import read_truth
 from pinnsweep.problem.terms import Sample
+from pinnsweep.settings.schema import PROBLEM_KEYS, SAMPLING_KEYS
 from pinnsweep.support.errors import about
 
 
@@ -31,12 +33,13 @@ class Problem:
     periods        (input, its period as the network sees it), for the periodic embedding
     groups         the terms of the loss; `least_squares` if all are squared
     start          the unknowns at step 0, as the weight vector's tail holds them
+    unused         the constants and definitions that no term uses
     truth          the points and values that runs are scored against
     mismatch       by term, how far `exact` is from satisfying it, over the term's scale
     """
 
     def __init__(self, content: Mapping[str, Any], file: str) -> None:
-        check_keys(content, KEYS)
+        check_keys(content, PROBLEM_KEYS)
         model, scope = read_model(content, file)
         check_model(model)
         automatic = measure(model, sizes={}, offsets={})
@@ -56,6 +59,7 @@ class Problem:
         self.periods = self.readout.periods
         self.groups = tuple(bundle.group for bundle in self._bundles)
         self.start = lowering.start
+        self.unused = unused_names(content, [rule.likelihood.quantity for rule in model.rules])
         self.least_squares = all(rule.likelihood.squared for rule in model.rules)
 
         # Only from here on are `exact` and `reference` used.

@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from pinnsweep.problem import limits
 from pinnsweep.problem.geometry import samplers
 from pinnsweep.problem.geometry.places import Place
 from pinnsweep.problem.lowering import Bundle
 from pinnsweep.problem.model import Rows
 from pinnsweep.problem.tape import Points, count, select
 from pinnsweep.problem.terms import Sample
-from pinnsweep.support.errors import InputError, suggest
+from pinnsweep.settings.declare import read
+from pinnsweep.settings.schema import KEYS, MAX_POINTS
+from pinnsweep.support.errors import InputError
 
 SAMPLERS: dict[str, samplers.Sampler | None] = {
     "sobol": samplers.sobol,
@@ -26,7 +27,7 @@ SAMPLERS: dict[str, samplers.Sampler | None] = {
 # Points inside and for each condition, by the number of coordinates; the last serves for more.
 DEFAULT_POINTS = ((128, 32), (512, 128), (2048, 512), (4096, 1024))
 ADAPTIVE_STEPS = 250
-TRIES = 10 * limits.POINTS  # candidates for one draw, where most are rejected
+TRIES = 10 * MAX_POINTS  # candidates for one draw, where most are rejected
 CANDIDATES = 8  # for each point that `adaptive` keeps
 
 
@@ -63,13 +64,11 @@ def choose_sampling(
 ) -> Sampling:
     """From the keys that were set, on the command line or in the problem's file."""
     inside, outside = DEFAULT_POINTS[min(coordinates, len(DEFAULT_POINTS)) - 1]
-    sampler = str(given.get("sampler", "sobol"))
-    if sampler not in SAMPLERS:
-        raise InputError(f"there is no sampler '{sampler}'. {suggest(sampler, SAMPLERS)}")
-    points = _whole(given, "points", inside, 1)
-    boundary = _whole(given, "boundary_points", outside, 1)
-    resample = _whole(given, "resample", ADAPTIVE_STEPS * (sampler == "adaptive"), 0)
-    batch = _whole(given, "batch", 0, 0)
+    given = read(given, KEYS)
+    sampler, batch = given.get("sampler", "sobol"), given.get("batch", 0)
+    points, boundary = given.get("points", inside), given.get("boundary_points", outside)
+    resample = given.get("resample", ADAPTIVE_STEPS * (sampler == "adaptive"))
+
     drawn = [b for b in bundles if isinstance(b.source, Place) and b.source.dimensions]
     rows = max((count(b.source.training) for b in bundles if isinstance(b.source, Rows)), default=0)
     batch = batch if batch < rows else 0
@@ -95,22 +94,6 @@ def choose_sampling(
                 f"{sampling.wanted(bundle):,} points from. Ask for fewer."
             )
     return sampling
-
-
-def _whole(given: Mapping[str, Any], key: str, default: int, least: int) -> int:
-    value = given.get(key, default)
-    try:
-        if (
-            not isinstance(value, bool)
-            and least <= float(value) <= limits.POINTS
-            and float(value) % 1 == 0
-        ):
-            return int(float(value))
-    except (TypeError, ValueError, OverflowError):
-        pass
-    raise InputError(
-        f"{key}={value} is out of range. Use a whole number from {least} to {limits.POINTS:,}."
-    )
 
 
 def points_in_draw(bundle: Bundle, sampling: Sampling) -> int:

@@ -50,7 +50,7 @@ class Run:
         return self.status in ("ok", "diverged")
 
     def record(self) -> Record | None:
-        return self.store.get(self.job.run)
+        return self.store.get(self.job.run, self.job.problem)
 
     def figures(self, columns: Iterable[ResultColumn] = COLUMNS.values()) -> dict[str, Any]:
         """Return its cells of results.csv, apart from the settings."""
@@ -108,7 +108,7 @@ def _alike(ours: dict[Any, Run], theirs: dict[Any, Run]) -> bool:
 
 
 def _read(job: Job, store: Store) -> Run:
-    record = store.get(job.run)
+    record = store.get(job.run, job.problem)
     if record is None:
         return Run(job, store)
     return Run(

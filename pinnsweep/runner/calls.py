@@ -1,11 +1,30 @@
 """What the command and its workers send each other."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from pinnsweep.settings.schema import Settings
+from pinnsweep.settings.schema import Options, Settings
 from pinnsweep.support.errors import InputError
+
+
+class Call(NamedTuple):
+    """A function of the worker module, by name, and its argument."""
+
+    function: str
+    argument: Any
+
+
+class Failure(NamedTuple):
+    """A call that raised, or whose worker died. `error` is set for the project's own exceptions."""
+
+    cause: str
+    traceback: str = ""
+    error: Exception | None = None
+
+
+class Notice(str):
+    """What a worker wrote to standard error, in the middle of a call."""
 
 
 class InputsChanged(InputError):
@@ -20,7 +39,10 @@ class Resolution(NamedTuple):
     weights: int
     seconds: float  # a rough cost on one core
     memory: int
+    unused: Sequence[str] = ()  # constants and definitions that no term uses
+    sources: Mapping[str, str] | None = None  # the files of a user's network, by module
     inputs: str = ""  # a digest of the user's files, as the run's hash saw them
+    problem: str = ""  # a digest of the problem that its runs are scored on
     ignored: Sequence[str] = ()  # keys that the network does not take
 
     def to_json(self) -> dict[str, Any]:
@@ -48,8 +70,8 @@ class Assignment(NamedTuple):
 
     runs: tuple[Pending, ...]
     outputs: str
-    checkpoint_seconds: float
-    again: bool  # train even a run that is stored
+    checkpoint_seconds: float = Options.checkpoint_seconds
+    again: bool = False  # train even a run that is stored
     threads: int = 1
     failures: int = 0
 

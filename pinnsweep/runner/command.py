@@ -1,30 +1,26 @@
 """One command line: the arguments of the sweep as a whole, and those that make up its jobs."""
 
-import sys
 from collections.abc import Sequence
-from importlib import import_module
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from hydra._internal.callbacks import Callbacks
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.plugins import Plugins
-from hydra.types import HydraContext, TaskFunction
-from omegaconf import OmegaConf, open_dict
+from omegaconf import OmegaConf
 
 from pinnsweep.report import expect
 from pinnsweep.runner import via_options
-from pinnsweep.settings import keys, overrides, sources
+from pinnsweep.runner.request import Request, build_request
+from pinnsweep.settings import overrides, sources
 from pinnsweep.settings.compose import WHOLE_SWEEP, Composer, assigned, chosen_groups
-from pinnsweep.settings.configs import Configs, explained, interpolated
+from pinnsweep.settings.declare import Setting, declared, read, whole
+from pinnsweep.settings.hydra_api import Configs, interpolated
 from pinnsweep.settings.overrides import Argument
+from pinnsweep.settings.schema import KEYS, Options
 from pinnsweep.support.errors import InputError, suggest
 
-_SHIM = str(Path(__file__).with_name("shim"))
-_PLUGINS = "hydra_plugins.pinnsweep_plugins"
-_LAUNCHER = f"{_PLUGINS}.SweepLauncher"
-_GRID = f"{_PLUGINS}.GridSweeper"
-_BASIC = "hydra._internal.core_plugins."  # Hydra's own sweeper and launcher, which ours replace
+_GRID = "grid"
+_BASIC = ("BasicSweeper", "BasicLauncher")  # Hydra's own, whose work our runner does
+_SEARCH = {f"hydra.sweeper.{key}": Setting(whole(1)) for key in ("n_trials", "n_jobs")}
 
 
 class Command:
@@ -41,23 +37,25 @@ class Command:
         groups = chosen_groups(shared)
         configs = Configs(groups, for_hydra)
         self.config = configs.master
-        self.context = HydraContext(configs.loader, Callbacks(self.config))
+        self.context = configs.context()
         self.experiment: str | None = self.config.hydra.runtime.choices.get("experiment")
         sweeper: Any = OmegaConf.to_container(self.config.hydra.sweeper)
-        self.is_search = not sweeper["_target_"].startswith((_GRID, _BASIC))
+        self.is_search = not sweeper["_target_"].endswith((_GRID, *_BASIC))
 
         arguments = overrides.combine(self._params(sweeper), per_job)
         self.swept = [one.key for one in arguments if overrides.is_swept(one)]
         if self.is_search:
             _check_search(sweeper, self.swept)
-        self.composer = Composer(configs, self.swept)
+        self._composer = Composer(configs, self.swept)
+        self._requests: dict[tuple[str, ...], Request] = {}
         # A search must not choose its luckiest seed, so there the seeds repeat each trial.
         seeds = [one for one in arguments if one.key == "seed" and self.is_search]
         self.repeats = overrides.grid(seeds)
         self.arguments = [one for one in arguments if one not in seeds]
 
         tree = assigned(configs.compose({}).tree, shared)
-        self.options = keys.Options(**keys.typed(interpolated(tree, list(keys.OPTIONS))))
+        options = Options(**read(interpolated(tree, list(declared(Options))), declared(Options)))
+        self.options = replace(options, outputs=str(Path(options.outputs).expanduser()))
         self.expect: dict[str, Any] = tree["expect"] or {}
         expect.parse(self.expect)
         switched_off = [overrides.value(one) for one in shared if one.key == "via"][-1:] == [None]
@@ -84,56 +82,33 @@ class Command:
         return params
 
     def _other_launcher(self, via: dict[str, Any] | None, where: str) -> dict[str, Any] | None:
-        """Another launcher would see one job at a time, so ours stays in front, as with `via`."""
+        """Return the options of the launcher that `via` or hydra/launcher chooses, if any."""
         launcher: Any = OmegaConf.to_container(self.config.hydra.launcher)
-        if not launcher["_target_"].startswith((_LAUNCHER, _BASIC)):
+        if not launcher["_target_"].endswith(_BASIC):
             if via:
                 raise InputError("via and hydra/launcher both choose a launcher. Give only one.")
             via = launcher
         return via_options.checked(via, where) if via else None
 
-    def sweep(self, launch_all: TaskFunction) -> None:
-        """Let Hydra's sweeper call `launch_all` with every batch of jobs; a grid is one batch."""
-        if _SHIM not in sys.path:
-            sys.path.append(_SHIM)
-        plugins, ours = Plugins.instance(), import_module(_PLUGINS)
-        plugins.register(ours.GridSweeper)
-        plugins.register(ours.SweepLauncher)
-        with open_dict(self.config.hydra):
-            self.config.hydra.launcher = {"_target_": _LAUNCHER}
-            if self.is_search:
-                self.config.hydra.sweeper.params = {}
-            else:
-                self.config.hydra.sweeper = {"_target_": _GRID}
-        words = [str(argument) for argument in self.arguments]
-        launched = False
+    def job(self, words: Sequence[str]) -> tuple[Request, int]:
+        """Return a job's request and seed. Jobs that differ only in the seed share a request."""
+        seeds = [overrides.value(overrides.split(w)) for w in words if w.startswith("seed=")]
+        rest = tuple(word for word in words if not word.startswith("seed="))
+        request = self._requests.get(rest)
+        if request is None or request.reads_seed:
+            config = self._composer.compose([overrides.split(word) for word in words])
+            request = self._requests[rest] = build_request(config)
+        return request, KEYS["seed"].read(
+            "seed", 0 if seeds[0] is None else seeds[0]
+        ) if seeds else request.settings.seed
 
-        def launch(jobs: Sequence[Sequence[str]]) -> Any:
-            nonlocal launched
-            launched = True
-            return launch_all(jobs)
-
-        with explained():
-            if self.is_search:  # another sweeper reads Hydra's grammar alone
-                OverridesParser.create().parse_overrides(words)
-            sweeper = plugins.instantiate_sweeper(
-                hydra_context=self.context, task_function=launch, config=self.config
-            )
-        self.context.callbacks.on_multirun_start(config=self.config, config_name="config")
-        try:
-            sweeper.sweep(words)
-        except Exception as error:
-            if launched or not self.is_search:
-                raise
-            raise InputError(
-                f"The search cannot start: {sources.one_line(error)} "
-                "Check its intervals, and the keys under hydra.sweeper."
-            ) from None
-        self.context.callbacks.on_multirun_end(config=self.config, config_name="config")
+    def grid(self) -> list[tuple[Request, int]]:
+        """Return the job of every combination of values."""
+        return [self.job(words) for words in overrides.grid(self.arguments)]
 
 
 def _check_search(sweeper: dict[str, Any], swept: Sequence[str]) -> None:
-    keys.typed({f"hydra.sweeper.{key}": value for key, value in sweeper.items()}, keys.SEARCH)
+    read({f"hydra.sweeper.{key}": value for key, value in sweeper.items()}, _SEARCH)
     if "maximize" in str(sweeper.get("direction")):
         raise InputError("A trial's score is an error. Use hydra.sweeper.direction=minimize.")
     if "pde" in swept:

@@ -1,15 +1,17 @@
-"""A run's identity: all that can change its result, and nothing else."""
+"""A run's identity: all that can change its training, and nothing else."""
 
 import hashlib
+from collections.abc import Collection, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from pinnsweep.nets.source import source_files
 from pinnsweep.problem import input_files
-from pinnsweep.settings.schema import Settings
+from pinnsweep.runner.calls import Resolution
+from pinnsweep.settings.schema import KEYS, SCORING_KEYS, Settings
+from pinnsweep.support import machine
 from pinnsweep.support.digest import code_digest, digest
-from pinnsweep.support.machine import versions
 from pinnsweep.support.text import unreadable
 
 NUMERICAL_CODE = ("training", "optimizers", "backends", "nets")  # and all that these import
@@ -20,35 +22,67 @@ _ORDERED = ("domain", "region", "define", "equations", "conditions", "data", "un
 _TRAINING_AIDS = ("scaling", "loss_weights", "ansatz")
 
 
+def versions() -> dict[str, str]:
+    """Return the version of everything that can change a result, with a digest for our own code."""
+    return {"code": code_digest(*NUMERICAL_CODE), **machine.versions()}
+
+
+def run_hash(configuration: str, seed: int) -> str:
+    return digest([configuration, seed])
+
+
 class Hasher:
-    """Reads each data file and source file once."""
+    """Computes digests, and reads each data file and source file once."""
 
     def __init__(self) -> None:
         self._file = cache(_file_digest)
         self._sources = cache(source_files)
 
-    def configuration(self, settings: Settings) -> str:
-        """Equal for runs that differ only in their seed."""
-        content = settings.to_json()
-        del content["seed"], content["problem_file"]
-        content["problem"] = _canonical(settings.problem)
-        content["device"] = settings.device.partition(":")[0]
-        return digest([content, self.inputs(settings), code_digest(*NUMERICAL_CODE), versions()])
+    def request(self, settings: Settings) -> str:
+        """Return a digest of all that was asked for but the seed, scoring included."""
+        return digest([_hashed(settings, settings.problem), self.inputs(settings), versions()])
+
+    def configuration(self, resolution: Resolution) -> str:
+        """Return a digest that is equal for runs whose training differs only in the seed."""
+        settings = resolution.settings
+        trained = _without(settings.problem, SCORING_KEYS, resolution.unused)
+        files = self._tables(trained, settings), self._modules(settings, resolution.sources)
+        return digest([_hashed(settings, trained), files, versions()])
 
     def problem(self, settings: Settings) -> str:
-        """Equal for runs whose errors can be compared."""
-        content = {key: v for key, v in settings.problem.items() if key not in _TRAINING_AIDS}
-        return digest([settings.pde, _canonical(content), self._tables(settings)])
+        """Return a digest that is equal for runs whose errors can be compared."""
+        content = _without(settings.problem, _TRAINING_AIDS)
+        return digest([settings.pde, _canonical(content), self._tables(content, settings)])
 
-    def inputs(self, settings: Settings) -> str:
-        """Of the user's files that a run reads: its tables, and its network's source."""
-        files = self._sources(settings.net.target)
-        sources = {module: self._file(file) for module, file in files.items()}
-        return digest([self._tables(settings), sources])
+    def inputs(self, settings: Settings, sources: Mapping[str, str] | None = None) -> str:
+        """Return a digest of the user's files that a run reads: tables, and a network's source."""
+        return digest([self._tables(settings.problem, settings), self._modules(settings, sources)])
 
-    def _tables(self, settings: Settings) -> list[str]:
-        files = input_files(settings.problem, settings.problem_file)
-        return sorted(self._file(file) + file.name for file in files)
+    def _tables(self, problem: dict[str, Any], settings: Settings) -> dict[str, str]:
+        files = input_files(problem, settings.problem_file)
+        # A worker reads a table again once it has changed, but never a module.
+        return {role: self._file(file, file.stat().st_mtime_ns) for role, file in files.items()}
+
+    def _modules(self, settings: Settings, loaded: Mapping[str, str] | None) -> dict[str, str]:
+        files: dict[str, Any] = {**(loaded or {}), **self._sources(settings.net.target)}
+        return {module: self._file(Path(file).resolve()) for module, file in files.items()}
+
+
+def _hashed(settings: Settings, problem: dict[str, Any]) -> dict[str, Any]:
+    content = {k: v for k, v in settings.to_json().items() if k not in KEYS or KEYS[k].hashed}
+    del content["seed"], content["problem_file"]
+    return content | {"problem": _canonical(problem), "device": settings.device.partition(":")[0]}
+
+
+def _without(
+    problem: dict[str, Any], keys: Collection[str], names: Collection[str] = ()
+) -> dict[str, Any]:
+    """Return the problem without these keys, and without these constants and definitions."""
+    kept = {key: value for key, value in problem.items() if key not in keys}
+    for key in ("constants", "define"):
+        if isinstance(kept.get(key), dict):
+            kept[key] = {name: value for name, value in kept[key].items() if name not in names}
+    return {key: value for key, value in kept.items() if value not in (None, {})}
 
 
 def _canonical(problem: dict[str, Any]) -> Any:
@@ -56,10 +90,6 @@ def _canonical(problem: dict[str, Any]) -> Any:
         key: list(problem[key].items()) for key in _ORDERED if type(problem.get(key)) is dict
     }
     return _plain_numbers(problem | ordered)
-
-
-def run_hash(configuration: str, seed: int) -> str:
-    return digest([configuration, seed])
 
 
 def _plain_numbers(entry: Any) -> Any:
@@ -71,7 +101,7 @@ def _plain_numbers(entry: Any) -> Any:
     return int(entry) if isinstance(entry, float) and entry.is_integer() else entry
 
 
-def _file_digest(path: Path) -> str:
+def _file_digest(path: Path, version: int = 0) -> str:
     try:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()

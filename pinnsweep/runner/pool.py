@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pinnsweep.runner import server
+from pinnsweep.runner.calls import Call, Failure, Notice
 
 GRACE_SECONDS = 20  # for saving checkpoints; Slurm kills 30 s after its SIGTERM
 
@@ -28,25 +29,6 @@ _ONE_THREAD = (
     "VECLIB_MAXIMUM_THREADS",
 )
 _OUR_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2}
-
-
-class Call(NamedTuple):
-    """A function of the worker module, by name, and its argument."""
-
-    function: str
-    argument: Any
-
-
-class Failure(NamedTuple):
-    """A call that raised, or whose worker died. `error` is set for the project's own exceptions."""
-
-    cause: str
-    traceback: str = ""
-    error: Exception | None = None
-
-
-class Notice(str):
-    """What a worker wrote to standard error, in the middle of a call."""
 
 
 class Slot(NamedTuple):

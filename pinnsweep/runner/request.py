@@ -1,22 +1,19 @@
 """A composed config as typed `Settings`, and back to the flat keys that label a row."""
 
 import json
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, fields, replace
-from pathlib import Path
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pinnsweep.nets import names as nets
-from pinnsweep.optimizers import names as optimizers
+from pinnsweep.optimizers.names import OPTIMIZERS, check, optimizer_class
 from pinnsweep.runner.calls import Resolution
-from pinnsweep.settings import keys
-from pinnsweep.settings.schema import NetSettings, Settings, Stage
-from pinnsweep.support.errors import InputError, suggest
-
-_STAGE_FIELDS = [field.name for field in fields(Stage) if field.name != "options"]
-_STAGE_OPTIONS = {option for kind in optimizers.OPTIMIZERS.values() for option in kind.options}
+from pinnsweep.settings import sources
+from pinnsweep.settings.compose import JobConfig
+from pinnsweep.settings.declare import declared, read
+from pinnsweep.settings.schema import KEYS, NetSettings, Settings, Stage
+from pinnsweep.support.errors import InputError, about, suggest
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,135 +22,99 @@ class Request:
 
     settings: Settings
     typed: dict[str, Any]  # the job's overrides
-    reads_seed: bool = False  # a file interpolates ${seed}, so no other seed can share this
+    reads_seed: bool = False
 
 
-def expand_shape(shape: Any) -> tuple[str | None, dict[str, Any]]:
-    """The network that a shape names, if any, and the keys that it stands for."""
-    if shape is None:
-        return None, {}
-    match = re.fullmatch(r"(?:(.+):)?(?:([0-9]+)[xX×]([0-9]+)|([0-9]+(?:-[0-9]+)+))", str(shape))
-    if not match:
-        raise InputError(
-            f"shape={shape} is not valid. Give DEPTHxWIDTH as in 3x32, with a network as in "
-            "modified:3x26, or each layer's width as in 40-40-20."
-        )
-    sizes = [int(size) for size in (match[4].split("-") if match[4] else match.group(2, 3))]
-    if 0 in sizes:
-        raise InputError(f"shape={shape} is not valid. Every number in it must be 1 or more.")
-    if not match[4]:
-        return match[1], {"depth": sizes[0], "width": sizes[1]}
-    widths = tuple(sizes) if len(set(sizes)) > 1 else None
-    return match[1], {"depth": len(sizes), "width": max(sizes), "widths": widths}
-
-
-def build_request(
-    tree: dict[str, Any],
-    names: dict[str, str],
-    files: dict[str, Path],
-    typed: dict[str, Any],
-    reads_seed: bool,
-) -> Request:
-    """`names` and `files` are those of the chosen pde, net and optimizer."""
-    with _inside(files["optimizer"], typed, "optimizer."):
+def build_request(config: JobConfig) -> Request:
+    tree, names, files, typed, reads_seed = config
+    edited = any(key.startswith("optimizer.") for key in typed)
+    with nullcontext() if edited else about(str(files["optimizer"])):
         stages = _stages(tree["optimizer"])
-        searches = any(optimizers.OPTIMIZERS[stage.optimizer].lr is None for stage in stages)
-        dtype = tree["optimizer"].get("dtype") or ("float64" if searches else None)
-        run = keys.typed({"dtype": dtype})
+        precise = any(optimizer_class(stage.optimizer).compares_losses for stage in stages)
+        inherited: dict[str, Any] = {"dtype": "float64"} if precise else {}
+        inherited |= read(tree["optimizer"], declared(Settings))
+    options = dict(tree["net"])
+    if not isinstance(target := options.pop("_target_", None), str):
+        raise InputError(
+            f"{files['net']} names no class. Add a line such as '_target_: my_module.MyNet'."
+        )
+    sizes = read(tree, declared(NetSettings))
     settings = Settings(
         pde=names["pde"],
         problem=tree["pde"],
         problem_file=str(files["pde"]),
-        net=_net(tree, names["net"], files["net"]),
+        net=nets.check(
+            NetSettings(names["net"], target, options, widths=tree.get("widths"), **sizes)
+        ),
         optimizer=names["optimizer"],
-        stages=_with_overrides(stages, keys.typed(tree, keys.STAGE)),
-        **run | keys.typed(tree, keys.RUN),
+        stages=tuple(map(check, _overridden(stages, tree))),
+        **inherited | read(tree, declared(Settings)),
     )
     return Request(settings, typed, reads_seed)
 
 
-@contextmanager
-def _inside(file: Path, typed: dict[str, Any], prefix: str) -> Iterator[None]:
-    """Name the file in an error, unless the command line has changed its content."""
-    try:
-        yield
-    except InputError as error:
-        if any(key.startswith(prefix) for key in typed):
-            raise
-        raise InputError(f"{file}: {error}") from None
-
-
-def _net(tree: dict[str, Any], name: str, file: Path) -> NetSettings:
-    options = dict(tree["net"])
-    target = options.pop("_target_", None)
-    if not isinstance(target, str):
-        raise InputError(f"{file} names no class. Add a line such as '_target_: my_module.MyNet'.")
-    values = keys.typed(tree, keys.NET)
-    return nets.check(NetSettings(name, target, options, widths=tree.get("widths"), **values))
-
-
 def _stages(content: dict[str, Any]) -> list[Stage]:
-    """The stages of an optimiser's file. An option beside them goes to each stage that takes it."""
+    """Return the stages of an optimiser's file. An option beside them goes to all that take it."""
     entries = content.get("stages")
-    loose = {key: value for key, value in content.items() if key not in ("dtype", "stages")}
-    for key in loose.keys() - _STAGE_OPTIONS - keys.STAGE.keys():
-        hint = suggest(key, {"dtype", "stages", *_STAGE_OPTIONS})
-        raise InputError(f"An optimiser has no key '{key}'. {hint}")
+    known = {"stages", *declared(Stage), *(key for key, one in KEYS.items() if one.inherited)}
+    loose = {key: value for key, value in content.items() if key not in known}
+    for key in loose:
+        if key not in (options := declared(*map(optimizer_class, OPTIMIZERS))):
+            raise InputError(f"An optimiser has no key '{key}'. {suggest(key, {*known, *options})}")
     listed = isinstance(entries, list) and all(isinstance(entry, dict) for entry in entries)
     if not entries or not listed:
         raise InputError("Give 'stages:' a list, such as '- {optimizer: adam, steps: 1000}'.")
     stages = []
     for entry in entries:
-        options = {key: value for key, value in entry.items() if key not in _STAGE_FIELDS}
         if "optimizer" not in entry:
             raise InputError("A stage names no optimiser. Add a key such as 'optimizer: adam'.")
-        defaults = optimizers.STAGE_DEFAULTS.get(str(entry["optimizer"]), {})
-        values: dict[str, Any] = {"lr": None, **defaults, **keys.typed(entry, keys.STAGE)}
-        stage = Stage(entry["optimizer"], options=options, **values)
-        takes = optimizers.check(stage).options
-        options |= {key: value for key, value in loose.items() if key in takes}
-        stages.append(stage)
-    return list(_with_overrides(stages, keys.typed(loose, keys.STAGE), checked=False))
+        name, keys = entry["optimizer"], declared(Stage)
+        takes = declared(optimizer_class(name))
+        own = {key: value for key, value in entry.items() if key not in (*keys, "optimizer")}
+        own |= {key: value for key, value in loose.items() if key in takes}
+        (usual,) = sources.shipped(f"optimizer/{name}")["stages"]
+        stages.append(Stage(name, options=own, **read(usual, keys) | read(entry, keys)))
+        check(stages[-1])
+    return _overridden(stages, content)
 
 
-def _with_overrides(
-    stages: list[Stage], values: dict[str, Any], checked: bool = True
-) -> tuple[Stage, ...]:
+def _overridden(stages: list[Stage], given: dict[str, Any]) -> list[Stage]:
     """`steps` sets the last stage, and the other keys the last stage that has a learning rate."""
     stages = list(stages)
-    rated = [i for i, stage in enumerate(stages) if optimizers.OPTIMIZERS[stage.optimizer].lr]
-    for key, value in values.items():
-        index = rated[-1] if rated and key != "steps" else -1
+    for key, value in read(given, declared(Stage)).items():
+        index = -1 if key == "steps" else _last_with_rate(stages)
         stages[index] = replace(stages[index], **{key: value})
-    return tuple(map(optimizers.check, stages) if checked else stages)
+    return stages
+
+
+def _last_with_rate(stages: Sequence[Stage]) -> int:
+    rated = (i for i, stage in enumerate(stages) if optimizer_class(stage.optimizer).has_rate)
+    return max(rated, default=-1)
 
 
 def labels(request: Request, resolution: Resolution) -> dict[str, Any]:
-    """Every setting as users type it, with None where it does not apply."""
+    """Return every setting as users type it, with None where it does not apply."""
     resolved = resolution.settings
-    net, last = resolved.net, resolved.stages[-1]
-    rated = [stage for stage in resolved.stages if stage.lr is not None]
+    net, stages, rated = resolved.net, resolved.stages, _last_with_rate(resolved.stages)
     row: dict[str, Any] = {"pde": resolved.pde, "net": net.name}
-    row |= {key: getattr(net, key) for key in keys.NET}
+    row |= {key: getattr(net, key) for key in declared(NetSettings)}
     row["shape"] = "-".join(map(str, net.widths)) if net.widths else request.typed.get("shape")
     row["width"] = None if net.widths else net.width
     row["budget"] = request.settings.net.budget
     row["optimizer"] = resolved.optimizer
-    row |= {key: getattr(rated[-1], key) if rated else None for key in keys.STAGE}
-    row["steps"] = last.steps
-    row |= {key: getattr(resolved, key) for key in keys.RUN}
+    row |= {key: getattr(stages[rated], key) if rated >= 0 else None for key in declared(Stage)}
+    row["steps"] = stages[-1].steps
+    row |= {key: getattr(resolved, key) for key in declared(Settings)}
     row |= dict.fromkeys(resolution.ignored)
+    row |= {key: None for key, one in KEYS.items() if not one.applies(row)}
     if {"width", "depth"} <= {*resolution.ignored}:
         row["shape"] = None
-    if net.embedding != "fourier":
-        row["fourier_scale"] = None
-    if row["schedule"] != "exponential":
-        row["decay_rate"] = row["decay_steps"] = None
-    options = {f"net.{key}" for key in net.options}
-    options |= {f"optimizer.{key}" for stage in resolved.stages for key in stage.options}
+    options = {"net": net.options, "optimizer": [key for s in stages for key in s.options]}
     for key, value in request.typed.items():
-        droppable = key.startswith("net.") or key.removeprefix("optimizer.") in _STAGE_OPTIONS
-        if "." in key:
+        group, _, part = key.partition(".")
+        if part:
+            is_option = group in options and part.partition(".")[0] not in ("stages", *KEYS)
+            dropped = (is_option or group == "net") and part not in options[group]
             plain = json.dumps(value) if isinstance(value, list | dict) else value
-            row[key] = None if droppable and key not in options else plain
+            row[key] = None if dropped else plain
     return row

@@ -3,11 +3,12 @@
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
 
+from pinnsweep.backends.traits import BACKENDS
 from pinnsweep.report.wording import counted
-from pinnsweep.runner.calls import Assignment, InputsChanged, Pending
-from pinnsweep.runner.pool import Call, Failure, Pool, Slot
+from pinnsweep.runner.calls import Assignment, Call, Failure, InputsChanged, Pending
+from pinnsweep.runner.pool import Pool, Slot
 from pinnsweep.runner.progress import ProgressBar, say
-from pinnsweep.settings.keys import Options
+from pinnsweep.settings.schema import Options
 from pinnsweep.store.files import DiskError
 from pinnsweep.store.records import Store
 from pinnsweep.store.result import Result
@@ -105,7 +106,7 @@ def _gpus(pool: Pool, devices: Iterable[str]) -> int:
 def _compile_once(pool: Pool, work: Sequence[Assignment], workers: int) -> None:
     """On first use, every worker would otherwise compile the same kernels at the same time."""
     all_settings = (assignment.runs[0].resolution.settings for assignment in work)
-    dtypes = {settings.dtype for settings in all_settings if settings.engine == "native"}
+    dtypes = {settings.dtype for settings in all_settings if BACKENDS[settings.engine].compiles}
     pool.map([Call("prepare", dtype) for dtype in sorted(dtypes)], workers)
 
 
@@ -125,6 +126,6 @@ def _retries(assignment: Assignment, outcome: list[str] | Failure) -> list[Assig
     result.weights = pending.resolution.weights
     trace = outcome.traceback or f"{outcome.cause}\n"
     store = Store(assignment.outputs)
-    record = store.put(pending.run, settings, result, None, machine.environment(), trace)
+    record = store.put(pending.run, settings, result, None, machine.environment(), traceback=trace)
     say(f"Run {pending.run} failed twice: {outcome.cause}\n  See {record.folder / 'traceback.txt'}")
     return []

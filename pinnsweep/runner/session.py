@@ -1,13 +1,15 @@
 """A sweep from start to end: plan each batch of jobs, write the manifest, train what is missing."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 
 from pinnsweep.report.comparison import compare
 from pinnsweep.report.runs import read_runs
-from pinnsweep.report.wording import counted
-from pinnsweep.runner import schedule
+from pinnsweep.report.wording import counted, listed
+from pinnsweep.runner import hashing, schedule
+from pinnsweep.runner.calls import Assignment, Call
 from pinnsweep.runner.command import Command
 from pinnsweep.runner.plan import Plan, Planner
 from pinnsweep.runner.pool import Pool
@@ -15,7 +17,8 @@ from pinnsweep.runner.progress import say
 from pinnsweep.runner.request import Request
 from pinnsweep.store.files import DiskError
 from pinnsweep.store.records import Store
-from pinnsweep.store.sweeps import Job, Sweep, new_sweep
+from pinnsweep.store.sweeps import Job, Sweep, all_sweeps, new_sweep
+from pinnsweep.support import machine
 from pinnsweep.support.errors import InputError
 
 
@@ -27,33 +30,43 @@ class Session:
         self._command, self._pool = command, pool
         self._store = Store(command.options.outputs)
         self._planner = Planner(self._store, pool, command.options, remote=bool(command.via))
-        self._listed: set[str | None] = set()
+        self._listed: set[tuple[str | None, str]] = set()
         self._said: set[str] = set()
 
     def run(self) -> None:
-        self._command.sweep(self._launch)
-
-    def _launch(self, jobs: Sequence[Sequence[str]]) -> list[float | None]:
-        """Each job's score, if a search is waiting for it."""
+        """Train the command's grid, or the trials of its search."""
         command = self._command
-        wanted = [command.composer.job((*job, *seed)) for job in jobs for seed in command.repeats]
+        command.context.callbacks.on_multirun_start(config=command.config, config_name="config")
+        if command.is_search:
+            from pinnsweep.runner.search import search
+
+            search(command, self._score_trials)
+        else:
+            self.launch(command.grid())
+        command.context.callbacks.on_multirun_end(config=command.config, config_name="config")
+
+    def launch(self, wanted: Sequence[tuple[Request, int]]) -> list[Job]:
+        """Add these requests and seeds to the sweep, and return their jobs once they are stored."""
         try:
             plan = self._planner.plan(wanted)
+            upgrade = [] if self._listed else list(_upgrade(plan, self._store))[:1]
             self._list(plan.jobs)
         except DiskError as error:
             raise InputError(str(error)) from None
-        for notice in (*_ignored(wanted, plan.jobs), *plan.notices):
+        for notice in (*_ignored(wanted, plan.jobs), *plan.notices, *upgrade):
             if notice not in self._said:
                 self._said.add(notice)
                 say(notice)
-        self._train(plan)
-        if not command.is_search:
-            return [None] * len(jobs)
-        size = len(command.repeats)
-        return [self._score(plan.jobs[at : at + size]) for at in range(0, len(plan.jobs), size)]
+        if stored := len({job.run for job in plan.jobs if job.cached}):
+            say(f"Found {counted(stored, 'run')} in the store; cache=false trains again.")
+        if plan.pending:
+            self._train(plan)
+        if plan.unscored:
+            self._score(plan)
+        return plan.jobs
 
     def _list(self, jobs: Sequence[Job]) -> None:
-        """Add jobs to the manifest, each run once. Only a valid sweep gets a folder."""
+        """Add jobs to the manifest, each once. Only a valid sweep gets a folder."""
         command = self._command
         if not self._listed:
             self.sweep = new_sweep(self._store, command.options.name)
@@ -61,17 +74,13 @@ class Session:
             self.sweep.experiment, self.sweep.expect = command.experiment, command.expect
             command.config.hydra.sweep.dir = str(self.sweep.folder.absolute()).replace("${", r"\${")
         for job in jobs:
-            if job.run not in self._listed:
-                self._listed.add(job.run)
+            if (job.run, job.problem) not in self._listed:
+                self._listed.add((job.run, job.problem))
                 self.sweep.jobs.append(job)
         self.sweep.save()
 
     def _train(self, plan: Plan) -> None:
         command = self._command
-        if stored := len({job.run for job in plan.jobs if job.cached}):
-            say(f"Found {counted(stored, 'run')} in the store; cache=false trains again.")
-        if not plan.pending:
-            return
         self._store.tidy()
         begun = [path for path in map(self._store.checkpoint, plan.pending) if path.exists()]
         if begun and command.options.cache:
@@ -87,19 +96,46 @@ class Session:
         else:
             self.failed += schedule.train(work, self._pool, command.options.workers)
 
-    def _score(self, jobs: list[Job]) -> float:
-        """The median over seeds of the figure that the table ranks by. Failures rank worst."""
-        trial = Sweep(self.sweep.name, self.sweep.folder, self._store, jobs=jobs)
-        median = compare(read_runs([trial]), ())[0].rows[0].median
-        return math.inf if math.isnan(median) else median
+    def _score(self, plan: Plan) -> None:
+        options = self._command.options
+        say(f"Scoring {counted(len(plan.unscored), 'trained run')} again.")
+        work = (Assignment((one,), options.outputs) for one in plan.unscored.values())
+        self._pool.map([Call("score", one) for one in work], options.workers or machine.workers())
+
+    def _score_trials(self, trials: Sequence[Sequence[str]]) -> list[float]:
+        """Return each trial's median over seeds of the table's measure. Failures rank worst."""
+        command, size = self._command, len(self._command.repeats)
+        jobs = self.launch([command.job((*t, *seed)) for t in trials for seed in command.repeats])
+        sweeps = (
+            replace(self.sweep, jobs=jobs[at : at + size]) for at in range(0, len(jobs), size)
+        )
+        medians = (compare(read_runs([sweep]), ())[0].best.median for sweep in sweeps)
+        return [math.inf if math.isnan(median) else median for median in medians]
 
 
 def _ignored(wanted: Sequence[tuple[Request, int]], jobs: Sequence[Job]) -> list[str]:
-    """A notice for each typed key that applies to no run at all."""
+    """Return a notice for each typed key that applies to no run at all."""
     requests = dict.fromkeys(request for request, _ in wanted)
     typed = {key for one in requests for key, value in one.typed.items() if value is not None}
     unused = [key for key in sorted(typed) if all(job.keys.get(key) is None for job in jobs)]
     return [f"{key} applies to none of these runs, and is ignored." for key in unused]
+
+
+def _upgrade(plan: Plan, store: Store) -> Iterator[str]:
+    """Yield what has changed, if an earlier sweep trained a pending job under other versions."""
+    job = next((job for job in plan.jobs if not job.cached), None)
+    for sweep in all_sweeps(store) if job else ():
+        earlier = next((one for one in sweep.jobs if job and one.keys == job.keys), None)
+        if record := earlier and store.get(earlier.run, quiet=True):
+            before = record.environment
+            changes = [
+                "pinnsweep's code" if name == "code" else f"{name} ({before.get(name)} to {now})"
+                for name, now in hashing.versions().items()
+                if before.get(name) != now
+            ]
+            if changes:
+                yield f"Training again, as {listed(changes, 9)} changed since sweep {sweep.name}."
+            return
 
 
 def run_sweep(arguments: Sequence[str]) -> Sweep:

@@ -29,11 +29,12 @@ from pinnsweep.runner.hashing import Hasher, run_hash
 from pinnsweep.runner.pool import Pool
 from pinnsweep.runner.progress import ProgressBar, say
 from pinnsweep.runner.slurm_array import SlurmArray
-from pinnsweep.settings.configs import explained
-from pinnsweep.store.files import Damaged, encode, read_json, replace_file, writing
+from pinnsweep.settings.hydra_api import explained
+from pinnsweep.store.files import Damaged, encode, read_json, writing
 from pinnsweep.store.records import Store
 from pinnsweep.store.sweeps import Sweep
 from pinnsweep.support import machine
+from pinnsweep.support.atomic import replace_file
 from pinnsweep.support.errors import InputError
 
 TASK_SECONDS = 300  # the work that makes a place in a cluster's queue worth its wait
@@ -159,7 +160,7 @@ def _decode(content: dict[str, Any]) -> list[Assignment]:
     """What is left of a batch: a requeued task must not begin anew, even with cache=false."""
     resolutions = {key: Resolution.from_json(one) for key, one in content["resolutions"].items()}
     hasher = Hasher()
-    digests = {key: hasher.configuration(one.settings) for key, one in resolutions.items()}
+    digests = {key: hasher.configuration(one) for key, one in resolutions.items()}
     work = []
     for runs, *rest in content["assignments"]:
         if any(run != run_hash(digests[key], seed) for run, seed, key in runs):

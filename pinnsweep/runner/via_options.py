@@ -6,16 +6,22 @@ from hydra.core.config_store import ConfigStore
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from pinnsweep.settings import keys
-from pinnsweep.settings.sources import one_line
+from pinnsweep.settings.declare import Setting, read, whole
+from pinnsweep.settings.hydra_api import one_line
 from pinnsweep.support.errors import InputError, suggest
+
+_COUNTS = {
+    "via.tasks": Setting(whole(1), words={"auto": None}),
+    "via.cpus_per_task": Setting(whole(1)),
+    "via.timeout_min": Setting(whole(1)),
+}
 
 
 def checked(via: dict[str, Any], where: str = "") -> dict[str, Any]:
-    """`via` with each option in its own type. `where` names the file of the options."""
+    """Return `via` with each option in its own type. `where` names the file of the options."""
     if "_target_" not in via:
         raise InputError(f"{where}via names no launcher. Add 'defaults: [slurm, _self_]'.")
-    counts = keys.typed({f"via.{key}": value for key, value in via.items()}, keys.VIA)
+    counts = read({f"via.{key}": value for key, value in via.items()}, _COUNTS)
     via = via | {"tasks": None} | {key.removeprefix("via."): n for key, n in counts.items()}
     if isinstance(via.get("setup"), str):
         via["setup"] = [via["setup"]]
@@ -37,7 +43,7 @@ def checked(via: dict[str, Any], where: str = "") -> dict[str, Any]:
 
 
 def _schema(target: str) -> DictConfig | None:
-    """The typed options that the launcher's plugin has declared to Hydra, if it has."""
+    """Return the typed options that the launcher's plugin has declared to Hydra, if it has."""
     declared = (entry.node for entry in ConfigStore.instance().repo["hydra"]["launcher"].values())
     return next((node for node in declared if node.get("_target_") == target), None)
 

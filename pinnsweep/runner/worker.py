@@ -2,6 +2,7 @@
 
 import faulthandler
 import io
+import os
 import signal
 import sys
 import traceback
@@ -15,18 +16,21 @@ import torch
 
 from pinnsweep.backends.cpu.runtime import prepare
 from pinnsweep.backends.torch.devices import gpus
+from pinnsweep.backends.traits import may_use_gpu
 from pinnsweep.nets.size import ignored
+from pinnsweep.nets.source import source_files
 from pinnsweep.problem import load_problem
-from pinnsweep.runner.calls import Assignment, InputsChanged, Resolution
-from pinnsweep.runner.hashing import Hasher
-from pinnsweep.runner.pool import Failure, Notice
+from pinnsweep.runner.calls import Assignment, Failure, InputsChanged, Notice, Resolution
+from pinnsweep.runner.hashing import Hasher, versions
 from pinnsweep.settings.schema import Settings
 from pinnsweep.store.files import DiskError
 from pinnsweep.store.records import Store
 from pinnsweep.support import machine
 from pinnsweep.support.errors import InputError
 from pinnsweep.training.checkpoint import Checkpoint, Interrupted
+from pinnsweep.training.collocation import sampling_of
 from pinnsweep.training.resolve import resolve as resolve_run
+from pinnsweep.training.run import rescore
 from pinnsweep.training.run import train as train_run
 
 SETUP_SECONDS = 0.01  # building, scoring and storing, which even a run of no steps takes
@@ -79,14 +83,18 @@ def serve(connection: Connection) -> None:
 def resolve(settings: Settings) -> Resolution:
     _hasher.inputs(settings)
     found = resolve_run(settings)
-    seconds = found.seconds + SETUP_SECONDS
-    figures = (found.weights, seconds, found.memory)
-    return Resolution(found.settings, found.notices, *figures, ignored=ignored(found.settings.net))
+    files = source_files(settings.net.target)  # now that its imports have changed sys.path
+    sources = {module: os.path.relpath(file) for module, file in files.items()}
+    _hasher.inputs(settings, sources)
+    figures = (found.weights, found.seconds + SETUP_SECONDS, found.memory, found.unused)
+    return Resolution(
+        found.settings, found.notices, *figures, sources, ignored=ignored(found.settings.net)
+    )
 
 
 def resolve_for_cluster(settings: Settings) -> Resolution:
     """A run that asks for a GPU will find it on another machine."""
-    if not settings.device.startswith("cuda") or settings.engine == "native":
+    if not settings.device.startswith("cuda") or not may_use_gpu(settings.engine):
         return resolve(settings)
     found = resolve(replace(settings, engine="torch", device="cpu"))
     tf32 = settings.tf32 and settings.dtype == "float32"
@@ -96,21 +104,34 @@ def resolve_for_cluster(settings: Settings) -> Resolution:
 
 def describe(settings: Settings) -> str:
     problem = load_problem(settings.problem, settings.problem_file)
-    chosen = (settings.sampler, settings.resample, settings.batch)
-    return problem.describe(problem.sampling(settings.points, settings.boundary_points, *chosen))
+    return problem.describe(sampling_of(settings, problem))
 
 
-def train(assignment: Assignment) -> list[str]:
-    """The runs that are now in the store: all of them, unless SIGTERM came."""
-    shared = assignment.runs[0].resolution
-    if _hasher.inputs(shared.settings) != shared.inputs:
+def _require_unchanged(resolution: Resolution) -> None:
+    if _hasher.inputs(resolution.settings, resolution.sources) != resolution.inputs:
         raise InputsChanged(
             "A data file or a network's source has changed since the sweep began. "
             "Repeat the command to train with the new one; finished runs are kept."
         )
+
+
+def score(assignment: Assignment) -> None:
+    """Store a trained run again, with its scores on the problem as it now stands."""
+    (pending,), store = assignment.runs, Store(assignment.outputs)
+    _require_unchanged(pending.resolution)
+    if (record := store.get(pending.run)) and record.result.status != "error":
+        settings, problem = pending.settings, pending.resolution.problem
+        result, artifacts = rescore(settings, record.result, record.artifacts())
+        store.put(pending.run, settings, result, artifacts, record.environment, problem)
+
+
+def train(assignment: Assignment) -> list[str]:
+    """Return the runs that are now in the store: all of them, unless SIGTERM came."""
+    _require_unchanged(assignment.runs[0].resolution)
     store = Store(assignment.outputs)
     # Another command that shares the store may have been faster.
-    stored = [] if assignment.again else [p.run for p in assignment.runs if store.ended(p.run)]
+    ended = (p.run for p in assignment.runs if store.ended(p.run, p.resolution.problem))
+    stored = [] if assignment.again else list(ended)
     runs = [pending for pending in assignment.runs if pending.run not in stored]
     settings = [pending.settings for pending in runs]
     checkpoints = [Checkpoint(store.checkpoint(p.run), assignment.checkpoint_seconds) for p in runs]
@@ -125,9 +146,10 @@ def train(assignment: Assignment) -> list[str]:
         for index, result, artifacts in trained:
             on_gpu = result.device.startswith("cuda")
             environment = machine.environment(torch.cuda.get_device_name() if on_gpu else None)
-            store.put(runs[index].run, settings[index], result, artifacts, environment)
+            run, problem = runs[index].run, runs[index].resolution.problem
+            store.put(run, settings[index], result, artifacts, environment | versions(), problem)
             checkpoints[index].discard()
-            stored.append(runs[index].run)
+            stored.append(run)
     return stored
 
 
@@ -153,4 +175,5 @@ FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     "prepare": prepare,
     "gpus": lambda _: gpus(),
     "train": train,
+    "score": score,
 }

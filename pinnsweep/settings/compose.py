@@ -1,24 +1,34 @@
-"""A job's overrides, applied to the composed config, become its request."""
+"""A job's overrides, applied to the composed config, give the values of its settings."""
 
 import re
 from collections.abc import Collection, Sequence
 from copy import deepcopy
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from pinnsweep.runner.request import Request, build_request, expand_shape
-from pinnsweep.settings import keys, sources
-from pinnsweep.settings.configs import Composed, Configs, interpolated, merged
-from pinnsweep.settings.overrides import Argument, split, value
+from pinnsweep.settings import sources
+from pinnsweep.settings.declare import declared
+from pinnsweep.settings.hydra_api import Composed, Configs, interpolated, merged
+from pinnsweep.settings.overrides import Argument, value
 from pinnsweep.settings.problem_edits import refuse_misspelt, refuse_stale_reference
+from pinnsweep.settings.schema import DEFAULTS, NetSettings, Options
 from pinnsweep.settings.sources import GROUPS
 from pinnsweep.settings.yaml_file import read_yaml
 from pinnsweep.support.errors import InputError, suggest
 
-WHOLE_SWEEP = ("experiment", "via", "expect", *keys.OPTIONS)
+WHOLE_SWEEP = ("experiment", "via", "expect", *declared(Options))
 
 # Sections whose keys are declared names. Elsewhere a new key needs no "+": its reader checks it.
 _DECLARED = re.compile(r"pde\.(constants|domain|equations|conditions|unknowns|define|region)|via")
+_CONTRADICTIONS = (("shape", "width"), ("shape", "depth"), ("shape", "budget"), ("budget", "width"))
+
+
+class JobConfig(NamedTuple):
+    tree: dict[str, Any]
+    names: dict[str, str]  # of the chosen pde, net and optimizer
+    files: dict[str, Path]  # likewise
+    typed: dict[str, Any]  # the job's overrides
+    reads_seed: bool  # a file interpolates ${seed}, so no other seed can share this
 
 
 class Composer:
@@ -26,32 +36,21 @@ class Composer:
 
     def __init__(self, configs: Configs, swept: Collection[str]) -> None:
         self._configs, self._swept = configs, swept
-        self._requests: dict[tuple[str, ...], Request] = {}
 
-    def job(self, overrides: Sequence[str]) -> tuple[Request, int]:
-        """What a job asks for, and its seed. Jobs that differ only in the seed share a request."""
-        seeds = [split(one) for one in overrides if one.startswith("seed=")]
-        rest = tuple(one for one in overrides if not one.startswith("seed="))
-        seed = keys.typed({"seed": value(seeds[0])}).get("seed", 0) if seeds else None
-        request = self._requests.get(rest)
-        if request is None or request.reads_seed:
-            request = self._requests[rest] = self._request([split(one) for one in overrides])
-        return request, request.settings.seed if seed is None else seed
-
-    def _request(self, arguments: list[Argument]) -> Request:
+    def compose(self, arguments: list[Argument]) -> JobConfig:
         typed = {one.key: value(one) for one in arguments}
         (base, names, saved), sizes = self._with_shape(chosen_groups(arguments), typed)
         tree = assigned(base, [one for one in arguments if not self._is_foreign(one, base)])
         given = {
             key
-            for key, default in sources.defaults().items()
+            for key, default in DEFAULTS.items()
             if tree[key] is not None and (key in typed or tree[key] != default)
         }
-        keys.refuse_contradictions(given)
+        _refuse_contradictions(given)
         refuse_misspelt(base["pde"], tree, typed)
         for earlier in (saved, base["pde"]):
             refuse_stale_reference(earlier, tree["pde"], self._swept)
-        for key in keys.NET:  # a network's file may bring its own defaults
+        for key in declared(NetSettings):  # a network's file may bring its own defaults
             if (own := tree["net"].pop(key, None)) is not None and key not in given:
                 tree[key] = own
         if sizes or "width" in given:
@@ -60,7 +59,7 @@ class Composer:
         reads_seed = "${seed}" in repr(tree)
         tree = interpolated(tree, [key for key in tree if key not in WHOLE_SWEEP])
         files = {group: sources.find(f"{group}/{name}") or Path() for group, name in names.items()}
-        return build_request(tree, names, files, typed, reads_seed)
+        return JobConfig(tree, names, files, typed, reads_seed)
 
     def _with_shape(
         self, choices: dict[str, str], typed: dict[str, Any]
@@ -92,7 +91,7 @@ def chosen_groups(arguments: Sequence[Argument]) -> dict[str, str]:
 
 
 def assigned(tree: dict[str, Any], arguments: Sequence[Argument]) -> dict[str, Any]:
-    """A copy of `tree` with the arguments applied, apart from those that choose a group."""
+    """Return a copy of `tree` with the arguments applied, apart from those that choose a group."""
     tree = deepcopy(tree)
     for argument in arguments:
         head, *path = argument.key.split(".")
@@ -133,3 +132,32 @@ def _is_table(path: list[str], present: Any) -> bool:
     """`probes: p.csv` is short for `probes: {file: p.csv}`, and can take further keys."""
     named = path == ["pde", "reference"] or path[:-1] == ["pde", "data"]
     return named and isinstance(present, str)
+
+
+def expand_shape(shape: Any) -> tuple[str | None, dict[str, Any]]:
+    """Return the network that a shape names, if any, and the keys that it stands for."""
+    if shape is None:
+        return None, {}
+    match = re.fullmatch(r"(?:(.+):)?(?:([0-9]+)[xX×]([0-9]+)|([0-9]+(?:-[0-9]+)+))", str(shape))
+    if not match:
+        raise InputError(
+            f"shape={shape} is not valid. Give DEPTHxWIDTH as in 3x32, with a network as in "
+            "modified:3x26, or each layer's width as in 40-40-20."
+        )
+    sizes = [int(size) for size in (match[4].split("-") if match[4] else match.group(2, 3))]
+    if 0 in sizes:
+        raise InputError(f"shape={shape} is not valid. Every number in it must be 1 or more.")
+    if not match[4]:
+        return match[1], {"depth": sizes[0], "width": sizes[1]}
+    widths = tuple(sizes) if len(set(sizes)) > 1 else None
+    return match[1], {"depth": len(sizes), "width": max(sizes), "widths": widths}
+
+
+def _refuse_contradictions(given: Collection[str]) -> None:
+    for first, second in _CONTRADICTIONS:
+        if first in given and second in given:
+            size = "depth" if second == "depth" else "width"
+            raise InputError(
+                f"{first} and {second} contradict each other: both set the {size}. Leave one out "
+                f"(or clear an experiment's with {first}=null or {second}=null)."
+            )

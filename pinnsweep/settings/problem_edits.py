@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from pinnsweep.problem.outline import KEYS
+from pinnsweep.settings.schema import PROBLEM_KEYS
 from pinnsweep.support.errors import InputError, suggest
 
 
@@ -13,8 +13,8 @@ def refuse_misspelt(
 ) -> None:
     """A new constant that nothing mentions is a misspelt one, unless its key is `declared`."""
     problem = tree["pde"]
-    for key in problem.keys() - saved.keys() - {*KEYS}:
-        raise InputError(f"pde has no key '{key}'. {suggest(str(key), KEYS)}")
+    for key in problem.keys() - saved.keys() - {*PROBLEM_KEYS}:
+        raise InputError(f"pde has no key '{key}'. {suggest(str(key), PROBLEM_KEYS)}")
     known = _constants(saved)
     for name in _constants(problem).keys() - known.keys():
         mentioned = re.search(

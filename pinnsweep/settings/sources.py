@@ -3,7 +3,6 @@
 Only groups are looked up in `./conf`, so that another project's `config.yaml` there is harmless.
 """
 
-import builtins
 import re
 from dataclasses import fields
 from functools import cache
@@ -11,12 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from hydra.conf import HydraConf
-from hydra.core.object_type import ObjectType
-from hydra.plugins.config_source import ConfigResult, ConfigSource
-from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
 
-from pinnsweep.settings import keys
+from pinnsweep.settings.declare import read
+from pinnsweep.settings.schema import DEFAULTS, KEYS
 from pinnsweep.settings.yaml_file import read_yaml
 from pinnsweep.support.errors import InputError, suggest
 
@@ -25,22 +21,17 @@ GROUPS = (*OF_A_RUN, "experiment", "via")
 SUFFIXES = (".yaml", ".yml")
 
 # What other tools call our keys. The nearest spelling would mislead: `decay_rate`, or none.
-_ALSO_KNOWN_AS = {
-    "lr": ("learning_rate", "rate"),
-    "steps": ("epochs", "iterations", "iters", "max_iter"),
-    "depth": ("layers", "num_layers", "n_layers"),
-    "width": ("neurons", "units", "hidden", "hidden_size"),
-    "net": ("model", "arch", "architecture", "network"),
-    "pde": ("problem", "equation"),
-    "workers": ("jobs", "n_jobs", "threads", "cores"),
-    "device": ("gpu",),
+_ELSEWHERE = {
+    **{other: key for key, one in KEYS.items() for other in one.elsewhere},
+    **dict.fromkeys(("model", "arch", "architecture", "network"), "net"),
+    **dict.fromkeys(("problem", "equation"), "pde"),
 }
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 OURS = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 
 
-def _places(config_path: str) -> list[Path]:
+def places(config_path: str) -> list[Path]:
     theirs = [Path("conf", config_path)] if config_path.partition("/")[0] in GROUPS else []
     return [*theirs, OURS / config_path]
 
@@ -50,8 +41,8 @@ def _stem(name: str) -> str:
 
 
 def find(config_path: str) -> Path | None:
-    """The file of a config such as `pde/heat`."""
-    for place in _places(_stem(config_path)):
+    """Return the file of a config such as `pde/heat`."""
+    for place in places(_stem(config_path)):
         files = [file for end in SUFFIXES if (file := Path(f"{place}{end}")).is_file()]
         if len(files) > 1:
             raise InputError(f"Both {files[0]} and {files[1]} exist. Remove or rename one.")
@@ -61,12 +52,12 @@ def find(config_path: str) -> Path | None:
 
 
 def choices(group: str) -> list[str]:
-    files = [file for place in _places(group) for end in SUFFIXES for file in place.glob(f"*{end}")]
+    files = [file for place in places(group) for end in SUFFIXES for file in place.glob(f"*{end}")]
     return sorted({file.stem for file in files})
 
 
 def choose(group: str, name: Any) -> str:
-    """The name of a config in `group`, checked."""
+    """Return the name of a config in `group`, which must exist."""
     name = _stem(str(name))
     if Path(name).is_absolute() or ".." in name or not find(f"{group}/{name}"):
         hint = suggest(Path(name).name, choices(group))
@@ -75,14 +66,13 @@ def choose(group: str, name: Any) -> str:
 
 
 @cache
-def defaults() -> dict[str, Any]:
-    """The plain keys of our `config.yaml`."""
-    content = read_yaml(OURS / "config.yaml")[1]
-    return {key: value for key, value in content.items() if key != "defaults"}
+def shipped(config_path: str) -> dict[str, Any]:
+    """Return the content of one of our own configs, whatever the user's folder holds."""
+    return read_yaml(OURS / f"{config_path}.yaml")[1]
 
 
 def default_choice(group: str) -> str | None:
-    entries = read_yaml(OURS / "config.yaml")[1]["defaults"]
+    entries = shipped("config")["defaults"]
     return next(entry[group] for entry in entries if isinstance(entry, dict) and group in entry)
 
 
@@ -94,56 +84,16 @@ def check_hydra_key(key: str) -> None:
 
 
 def check_key(key: str, where: str = "") -> None:
-    if key not in defaults() and key not in GROUPS:
+    if key not in DEFAULTS and key not in GROUPS:
         if key.partition(".")[0] in GROUPS:
             nested = ": ".join(key.split("."))
             raise InputError(f"{where}A file has no dotted keys. Nest '{key}' as {nested}: VALUE.")
-        meant = (ours for ours, others in _ALSO_KNOWN_AS.items() if key.lower() in others)
-        hint = suggest(next(meant, key.lower()), [*defaults(), *GROUPS])
+        hint = suggest(_ELSEWHERE.get(key.lower(), key.lower()), [*DEFAULTS, *GROUPS])
         hint = hint if hint.startswith("Did") else "`pinnsweep --help` lists them."
         raise InputError(f"{where}Unknown setting '{key}'. {hint}")
 
 
-class ConfSource(ConfigSource):
-    """Hydra's view of both folders."""
-
-    @staticmethod
-    def scheme() -> str:
-        return "pinnsweep"
-
-    def load_config(self, config_path: str) -> ConfigResult:
-        file = find(config_path)
-        assert file is not None
-        text, content = read_yaml(file)
-        try:
-            header = self._get_header_dict(text)
-        except ValueError:  # a comment that only looks like a header
-            header = {"package": None}
-        if config_path.startswith("experiment/"):
-            header["package"] = "_global_"
-            try:
-                content = _experiment(content)
-            except InputError as error:
-                raise InputError(f"{file}: {error}") from None
-        try:
-            return ConfigResult(self.provider, self.full_path(), OmegaConf.create(content), header)
-        except (OmegaConfBaseException, RecursionError) as error:
-            raise InputError(f"{file}: {one_line(error)} Check each ${{...}} in it.") from None
-
-    def available(self) -> bool:
-        return True
-
-    def is_group(self, config_path: str) -> bool:
-        return config_path in GROUPS or any(place.is_dir() for place in _places(config_path))
-
-    def is_config(self, config_path: str) -> bool:
-        return find(config_path) is not None
-
-    def list(self, config_path: str, results_filter: ObjectType | None) -> builtins.list[str]:
-        return [] if results_filter == ObjectType.GROUP else choices(config_path)
-
-
-def _experiment(content: dict[str, Any]) -> dict[str, Any]:
+def experiment(content: dict[str, Any]) -> dict[str, Any]:
     """Check an experiment's keys, and let `pde: heat` choose a group as on the command line."""
     if not content:
         raise InputError("The experiment is empty. Give it settings, such as 'steps: 1000'.")
@@ -155,7 +105,7 @@ def _experiment(content: dict[str, Any]) -> dict[str, Any]:
             raise InputError(
                 f"{key} has several values. To sweep it, move it under hydra: sweeper: params:."
             )
-    keys.typed({key: value for key, value in settings.items() if "${" not in str(value)})
+    read({key: value for key, value in settings.items() if "${" not in str(value)}, KEYS)
     content["hydra"] = _for_hydra(content.get("hydra") or {})
     if not isinstance(content.get("defaults") or [], list):
         raise InputError("Give 'defaults:' a list, such as '- override /pde: heat'.")
@@ -167,7 +117,7 @@ def _experiment(content: dict[str, Any]) -> dict[str, Any]:
 
 
 def _for_hydra(content: Any) -> dict[str, Any]:
-    """An experiment's `hydra:` block, checked, and without sections that are left empty."""
+    """Return an experiment's `hydra:` block, checked, and without sections that are left empty."""
     if not isinstance(content, dict):
         raise InputError("hydra must hold further keys, as in hydra: sweeper: params:.")
     known = [field.name for field in fields(HydraConf)]
@@ -180,10 +130,3 @@ def _for_hydra(content: Any) -> dict[str, Any]:
         elif section is not None:
             check_hydra_key(f"hydra.{key}")
     return {key: section for key, section in content.items() if section is not None}
-
-
-def one_line(error: BaseException) -> str:
-    """The start of a message from Hydra or OmegaConf, without their lists of paths and types."""
-    lines = str(error).strip().split("\n")
-    whole = " ".join(lines[:2]) if lines[0].endswith(":") else lines[0]
-    return whole.rstrip(".") + "."

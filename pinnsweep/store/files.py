@@ -13,7 +13,7 @@ from pinnsweep.support.atomic import rename
 from pinnsweep.support.atomic import replace_file as replace_file
 from pinnsweep.support.errors import InputError
 
-FORMAT = 1
+FORMAT = 2
 
 ADVICE = {
     errno.ENOSPC: "Free some space",

@@ -7,6 +7,7 @@ import shutil
 import sys
 import time
 import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -41,6 +42,7 @@ class Record:
     result: Result
     environment: dict[str, str]  # package versions, and `hardware`
     folder: Path
+    problem: str = ""  # the digest of the problem that it was scored on; format 1 has none
 
     def artifacts(self, *parts: str) -> Artifacts:
         """Read the named fields of `Artifacts`, or all of them. A crashed run has none."""
@@ -73,10 +75,11 @@ class Store:
         self.scratch = self.root / "scratch"
         self.reported: set[Path] = set()
 
-    def get(self, run: str | None, quiet: bool = False) -> Record | None:
-        """The newest attempt that trained to its end, else the newest that crashed.
+    def get(self, run: str | None, problem: str = "", quiet: bool = False) -> Record | None:
+        """Return the newest attempt that trained to its end, else the newest that crashed.
 
-        If damage leaves neither, that is reported on standard error, once.
+        With a `problem`, attempts that were scored on another are passed over. If damage
+        leaves neither, that is reported on standard error, once.
         """
         crashed, damage = None, None
         for folder in self.attempts(run) if run else ():
@@ -84,6 +87,8 @@ class Store:
                 record = _read_record(folder)
             except Damaged as error:
                 damage = damage or (folder, error)
+                continue
+            if problem and record.problem not in ("", problem):
                 continue
             if record.result.status != "error":
                 return record
@@ -93,9 +98,9 @@ class Store:
             print(f"Damaged record: {damage[1]}. The run counts as not trained.", file=sys.stderr)
         return crashed
 
-    def ended(self, run: str) -> bool:
-        """Whether the run needs no training. Divergence is a result, and a crash is not."""
-        record = self.get(run)
+    def ended(self, run: str, problem: str = "") -> bool:
+        """Return whether the run needs no training. Divergence is a result, and a crash is not."""
+        record = self.get(run, problem)
         return record is not None and record.result.status != "error"
 
     def checkpoint(self, run: str) -> Path:
@@ -115,6 +120,7 @@ class Store:
         result: Result,
         artifacts: Artifacts | None = None,
         environment: dict[str, str] | None = None,
+        problem: str = "",
         traceback: str = "",
     ) -> Record:
         """Add an attempt. Earlier ones stay as they are."""
@@ -134,16 +140,17 @@ class Store:
         files["record.json"] = encode(
             {
                 "run": run,
+                "problem": problem,
                 "result": vars(result),
                 "settings": settings.to_json(),
                 "environment": environment or {},
-                "sizes": {name: len(content) for name, content in files.items()},
+                "checksums": {name: zlib.crc32(content) for name, content in files.items()},
             }
         )
         with writing(self.root):
             self.runs.mkdir(parents=True, exist_ok=True)
             folder = add_folder(self.scratch, files, self._free_names(run))
-        return Record(run, settings, result, environment or {}, folder)
+        return Record(run, settings, result, environment or {}, folder, problem)
 
     def attempts(self, run: str) -> list[Path]:
         """Newest first. The first attempt is the run's folder itself, and later ones lie in it."""
@@ -187,14 +194,30 @@ def _array_header(dtype: np.dtype, shape: tuple[int, ...]) -> bytes:
     return header.getvalue()
 
 
+def _is_intact(file: Path, checksum: int, format: int) -> bool:
+    """In format 1 the checksum is the file's length."""
+    try:
+        content = file.read_bytes()
+    except OSError:
+        return False
+    return zlib.crc32(content) == checksum if format > 1 else len(content) == checksum
+
+
 def _read_record(folder: Path) -> Record:
     content = read_json(folder / "record.json")
     try:
-        for name, size in content["sizes"].items():
-            if not (folder / name).is_file() or (folder / name).stat().st_size != size:
-                raise Damaged(f"{folder / name} is missing or cut short")
+        for name, checksum in content["checksums" if content["format"] > 1 else "sizes"].items():
+            if not _is_intact(folder / name, checksum, content["format"]):
+                raise Damaged(f"{folder / name} is missing or cut short, or has been overwritten")
         settings, result = Settings.from_json(content["settings"]), Result(**content["result"])
-        return Record(content["run"], settings, result, content["environment"], folder)
+        return Record(
+            content["run"],
+            settings,
+            result,
+            content["environment"],
+            folder,
+            content.get("problem", ""),
+        )
     except (KeyError, TypeError, AttributeError):
         raise Damaged(f"{folder / 'record.json'} is not a run's record") from None
 

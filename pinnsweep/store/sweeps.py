@@ -1,18 +1,23 @@
 """Sweep manifests: which runs a command asked for."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from pinnsweep.store.files import Damaged, encode, read_json, replace_file, writing
+from pinnsweep.settings.declare import declared
+from pinnsweep.settings.schema import DEFAULTS, NetSettings, Settings
+from pinnsweep.store.files import FORMAT, Damaged, encode, read_json, writing
 from pinnsweep.store.records import Store
+from pinnsweep.support.atomic import replace_file
 from pinnsweep.support.errors import InputError, suggest
 
 
 @dataclass(slots=True)
 class Job:
-    """One row of a sweep. Its record is `store.get(run)`, once there is one."""
+    """One row of a sweep. Its record is `store.get(run, problem)`, once there is one."""
 
     keys: dict[str, Any]  # every setting as users type it, resolved; None where it does not apply
     problem: str  # equal for runs whose errors can be compared
@@ -76,6 +81,10 @@ def open_sweep(name_or_folder: str | Path | None, outputs: str | Path = "outputs
     try:
         manifest = read_json(folder / "manifest.json")
         entries = manifest["configurations"]
+        for keys in (entry["keys"] for entry in entries if manifest["format"] < FORMAT):
+            keys |= {
+                key: DEFAULTS[key] for key in declared(NetSettings, Settings) if key not in keys
+            }
         jobs = [
             Job({**entries[number]["keys"], "seed": seed}, entries[number]["problem"], run, cached)
             for number, seed, run, cached in manifest["jobs"]
@@ -93,6 +102,18 @@ def open_sweep(name_or_folder: str | Path | None, outputs: str | Path = "outputs
     return Sweep(whole.name, folder, Store(root), jobs=jobs, **rest)
 
 
+def all_sweeps(store: Store) -> Iterator[Sweep]:
+    """Yield the store's sweeps that can be read, newest first."""
+    for manifest in reversed(_manifests(store.root)):
+        with suppress(InputError):
+            yield open_sweep(manifest.parent.absolute())
+
+
+def _manifests(outputs: Path) -> list[Path]:
+    paths = (outputs / "sweeps").glob("*/manifest.json")
+    return sorted(paths, key=lambda path: (path.stat().st_mtime_ns, path))
+
+
 def _find_sweep(given: str | Path | None, outputs: Path) -> Path:
     if given is not None:
         for folder in (outputs / "sweeps" / given, Path(given)):
@@ -100,11 +121,10 @@ def _find_sweep(given: str | Path | None, outputs: Path) -> Path:
                 return folder
         if (Path(given) / "sweeps").is_dir():
             outputs, given = Path(given), None
-    manifests = list((outputs / "sweeps").glob("*/manifest.json"))
+    manifests = _manifests(outputs)
     if not manifests:
         wanted = "sweep" if given is None else f"sweep '{given}', nor any other,"
         raise InputError(f"There is no {wanted} in {outputs}. Run one, or give a sweep's folder.")
-    manifests.sort(key=lambda path: (path.stat().st_mtime_ns, path))
     if given is None:
         return manifests[-1].parent
     names = [path.parent.name for path in manifests]

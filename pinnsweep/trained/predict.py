@@ -40,10 +40,11 @@ def _ensemble(runs: Sequence[str], outputs: str) -> list[Record]:
     if not records:
         raise InputError("Name a run before the points: pinnsweep predict RUN POINTS.csv.")
     for record in records:
-        if record.settings.problem != records[0].settings.problem:
+        tables = {record.problem, records[0].problem} - {""}  # format 1 has no such digest
+        if record.settings.problem != records[0].settings.problem or len(tables) > 1:
             raise InputError(
-                f"Runs {records[0].run} and {record.run} solve different problems, so their mean "
-                "means nothing. Give runs of one problem."
+                f"Runs {records[0].run} and {record.run} solve different problems, or read "
+                "different tables, so their mean means nothing. Give runs of one problem."
             )
     return records
 

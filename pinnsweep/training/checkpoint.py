@@ -9,7 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from pinnsweep.store.files import replace_file, writing
+from pinnsweep.store.files import writing
+from pinnsweep.support.atomic import replace_file
 
 
 class Interrupted(Exception):

@@ -11,20 +11,14 @@ from pinnsweep.optimizers.base import State
 from pinnsweep.problem.problem import Problem
 from pinnsweep.problem.sampling import Sampling
 from pinnsweep.problem.terms import Sample
-from pinnsweep.settings.schema import Settings, Stage
+from pinnsweep.settings.schema import SAMPLING_KEYS, Settings, Stage
 from pinnsweep.training.hook import Hook, Position
 
 AHEAD = 1 << 16  # points that are drawn in one go, so that compiled Adam need not pause for each
 
 
 def sampling_of(settings: Settings, problem: Problem) -> Sampling:
-    return problem.sampling(
-        settings.points,
-        settings.boundary_points,
-        settings.sampler,
-        settings.resample,
-        settings.batch,
-    )
+    return problem.sampling(*(getattr(settings, key) for key in SAMPLING_KEYS))
 
 
 class Collocation(Hook):

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pinnsweep.optimizers.base import create
-from pinnsweep.optimizers.names import OPTIMIZERS
+from pinnsweep.backends.traits import BACKENDS
+from pinnsweep.optimizers.names import create, optimizer_class
+from pinnsweep.problem.sampling import CANDIDATES
 from pinnsweep.problem.terms import Group
 from pinnsweep.settings.schema import Settings, Stage
 from pinnsweep.support.errors import InputError
@@ -12,7 +13,9 @@ from pinnsweep.support.machine import free_memory
 
 FLOPS = {"float32": 4e10, "float64": 2e10}  # what one core sustains
 GPU_FLOPS = 2e12  # a guess on the low side
-DISPATCH = {"native": 5e-6, "torch": 2e-3}  # seconds that a step costs however small it is
+POINT_BYTES = (
+    400  # for a point while it is drawn, packed and evaluated, in each coordinate's copies
+)
 
 
 @dataclass(frozen=True)
@@ -34,11 +37,11 @@ class Cost:
         return cls(settings, weights, residuals, columns)
 
     def step_seconds(self, stage: Stage) -> float:
-        work = create(stage).work(self.weights, self.residuals, 6 * self.weights * self.columns)
-        # A second-order method's algebra stays on the CPU.
-        on_gpu = self.settings.device.startswith("cuda") and stage.lr is not None
+        optimizer = create(stage)
+        work = optimizer.work(self.weights, self.residuals, 6 * self.weights * self.columns)
+        on_gpu = self.settings.device.startswith("cuda") and optimizer.on_device
         speed = GPU_FLOPS if on_gpu else FLOPS[self.settings.dtype]
-        return DISPATCH[self.settings.engine] + work / speed
+        return BACKENDS[self.settings.engine].dispatch_seconds + work / speed
 
     @property
     def seconds(self) -> float:
@@ -51,15 +54,17 @@ class Cost:
         needs = {s.optimizer: create(s).memory(self.weights, self.residuals) for s in stages}
         name = max(needs, key=needs.__getitem__)
         if needs[name] > (free := free_memory()):
-            points = " or fewer points" if OPTIMIZERS[name].least_squares else ""
+            points = " or fewer points" if optimizer_class(name).least_squares else ""
             raise InputError(
                 f"{name} needs {needs[name] / 1e9:,.1f} GB for {self.weights:,} weights and "
                 f"{self.residuals:,} residuals, and {free / 1e9:,.1f} GB are free. Use a smaller "
                 f"network{points}, or optimizer=lbfgs or soap, which need far less."
             )
-        return needs[name] + 64 * self.residuals + self._tape()
-
-    def _tape(self) -> int:
-        """Autograd keeps every layer's values at every point; the native engine only a block's."""
-        net = self.settings.net
-        return 64 * self.columns * net.width * net.depth if self.settings.engine == "torch" else 0
+        candidates = self.residuals * (CANDIDATES if self.settings.sampler == "adaptive" else 1)
+        if (total := needs[name] + POINT_BYTES * candidates) > free:
+            raise InputError(
+                f"Drawing {candidates:,} points needs {total / 1e9:,.1f} GB, and {free / 1e9:,.1f} "
+                "GB are free. Ask for fewer points."
+            )
+        net, backend = self.settings.net, BACKENDS[self.settings.engine]
+        return total + 64 * self.columns * net.width * net.depth * backend.keeps_activations

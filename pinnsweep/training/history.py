@@ -6,6 +6,7 @@ import numpy as np
 
 from pinnsweep.backends.objective import Objective
 from pinnsweep.nets.probe import layer_name
+from pinnsweep.optimizers.base import State
 from pinnsweep.settings.schema import Stage
 from pinnsweep.training.hook import Hook, Position
 
@@ -30,8 +31,11 @@ class Recorder(Hook):
 class Curves(Recorder):
     """The loss, its terms and the error. The run-up serves log axes, and runs cut short."""
 
-    def __init__(self, objective: Objective, error: Callable[[np.ndarray], float | None]) -> None:
+    def __init__(
+        self, objective: Objective, error: Callable[[np.ndarray], float | None], problem: str
+    ) -> None:
         super().__init__(self._measure)
+        self.state["problem"] = np.array(problem)
         self.objective, self.error = objective, error
         self.given = np.array([term.weight for term in objective.terms])
 
@@ -43,12 +47,20 @@ class Curves(Recorder):
 
     def _measure(self, at: Position, w: np.ndarray) -> list[float]:
         terms, error = self.objective.term_losses(w), self.error(w)
-        return [at.seconds, self.given @ terms, *terms, *([] if error is None else [error])]
+        return [at.seconds, self.given @ terms, *terms, np.nan if error is None else error]
+
+    def restore(self, state: State) -> None:
+        """Forget the errors so far, if the reference has changed since the checkpoint."""
+        if "rows" in state and state["problem"] != self.state["problem"]:
+            state["rows"][:, -1] = np.nan
+        self.state = state | {"problem": self.state["problem"]}
 
     def arrays(self) -> dict[str, np.ndarray]:
         terms = [f"term.{term.name}" for term in self.objective.terms]
         names = ["step", "seconds", "loss", *terms, "rel_l2"]
-        columns = dict(zip(names, self.state["rows"].T, strict=False))
+        columns = dict(zip(names, self.state["rows"].T, strict=True))
+        if np.isnan(columns["rel_l2"]).all():
+            del columns["rel_l2"]
         return columns | {"step": columns["step"].astype(int)}
 
 

@@ -8,7 +8,8 @@ from math import isfinite
 import numpy as np
 
 from pinnsweep.backends.objective import AdamCall, Objective
-from pinnsweep.optimizers.base import Optimizer, Stalled, State, create
+from pinnsweep.optimizers.base import Optimizer, Stalled, State
+from pinnsweep.optimizers.names import create
 from pinnsweep.store.result import FINISHED
 from pinnsweep.training.checkpoint import Checkpoint, Interrupted
 from pinnsweep.training.collocation import Collocation

@@ -14,7 +14,7 @@ from pinnsweep.backends.choose import create, precompile
 from pinnsweep.backends.objective import Layout, Objective
 from pinnsweep.nets import probe
 from pinnsweep.nets.build import build
-from pinnsweep.optimizers.names import OPTIMIZERS
+from pinnsweep.optimizers.names import optimizer_class
 from pinnsweep.problem import load_problem
 from pinnsweep.problem.scoring.scorer import Evaluator
 from pinnsweep.problem.terms import Group, Sample
@@ -33,12 +33,17 @@ class Pinn:
         self.module = build(settings.net, self.ports, settings.dtype)
         self.layout = Layout.of(self.module, len(self.problem.start))
         self._probed = np.empty(0)  # the points that `_probe` holds
-        least_squares = any(OPTIMIZERS[s.optimizer].least_squares for s in settings.stages)
+        least_squares = any(optimizer_class(s.optimizer).least_squares for s in settings.stages)
         jacobian = ["jacobian"] if least_squares or settings.balance == "ntk" else []
         self.objective = self._objective(self.problem.groups, "gradient", *jacobian)
 
     def start(self) -> np.ndarray:
         return self.layout.pack(self.module, self.problem.start, self.settings.dtype)
+
+    def load(self, state: dict[str, np.ndarray]) -> np.ndarray:
+        """Return the weight vector of a stored state."""
+        parts = [state[name].ravel() for name in (*self.layout.shapes, "unknowns")]
+        return np.concatenate(parts)
 
     def units(self, w: np.ndarray, inputs: np.ndarray) -> dict[str, tuple[float, float]]:
         return probe.units(self.module, self.layout.unpack(w), inputs)

@@ -4,14 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pinnsweep.backends.choose import choose
+from pinnsweep.backends.choose import choose, is_noisy
 from pinnsweep.nets import size
 from pinnsweep.nets.names import Ports
-from pinnsweep.optimizers.names import OPTIMIZERS, check
+from pinnsweep.optimizers.names import check, optimizer_class
 from pinnsweep.problem import load_problem
 from pinnsweep.problem.problem import Problem
-from pinnsweep.settings.schema import Settings
-from pinnsweep.support.errors import InputError, suggest
+from pinnsweep.settings.declare import validated
+from pinnsweep.settings.schema import SAMPLING_KEYS, Settings
+from pinnsweep.support.errors import InputError
 from pinnsweep.training.balance import BALANCES
 from pinnsweep.training.collocation import sampling_of
 from pinnsweep.training.cost import Cost
@@ -26,6 +27,7 @@ class Resolved:
     weights: int
     seconds: float  # a rough cost on one core, for ordering runs
     memory: int  # bytes that training needs beyond the imports
+    unused: tuple[str, ...]  # constants and definitions that no term uses
 
 
 def resolve(settings: Settings) -> Resolved:
@@ -35,13 +37,13 @@ def resolve(settings: Settings) -> Resolved:
     """
     problem = load_problem(settings.problem, settings.problem_file)
     ports, notices = ports_of(problem), list(problem.warnings)
-    settings = replace(settings, stages=tuple(map(check, settings.stages)))
+    settings = validated(replace(settings, stages=tuple(map(check, settings.stages))))
     for key, off, why in _idle_settings(settings, problem):
         if getattr(settings, key) != off:
             notices.append(f"{key} does not apply to pde={settings.pde}, which {why}.")
             settings = replace(settings, **{key: off})
-    _check_loss(settings, problem)
     settings = _with_sampling(replace(settings, net=size.sized(settings.net, ports)), problem)
+    _check_loss(settings, problem)
     counts = problem.counts(sampling_of(settings, problem))
     settings, remarks = choose(settings, ports, problem.groups, sum(counts))
     weights = size.count(settings.net, ports)
@@ -58,7 +60,7 @@ def resolve(settings: Settings) -> Resolved:
             f"optimizer={settings.optimizer} ends by then. Lower resample, or add steps."
         )
     seconds = min(cost.seconds, settings.max_seconds or cost.seconds)
-    return Resolved(settings, (*notices, *remarks), weights, seconds, cost.memory())
+    return Resolved(settings, (*notices, *remarks), weights, seconds, cost.memory(), problem.unused)
 
 
 def ports_of(problem: Problem) -> Ports:
@@ -79,15 +81,19 @@ def _idle_settings(settings: Settings, problem: Problem) -> Iterator[tuple[str, 
 
 
 def _check_loss(settings: Settings, problem: Problem) -> None:
-    if settings.balance not in (known := ["none", *BALANCES]):
+    comparing = [
+        s.optimizer for s in settings.stages if optimizer_class(s.optimizer).compares_losses
+    ]
+    if comparing and is_noisy(settings.net, ports_of(problem)):
         raise InputError(
-            f"Unknown balance '{settings.balance}'. {suggest(str(settings.balance), known)}"
+            f"{comparing[0]} compares losses, but with dropout or other noise in "
+            f"net={settings.net.name} they change at random. Use optimizer=adam, or dropout=0."
         )
     if problem.least_squares:
         return
     cause = f"needs a sum of squares, and pde={settings.pde} has a likelihood that is not one"
     for stage in settings.stages:
-        if OPTIMIZERS[stage.optimizer].least_squares:
+        if optimizer_class(stage.optimizer).least_squares:
             raise InputError(f"{stage.optimizer} {cause}. Use optimizer=lbfgs or ssbroyden.")
     if settings.balance == "ntk":
         raise InputError(f"balance=ntk {cause}. Use balance=grad_norm.")
@@ -95,8 +101,8 @@ def _check_loss(settings: Settings, problem: Problem) -> None:
 
 def _with_sampling(settings: Settings, problem: Problem) -> Settings:
     """A problem's own minibatches are for the methods that can bear their noise."""
-    if settings.batch is None and any(stage.lr is None for stage in settings.stages):
+    kinds = (optimizer_class(stage.optimizer) for stage in settings.stages)
+    if settings.batch is None and any(kind.compares_losses for kind in kinds):
         settings = replace(settings, batch=0)
     chosen = sampling_of(settings, problem)
-    keys = ("points", "boundary_points", "sampler", "resample", "batch")
-    return replace(settings, **{key: getattr(chosen, key) for key in keys})
+    return replace(settings, **{key: getattr(chosen, key) for key in SAMPLING_KEYS})

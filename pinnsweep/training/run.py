@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from time import perf_counter
 
@@ -12,9 +13,10 @@ from threadpoolctl import ThreadpoolController
 
 from pinnsweep.backends.objective import AdamCall, Objective
 from pinnsweep.nets.build import seeded
-from pinnsweep.optimizers.base import create
+from pinnsweep.optimizers.names import create
 from pinnsweep.settings.schema import Settings
 from pinnsweep.store.result import Artifacts, Result
+from pinnsweep.support.digest import digest
 from pinnsweep.training.balance import BALANCES
 from pinnsweep.training.causal import Causal
 from pinnsweep.training.checkpoint import Checkpoint
@@ -64,7 +66,7 @@ def run(
         points = Collocation(settings, model.problem, model.objective)
     objective, w = model.objective, model.start()
     cost = Cost.of(settings, len(w), objective.groups, model.problem.counts(points.sampling))
-    curves = Curves(objective, model.error)
+    curves = Curves(objective, model.error, digest(settings.problem))
     probes = Probes(
         objective,
         lambda w: model.units(w, points.current()[0].inputs),
@@ -101,6 +103,16 @@ def run(
         w = watch.best(w)
     result.loss = float(curves.given @ objective.term_losses(w))
     return model.scored(result, w), model.artifacts(w, history)
+
+
+def rescore(settings: Settings, result: Result, stored: Artifacts) -> tuple[Result, Artifacts]:
+    """Score a stored run's weights on the problem in `settings`. Its error curve is dropped."""
+    with one_thread():
+        with seeded(settings.seed):
+            model = Pinn(replace(settings, device="cpu"))
+        w, trained = model.load(stored.state), result.status == "ok"
+        history = {key: array for key, array in stored.history.items() if key != "rel_l2"}
+        return model.scored(result, w) if trained else result, model.artifacts(w, history, trained)
 
 
 @contextmanager

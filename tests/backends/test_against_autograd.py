@@ -15,8 +15,8 @@ from pinnsweep.backends.torch.objective import TorchObjective
 from pinnsweep.backends.torch.stack import StackedObjective
 from pinnsweep.compiler.trace import trace
 from pinnsweep.nets.build import build, seeded
-from pinnsweep.nets.names import ACTIVATIONS, EMBEDDINGS, Ports
-from pinnsweep.settings.schema import NetSettings
+from pinnsweep.nets.names import ACTIVATIONS, Ports
+from pinnsweep.settings.schema import KEYS, NetSettings
 
 TARGETS = {
     path.stem: yaml.safe_load(path.read_text())["_target_"]
@@ -26,8 +26,13 @@ PLAIN, PERIODIC = Ports(2, 2), Ports(2, 2, periods=((0, 2.0),))
 SHIPPED = {
     **{name: ({"target": target}, PLAIN) for name, target in TARGETS.items()},
     **{name: ({"activation": name}, PLAIN) for name in ACTIVATIONS},
-    **{f"embedding={name}": ({"embedding": name}, PLAIN) for name in EMBEDDINGS},
-    **{f"periodic+{name}": ({"embedding": name}, PERIODIC) for name in EMBEDDINGS},
+    **{
+        f"embedding={name}": ({"embedding": name}, PLAIN) for name in KEYS["embedding"].values.names
+    },
+    **{
+        f"periodic+{name}": ({"embedding": name}, PERIODIC)
+        for name in KEYS["embedding"].values.names
+    },
     "modified, code": ({"target": TARGETS["modified"], "options": {"form": "code"}}, PLAIN),
     "uneven": ({"widths": (9, 1, 5)}, PLAIN),
     "factorize": ({"factorize": True}, PLAIN),

@@ -7,9 +7,9 @@ import torch
 from torch import nn
 
 from pinnsweep.nets.build import build, seeded
-from pinnsweep.nets.names import INITS, Ports, check, roughness
+from pinnsweep.nets.names import Ports, check, roughness
 from pinnsweep.nets.size import count, sized
-from pinnsweep.settings.schema import NetSettings
+from pinnsweep.settings.schema import KEYS, NetSettings
 from pinnsweep.support.errors import InputError
 
 TARGETS = {"mlp": "MLP", "modified": "ModifiedMLP", "resnet": "ResNet", "pirate": "PirateNet"}
@@ -157,7 +157,7 @@ def test_layer_norm_computes_what_torch_does():
     torch.testing.assert_close(hidden(X), nn.LayerNorm(6)(hidden.linear(X)).tanh())
 
 
-@pytest.mark.parametrize("init", INITS)
+@pytest.mark.parametrize("init", KEYS["init"].values.names)
 def test_spread_of_the_starting_weights_in_either_precision(init):
     net, n, m = settings(widths=(200, 100), init=init), 200, 100
     variance = {
@@ -183,16 +183,16 @@ def test_spread_of_the_starting_weights_in_either_precision(init):
 @pytest.mark.parametrize(
     ("choices", "message"),
     [
-        ({"activation": "tahn"}, "Unknown activation 'tahn'. Did you mean 'tanh'?"),
+        ({"activation": "tahn"}, "activation=tahn is not valid. Did you mean 'tanh'?"),
         ({"init": "xavier"}, "Choose from: glorot, he, lecun, orthogonal, siren, torch"),
-        ({"embedding": True}, "Unknown embedding 'True'"),
-        ({"width": 0}, "width=0 is not valid: give a whole number from 1 to 65,536"),
+        ({"embedding": True}, "embedding=True is not valid"),
+        ({"width": 0}, "width=0 is not valid. Give a whole number from 1 to 65,536"),
         ({"width": 1_000_000}, "width=1000000 is not valid"),
         ({"depth": 2.5}, "depth=2.5 is not valid"),
         ({"widths": (4, 0)}, "width=0 is not valid"),
-        ({"dropout": 1}, "dropout=1 is not valid: give a share"),
+        ({"dropout": 1}, "dropout=1 is not valid. Give a number from 0 up to"),
         ({"fourier_scale": math.nan}, "fourier_scale=nan is not valid"),
-        ({"factorize": "yes"}, "give true or false"),
+        ({"factorize": "maybe"}, "Give true or false"),
         ({"budget": 100, "widths": (3, 4)}, "budget chooses the width, but shape lists"),
         ({"width": 65_000}, "at width 65000 and depth 2 has more than 50,000,000 weights"),
         ({"name": "resnet", "widths": (3, 4)}, "net=resnet cannot take an uneven shape"),

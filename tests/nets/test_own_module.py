@@ -19,7 +19,7 @@ from pinnsweep.nets.network import clone
 from pinnsweep.nets.size import count, sized
 from pinnsweep.nets.source import source_files
 from pinnsweep.problem.terms import Derivative, Group, Sample, Term
-from pinnsweep.settings.schema import NetSettings, Settings, Stage
+from pinnsweep.settings.schema import NetSettings, Settings
 from pinnsweep.support.errors import InputError
 
 LINE, X = Ports(1, 1), torch.linspace(-1, 1, 5)[:, None]
@@ -279,8 +279,6 @@ def test_dropout_trains_with_masks_and_scores_without():
     arguments = settings, LINE, module, Layout.of(module, 0), VALUES
     assert create(*arguments).module.training
     assert not create(*arguments, scoring=True).module.training
-    with pytest.raises(InputError, match=r"lm compares losses.*dropout=0"):
-        chosen(settings.net, stages=(Stage(), Stage("lm", lr=None)))
 
 
 @pytest.mark.parametrize(
@@ -294,7 +292,6 @@ def test_dropout_trains_with_masks_and_scores_without():
         (0, {"device": "cuda"}, "device=cuda needs a GPU.*Use device=cpu"),
         (2, {"device": "cuda:2"}, "does not exist: the last GPU is cuda:1"),
         (1, {"device": "cuda", "engine": "native"}, "engine=native runs on the CPU"),
-        (1, {"device": "gpu"}, "Choose from: auto, cpu, cuda, cuda:N"),
     ],
 )
 def test_the_device_follows_the_size_of_the_run(gpus, choices, outcome, monkeypatch):

@@ -5,8 +5,8 @@ import pytest
 import torch
 from torch.optim import lr_scheduler
 
-from pinnsweep.optimizers.base import create
 from pinnsweep.optimizers.descent import rates
+from pinnsweep.optimizers.names import create
 from pinnsweep.settings.schema import Stage
 
 

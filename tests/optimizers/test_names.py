@@ -9,12 +9,12 @@ from pinnsweep.support.errors import InputError
     ("stage", "message"),
     [
         (Stage("lbgfs"), "Unknown optimiser 'lbgfs'. Did you mean 'lbfgs'?"),
-        (Stage(schedule="cosin"), "Unknown schedule 'cosin'. Did you mean 'cosine'?"),
+        (Stage(schedule="cosin"), "schedule=cosin is not valid. Did you mean 'cosine'?"),
         (Stage("sgd", options={"momentun": 0.5}), "sgd has no option 'momentun'. Did you mean"),
-        (Stage(lr=-1), "lr=-1 is not valid: give a number above 0."),
-        (Stage(steps=2.5), "steps=2.5 is not valid: give a whole number"),
-        (Stage(options={"beta1": 1}), "beta1=1 is not valid: give a number from 0 up to"),
-        (Stage("lm", options={"geodesic": 3}), "geodesic=3 is not valid: give true or false."),
+        (Stage(lr=-1), "lr=-1 is not valid. Give a number above 0,"),
+        (Stage(steps=2.5), "steps=2.5 is not valid. Give a whole number"),
+        (Stage(options={"beta1": 1}), "beta1=1 is not valid. Give a number from 0 up to"),
+        (Stage("lm", options={"geodesic": 3}), "geodesic=3 is not valid. Give true or false."),
     ],
 )
 def test_a_bad_stage_is_refused_with_the_fix(stage, message):

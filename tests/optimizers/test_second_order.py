@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from pinnsweep.optimizers.base import Stalled, create
+from pinnsweep.optimizers.base import Stalled
 from pinnsweep.optimizers.damped import DampedSystem
 from pinnsweep.optimizers.linesearch import Trial, search
+from pinnsweep.optimizers.names import create
 from pinnsweep.settings.schema import Stage
 
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from pinnsweep.settings.schema import NetSettings, Settings, Stage
-from pinnsweep.training.pinn import Model
+from pinnsweep.training.pinn import Pinn
 from pinnsweep.training.resolve import resolve
 from pinnsweep.training.run import train
 
@@ -33,7 +33,7 @@ def test_it_trains_unchanged(sample, name):
 
 def test_long_span_in_millimetres_and_in_kilometres(sample):
     def first_step(content, file):
-        model = Model(settings(content, file, Stage()).settings, 1)
+        model = Pinn(settings(content, file, Stage()).settings, 1)
         model.objective.load(model.problem.draw(model.problem.sampling(), seed=0))
         return model.objective.loss_and_gradient(model.start())
 

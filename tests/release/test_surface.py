@@ -7,9 +7,8 @@ import pytest
 
 import pinnsweep
 from pinnsweep import cli
-from pinnsweep.problem.outline import KEYS
 from pinnsweep.runner.command import Command
-from pinnsweep.settings import overrides, sources
+from pinnsweep.settings import schema, sources
 
 FLAGS = {
     "": "-m describe report check predict",
@@ -58,8 +57,7 @@ PYTHON = {"sweep": ["overrides"], "results": ["sweeps", "outputs"], "load": ["ru
 
 
 def requests(*words):
-    command = Command(words)
-    return [command.composer.job(job)[0] for job in overrides.grid(command.arguments)]
+    return [request for request, _ in Command(words).grid()]
 
 
 @pytest.mark.parametrize("command", FLAGS)
@@ -91,7 +89,7 @@ def test_options_of_optimisers(name):
 
 
 def test_keys_of_problem_files():
-    assert set(PROBLEM_KEYS.split()) <= set(KEYS)
+    assert set(PROBLEM_KEYS.split()) <= set(schema.PROBLEM_KEYS)
 
 
 def test_columns():

@@ -13,7 +13,6 @@ import pytest
 from pinnsweep.runner.command import Command
 from pinnsweep.runner.pool import Pool
 from pinnsweep.runner.session import Session
-from pinnsweep.settings.overrides import grid
 from pinnsweep.store.sweeps import open_sweep
 
 
@@ -100,7 +99,7 @@ def compose(write):
 
     def compose(*words):
         command = Command(words)
-        jobs = [command.composer.job(job) for job in grid(command.arguments)]
+        jobs = command.grid()
         return [replace(request.settings, seed=seed) for request, seed in jobs]
 
     return compose

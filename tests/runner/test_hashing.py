@@ -3,8 +3,10 @@
 import pytest
 
 from pinnsweep.runner import hashing
+from pinnsweep.runner.calls import Resolution
 from pinnsweep.runner.command import Command
-from pinnsweep.settings import keys
+from pinnsweep.settings.declare import declared
+from pinnsweep.settings.schema import NetSettings, Settings, Stage
 
 PROBLEM = """\
 constants: {a: 1, b: 2}
@@ -25,6 +27,10 @@ CHANGES = [
 ]
 
 
+def configuration(settings):
+    return hashing.Hasher().configuration(Resolution(settings, (), 0, 0, 0))
+
+
 @pytest.fixture
 def digest(compose, write):
     write("conf/pde/mine.yaml", PROBLEM)
@@ -32,7 +38,7 @@ def digest(compose, write):
 
     def digest(*words):
         (settings,) = compose("pde=mine", *words)
-        return hashing.run_hash(hashing.Hasher().configuration(settings), settings.seed)
+        return hashing.run_hash(configuration(settings), settings.seed)
 
     return digest
 
@@ -40,11 +46,12 @@ def digest(compose, write):
 @pytest.mark.usefixtures("digest")
 def test_every_setting_of_a_run_changes_it():
     def digest(*words):
-        request, seed = composer.job(["pde=mine", *words])
-        return hashing.run_hash(hashing.Hasher().configuration(request.settings), seed)
+        request, seed = command.job(["pde=mine", *words])
+        return hashing.run_hash(configuration(request.settings), seed)
 
-    composer = Command([]).composer
-    assert {*keys.NET, *keys.STAGE, *keys.RUN} <= {one.partition("=")[0] for one in CHANGES}
+    command = Command([])
+    hashed = {key for key, one in declared(NetSettings, Stage, Settings).items() if one.hashed}
+    assert hashed <= {one.partition("=")[0] for one in CHANGES}
     assert len({digest(), *(digest(*one.split()) for one in CHANGES)}) == 1 + len(CHANGES)
 
 
@@ -91,8 +98,8 @@ def test_the_users_source_counts(digest, write):
 
 def test_our_code_and_the_packages_versions_count(digest, monkeypatch):
     seen = {digest()}
-    assert {"torch", "numba"} <= hashing.versions().keys()
-    monkeypatch.setattr(hashing, "versions", lambda: {"torch": "1.0"})
+    assert {"torch", "numba", "code"} <= hashing.versions().keys()
+    monkeypatch.setattr(hashing.machine, "versions", lambda: {"torch": "1.0"})
     seen.add(digest())
     monkeypatch.setattr(hashing, "code_digest", lambda *_: "edited")
     assert len({*seen, digest()}) == 3

@@ -9,8 +9,7 @@ import pytest
 
 from pinnsweep.runner import progress, schedule, via
 from pinnsweep.runner.calls import Pending, Resolution
-from pinnsweep.settings.keys import Options
-from pinnsweep.settings.schema import NetSettings, Settings, Stage
+from pinnsweep.settings.schema import NetSettings, Options, Settings, Stage
 
 NATIVE = Settings("p", {}, engine="native", device="cpu")
 TORCH = replace(NATIVE, engine="torch")

@@ -1,15 +1,22 @@
 """From a command line and the user's files to typed settings."""
 
 import re
-from dataclasses import fields
+from pathlib import Path
 
 import pytest
+from hydra.types import RunMode
+from omegaconf import OmegaConf
 
 from pinnsweep import cli
+from pinnsweep.backends.traits import BACKENDS
+from pinnsweep.nets.names import ACTIVATIONS
 from pinnsweep.optimizers.names import OPTIMIZERS, check
+from pinnsweep.problem.sampling import SAMPLERS
 from pinnsweep.runner.command import Command
-from pinnsweep.settings import keys, sources
-from pinnsweep.settings.schema import NetSettings, Settings
+from pinnsweep.settings import overrides, sources
+from pinnsweep.settings.compose import Composer, chosen_groups
+from pinnsweep.settings.hydra_api import Configs
+from pinnsweep.settings.schema import DEFAULTS, KEYS, NetSettings, Options
 from pinnsweep.support.errors import InputError
 
 PROBLEM = """\
@@ -39,10 +46,23 @@ def test_the_defaults_are_the_benchmarks(compose):
     assert run.net == NetSettings()
 
 
-def test_every_setting_has_a_type_and_a_field():
-    typed = {*keys.NET, *keys.STAGE, *keys.RUN, *keys.OPTIONS}
-    assert set(sources.defaults()) == typed | {"shape", "expect"}
-    assert set(keys.RUN) <= {field.name for field in fields(Settings)}
+def test_the_manual_explains_every_setting():
+    page = (Path(__file__).parents[2] / "docs/settings.md").read_text(encoding="utf-8")
+    assert [key for key in DEFAULTS if f"`{key}`" not in page] == []
+
+
+@pytest.mark.parametrize(
+    ("key", "table"),
+    [("activation", ACTIVATIONS), ("sampler", SAMPLERS), ("engine", ["auto", *BACKENDS])],
+)
+def test_every_declared_name_is_implemented(key, table):
+    assert KEYS[key].values.names == tuple(table)
+
+
+@pytest.mark.parametrize("value", [-1, 2])
+def test_a_range_is_told_in_one_way(compose, value):
+    with pytest.raises(InputError, match="Give a number above 0 and at most 1"):
+        compose(f"decay_rate={value}")
 
 
 @pytest.mark.parametrize(
@@ -136,7 +156,7 @@ def test_every_shipped_experiment_composes(compose, name):
         ("experiment=depth_widht", "Did you mean 'depth_width'?"),
         ("activation=tan", "Did you mean 'tanh'?"),
         ("engine=numba", "Choose from: auto, native, torch."),
-        ("width=0", "width=0 is not valid. Give a whole number, 1 or more."),
+        ("width=0", "width=0 is not valid. Give a whole number from 1 to 65,536."),
         ("width=8,2.5", "width=2.5 is not valid"),
         ("width=true", "width=True is not valid"),
         ("width=1000000", "from 1 to 65,536"),
@@ -336,7 +356,7 @@ def test_an_experiment_may_add_a_constant_that_it_uses(compose, write):
 def test_null_clears_an_experiments_choices(compose, write):
     write("conf/experiment/far.yaml", "net: modified\noutputs: far\nname: far\nhydra:\n  sweeper:")
     assert compose("experiment=far", "net=null")[0].net.name == "mlp"
-    assert Command(["experiment=far", "outputs=null", "name=null"]).options == keys.Options()
+    assert Command(["experiment=far", "outputs=null", "name=null"]).options == Options()
 
 
 def test_a_file_for_one_group_leaks_into_no_other_job(compose, write):
@@ -357,4 +377,27 @@ def test_version_and_help_are_ours(write, capsys):
     assert cli.run(["--help"]) == 0
     text = capsys.readouterr().out
     assert " mine " in text
-    assert all(f"{key}=" in text for key in sources.defaults())
+    assert all(f"{key}=" in text for key in DEFAULTS)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "",
+        "pde=heat net=modified net.form=code optimizer=adam_lbfgs optimizer.stages.0.steps=7",
+        "experiment=allen_cahn_precise width=9 pde.constants.rho=2 ~pde.reference",
+        "experiment=wang_helmholtz +pde.constants.a=1 pde.scaling={u:2} lr=0.1",
+        "net=own experiment=nested",
+    ],
+)
+def test_our_composition_is_hydras_own(write, line):
+    write("conf/net/own.yaml", "defaults: [modified, _self_]\nsize: ${width}")
+    write("conf/experiment/nested.yaml", "defaults: [burgers_precise, _self_]\nwidth: 5")
+    arguments = [overrides.split(word) for word in line.split()]
+    shared = [one for one in arguments if one.key == "experiment"]
+    configs = Configs(chosen_groups(shared), [])
+    ours = Composer(configs, ()).compose([one for one in arguments if one not in shared]).tree
+    config = configs.loader.load_configuration("config", line.split(), RunMode.MULTIRUN)
+    theirs = OmegaConf.to_container(OmegaConf.masked_copy(config, list(ours)), resolve=True)
+    assert ours == theirs
+    assert {"pde", "net", "optimizer", "width", "lr"} <= ours.keys()

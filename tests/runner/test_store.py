@@ -119,3 +119,10 @@ def test_another_users_private_run_is_named_without_a_traceback(store, monkeypat
     monkeypatch.setattr(os, "listdir", refuse)
     with pytest.raises(DiskError, match=r"Cannot read .*abc: Permission denied"):
         store.get("abc")
+
+
+def test_a_file_of_the_right_length_and_other_content_is_damaged(store, capsys):
+    file = store.put("abc", SETTINGS, Result("ok"), ARTIFACTS).folder / "arrays.npz"
+    file.write_bytes(bytes(file.stat().st_size))
+    assert not store.ended("abc")
+    assert "has been overwritten" in capsys.readouterr().err

@@ -173,7 +173,7 @@ def test_a_file_edited_after_planning_is_not_trained_under_the_old_hash(
 
 def test_a_login_node_needs_no_gpu_to_plan_for_one(sweep, workplace, tmp_path):
     command = Command(["device=cuda:7"])
-    wanted = [command.composer.job(["device=cuda:7"])]
+    wanted = [command.job(["device=cuda:7"])]
     planners = [
         Planner(Store(tmp_path), workplace[1], command.options, far) for far in (True, False)
     ]
@@ -228,3 +228,19 @@ def test_a_senseless_search_is_bad_input(sweep, word, message):
     pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
     with pytest.raises(InputError, match=message):
         sweep("experiment=search", word)
+
+
+def test_a_module_on_a_path_that_the_network_adds_is_hashed(sweep, workplace, tmp_path):
+    Path("lib").mkdir()
+    Path("conf/net").mkdir(parents=True, exist_ok=True)
+    Path("conf/net/far.yaml").write_text("_target_: far_net.Net")
+    Path("far_net.py").write_text("import sys\nsys.path.append('lib')\nfrom far_parts import Net")
+    source = (
+        "import torch\ndef Net(inputs, outputs):\n    return torch.nn.Linear(inputs, outputs)\n"
+    )
+    Path("lib/far_parts.py").write_text(source)
+    assert [cached(sweep("net=far")) for _ in range(2)] == [[False], [True]]
+    Path("lib/far_parts.py").write_text(source + "SCALE = 2\n")
+    command = Command(["net=far", "steps=20"])
+    planner = Planner(Store(tmp_path / "outputs"), workplace[1], command.options, remote=False)
+    assert len(planner.plan(command.grid()).pending) == 1

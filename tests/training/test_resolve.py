@@ -6,6 +6,7 @@ import yaml
 
 from pinnsweep.settings.schema import Settings, Stage
 from pinnsweep.support.errors import InputError
+from pinnsweep.training import cost
 from pinnsweep.training.resolve import resolve
 
 
@@ -40,7 +41,9 @@ def test_what_cannot_fit_in_memory_is_refused_with_advice(request_for, name, poi
 
 
 def test_an_unknown_balance_is_refused(request_for):
-    with pytest.raises(InputError, match=r"Unknown balance 'gradnorm'\. Did you mean 'grad_norm'"):
+    with pytest.raises(
+        InputError, match=r"balance=gradnorm is not valid\. Did you mean 'grad_norm'"
+    ):
         resolve(request_for(balance="gradnorm"))
 
 
@@ -71,3 +74,15 @@ def test_adaptive_points_that_would_never_move_get_a_notice(request_for):
     (notice,) = resolve(request_for("heat", "lm", steps=150, sampler="adaptive")).notices
     assert "first moves its points at step 250" in notice
     assert not resolve(request_for("heat", "lm", sampler="adaptive", resample=10)).notices
+
+
+def test_candidates_that_cannot_fit_in_memory_are_refused(request_for, monkeypatch):
+    monkeypatch.setattr(cost, "free_memory", lambda: 7 * 10**9)
+    assert resolve(request_for(points=10**7)).memory < 7e9
+    with pytest.raises(InputError, match=r"Drawing 80,000,\d+ points needs .* fewer points"):
+        resolve(request_for(points=10**7, sampler="adaptive"))
+
+
+def test_dropout_is_refused_where_losses_are_compared(request_for):
+    with pytest.raises(InputError, match=r"lm compares losses.*dropout=0"):
+        resolve(request_for("heat", "adam", "lm", dropout=0.5))

@@ -1,2 +1,3 @@
-_target_: hydra_plugins.pinnsweep_plugins.GridSweeper
+# Every combination of the values. The runner spans the grid itself, so this names no class.
+_target_: grid
 params: {}

@@ -74,6 +74,11 @@ def is_name(text: str) -> bool:
     return match is not None and match.lastgroup == "name" and spelling(text).isidentifier()
 
 
+def names_in(text: str) -> set[str]:
+    """Return the names in any text, which need not be a formula."""
+    return {spelling(match[0]) for match in _TOKEN.finditer(text) if match.lastgroup == "name"}
+
+
 def tokenize(formula: str) -> list[Token]:
     if len(formula) > limits.FORMULA_LENGTH:
         raise InputError(

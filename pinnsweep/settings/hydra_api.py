@@ -1,29 +1,37 @@
 """The config files of one command, composed by Hydra into plain dictionaries.
 
+This is the only file that uses Hydra's private API.
+
 A full composition takes as long as a short run, nearly all of it for Hydra's own node. That is done
 once. For each further choice of groups, Hydra only lists the files, and they are merged here.
 """
 
+import builtins
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from hydra import version
+from hydra._internal.callbacks import Callbacks
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.config_repository import CachingConfigRepository
 from hydra._internal.defaults_list import create_defaults_list
 from hydra._internal.utils import create_config_search_path
+from hydra.core.object_type import ObjectType
 from hydra.core.override_parser.types import Override, OverrideType, ValueType
 from hydra.core.plugins import Plugins
 from hydra.core.utils import setup_globals
 from hydra.errors import HydraException, MissingConfigException
-from hydra.types import RunMode
+from hydra.plugins.config_source import ConfigResult, ConfigSource
+from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from pinnsweep.settings import sources
 from pinnsweep.settings.overrides import Argument
 from pinnsweep.settings.problem_edits import refuse_misspelt
+from pinnsweep.settings.schema import DEFAULTS
+from pinnsweep.settings.yaml_file import read_yaml
 from pinnsweep.support.errors import InputError, about, suggest
 
 _EXTRAS = {
@@ -40,12 +48,53 @@ class Composed(NamedTuple):
     problem: dict[str, Any]  # as its own file has it, before an experiment's changes
 
 
+class ConfSource(ConfigSource):
+    """Hydra's view of both folders."""
+
+    @staticmethod
+    def scheme() -> str:
+        return "pinnsweep"
+
+    def load_config(self, config_path: str) -> ConfigResult:
+        file = sources.find(config_path)
+        assert file is not None
+        text, content = read_yaml(file)
+        try:
+            header = self._get_header_dict(text)
+        except ValueError:  # a comment that only looks like a header
+            header = {"package": None}
+        if config_path.startswith("experiment/"):
+            header["package"] = "_global_"
+            with about(str(file)):
+                content = sources.experiment(content)
+        elif sources.find("config") == file:
+            content = DEFAULTS | content
+        try:
+            return ConfigResult(self.provider, self.full_path(), OmegaConf.create(content), header)
+        except (OmegaConfBaseException, RecursionError) as error:
+            raise InputError(f"{file}: {one_line(error)} Check each ${{...}} in it.") from None
+
+    def available(self) -> bool:
+        return True
+
+    def is_group(self, config_path: str) -> bool:
+        return config_path in sources.GROUPS or any(
+            place.is_dir() for place in sources.places(config_path)
+        )
+
+    def is_config(self, config_path: str) -> bool:
+        return sources.find(config_path) is not None
+
+    def list(self, config_path: str, results_filter: ObjectType | None) -> builtins.list[str]:
+        return [] if results_filter == ObjectType.GROUP else sources.choices(config_path)
+
+
 class Configs:
     def __init__(self, shared: Mapping[str, str], for_hydra: Sequence[Argument]) -> None:
         """`shared` holds the choices of `experiment` and `via`."""
         version.setbase("1.3")
         setup_globals()
-        Plugins.instance().register(sources.ConfSource)
+        Plugins.instance().register(ConfSource)
         self.loader = ConfigLoaderImpl(create_config_search_path("pinnsweep://"))
         self._repository = CachingConfigRepository(self.loader.repository)
         self._shared = {**shared, **{one.key: one.text for one in for_hydra if "/" in one.key}}
@@ -57,8 +106,12 @@ class Configs:
                 "config", [*words, *map(str, for_hydra)], RunMode.MULTIRUN
             )
 
+    def context(self) -> HydraContext:
+        """Return what Hydra hands to its plugins."""
+        return HydraContext(self.loader, Callbacks(self.master))
+
     def compose(self, choices: Mapping[str, str]) -> Composed:
-        """The config for these choices of groups, without Hydra's own node. Do not change it."""
+        """Return the config for these choices, without Hydra's own node. Do not change it."""
         if repr(choices) not in self._composed:
             with explained():
                 self._composed[repr(choices)] = self._compose(choices)
@@ -107,7 +160,7 @@ def merged(first: Any, second: Any) -> Any:
 
 
 def interpolated(tree: dict[str, Any], keys: Sequence[str]) -> dict[str, Any]:
-    """The entries of `tree` under `keys`, with each `${...}` filled in."""
+    """Return the entries of `tree` under `keys`, with each `${...}` filled in."""
     found = {key: tree[key] for key in keys}
     if pending := [key for key in keys if "${" in repr(tree[key])]:
         with explained("Check each ${...} in the settings and in the files of ./conf."):
@@ -121,7 +174,7 @@ def interpolated(tree: dict[str, Any], keys: Sequence[str]) -> dict[str, Any]:
 
 @contextmanager
 def explained(advice: str = "") -> Iterator[None]:
-    """Hydra's and OmegaConf's complaints, as one line of ours."""
+    """Turn the errors of Hydra and OmegaConf into an `InputError` of one line."""
     try:
         yield
     except InputError:
@@ -132,7 +185,14 @@ def explained(advice: str = "") -> Iterator[None]:
             fix = f"Install it with: pip install 'pinnsweep[{_EXTRAS[name]}]'"
             raise InputError(f"Hydra's {name} plugin is missing. {fix}") from None
         hint = suggest(name, error.options or sources.choices(group))
-        raise InputError(f"{sources.one_line(error)} {hint}") from None
+        raise InputError(f"{one_line(error)} {hint}") from None
     except (HydraException, OmegaConfBaseException, ValueError) as error:
         cause = error if str(error) else error.__cause__ or error
-        raise InputError(f"{sources.one_line(cause)} {advice}".strip()) from None
+        raise InputError(f"{one_line(cause)} {advice}".strip()) from None
+
+
+def one_line(error: BaseException) -> str:
+    """Return the start of a message from Hydra or OmegaConf, without their lists of paths."""
+    lines = str(error).strip().split("\n")
+    whole = " ".join(lines[:2]) if lines[0].endswith(":") else lines[0]
+    return whole.rstrip(".") + "."

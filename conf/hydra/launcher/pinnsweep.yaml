@@ -1,1 +1,0 @@
-_target_: hydra_plugins.pinnsweep_plugins.SweepLauncher

@@ -1,0 +1,29 @@
+"""Which constants and definitions training uses. The others only score, so they are not hashed."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from pinnsweep.problem.formulas.tokens import names_in, spelling
+from pinnsweep.problem.outline import section
+from pinnsweep.settings.schema import SCORING_KEYS
+
+
+def unused_names(content: Mapping[str, Any], measured: Collection[str]) -> tuple[str, ...]:
+    """Return those that no term leads to. `measured` are the quantities that data have columns of.
+
+    Any word outside the scoring keys counts as a use, so a doubt costs only a second training.
+    """
+    left = section(content, "constants") | section(content, "define")
+    skipped = (*SCORING_KEYS, "constants", "define")
+    words = {*measured, *_words([value for key, value in content.items() if key not in skipped])}
+    while used := [
+        name for name in left if any(f"{w}_".startswith(f"{spelling(name)}_") for w in words)
+    ]:
+        words = _words([left.pop(name) for name in used])
+    return tuple(left)
+
+
+def _words(entry: Any) -> set[str]:
+    if isinstance(entry, Mapping | list):
+        return set().union(*map(_words, entry.values() if isinstance(entry, Mapping) else entry))
+    return names_in(str(entry))
