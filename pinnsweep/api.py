@@ -2,13 +2,15 @@
 
 import shlex
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
 import pandas as pd
 
 from pinnsweep.report.commands import finish
 from pinnsweep.report.runs import listing, open_sweeps, read_runs
-from pinnsweep.store.columns import COLUMNS
+from pinnsweep.runner.pool import Pool
+from pinnsweep.store.result import COLUMNS
 from pinnsweep.store.sweeps import Sweep
 
 
@@ -17,11 +19,16 @@ def sweep(overrides: Sequence[str] | str = ()) -> pd.DataFrame:
 
     Bad input raises `InputError`. A run that diverges or crashes is a row with that `status`.
     """
-    from pinnsweep.runner.session import run_sweep
+    from pinnsweep.runner.command import Command
+    from pinnsweep.runner.session import Session
 
-    finished = run_sweep(shlex.split(overrides) if isinstance(overrides, str) else list(overrides))
-    finish(finished)
-    return _frame([finished])
+    words = shlex.split(overrides) if isinstance(overrides, str) else overrides
+    with closing(Pool()) as pool:
+        pool.start()
+        session = Session(Command(words), pool)
+        session.run()
+    finish(session.sweep)
+    return _frame([session.sweep])
 
 
 def results(

@@ -73,45 +73,21 @@ def create(
     scoring: bool = False,
 ) -> Objective:
     """Return the objective for chosen settings. For `scoring` it is float64, without dropout."""
-    settings = replace(settings, dtype="float64") if scoring else settings
-    return _FACTORIES[settings.engine](settings, ports, module, layout, groups, threads, scoring)
+    net, dtype = settings.net, "float64" if scoring else settings.dtype
+    common = (module, layout, groups, dtype, settings.device)
+    match settings.engine:
+        case "native":
+            from pinnsweep.backends.cpu.objective import NativeObjective
 
-
-def _native(
-    settings: Settings,
-    ports: Ports,
-    module: nn.Module,
-    layout: Layout,
-    groups: Sequence[Group],
-    threads: int,
-    scoring: bool,
-) -> Objective:
-    from pinnsweep.backends.cpu.objective import NativeObjective
-
-    traced = _trace_of(settings.net, ports, module)
-    tensors = traced.tensors(module)
-    return NativeObjective(traced.graph, tensors, layout, groups, settings.dtype, threads)
-
-
-def _torch(
-    settings: Settings,
-    ports: Ports,
-    module: nn.Module,
-    layout: Layout,
-    groups: Sequence[Group],
-    threads: int,
-    scoring: bool,
-) -> Objective:
-    net, common = settings.net, (module, layout, groups, settings.dtype, settings.device)
-    if scoring:
-        return TorchObjective(*common)
-    if isinstance(_shared_trace(net, ports), str):
-        noise = settings.seed if is_noisy(net, ports) else None
-        return TorchObjective(*common, noise=noise, tf32=settings.tf32)
+            traced = _trace_of(net, ports, module)
+            tensors = traced.tensors(module)
+            return NativeObjective(traced.graph, tensors, layout, groups, dtype, threads)
+        case "torch" if scoring:
+            return TorchObjective(*common)
+        case "torch" if isinstance(_shared_trace(net, ports), str):
+            noise = settings.seed if is_noisy(net, ports) else None
+            return TorchObjective(*common, noise=noise, tf32=settings.tf32)
     return StackedObjective(_trace_of(net, ports, module), *common, tf32=settings.tf32)
-
-
-_FACTORIES = {"native": _native, "torch": _torch}
 
 
 def is_noisy(net: NetSettings, ports: Ports) -> bool:

@@ -1,5 +1,76 @@
-"""The `pinnsweep` command, with one file for each subcommand."""
+"""The `pinnsweep` command: its dispatch, signals, exit codes and error display.
 
-from pinnsweep.cli.entry import main, run
+Each subcommand is a file with a `run(words)`. It is imported only when it is called, since
+start-up time is a large part of a short sweep.
+"""
 
-__all__ = ["main", "run"]
+import errno
+import gc
+import io
+import os
+import signal
+import sys
+import threading
+import traceback
+from contextlib import closing, suppress
+from importlib import import_module
+from typing import Any, NoReturn
+
+from pinnsweep.cli import signals
+from pinnsweep.cli.arguments import COMMANDS, answered_flags
+from pinnsweep.runner.pool import Pool
+from pinnsweep.store.files import ADVICE, DiskError
+from pinnsweep.support.errors import InputError
+
+_WITH_WORKERS = ("sweep", "describe")  # these take settings, and their `run` takes a pool too
+
+
+def main() -> NoReturn:
+    """Run the command, and skip the interpreter's teardown, which takes as long as a run."""
+    signals.handle(signals.leave_at_once)
+    gc.set_threshold(100_000)  # with the default, the imports keep looking for cycles
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    code = run(sys.argv[1:])
+    for finish in (sys.stdout.close, sys.stderr.flush):  # closing drops what could not be written
+        with suppress(OSError):
+            finish()
+    if threading.active_count() > 1:  # joblib's, which ends its processes during the teardown
+        sys.exit(code)
+    os._exit(code)
+
+
+def run(words: list[str]) -> int:
+    """Run one command, and return its exit code."""
+    name, *words = words if words and words[0] in COMMANDS else ["sweep", *words]
+    try:
+        try:
+            code = _call(name, words)
+        except SystemExit as leaving:  # after --help
+            code = leaving.code
+        sys.stdout.flush()
+        return code
+    except (InputError, DiskError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt as error:
+        sys.stderr.write(signals.INTERRUPTED)
+        return 128 + int(error.args[0] if error.args else signal.SIGINT)
+    except BrokenPipeError:  # pinnsweep ... | head
+        return 128 + signal.SIGPIPE
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno in (*ADVICE, errno.EIO):
+            print(f"Error: Cannot write the output: {error.strerror}.", file=sys.stderr)
+        else:
+            traceback.print_exc()
+        return 1
+
+
+def _call(name: str, words: list[str]) -> Any:
+    if name not in _WITH_WORKERS:
+        return import_module(f"pinnsweep.cli.{name}").run(words)
+    if answered_flags(words):
+        return 0
+    with closing(Pool()) as pool:
+        pool.start()  # on another core, while the imports and Hydra have this one
+        return import_module(f"pinnsweep.cli.{name}").run(words, pool)

@@ -5,13 +5,7 @@ from typing import NoReturn
 
 from pinnsweep.support.errors import InputError, suggest
 
-# Each subcommand, with its module in this folder.
-COMMANDS = {
-    "describe": "describe_command",
-    "report": "report",
-    "check": "check",
-    "predict": "predict",
-}
+COMMANDS = ("describe", "report", "check", "predict")  # each is a module in this folder
 
 HELP = """\
 Find out which neural network solves your differential equation best.

@@ -8,20 +8,21 @@ from pinnsweep.report.formats import printable
 from pinnsweep.report.labels import written
 from pinnsweep.report.runs import shape
 from pinnsweep.report.wording import counted
-from pinnsweep.runner.calls import Call, Resolution
+from pinnsweep.runner.calls import Call
 from pinnsweep.runner.command import Command
 from pinnsweep.runner.plan import Planner
 from pinnsweep.runner.pool import Pool
 from pinnsweep.runner.progress import say
 from pinnsweep.runner.request import Request, labels
-from pinnsweep.settings.schema import Settings
+from pinnsweep.settings.schema import Resolution, Settings
 from pinnsweep.store.records import Store
 from pinnsweep.support.errors import InputError
 
 _SHOWN_ANYWAY = ("net", "shape", "width", "depth", "optimizer", "steps", "engine", "device", "seed")
 
 
-def describe(command: Command, pool: Pool) -> None:
+def run(words: list[str], pool: Pool) -> int:
+    command = Command(words)
     if command.is_search:
         raise InputError(
             "A search chooses its runs as it goes, so there is nothing to describe yet. "
@@ -47,6 +48,7 @@ def describe(command: Command, pool: Pool) -> None:
     print(f"{counted(configurations, 'configuration')}, {counted(seeds, 'seed')}.", flush=True)
     for notice in dict.fromkeys(notice for one in resolved.values() for notice in one.notices):
         say(notice)
+    return 0
 
 
 def _row(request: Request, found: Resolution, swept: Sequence[str]) -> tuple[str, ...]:

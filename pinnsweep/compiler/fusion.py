@@ -45,7 +45,7 @@ class Fusion:
     def __init__(
         self, graph: Graph, tensors: Mapping[str, Address], constants: Constants, columns: int
     ) -> None:
-        self._nodes, self._tensors, self._constants = graph.nodes, tensors, constants
+        self._nodes, self._tensors, self._constants = graph, tensors, constants
         self._columns = columns
         self._uniform: set[int] = set()  # the same at every point, and cheap: never stored
         for i, node in enumerate(self._nodes):

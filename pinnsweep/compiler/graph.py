@@ -35,8 +35,4 @@ class Node:
     name: str = ""  # where it comes from in the module, for people
 
 
-@dataclass(frozen=True)
-class Graph:
-    """Nodes in topological order. The first is the input and the last is the output."""
-
-    nodes: tuple[Node, ...]
+Graph = tuple[Node, ...]  # in topological order: the first is the input, and the last the output

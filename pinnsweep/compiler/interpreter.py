@@ -28,7 +28,7 @@ class JetProgram:
         """Return the output's jet. The tensors and the points `x` have a leading axis of runs."""
         jets: list[Columns] = []
         blank = [None] * (len(self.jet.columns) - 1)
-        for node in self.graph.nodes:
+        for node in self.graph:
             args = [jets[arg] for arg in node.args]
             if node.op == "input":
                 unit = torch.eye(node.width, dtype=x.dtype, device=x.device).expand(len(x), -1, -1)

@@ -43,7 +43,7 @@ class Schedule:
     def __init__(
         self, graph: Graph, tensors: Addresses, size: int, group: Group, lanes: int
     ) -> None:
-        inputs = graph.nodes[0].width
+        inputs = graph[0].width
         ratios = find_laplacian(group, inputs)
         self.jet = Jet.covering((d.orders for d in group.derivatives.values()), inputs, [*ratios])
         self.columns, self.size = len(self.jet.columns), size

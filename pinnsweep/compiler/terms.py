@@ -4,7 +4,7 @@ from pinnsweep.compiler.algebra import Expr, call, variable
 from pinnsweep.compiler.jets import Entry, Jet
 from pinnsweep.compiler.kernel import POINT, Scalar
 from pinnsweep.compiler.operands import Address, Buffer, BufferRows, Constants, Operand
-from pinnsweep.problem.tape import Arithmetic, tape_of
+from pinnsweep.problem.tape import tape_of
 from pinnsweep.problem.terms import Group
 
 
@@ -22,11 +22,13 @@ def translate(
         operands.append(place)
         return variable(Scalar(len(operands) - 1))
 
+    def number(value: float) -> Expr:
+        return scalar(constants.add(value))
+
     inputs = len(jet.columns[0])
     values = {s.name: jet.entry(*derivative) for s, derivative in group.derivatives.items()}
     values |= {s.name: variable(Entry(POINT, inputs + i)) for i, s in enumerate(group.columns)}
     for i, symbol in enumerate(group.unknowns):
         values[symbol.name] = scalar(unknowns._replace(offset=unknowns.offset + i))
-    arithmetic = Arithmetic(lambda value: scalar(constants.add(value)), _call)
-    terms = tuple(tape_of(term.formula).run(values, arithmetic)[0] for term in group.terms)
+    terms = tuple(tape_of(term.formula).run(values, number, _call)[0] for term in group.terms)
     return terms, tuple(operands)

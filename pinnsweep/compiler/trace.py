@@ -1,7 +1,5 @@
 """Turns a module into a `Graph`, and checks numerically that the two agree."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,12 +30,12 @@ class Trace:
         """Return the module's untrained tensors and the constants that the graph reads."""
         stored = [*module.named_parameters(), *module.named_buffers()]
         fixed = {name: t.cpu().numpy() for name, t in stored if not t.requires_grad}
-        named = {n.detail[0] if n.op == "linear" else n.detail for n in self.graph.nodes}
+        named = {n.detail[0] if n.op == "linear" else n.detail for n in self.graph}
         return {name: array for name, array in (fixed | self.constants).items() if name in named}
 
     def matches(self, module: nn.Module) -> bool:
         """Return whether the graph gives the module's values and gradients on new points."""
-        module, inputs = disturbed(module), self.graph.nodes[0].width
+        module, inputs = disturbed(module), self.graph[0].width
         x = example_points(_CHECKED_POINTS, inputs).requires_grad_()
         trained = {name: p for name, p in module.named_parameters() if p.requires_grad}
         with seeded(0), torch.enable_grad():

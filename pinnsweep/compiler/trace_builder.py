@@ -6,8 +6,6 @@ which point. Slicing, reshaping and joining are just run on the labels, and beco
 would mix points.
 """
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from dataclasses import dataclass, replace
 from itertools import groupby, permutations
@@ -122,7 +120,7 @@ class Builder:
                 needed.update(self._listed[position].args)
         moved = {old: new for new, old in enumerate(sorted(needed))}
         nodes = (self._listed[old] for old in moved)
-        return Graph(tuple(replace(n, args=tuple(moved[a] for a in n.args)) for n in nodes))
+        return tuple(replace(n, args=tuple(moved[a] for a in n.args)) for n in nodes)
 
     def _add(self, op: Op, width: int, *args: int, detail: Any = None) -> int:
         node = Node(op, width, args, detail, "" if op in ("tensor", "number") else self.scope)

@@ -11,10 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pinnsweep.nets.activations import activation_class
 from pinnsweep.nets.embeddings import embed
 from pinnsweep.nets.initializers import initialize, trained_linears
-from pinnsweep.nets.layers import Factorized
+from pinnsweep.nets.layers import Factorized, activation_class
 from pinnsweep.nets.names import Ports
 from pinnsweep.nets.network import Branches, Network
 from pinnsweep.nets.source import explain, load_target

@@ -6,7 +6,24 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pinnsweep.nets.activations import activation_class
+from pinnsweep.nets.names import ACTIVATIONS
+
+
+class Sin(nn.Module):
+    def forward(self, z: Tensor) -> Tensor:
+        return torch.sin(z)
+
+
+class Maxout(nn.Module):
+    """The larger of each pair of units, so the layer before it is twice as wide."""
+
+    def forward(self, z: Tensor) -> Tensor:
+        return torch.maximum(z[:, 0::2], z[:, 1::2])
+
+
+def activation_class(name: str) -> type[nn.Module]:
+    module = ACTIVATIONS[name].module
+    return {"Sin": Sin, "Maxout": Maxout}.get(module) or getattr(nn, module)
 
 
 class Layer(nn.Sequential):

@@ -20,7 +20,7 @@ class Ports:
 
 
 class Activation(NamedTuple):
-    module: str  # the class, in nets.activations or else in torch.nn
+    module: str  # the class, in nets.layers or else in torch.nn
     jumps_at: float = inf  # the lowest derivative that is not continuous
     responsive: tuple[float, float] = (-inf, inf)  # outside, the slope is under 5% of its largest
 

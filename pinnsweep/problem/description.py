@@ -43,18 +43,11 @@ def _names(model: Model, scales: Scales) -> Iterator[Texts]:
         coordinates = ", ".join(domain.names[axis] for axis in model.jets.reads[name])
         yield "field", f"{name}({coordinates})", _field(name, model, scales)
     for name in model.defined:
-        yield (
-            "defined",
-            name,
-            f"from {', '.join(sorted(model.jets.fields(model.defined[name]))) or 'unknowns'}",
-        )
+        fields = ", ".join(sorted(model.jets.fields(model.defined[name])))
+        yield "defined", name, f"from {fields or 'unknowns'}"
     for name, unknown in model.unknowns.items():
-        positive = ", positive" * unknown.positive
-        yield (
-            "unknown",
-            name,
-            f"starts at {unknown.start:g}{positive}; scale {scales.sizes[name]:.4g}",
-        )
+        start = f"{unknown.start:g}" + ", positive" * unknown.positive
+        yield "unknown", name, f"starts at {start}; scale {scales.sizes[name]:.4g}"
 
 
 def _field(name: str, model: Model, scales: Scales) -> str:

@@ -25,13 +25,9 @@ class Gaussian:
     """Least squares: noise of one size everywhere. Equations and conditions are costed alike."""
 
     quantity: str = ""  # what was measured
+    linked: str = ""  # the field that `link` builds, if any
     squared = True
     classifies = False
-
-    @property
-    def linked(self) -> str | None:
-        """Return the name of the field that `link` builds."""
-        return None
 
     def outputs(self) -> Sequence[str]:
         """Return the names of the network outputs that the field is built from."""
@@ -53,20 +49,15 @@ class Gaussian:
 
 @dataclass(frozen=True)
 class LearnedNoise(Gaussian):
-    """A second field is the standard deviation (Nix and Weigend 1994)."""
+    """A second field, the linked one, is the standard deviation (Nix and Weigend 1994)."""
 
-    noise: str = ""
     squared = False
 
-    @property
-    def linked(self) -> str:
-        return self.noise
-
     def link(self, scale: float) -> dict[str, Expr]:
-        return {self.noise: f.number(scale) * f.exp(Symbol(output_name(self.noise)))}
+        return {self.linked: f.number(scale) * f.exp(Symbol(output_name(self.linked)))}
 
     def cost(self, residual: Expr, scale: float) -> Expr:
-        deviation = Symbol(self.noise)
+        deviation = Symbol(self.linked)
         return (residual / deviation) ** 2 / 2 + f.log(deviation / f.number(scale))
 
     def nll(self, costs: np.ndarray, trained: np.ndarray, scale: float) -> np.ndarray:
@@ -77,10 +68,6 @@ class LearnedNoise(Gaussian):
 class _Classifier(Gaussian):
     squared = False
     classifies = True
-
-    @property
-    def linked(self) -> str:
-        return self.quantity
 
     def nll(self, costs: np.ndarray, trained: np.ndarray, scale: float) -> np.ndarray:
         return costs
@@ -136,7 +123,7 @@ def _bernoulli(quantity: str, values: np.ndarray) -> Gaussian:
             f"bernoulli needs 0 or 1 in '{quantity}', which has {others[0]:g}. Recode the column, "
             "or use 'likelihood: categorical'."
         )
-    return Bernoulli(quantity)
+    return Bernoulli(quantity, quantity)
 
 
 def _categorical(quantity: str, values: np.ndarray) -> Gaussian:
@@ -147,7 +134,7 @@ def _categorical(quantity: str, values: np.ndarray) -> Gaussian:
             f"which has {len(classes)} values from {classes[0]:g} to {classes[-1]:g}. Number the "
             "classes 0, 1, 2."
         )
-    return Categorical(quantity, tuple(map(int, classes)))
+    return Categorical(quantity, quantity, tuple(map(int, classes)))
 
 
 # From the measured quantity's name and its values.

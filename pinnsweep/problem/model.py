@@ -1,7 +1,5 @@
 """A problem once it is parsed: formulas of fields and coordinates, still in the user's units."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple

@@ -71,19 +71,10 @@ class Problem:
             for warning in find_warnings(model, self.scales, automatic, self.mismatch)
         )
 
-    def sampling(
-        self,
-        points: int | None = None,
-        boundary_points: int | None = None,
-        sampler: str | None = None,
-        resample: int | None = None,
-        batch: int | None = None,
-    ) -> Sampling:
-        """Check these settings, and fill in those that are None from the problem."""
-        values = zip(
-            SAMPLING_KEYS, (points, boundary_points, sampler, resample, batch), strict=True
-        )
-        given = self._defaults | {key: value for key, value in values if value is not None}
+    def sampling(self, *values: int | str | None, **keys: int | str | None) -> Sampling:
+        """Check the `SAMPLING_KEYS`, in order or by name. The problem fills in any that is None."""
+        keys |= zip(SAMPLING_KEYS, values, strict=False)
+        given = self._defaults | {key: value for key, value in keys.items() if value is not None}
         return draws_of.choose_sampling(given, self._bundles, len(self._model.domain.names))
 
     def counts(self, sampling: Sampling) -> tuple[int, ...]:

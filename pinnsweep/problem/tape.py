@@ -9,7 +9,7 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial, reduce
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 Values = Mapping[str, Any]  # arrays or numbers, by the name of their symbol
 Points = dict[str, np.ndarray]  # the same, with one entry a point
+Make = Callable[..., Any]
 
 _OPERATORS: dict[str, Any] = {"Pow": operator.pow, "lt": operator.lt, "le": operator.le}
 _SCIPY_NAMES = {"erf": "erf", "besselj": "jv", "besseli": "iv"}
@@ -37,14 +38,6 @@ def operation(name: str, lib: Any = np) -> Callable[..., Any]:
 
     function = getattr(special, _SCIPY_NAMES[name])
     return lambda *args: lib.asarray(function(*map(np.asarray, args)))
-
-
-class Arithmetic(NamedTuple):
-    """How a tape makes its constants, and how it applies a function or `Pow` by name."""
-
-    number: Callable[[float], Any]
-    call: Callable[..., Any]
-    exponent: Callable[[float], Any] = float
 
 
 @dataclass(frozen=True)
@@ -76,12 +69,14 @@ class Tape:
     def __call__(self, values: Values, lib: Any = np) -> list[Any]:
         """Return each formula's value in float64. Undefined values are silently NaN or infinite."""
         number = partial(lib.asarray, dtype=lib.float64)
-        arithmetic = Arithmetic(number, lambda name, *args: operation(name, lib)(*args), number)
         with np.errstate(all="ignore"):
-            return self.run(values, arithmetic)
+            return self.run(values, number, lambda name, *args: operation(name, lib)(*args), number)
 
-    def run(self, values: Values, arithmetic: Arithmetic) -> list[Any]:
-        """Return each formula's value, computed with any type that has `+` and `*`."""
+    def run(self, values: Values, number: Make, call: Make, exponent: Make = float) -> list[Any]:
+        """Return each formula's value, computed with any type that has `+` and `*`.
+
+        `number` and `exponent` make its constants, and `call` applies a function or `Pow` by name.
+        """
         done: dict[int, Any] = {}
 
         def visit(position: int) -> Any:
@@ -93,12 +88,12 @@ class Tape:
             if name == "Symbol":
                 return values[detail]
             if name == "Number":
-                return arithmetic.number(detail)
+                return number(detail)
             if name in ("Add", "Mul"):
                 return reduce(operator.add if name == "Add" else operator.mul, map(visit, detail))
             if name == "Pow" and (power := self.steps[detail[1]])[0] == "Number":
-                return arithmetic.call(name, visit(detail[0]), arithmetic.exponent(power[1]))
-            return arithmetic.call(name, *map(visit, detail))
+                return call(name, visit(detail[0]), exponent(power[1]))
+            return call(name, *map(visit, detail))
 
         results = [visit(position) for position in self.results]
         done.clear()  # the two closures form a cycle, which would keep every array alive

@@ -13,8 +13,8 @@ from pinnsweep.report.runs import open_sweeps
 from pinnsweep.report.wording import counted
 from pinnsweep.store.files import writing
 from pinnsweep.store.sweeps import Sweep, open_sweep
-from pinnsweep.support.atomic import replace_file
 from pinnsweep.support.errors import InputError, suggest
+from pinnsweep.support.files import replace_file
 
 ROWS_ON_A_SCREEN = 40
 
@@ -112,7 +112,7 @@ def check(sweep: str | None = None, outputs: str = "outputs") -> bool:
     for comparison in comparisons if len(comparisons) > 1 else ():
         for row in comparison.rows:
             row.label = f"{row.label} on {comparison.title}"
-    findings = [expect.completeness(rows), *(each for rule in rules for each in rule.hold(rows))]
+    findings = [expect.completeness(rows), *(each for rule in rules for each in rule(rows))]
     lines = [("ok" if passed else "FAILED", *map(printable, rest)) for passed, *rest in findings]
     failed = sum(not finding.passed for finding in findings)
     total = counted(len(findings), "check")

@@ -11,8 +11,7 @@ import numpy as np
 from pinnsweep.report import labels, statistics
 from pinnsweep.report.runs import Run, grouped, identity
 from pinnsweep.report.wording import decimal, scientific
-from pinnsweep.store.columns import ResultColumn
-from pinnsweep.store.result import Result
+from pinnsweep.store.result import Result, ResultColumn
 
 FAILED_ABOVE = 0.5  # a relative error that large is no solution
 

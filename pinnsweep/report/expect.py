@@ -1,17 +1,21 @@
 """The `expect:` block of an experiment: reading it, and holding a sweep against it."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from pinnsweep.problem.outline import check_keys
 from pinnsweep.report import labels, statistics
 from pinnsweep.report.comparison import Row
 from pinnsweep.report.wording import counted, listed
-from pinnsweep.store.columns import COLUMNS, column_named
-from pinnsweep.support.errors import InputError, suggest
+from pinnsweep.settings.declare import number
+from pinnsweep.store.result import COLUMNS, column_named
+from pinnsweep.support.errors import InputError, about, suggest
+
+_FINITE = number(math.isfinite, "a number")
 
 
 class Finding(NamedTuple):
@@ -21,15 +25,13 @@ class Finding(NamedTuple):
     found: str
 
 
-@dataclass(frozen=True)
-class Selector:
-    """`key=value` words that must all hold in a row's settings."""
+Expectation = Callable[[Sequence[Row]], Iterator[Finding]]
 
-    text: str
 
-    def rows(self, rows: Sequence[Row]) -> list[Row]:
-        wanted = [word.partition("=")[::2] for word in self.text.split() if word != "all"]
-        return [row for row in rows if all(_holds(row.keys, *pair) for pair in wanted)]
+def _selected(rows: Sequence[Row], selector: str) -> list[Row]:
+    """Return the rows in whose settings all the selector's `key=value` words hold."""
+    wanted = [word.partition("=")[::2] for word in selector.split() if word != "all"]
+    return [row for row in rows if all(_holds(row.keys, *pair) for pair in wanted)]
 
 
 def _holds(keys: dict[str, Any], key: str, wanted: str) -> bool:
@@ -43,71 +45,53 @@ def _holds(keys: dict[str, Any], key: str, wanted: str) -> bool:
         return found == (wanted.lower() if isinstance(keys.get(key), bool) else wanted)
 
 
-@dataclass(frozen=True)
-class Seeds:
-    least: float
-
-    def hold(self, rows: Sequence[Row]) -> Iterator[Finding]:
-        fewest = min(len(row.ended) for row in rows)
-        yield Finding(fewest >= self.least, "seeds", f"at least {self.least:g}", str(fewest))
+def _hold_seeds(least: float, rows: Sequence[Row]) -> Iterator[Finding]:
+    fewest = min(len(row.ended) for row in rows)
+    yield Finding(fewest >= least, "seeds", f"at least {least:g}", str(fewest))
 
 
-@dataclass(frozen=True)
-class Band:
-    figure: str
-    selector: Selector
-    low: float
-    high: float
-
-    def __str__(self) -> str:
-        if self.low == self.high:
-            return f"{self.low:.10g}"
-        if self.low == -math.inf:
-            return f"at most {self.high:.3g}"
-        if self.high == math.inf:
-            return f"at least {self.low:.3g}"
-        return f"{self.low:.3g} to {self.high:.3g}"
-
-    def hold(self, rows: Sequence[Row]) -> Iterator[Finding]:
-        expected = str(self)
-        chosen = self.selector.rows(rows)
-        if not chosen:
-            yield Finding(False, f"{self.figure} of {self.selector.text}", expected, "no such row")
-        for row in chosen:
-            value = _figure(row, self.figure)
-            passed = math.isfinite(value) and self.low <= value <= self.high
-            yield Finding(passed, f"{self.figure} of {row.label}", expected, _written(value))
+def _hold_band(
+    figure: str, selector: str, low: float, high: float, rows: Sequence[Row]
+) -> Iterator[Finding]:
+    expected, chosen = _band_text(low, high), _selected(rows, selector)
+    if not chosen:
+        yield Finding(False, f"{figure} of {selector}", expected, "no such row")
+    for row in chosen:
+        value = _figure(row, figure)
+        passed = math.isfinite(value) and low <= value <= high
+        yield Finding(passed, f"{figure} of {row.label}", expected, _written(value))
 
 
-@dataclass(frozen=True)
-class Order:
-    better: tuple[Selector, ...]
-    worse: tuple[Selector, ...]  # none: all other rows
-    factor: float
-
-    def hold(self, rows: Sequence[Row]) -> Iterator[Finding]:
-        against = listed([selector.text for selector in self.worse], 9) or "all others"
-        expected = f"{self.factor:g} times lower" if self.factor != 1 else "lower"
-        for selector in (*self.better, *self.worse):
-            if not selector.rows(rows):
-                yield Finding(False, f"order of {selector.text}", expected, "no such row")
-        better = {id(row): row for selector in self.better for row in selector.rows(rows)}
-        worse = [row for selector in self.worse or [Selector("all")] for row in selector.rows(rows)]
-        for row in better.values():
-            problem = row.runs[0].job.problem
-            rivals = [r for r in worse if id(r) not in better and r.runs[0].job.problem == problem]
-            if not rivals:
-                yield Finding(False, f"{row.label} against {against}", expected, "no such row")
-                continue
-            rival = min(rivals, key=lambda r: r.median if r.ended else -math.inf)
-            passed = row.median * self.factor < rival.median
-            found = f"{_written(row.median)} and {_written(rival.median)}"
-            if self.factor != 1 and row.median < 0:  # as an nll can be
-                passed, found = False, f"{found}, which have no ratio; leave out `factor`"
-            yield Finding(passed, f"{row.label} against {rival.label}", expected, found)
+def _band_text(low: float, high: float) -> str:
+    if low == high:
+        return f"{low:.10g}"
+    if low == -math.inf:
+        return f"at most {high:.3g}"
+    return f"at least {low:.3g}" if high == math.inf else f"{low:.3g} to {high:.3g}"
 
 
-Expectation = Seeds | Band | Order
+def _hold_order(
+    better: list[str], worse: list[str], factor: float, rows: Sequence[Row]
+) -> Iterator[Finding]:
+    against = listed(worse, 9) or "all others"
+    expected = f"{factor:g} times lower" if factor != 1 else "lower"
+    for selector in (*better, *worse):
+        if not _selected(rows, selector):
+            yield Finding(False, f"order of {selector}", expected, "no such row")
+    leaders = {id(row): row for selector in better for row in _selected(rows, selector)}
+    others = [row for selector in worse or ["all"] for row in _selected(rows, selector)]
+    for row in leaders.values():
+        problem = row.runs[0].job.problem
+        rivals = [r for r in others if id(r) not in leaders and r.runs[0].job.problem == problem]
+        if not rivals:
+            yield Finding(False, f"{row.label} against {against}", expected, "no such row")
+            continue
+        rival = min(rivals, key=lambda r: r.median if r.ended else -math.inf)
+        passed = row.median * factor < rival.median
+        found = f"{_written(row.median)} and {_written(rival.median)}"
+        if factor != 1 and row.median < 0:  # as an nll can be
+            passed, found = False, f"{found}, which have no ratio; leave out `factor`"
+        yield Finding(passed, f"{row.label} against {rival.label}", expected, found)
 
 
 def _figure(row: Row, name: str) -> float:
@@ -138,14 +122,14 @@ def parse(block: Any) -> list[Expectation]:
     for key, content in _mapping(block, "expect", None).items() if block else ():
         where = f"expect.{key}"
         if key == "seeds":
-            rules.append(Seeds(_number(content, where)))
+            rules.append(partial(_hold_seeds, _number(content, where)))
         elif key == "order":
             entries = content if isinstance(content, list) else [content]
             rules += [_order(entry, where) for entry in entries]
         elif key == "failures" or ((column := column_named(str(key))) and column.traits.checked):
             for selector, band in _mapping(content, where, None).items():
                 limits = _band(band, f"{where}, at {selector}")
-                rules.append(Band(key, _selector(selector, where), *limits))
+                rules.append(partial(_hold_band, key, _selector(selector, where), *limits))
         else:
             figures = [name for name, c in COLUMNS.items() if c.traits.checked and "." not in name]
             known = ["seeds", "order", "failures", *figures]
@@ -170,43 +154,38 @@ def _band(content: Any, where: str) -> tuple[float, float]:
     return low, high
 
 
-def _order(content: Any, where: str) -> Order:
+def _order(content: Any, where: str) -> Expectation:
     rule = _mapping(content, where, ("better", "worse", "factor"))
     if not rule.get("better"):
         raise InputError(f"{where}: a rule needs `better`, as in {{better: net=modified}}.")
 
-    def selectors(given: Any) -> tuple[Selector, ...]:
-        return tuple(_selector(s, where) for s in (given if isinstance(given, list) else [given]))
+    def selectors(given: Any) -> list[str]:
+        return [_selector(s, where) for s in (given if isinstance(given, list) else [given])]
 
     factor = _number(rule.get("factor", 1), where)
     if factor < 1:
         raise InputError(f"{where}: `factor` is {factor:g}, but must be at least 1.")
-    return Order(selectors(rule["better"]), selectors(rule.get("worse", [])), factor)
+    return partial(_hold_order, selectors(rule["better"]), selectors(rule.get("worse", [])), factor)
 
 
-def _selector(text: Any, where: str) -> Selector:
+def _selector(text: Any, where: str) -> str:
     words = str(text).split()
     if not words or (words != ["all"] and not all("=" in word for word in words)):
         raise InputError(
             f"{where}: '{text}' selects no rows. Write settings, as in `net=mlp depth=3`, or `all`."
         )
-    return Selector(" ".join(words))
+    return " ".join(words)
 
 
 def _mapping(content: Any, where: str, known: Sequence[str] | None) -> dict[str, Any]:
     if not isinstance(content, dict) or not content:
         raise InputError(f"{where}: expected `key: value` lines, but found {content!r}.")
-    for key in content:
-        if known and key not in known:
-            raise InputError(f"{where}: unknown key '{key}'. {suggest(str(key), known)}")
+    with about(where):
+        check_keys(content, known or content)
     return content
 
 
 def _number(content: Any, where: str) -> float:
-    try:
-        number = math.nan if isinstance(content, bool) else float(content)
-    except (TypeError, ValueError):
-        number = math.nan
-    if not math.isfinite(number):
+    if (found := _FINITE.parse(content)) is None:
         raise InputError(f"{where}: expected a number, but found {content!r}.")
-    return number
+    return float(found)

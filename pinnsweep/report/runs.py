@@ -9,9 +9,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from pinnsweep.store.columns import COLUMNS, ResultColumn
 from pinnsweep.store.records import Record, Store
-from pinnsweep.store.result import Result
+from pinnsweep.store.result import COLUMNS, Result, ResultColumn
 from pinnsweep.store.sweeps import Job, Sweep, open_sweep
 
 ALWAYS_LISTED = ("pde", "net", "depth", "width", "activation", "optimizer", "seed")

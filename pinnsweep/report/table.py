@@ -9,7 +9,7 @@ from pinnsweep.report.comparison import Comparison, Row, listed_by
 from pinnsweep.report.runs import Run, grouped
 from pinnsweep.report.verdict import Verdict, verdict
 from pinnsweep.report.wording import MISSING, counted, decimal, percent, scientific
-from pinnsweep.store.columns import COLUMNS
+from pinnsweep.store.result import COLUMNS
 from pinnsweep.store.sweeps import Sweep
 
 UNENDED = {"pending": "pending", "error": "crashed"}

@@ -1,10 +1,9 @@
 """What the command and its workers send each other."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from pinnsweep.settings.schema import Options, Settings
+from pinnsweep.settings.schema import Options, Resolution, Settings
 from pinnsweep.support.errors import InputError
 
 
@@ -29,28 +28,6 @@ class Notice(str):
 
 class InputsChanged(InputError):
     """A run would be stored under the hash of files that are no longer the ones it reads."""
-
-
-class Resolution(NamedTuple):
-    """A configuration with its automatic choices made."""
-
-    settings: Settings
-    notices: Sequence[str]
-    weights: int
-    seconds: float  # a rough cost on one core
-    memory: int
-    unused: Sequence[str] = ()  # constants and definitions that no term uses
-    sources: Mapping[str, str] | None = None  # the files of a user's network, by module
-    inputs: str = ""  # a digest of the user's files, as the run's hash saw them
-    problem: str = ""  # a digest of the problem that its runs are scored on
-    ignored: Sequence[str] = ()  # keys that the network does not take
-
-    def to_json(self) -> dict[str, Any]:
-        return {**self._asdict(), "settings": self.settings.to_json()}
-
-    @classmethod
-    def from_json(cls, content: dict[str, Any]) -> "Resolution":
-        return cls(**content)._replace(settings=Settings.from_json(content["settings"]))
 
 
 class Pending(NamedTuple):

@@ -37,7 +37,7 @@ class Command:
         groups = chosen_groups(shared)
         configs = Configs(groups, for_hydra)
         self.config = configs.master
-        self.context = configs.context()
+        self.context = configs.context
         self.experiment: str | None = self.config.hydra.runtime.choices.get("experiment")
         sweeper: Any = OmegaConf.to_container(self.config.hydra.sweeper)
         self.is_search = not sweeper["_target_"].endswith((_GRID, *_BASIC))

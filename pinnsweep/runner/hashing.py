@@ -8,8 +8,7 @@ from typing import Any
 
 from pinnsweep.nets.source import source_files
 from pinnsweep.problem import input_files
-from pinnsweep.runner.calls import Resolution
-from pinnsweep.settings.schema import KEYS, SCORING_KEYS, Settings
+from pinnsweep.settings.schema import KEYS, SCORING_KEYS, Resolution, Settings
 from pinnsweep.support import machine
 from pinnsweep.support.digest import code_digest, digest
 from pinnsweep.support.text import unreadable

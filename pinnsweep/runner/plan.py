@@ -10,17 +10,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pinnsweep.runner.calls import Call, Pending, Resolution
+from pinnsweep.runner.calls import Call, Pending
 from pinnsweep.runner.hashing import Hasher, run_hash
 from pinnsweep.runner.pool import Pool
 from pinnsweep.runner.request import Request, labels
-from pinnsweep.settings.schema import Options
+from pinnsweep.settings.schema import Options, Resolution
 from pinnsweep.store.files import Damaged, encode, read_json, writing
 from pinnsweep.store.records import Store
 from pinnsweep.store.sweeps import Job
 from pinnsweep.support import machine
-from pinnsweep.support.atomic import replace_file
 from pinnsweep.support.errors import InputError
+from pinnsweep.support.files import replace_file
 
 
 @dataclass

@@ -54,13 +54,12 @@ class Pool:
         self._workers: dict[Slot, _Worker] = {}
         self._noticed: set[Notice] = set()
 
-    def start(self, eager: bool = True) -> None:
-        """Begin the imports, without waiting for them. Unless `eager`, torch waits for a call."""
+    def start(self) -> None:
+        """Begin the imports, without waiting for them. Torch waits for the first call."""
         if self._server is not None:
             return
         self._control, theirs = socket.socketpair()
         command = [sys.executable, "-P", "-m", server.__name__, str(theirs.fileno())]
-        command.append("eager" if eager else "lazy")
         blocked = signal.pthread_sigmask(signal.SIG_BLOCK, _OUR_SIGNALS)
         try:
             self._server = subprocess.Popen(
@@ -160,11 +159,8 @@ class Pool:
         worker = self._workers.pop(slot)
         _signal(worker, signal.SIGKILL)
         worker.connection.close()
-        return (
-            self._ask(b"%s%d" % (server.REAP, worker.pid))
-            if worker.server is self._server
-            else None
-        )
+        is_there = worker.server is self._server
+        return self._ask(b"%s%d" % (server.REAP, worker.pid)) if is_there else None
 
     def stop(self) -> None:
         """Let running calls save their checkpoints, then kill every worker."""

@@ -4,7 +4,6 @@ import sys
 import time
 from contextlib import suppress
 from datetime import timedelta
-from types import TracebackType
 from typing import Self
 
 from pinnsweep.report.wording import counted
@@ -49,9 +48,7 @@ class ProgressBar:
             self._next_line = 0
         return self
 
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         if self._bar:
             with suppress(OSError):
                 self._bar.stop()

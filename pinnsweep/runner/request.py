@@ -8,11 +8,10 @@ from typing import Any
 
 from pinnsweep.nets import names as nets
 from pinnsweep.optimizers.names import OPTIMIZERS, check, optimizer_class
-from pinnsweep.runner.calls import Resolution
 from pinnsweep.settings import sources
 from pinnsweep.settings.compose import JobConfig
 from pinnsweep.settings.declare import declared, read
-from pinnsweep.settings.schema import KEYS, NetSettings, Settings, Stage
+from pinnsweep.settings.schema import KEYS, NetSettings, Resolution, Settings, Stage
 from pinnsweep.support.errors import InputError, about, suggest
 
 

@@ -1,33 +1,44 @@
 """Trains runs on this machine: stacks them, orders them, and retries those that fail."""
 
+import json
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 from pinnsweep.backends.traits import BACKENDS
+from pinnsweep.optimizers.names import optimizer_class
+from pinnsweep.report.runs import grouped
 from pinnsweep.report.wording import counted
 from pinnsweep.runner.calls import Assignment, Call, Failure, InputsChanged, Pending
 from pinnsweep.runner.pool import Pool, Slot
 from pinnsweep.runner.progress import ProgressBar, say
-from pinnsweep.settings.schema import Options
+from pinnsweep.settings.schema import Options, Settings
 from pinnsweep.store.files import DiskError
 from pinnsweep.store.records import Store
 from pinnsweep.store.result import Result
 from pinnsweep.support import machine
 from pinnsweep.support.errors import InputError
-from pinnsweep.training.stack_key import LARGEST, stack_key
 
 # Larger stacks gain little on a CPU, and leave other cores without work. A stack's size changes
 # its rounding, so float64, which promises equal bits, is stacked there only on request.
 CPU_STACK = {"float32": 16, "float64": 1}
+LARGEST = 64  # runs in one task on a GPU, whose memory may split it further
+
+
+def stack_key(settings: Settings) -> str | None:
+    """Equal for resolved runs that differ only in seed and learning rate; None to train alone."""
+    adam_only = all(optimizer_class(stage.optimizer).stacks for stage in settings.stages)
+    alone = settings.max_seconds or settings.net.dropout
+    if alone or not (BACKENDS[settings.engine].stacks and adam_only):
+        return None
+    stages = tuple(replace(stage, lr=None) for stage in settings.stages)
+    return json.dumps(replace(settings, seed=0, stages=stages).to_json(), sort_keys=True)
 
 
 def assignments(runs: Iterable[Pending], options: Options) -> list[Assignment]:
     """Longest first. Stacks do not depend on the number of workers, so neither do the bits."""
-    groups: defaultdict[str, list[Pending]] = defaultdict(list)
-    for pending in runs:
-        groups[stack_key(pending.resolution.settings) or pending.run].append(pending)
     found = []
-    for group in groups.values():
+    for group in grouped(runs, lambda one: stack_key(one.resolution.settings) or one.run):
         shared = group[0].resolution.settings
         largest = options.stack or (CPU_STACK[shared.dtype] if shared.device == "cpu" else LARGEST)
         stacks = -(-len(group) // largest)

@@ -38,14 +38,13 @@ def exit_with_parent() -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def serve(control: socket.socket, eager: bool) -> NoReturn:
+def serve(control: socket.socket) -> NoReturn:
     exit_with_parent()
     warnings.filterwarnings("ignore", ".*multi-threaded.*fork", DeprecationWarning)  # that thread
     gc.disable()  # collections during the imports would find nothing
     for module in _WITHOUT_TORCH:
         import_module(module)
-    if not eager:
-        select.select([control], [], [])
+    select.select([control], [], [])
     worker = import_module("pinnsweep.runner.worker")
     gc.freeze()  # and later ones would make each worker copy the pages that it could share
     gc.enable()
@@ -70,6 +69,6 @@ def serve(control: socket.socket, eager: bool) -> NoReturn:
 
 
 if __name__ == "__main__":
-    descriptor, mode, *folders = sys.argv[1:]
+    descriptor, *folders = sys.argv[1:]
     sys.path += [folder for folder in folders if folder not in sys.path]
-    serve(socket.socket(fileno=int(descriptor)), mode == "eager")
+    serve(socket.socket(fileno=int(descriptor)))

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from dataclasses import replace
 
 from pinnsweep.report.comparison import compare
@@ -136,12 +135,3 @@ def _upgrade(plan: Plan, store: Store) -> Iterator[str]:
             if changes:
                 yield f"Training again, as {listed(changes, 9)} changed since sweep {sweep.name}."
             return
-
-
-def run_sweep(arguments: Sequence[str]) -> Sweep:
-    """Train what the store lacks of the sweep that these command-line arguments ask for."""
-    with closing(Pool()) as pool:
-        pool.start(eager=False)
-        session = Session(Command(arguments), pool)
-        session.run()
-    return session.sweep

@@ -23,19 +23,20 @@ from omegaconf import DictConfig, open_dict
 
 from pinnsweep.report.wording import counted
 from pinnsweep.runner import schedule
-from pinnsweep.runner.calls import Assignment, Pending, Resolution
+from pinnsweep.runner.calls import Assignment, Pending
 from pinnsweep.runner.command import Command
 from pinnsweep.runner.hashing import Hasher, run_hash
 from pinnsweep.runner.pool import Pool
 from pinnsweep.runner.progress import ProgressBar, say
 from pinnsweep.runner.slurm_array import SlurmArray
 from pinnsweep.settings.hydra_api import explained
+from pinnsweep.settings.schema import Resolution
 from pinnsweep.store.files import Damaged, encode, read_json, writing
 from pinnsweep.store.records import Store
 from pinnsweep.store.sweeps import Sweep
 from pinnsweep.support import machine
-from pinnsweep.support.atomic import replace_file
 from pinnsweep.support.errors import InputError
+from pinnsweep.support.files import replace_file
 
 TASK_SECONDS = 300  # the work that makes a place in a cluster's queue worth its wait
 MOST_TASKS = 1000  # Slurm's usual limit on an array

@@ -20,9 +20,9 @@ from pinnsweep.backends.traits import may_use_gpu
 from pinnsweep.nets.size import ignored
 from pinnsweep.nets.source import source_files
 from pinnsweep.problem import load_problem
-from pinnsweep.runner.calls import Assignment, Failure, InputsChanged, Notice, Resolution
+from pinnsweep.runner.calls import Assignment, Failure, InputsChanged, Notice
 from pinnsweep.runner.hashing import Hasher, versions
-from pinnsweep.settings.schema import Settings
+from pinnsweep.settings.schema import Resolution, Settings
 from pinnsweep.store.files import DiskError
 from pinnsweep.store.records import Store
 from pinnsweep.support import machine
@@ -86,10 +86,8 @@ def resolve(settings: Settings) -> Resolution:
     files = source_files(settings.net.target)  # now that its imports have changed sys.path
     sources = {module: os.path.relpath(file) for module, file in files.items()}
     _hasher.inputs(settings, sources)
-    figures = (found.weights, found.seconds + SETUP_SECONDS, found.memory, found.unused)
-    return Resolution(
-        found.settings, found.notices, *figures, sources, ignored=ignored(found.settings.net)
-    )
+    seconds = found.seconds + SETUP_SECONDS
+    return found._replace(seconds=seconds, sources=sources, ignored=ignored(found.settings.net))
 
 
 def resolve_for_cluster(settings: Settings) -> Resolution:

@@ -105,10 +105,7 @@ class Configs:
             self.master: DictConfig = self.loader.load_configuration(
                 "config", [*words, *map(str, for_hydra)], RunMode.MULTIRUN
             )
-
-    def context(self) -> HydraContext:
-        """Return what Hydra hands to its plugins."""
-        return HydraContext(self.loader, Callbacks(self.master))
+        self.context = HydraContext(self.loader, Callbacks(self.master))  # for Hydra's plugins
 
     def compose(self, choices: Mapping[str, str]) -> Composed:
         """Return the config for these choices, without Hydra's own node. Do not change it."""

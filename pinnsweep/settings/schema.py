@@ -1,7 +1,8 @@
 """Every setting, declared once. Hydra's defaults, validation, help, hashes and labels read this."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from pinnsweep.settings.declare import (
     NONNEGATIVE,
@@ -147,6 +148,28 @@ class Settings:
         net = NetSettings(**{**content["net"], "widths": tuple(widths) if widths else None})
         stages = tuple(Stage(**stage) for stage in content["stages"])
         return cls(**{**content, "net": net, "stages": stages})
+
+
+class Resolution(NamedTuple):
+    """A configuration with its automatic choices made. The runner fills in from `sources` on."""
+
+    settings: Settings  # without `auto` or `budget`, and without what does not apply: hash this
+    notices: Sequence[str]  # lines for standard error; equal ones need showing only once
+    weights: int
+    seconds: float  # a rough cost on one core, for ordering runs
+    memory: int  # bytes that training needs beyond the imports
+    unused: Sequence[str] = ()  # constants and definitions that no term uses
+    sources: Mapping[str, str] | None = None  # the files of a user's network, by module
+    inputs: str = ""  # a digest of the user's files, as the run's hash saw them
+    problem: str = ""  # a digest of the problem that its runs are scored on
+    ignored: Sequence[str] = ()  # keys that the network does not take
+
+    def to_json(self) -> dict[str, Any]:
+        return {**self._asdict(), "settings": self.settings.to_json()}
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> "Resolution":
+        return cls(**content)._replace(settings=Settings.from_json(content["settings"]))
 
 
 @dataclass(frozen=True)

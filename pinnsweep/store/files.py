@@ -9,9 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from pinnsweep.support.atomic import rename
-from pinnsweep.support.atomic import replace_file as replace_file
 from pinnsweep.support.errors import InputError
+from pinnsweep.support.files import rename
 
 FORMAT = 2
 

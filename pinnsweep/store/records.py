@@ -1,36 +1,26 @@
 """Run records, in the format that docs/formats.md describes."""
 
-import io
 import json
 import os
 import shutil
 import sys
 import time
-import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import count
 from pathlib import Path
 
 import numpy as np
 
 from pinnsweep.settings.schema import Settings
-from pinnsweep.store.files import (
-    Damaged,
-    DiskError,
-    add_folder,
-    encode,
-    read_json,
-    writing,
-)
+from pinnsweep.store.files import Damaged, DiskError, add_folder, encode, read_json, writing
 from pinnsweep.store.result import Artifacts, Result
+from pinnsweep.support import npz
 from pinnsweep.support.errors import InputError
 
 ARRAY_PARTS = ("history", "solution", "state")
-UNREADABLE = (OSError, ValueError, EOFError, zipfile.BadZipFile)
 
 
 @dataclass
@@ -58,7 +48,7 @@ class Record:
                     part, _, name = key.partition("/")
                     if part in parts:
                         getattr(found, part)[name] = arrays[key]
-        except UNREADABLE as error:
+        except npz.UNREADABLE as error:
             raise InputError(
                 f"The arrays in {self.folder} are damaged ({error}). "
                 "Train the run again with cache=false."
@@ -134,7 +124,7 @@ class Store:
                 for name, array in getattr(artifacts, part).items()
             }
             files = {
-                "arrays.npz": _pack(arrays),
+                "arrays.npz": npz.pack(arrays),
                 "model.json": json.dumps(artifacts.model).encode(),
             }
         files["record.json"] = encode(
@@ -174,26 +164,6 @@ class Store:
             yield self.runs / run / f"attempt-{number}"
 
 
-def _pack(arrays: dict[str, np.ndarray]) -> bytes:
-    """The content of an `.npz` file. `np.savez` would take a third of a short run's overhead."""
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for name, array in arrays.items():
-            content = _array_header(array.dtype, array.shape) + array.tobytes()
-            archive.writestr(zipfile.ZipInfo(f"{name}.npy"), content)
-    return buffer.getvalue()
-
-
-@lru_cache(maxsize=1024)
-def _array_header(dtype: np.dtype, shape: tuple[int, ...]) -> bytes:
-    if dtype.hasobject:
-        raise TypeError("Stored arrays hold no Python objects.")
-    header = io.BytesIO()
-    layout = {"descr": dtype.str, "fortran_order": False, "shape": shape}
-    np.lib.format.write_array_header_1_0(header, layout)
-    return header.getvalue()
-
-
 def _is_intact(file: Path, checksum: int, format: int) -> bool:
     """In format 1 the checksum is the file's length."""
     try:
@@ -210,14 +180,8 @@ def _read_record(folder: Path) -> Record:
             if not _is_intact(folder / name, checksum, content["format"]):
                 raise Damaged(f"{folder / name} is missing or cut short, or has been overwritten")
         settings, result = Settings.from_json(content["settings"]), Result(**content["result"])
-        return Record(
-            content["run"],
-            settings,
-            result,
-            content["environment"],
-            folder,
-            content.get("problem", ""),
-        )
+        environment, problem = content["environment"], content.get("problem", "")
+        return Record(content["run"], settings, result, environment, folder, problem)
     except (KeyError, TypeError, AttributeError):
         raise Damaged(f"{folder / 'record.json'} is not a run's record") from None
 

@@ -1,8 +1,9 @@
 """What one run produces. Training fills it in, the store keeps it, and reports read it."""
 
+from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, field
 from math import inf
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, get_args, get_origin
 
 import numpy as np
 
@@ -13,7 +14,6 @@ FINISHED = "all steps were taken"  # `stopped`, for a run that nothing cut short
 class Listed(NamedTuple):
     """Makes an attribute of `Result` a column of results.csv, and says how reports treat it."""
 
-    meaning: str
     name: str = ""  # if not the attribute's; a dict gives a column for each key: "error.<name>"
     always: bool = False  # otherwise it is left out while it has its default value
     of_run: bool = False  # the report's `Run` has the attribute, for runs without a result too
@@ -23,8 +23,8 @@ class Listed(NamedTuple):
     table: Literal["percent", "scientific", "decimal", None] = None  # and in the table, as this
 
 
-def _score(meaning: str, name: str = "", worst: float | None = inf, **traits: Any) -> Listed:
-    return Listed(meaning, name, worst=worst, checked=True, **traits)
+def _score(name: str = "", worst: float | None = inf, **traits: Any) -> Listed:
+    return Listed(name, worst=worst, checked=True, **traits)
 
 
 @dataclass
@@ -34,37 +34,69 @@ class Result:
     A `ClassVar` is a column that the report computes, and that is not stored.
     """
 
-    status: Annotated[Status, Listed("how the run ended", always=True, of_run=True)]
+    status: Annotated[Status, Listed(always=True, of_run=True)]
     _: KW_ONLY
-    rel_l2: Annotated[float | None, _score("the worst field's error", always=True)] = None
-    weights: Annotated[int, _score("trained weights", always=True)] = 0
-    seconds: Annotated[float, _score("training time", always=True)] = 0.0
-    loss: Annotated[float | None, _score("the final loss, before balancing", always=True)] = None
-    residual: Annotated[float | None, _score("the RMS on fresh points", always=True)] = None
-    engine: Annotated[str, Listed("the engine that trained it", always=True)] = ""
-    device: Annotated[str, Listed("the device that trained it", always=True)] = ""
-    cached: ClassVar[Annotated[bool, Listed("it was already stored", always=True, of_run=True)]]
-    steps: Annotated[int, Listed("steps over all stages", "steps_taken", always=True)] = 0
-    stopped: Annotated[str, Listed("why training ended", always=True, of_run=True)] = ""
-    nll: Annotated[float | None, _score("the negative log-likelihood of the data")] = None
-    accuracy: Annotated[
-        float | None, _score("the share of right classes", worst=0.0, summary=True, table="percent")
-    ] = None
-    stack: Annotated[int, Listed("runs trained together, which share the time equally")] = 1
-    absolute: Annotated[list[str], Listed("fields with reference 0")] = field(default_factory=list)
-    field_errors: Annotated[
-        dict[str, float], _score("each field's error", "rel_l2.<field>", summary=True)
-    ] = field(default_factory=dict)
+    rel_l2: Annotated[float | None, _score(always=True)] = None  # of the worst field
+    weights: Annotated[int, _score(always=True)] = 0  # that are trained
+    seconds: Annotated[float, _score(always=True)] = 0.0  # of training
+    loss: Annotated[float | None, _score(always=True)] = None  # at the end, before balancing
+    residual: Annotated[float | None, _score(always=True)] = None  # the RMS on fresh points
+    engine: Annotated[str, Listed(always=True)] = ""
+    device: Annotated[str, Listed(always=True)] = ""
+    cached: ClassVar[Annotated[bool, Listed(always=True, of_run=True)]]  # it was already stored
+    steps: Annotated[int, Listed("steps_taken", always=True)] = 0  # over all stages
+    stopped: Annotated[str, Listed(always=True, of_run=True)] = ""  # why training ended
+    nll: Annotated[float | None, _score()] = None  # the negative log-likelihood of the data
+    accuracy: Annotated[float | None, _score(worst=0.0, summary=True, table="percent")] = None
+    stack: Annotated[int, Listed()] = 1  # runs trained together, which share the time equally
+    absolute: Annotated[list[str], Listed()] = field(default_factory=list)  # whose reference is 0
+    field_errors: Annotated[dict[str, float], _score("rel_l2.<field>", summary=True)] = field(
+        default_factory=dict
+    )
     unknowns: Annotated[
-        dict[str, float],
-        _score("a recovered constant", "unknown.<name>", None, summary=True, table="decimal"),
+        dict[str, float], _score("unknown.<name>", None, summary=True, table="decimal")
     ] = field(default_factory=dict)
     unknown_errors: Annotated[
-        dict[str, float], _score("its error", "error.<name>", summary=True, table="scientific")
+        dict[str, float], _score("error.<name>", summary=True, table="scientific")
     ] = field(default_factory=dict)
     reference_accuracy: float | None = None
     # Each field at a few dozen points that all runs of a problem share: do the seeds agree?
     fingerprint: dict[str, list[float]] = field(default_factory=dict)
+
+
+_DEFAULTS = vars(Result("ok"))
+
+
+class ResultColumn(NamedTuple):
+    name: str  # a family of columns goes by its prefix, such as "error."
+    attribute: str
+    is_float: bool
+    traits: Listed
+
+    def cells(self, source: object) -> dict[str, Any]:
+        """Return its values by column name, read from a result, a run or None."""
+        value = getattr(source, self.attribute) if source else None
+        if isinstance(value, dict):
+            return {self.name + key: each for key, each in value.items()}
+        if not self.traits.always and value in (None, _DEFAULTS.get(self.attribute)):
+            return {}
+        return {self.name: " ".join(value) if isinstance(value, list) else value}
+
+
+def _declared() -> Iterator[ResultColumn]:
+    for attribute, hint in Result.__annotations__.items():
+        match get_args(get_args(hint)[0] if get_origin(hint) is ClassVar else hint):
+            case (kind, Listed() as traits):
+                name = traits.name.partition("<")[0] or attribute
+                yield ResultColumn(name, attribute, kind in (float, float | None), traits)
+
+
+COLUMNS = {column.name: column for column in _declared()}
+
+
+def column_named(name: str) -> ResultColumn | None:
+    """Return the column of this name, or the family that a name such as `error.k` belongs to."""
+    return COLUMNS.get("".join(name.partition(".")[:2]))
 
 
 @dataclass

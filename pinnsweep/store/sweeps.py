@@ -11,8 +11,8 @@ from pinnsweep.settings.declare import declared
 from pinnsweep.settings.schema import DEFAULTS, NetSettings, Settings
 from pinnsweep.store.files import FORMAT, Damaged, encode, read_json, writing
 from pinnsweep.store.records import Store
-from pinnsweep.support.atomic import replace_file
 from pinnsweep.support.errors import InputError, suggest
+from pinnsweep.support.files import replace_file
 
 
 @dataclass(slots=True)
@@ -38,21 +38,18 @@ class Sweep:
 
     def save(self) -> None:
         """Write the manifest. Jobs that differ only in their seed share an entry."""
-        numbers: dict[str, int] = {}
-        configurations: list[dict[str, Any]] = []
+        numbered: dict[str, tuple[int, dict[str, Any]]] = {}
         jobs = []
         for job in self.jobs:
             entry = {"problem": job.problem, "keys": {**job.keys, "seed": None}}
-            number = numbers.setdefault(repr(entry), len(numbers))
-            if number == len(configurations):
-                configurations.append(entry)
+            number, _ = numbered.setdefault(repr(entry), (len(numbered), entry))
             jobs.append((number, job.keys.get("seed"), job.run, job.cached))
         manifest = {
             "command": self.command,
             "experiment": self.experiment,
             "expect": self.expect,
             "swept": self.swept,
-            "configurations": configurations,
+            "configurations": [entry for _, entry in numbered.values()],
             "jobs": jobs,
         }
         with writing(self.store.root):

@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from pinnsweep.support.cache import cache_dir, publish
+from pinnsweep.support.files import cache_dir, publish
 
 PACKAGE = Path(__file__).parents[1]
 

@@ -17,9 +17,9 @@ def suggest(given: str, known: Iterable[str]) -> str:
 
 
 @contextmanager
-def about(subject: str) -> Iterator[None]:
+def about(subject: str, joint: str = ": ") -> Iterator[None]:
     """Prefix the message of any `InputError` with what the mistake was found in."""
     try:
         yield
     except InputError as error:
-        raise InputError(f"{subject}: {error}") from None
+        raise InputError(f"{subject}{joint}{error}") from None

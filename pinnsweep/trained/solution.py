@@ -31,16 +31,9 @@ class Solution(nn.Module):
     def __init__(self, network: nn.Module, readout: Readout, tail: torch.Tensor) -> None:
         super().__init__()
         self.network, self.readout = network, readout
+        self.coordinates = readout.coordinates
+        self.fields = readout.names  # the columns of `forward`: fields, then defined quantities
         self.register_buffer("tail", tail)
-
-    @property
-    def coordinates(self) -> tuple[str, ...]:
-        return tuple(self.readout.coordinates)
-
-    @property
-    def fields(self) -> tuple[str, ...]:
-        """Return the names of `forward`'s columns: the fields, then the defined quantities."""
-        return tuple(self.readout.names)
 
     @property
     def unknowns(self) -> dict[str, float]:

@@ -1,8 +1,6 @@
 """A long run's state on disk, so that it can go on from there with the same bits."""
 
-import io
 import time
-import zipfile
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -10,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from pinnsweep.store.files import writing
-from pinnsweep.support.atomic import replace_file
+from pinnsweep.support import npz
+from pinnsweep.support.files import replace_file
 
 
 class Interrupted(Exception):
@@ -39,19 +38,13 @@ class Checkpoint:
         return self.stopping or time.monotonic() - self._saved >= self.every
 
     def save(self, arrays: Mapping[str, np.ndarray]) -> None:
-        content = io.BytesIO()
-        np.savez(content, allow_pickle=False, **arrays)
         with writing(self.path.parent):
-            replace_file(self.path, content.getvalue())
+            replace_file(self.path, npz.pack(arrays))
         self._saved = time.monotonic()
 
     def load(self) -> dict[str, np.ndarray] | None:
         """What was saved. A missing or damaged file gives None, and the run starts afresh."""
-        try:
-            with np.load(self.path, allow_pickle=False) as arrays:
-                return dict(arrays)
-        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
-            return None
+        return npz.load(self.path)
 
     def discard(self) -> None:
         with suppress(OSError):

@@ -1,7 +1,7 @@
 """Everything that is decided and checked before a run is trained."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from pinnsweep.backends.choose import choose, is_noisy
@@ -11,26 +11,14 @@ from pinnsweep.optimizers.names import check, optimizer_class
 from pinnsweep.problem import load_problem
 from pinnsweep.problem.problem import Problem
 from pinnsweep.settings.declare import validated
-from pinnsweep.settings.schema import SAMPLING_KEYS, Settings
+from pinnsweep.settings.schema import SAMPLING_KEYS, Resolution, Settings
 from pinnsweep.support.errors import InputError
 from pinnsweep.training.balance import BALANCES
 from pinnsweep.training.collocation import sampling_of
 from pinnsweep.training.cost import Cost
 
 
-@dataclass(frozen=True)
-class Resolved:
-    """A run that is ready to train."""
-
-    settings: Settings  # without `auto` or `budget`, and without what does not apply: hash this
-    notices: tuple[str, ...]  # lines for standard error; equal ones need showing only once
-    weights: int
-    seconds: float  # a rough cost on one core, for ordering runs
-    memory: int  # bytes that training needs beyond the imports
-    unused: tuple[str, ...]  # constants and definitions that no term uses
-
-
-def resolve(settings: Settings) -> Resolved:
+def resolve(settings: Settings) -> Resolution:
     """Check a run, and make its automatic choices. None of them depends on the seed.
 
     Raises `InputError`. It imports torch and builds the network, but compiles nothing.
@@ -60,7 +48,7 @@ def resolve(settings: Settings) -> Resolved:
             f"optimizer={settings.optimizer} ends by then. Lower resample, or add steps."
         )
     seconds = min(cost.seconds, settings.max_seconds or cost.seconds)
-    return Resolved(settings, (*notices, *remarks), weights, seconds, cost.memory(), problem.unused)
+    return Resolution(settings, notices + remarks, weights, seconds, cost.memory(), problem.unused)
 
 
 def ports_of(problem: Problem) -> Ports:

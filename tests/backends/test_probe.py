@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from pinnsweep.backends.objective import Layout
-from pinnsweep.nets.activations import activation_class
 from pinnsweep.nets.build import build, seeded
+from pinnsweep.nets.layers import activation_class
 from pinnsweep.nets.names import ACTIVATIONS, Ports
 from pinnsweep.nets.probe import layers, units
 from pinnsweep.nets.size import count

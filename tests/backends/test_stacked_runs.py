@@ -8,13 +8,13 @@ import torch
 
 from pinnsweep.backends.objective import Objective
 from pinnsweep.backends.torch.stack import Stack, StackedObjective
+from pinnsweep.runner.schedule import stack_key
 from pinnsweep.settings.schema import NetSettings, Settings, Stage
 from pinnsweep.support.errors import InputError
 from pinnsweep.training.checkpoint import Checkpoint, Interrupted
 from pinnsweep.training.resolve import resolve
 from pinnsweep.training.run import train
 from pinnsweep.training.stack import train_stack
-from pinnsweep.training.stack_key import stack_key
 
 HEAT = {
     "domain": {"x": [-1, 1], "t": [0, 1]},

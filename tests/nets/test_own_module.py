@@ -236,7 +236,7 @@ def test_sources_are_the_module_and_the_local_code_that_it_imports(own, tmp_path
     assert set(found) == {tmp_path / name for name in files if name != "unrelated.py"}
     assert source_files(NetSettings.target) == {}
     code = (
-        "import sys, pinnsweep.nets.source as s, pinnsweep.training.stack_key\n"
+        "import sys, pinnsweep.nets.source as s, pinnsweep.runner.schedule\n"
         "s.source_files('models.deep.Net'); assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

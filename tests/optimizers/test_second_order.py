@@ -6,8 +6,8 @@ import torch
 
 from pinnsweep.optimizers.base import Stalled
 from pinnsweep.optimizers.damped import DampedSystem
-from pinnsweep.optimizers.linesearch import Trial, search
 from pinnsweep.optimizers.names import create
+from pinnsweep.optimizers.quasi_newton import Trial, search
 from pinnsweep.settings.schema import Stage
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from pinnsweep.store.columns import COLUMNS
+from pinnsweep.store.result import COLUMNS
 
 
 @pytest.mark.parametrize("column", COLUMNS.values(), ids=COLUMNS)

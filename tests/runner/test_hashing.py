@@ -3,10 +3,9 @@
 import pytest
 
 from pinnsweep.runner import hashing
-from pinnsweep.runner.calls import Resolution
 from pinnsweep.runner.command import Command
 from pinnsweep.settings.declare import declared
-from pinnsweep.settings.schema import NetSettings, Settings, Stage
+from pinnsweep.settings.schema import NetSettings, Resolution, Settings, Stage
 
 PROBLEM = """\
 constants: {a: 1, b: 2}

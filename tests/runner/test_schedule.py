@@ -8,8 +8,8 @@ from dataclasses import replace
 import pytest
 
 from pinnsweep.runner import progress, schedule, via
-from pinnsweep.runner.calls import Pending, Resolution
-from pinnsweep.settings.schema import NetSettings, Options, Settings, Stage
+from pinnsweep.runner.calls import Pending
+from pinnsweep.settings.schema import NetSettings, Options, Resolution, Settings, Stage
 
 NATIVE = Settings("p", {}, engine="native", device="cpu")
 TORCH = replace(NATIVE, engine="torch")

@@ -200,7 +200,6 @@ def test_every_shipped_experiment_composes(compose, name):
     ],
 )
 def test_bad_input_exits_2_with_the_cause_and_the_fix(write, tmp_path, capsys, line, message):
-    write("outputs/runs/.keep", "")  # else the command would begin to import torch at once
     assert cli.run(line.split()) == 2
     out, err = capsys.readouterr()
     assert message in err

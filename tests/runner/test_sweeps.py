@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from pinnsweep.cli.describe import describe
+from pinnsweep.cli import describe
 from pinnsweep.runner import schedule
 from pinnsweep.runner.command import Command
 from pinnsweep.runner.hashing import Hasher
@@ -193,7 +193,7 @@ def test_an_unwritable_store_is_found_before_training(sweep, tmp_path):
 
 
 def test_describe_counts_weights_and_trains_nothing(sweep, workplace, capsys):
-    describe(Command(["experiment=depth_width"]), workplace[1])
+    describe.run(["experiment=depth_width"], workplace[1])
     text = capsys.readouterr().out
     assert all(str(count) in text for count in (1921, 2206, 2209, 2161, 2353, 2289))
     assert "u_xx" in text

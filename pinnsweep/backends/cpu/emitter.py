@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -18,6 +18,15 @@ _LANE = ir.IntType(32)
 AS_WRITTEN, REGROUPED = ("contract",), ("contract", "reassoc", "nsz")
 
 
+def _binary(name: str, reflected: bool = False) -> Callable[[Vector, Vector | float], Vector]:
+    def apply(self: Vector, other: Vector | float) -> Vector:
+        sides = (other, self) if reflected else (self, other)
+        values = (self.emit.vector(side).value for side in sides)
+        return Vector(self.emit, getattr(self.emit.builder, name)(*values, flags=self.emit.flags))
+
+    return apply
+
+
 @dataclass(frozen=True, eq=False)
 class Vector:
     """One SIMD register of floats or of booleans."""
@@ -25,27 +34,10 @@ class Vector:
     emit: Emitter
     value: ir.Value
 
-    def _binary(self, name: str, left: Vector | float, right: Vector | float) -> Vector:
-        values = (self.emit.vector(side).value for side in (left, right))
-        return Vector(self.emit, getattr(self.emit.builder, name)(*values, flags=self.emit.flags))
-
-    def __add__(self, other: Vector | float) -> Vector:
-        return self._binary("fadd", self, other)
-
-    def __sub__(self, other: Vector | float) -> Vector:
-        return self._binary("fsub", self, other)
-
-    def __rsub__(self, other: float) -> Vector:
-        return self._binary("fsub", other, self)
-
-    def __mul__(self, other: Vector | float) -> Vector:
-        return self._binary("fmul", self, other)
-
-    def __truediv__(self, other: Vector | float) -> Vector:
-        return self._binary("fdiv", self, other)
-
-    def __rtruediv__(self, other: float) -> Vector:
-        return self._binary("fdiv", other, self)
+    __add__ = __radd__ = _binary("fadd")
+    __mul__ = __rmul__ = _binary("fmul")
+    __sub__, __rsub__ = _binary("fsub"), _binary("fsub", reflected=True)
+    __truediv__, __rtruediv__ = _binary("fdiv"), _binary("fdiv", reflected=True)
 
     def __neg__(self) -> Vector:
         return Vector(self.emit, self.emit.builder.fneg(self.value, flags=self.emit.flags))
@@ -64,9 +56,6 @@ class Vector:
         args = [self.value, *(emit.vector(other).value for other in others)]
         full = f"llvm.{name}.v{emit.target.lanes}f{8 * emit.target.itemsize}"
         return Vector(emit, emit.call(full, emit.vector_type, args))
-
-    __radd__ = __add__
-    __rmul__ = __mul__
 
 
 class Accumulator:

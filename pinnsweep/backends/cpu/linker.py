@@ -14,8 +14,8 @@ import llvmlite
 import llvmlite.binding as llvm
 
 from pinnsweep.backends.cpu.target import Target
-from pinnsweep.support.cache import cache_dir, publish
 from pinnsweep.support.digest import code_digest
+from pinnsweep.support.files import cache_dir, publish
 
 _CHECKSUM = 16  # bytes before the object code: LLVM aborts the process on a damaged file
 

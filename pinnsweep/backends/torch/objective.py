@@ -1,7 +1,5 @@
 """The `torch` engine: any module, differentiated by autograd, on any device."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
@@ -13,7 +11,7 @@ from pinnsweep.backends.objective import Layout, Objective
 from pinnsweep.backends.torch.devices import matmul_precision, random_stream
 from pinnsweep.nets.network import clone
 from pinnsweep.problem.autograd import gradients, input_derivatives
-from pinnsweep.problem.tape import Arithmetic, operation, tape_of
+from pinnsweep.problem.tape import operation, tape_of
 from pinnsweep.problem.terms import Derivative, Group, Sample
 
 _BLOCK = 8192  # points in one pass on a CPU, which keeps memory flat
@@ -38,8 +36,7 @@ def term_values(
             return tensor(args[0]) ** args[1]
         return operation(name, torch)(*map(tensor, args))
 
-    arithmetic = Arithmetic(float, call)
-    return [tensor(tape_of(term.formula).run(values, arithmetic)[0]) for term in group.terms]
+    return [tensor(tape_of(term.formula).run(values, float, call)[0]) for term in group.terms]
 
 
 class TorchObjective(Objective):

@@ -5,22 +5,21 @@ Every tensor has a leading axis of runs and nothing is summed along it, so runs 
 another. A step reads and writes only buffers that stay in place, so a GPU can replay it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pinnsweep.backends.objective import AdamCall, AdamSteps, Layout
+from pinnsweep.backends.objective import AdamCall, AdamSteps
 from pinnsweep.backends.torch.devices import matmul_precision, record_graph
 from pinnsweep.backends.torch.objective import TorchObjective, term_values
 from pinnsweep.compiler.interpreter import JetProgram
 from pinnsweep.compiler.jets import Jet
 from pinnsweep.compiler.trace import Trace
-from pinnsweep.problem.terms import Derivative, Group
+from pinnsweep.problem.terms import Derivative
 
 _CPU_BYTES = 2**27  # for a stack's activations: a CPU does not report that memory has run out
 
@@ -28,17 +27,8 @@ _CPU_BYTES = 2**27  # for a stack's activations: a CPU does not report that memo
 class StackedObjective(TorchObjective):
     """A traced module on the `torch` engine. On its own it steps as a stack of one run."""
 
-    def __init__(
-        self,
-        trace: Trace,
-        module: nn.Module,
-        layout: Layout,
-        groups: Sequence[Group],
-        dtype: str,
-        device: str = "cpu",
-        tf32: bool = False,
-    ) -> None:
-        super().__init__(module, layout, groups, dtype, device, tf32=tf32)
+    def __init__(self, trace: Trace, module: nn.Module, *others: Any, **options: Any) -> None:
+        super().__init__(module, *others, **options)
         self.graph = trace.graph
         self.fixed = {name: self.tensor(array) for name, array in trace.tensors(module).items()}
         self._alone: Stack | None = None
@@ -46,7 +36,7 @@ class StackedObjective(TorchObjective):
     @cached_property
     def jets(self) -> list[Jet]:
         wanted = [[d.orders for d in group.derivatives.values()] for group in self.groups]
-        return [Jet.covering(orders, self.graph.nodes[0].width) for orders in wanted]
+        return [Jet.covering(orders, self.graph[0].width) for orders in wanted]
 
     def kind(self, steps: AdamSteps) -> Hashable:
         """Return a key that is equal for runs of one problem that can share a stack."""
@@ -58,7 +48,7 @@ class StackedObjective(TorchObjective):
         if self.device.type != "cpu":
             return None
         columns = max(len(jet.columns) for jet in self.jets) * min(max(self.counts), self.block)
-        numbers = 4 * columns * sum(node.width for node in self.graph.nodes) + 8 * self.layout.size
+        numbers = 4 * columns * sum(node.width for node in self.graph) + 8 * self.layout.size
         return max(_CPU_BYTES // (numbers * self.dtype.itemsize), 1)
 
     def adam(

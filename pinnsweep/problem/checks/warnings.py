@@ -1,20 +1,22 @@
 """What is probably a mistake, but may be meant. Nothing here changes training."""
 
+import dataclasses
 from collections.abc import Iterator
 from itertools import product
 
 import numpy as np
 from sympy import Expr, Symbol
 
-from pinnsweep.problem.checks.starts import far_starts
-from pinnsweep.problem.formulas.calculus import replace, symbols_in
-from pinnsweep.problem.model import Model, Rows, Rule
+from pinnsweep.problem.formulas.calculus import partial, replace, symbols_in
+from pinnsweep.problem.model import Model, Rows, Rule, Unknown
 from pinnsweep.problem.scales.gauge import Gauge
-from pinnsweep.problem.scales.measure import Scales
+from pinnsweep.problem.scales.measure import Scales, measure
 from pinnsweep.problem.tape import evaluate
 from pinnsweep.support.errors import InputError
 
 TOLERANCE = 1e-6  # of a term's scale
+# Of a start to the size that balances the equations. Small terms are often meant to be small.
+LEAST, MOST = 1e-4, 1e3
 
 
 def with_exact(formula: Expr, model: Model) -> Expr | None:
@@ -55,7 +57,7 @@ def find_warnings(
     yield from _not_periodic(model, scales)
     yield from _few_initial_conditions(model)
     yield from _undefined_at_start(model, used)
-    yield from far_starts(model, used)
+    yield from _far_starts(model, used)
     for name in model.idle_cuts:
         yield (
             f"region.{name} cuts nothing off the box, or too little to find. Check it against the "
@@ -136,3 +138,36 @@ def _undefined_at_start(model: Model, scales: Scales) -> Iterator[str]:
                     "exp(net) or an offset under `scaling`."
                 )
                 break
+
+
+def _far_starts(model: Model, used: Scales) -> Iterator[str]:
+    """Compare each unknown's start with the size that it would get if it started at 0.
+
+    One that starts many powers of ten from its size ends wrong, with a small residual.
+    """
+    guessed = {
+        name: unknown.start
+        for name, unknown in model.unknowns.items()
+        if not unknown.scale and used.sizes[name] == abs(unknown.start) and _is_linear(name, model)
+    }
+    if not guessed:
+        return
+    blank = dataclasses.replace(
+        model, unknowns=model.unknowns | dict.fromkeys(guessed, Unknown(0.0))
+    )
+    sizes = measure(blank, sizes={}, offsets={}).sizes
+    for name, start in guessed.items():
+        # A size of exactly 1 is what `measure` gives when nothing shows one.
+        if sizes[name] != 1 and not LEAST <= abs(start) / sizes[name] <= MOST:
+            yield (
+                f"unknowns.{name} starts at {start:g}, but the equations suggest a size near "
+                f"{sizes[name]:.0e}. From so far off it may end wrong with a small residual. Start "
+                f"it {'nearer' if model.unknowns[name].positive else 'at 0'}, or give it a `scale` "
+                "if the start is right."
+            )
+
+
+def _is_linear(name: str, model: Model) -> bool:
+    """Return whether the unknown enters linearly. If not, as in 1/tau, 0 gives no size."""
+    symbol = Symbol(name)
+    return not any(symbol in symbols_in(partial(rule.residual, symbol)) for rule in model.rules)

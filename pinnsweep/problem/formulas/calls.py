@@ -1,7 +1,6 @@
 """The allow-list: every name that may stand before a bracket, and what it takes."""
 
 from collections.abc import Callable
-from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 from sympy import Expr
@@ -11,7 +10,7 @@ from pinnsweep.problem.formulas import functions as f
 from pinnsweep.problem.formulas.calculus import normal, symbols_in
 from pinnsweep.problem.formulas.scope import Scope
 from pinnsweep.problem.formulas.tokens import NO_COMPLEX, NO_INTEGRALS
-from pinnsweep.support.errors import InputError
+from pinnsweep.support.errors import InputError, suggest
 
 
 class Test(NamedTuple):
@@ -115,6 +114,4 @@ def _not_a_function(name: str, scope: Scope) -> str:
         return f"an operator is missing. Write {name}*(...)."
     if name.lower() in _REFUSED:
         return _REFUSED[name.lower()]
-    near = get_close_matches(name.lower(), _SIGNATURES, n=1)
-    advice = f"Did you mean '{near[0]}'?" if near else f"Choose from: {', '.join(_SIGNATURES)}."
-    return f"unknown function '{name}'. {advice}"
+    return f"unknown function '{name}'. {suggest(name.lower(), _SIGNATURES)}"

@@ -60,10 +60,9 @@ def _coefficients(evolution: Evolution) -> tuple[float, float]:
 
 def _check_ends(evolution: Evolution) -> None:
     held: set[float] = set()
-    for name, residual, place in evolution.conditions:
-        ends = {end for end in evolution.interval if place in ("boundary", {"x": end})}
+    for name, residual, ends in evolution.conditions:
         if evolution.periodic or not ends or not (residual / slope(0, 0)).is_number:
             raise InputError(f"it takes periodic or zero ends, and cannot also meet '{name}'")
-        held |= ends
+        held.update(ends)
     if not evolution.periodic and len(held) < 2:
         raise InputError("it needs periodic ends, or the field held at zero on both")

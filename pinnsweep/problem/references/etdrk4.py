@@ -18,7 +18,7 @@ def etdrk4(evolution: Evolution) -> Method:
     if not evolution.periodic:
         raise InputError("it needs a `periodic in` condition")
     if evolution.conditions:
-        raise InputError(f"its ends are periodic, and cannot meet '{evolution.conditions[0].name}'")
+        raise InputError(f"its ends are periodic, and cannot meet '{evolution.conditions[0][0]}'")
     left, right = evolution.interval
     linear, rest = _split(evolution)
     slopes = [symbol for symbol in evolution.slopes if any(part.has(symbol) for part in rest)]

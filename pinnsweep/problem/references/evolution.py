@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import sympy
 
-from pinnsweep.problem.references.statement import Relation, Statement
+from pinnsweep.problem.formulas.parser import Where
+from pinnsweep.problem.model import Model
 from pinnsweep.problem.tape import Tape
 from pinnsweep.support.errors import InputError
 
@@ -30,55 +31,54 @@ class Evolution:
     rates: tuple[sympy.Expr, ...]  # each field's time derivative
     initial: tuple[sympy.Expr, ...]
     slopes: dict[sympy.Symbol, tuple[int, int]]  # field and order
-    conditions: tuple[Relation, ...]  # all but the initial ones; `at` names the space axis "x"
+    # All but the initial ones: a name, a residual, and the ends of the interval that it holds at.
+    conditions: tuple[tuple[str, sympy.Expr, tuple[float, ...]], ...]
 
     @classmethod
-    def of(cls, statement: Statement) -> "Evolution":
-        if len(statement.bounds) != 2 or "t" not in statement.bounds or statement.cut:
+    def of(cls, model: Model) -> "Evolution":
+        """Read the user's own formulas, in the user's own units and without any ansatz."""
+        domain, time = model.domain, model.domain.time
+        if len(domain.names) != 2 or time is None or domain.region:
             raise InputError("it needs a box of t and one other coordinate")
-        if "t" in statement.periodic:
+        if time in domain.periodic:
             raise InputError("it marches in time, so t cannot be periodic")
-        (space,) = statement.bounds.keys() - {"t"}
-        indices = range(len(statement.fields))
+        space = 1 - time
+        interval, start = domain.bounds[domain.names[space]], domain.bounds["t"][0]
+        indices = range(len(model.fields))
         rates = [sympy.Symbol(f"u{field}_t") for field in indices]
         slopes = {slope(field, 0): (field, 0) for field in indices}
-        renamed = {}
-        for symbol, (name, orders) in statement.derivatives.items():
-            field, order = statement.fields.index(name), orders.get(space, 0)
-            if not orders.get("t"):
-                renamed[symbol] = slope(field, order)
-                slopes[slope(field, order)] = (field, order)
-            elif orders["t"] == 1 and not order:
-                renamed[symbol] = rates[field]
-
-        coordinates = {space: X, "t": T}
-        start = statement.bounds["t"][0]
+        renamed = {model.jets.coordinates[space]: X, model.jets.coordinates[time]: T}
+        walls = (Where("boundary"), Where("box"))
         equations, firsts, conditions = [], [], []
-        for name, residual, place in statement.relations:
-            others = residual.free_symbols - renamed.keys()
-            if strange := sorted({symbol.name for symbol in others} - coordinates.keys()):
+        for rule in (rule for rule in model.rules if rule.kind != "data"):
+            for symbol, (name, orders) in model.jets.used(rule.residual).items():
+                field, order = model.fields.index(name), orders[space]
+                if not orders[time]:
+                    renamed[symbol] = slope(field, order)
+                    slopes[slope(field, order)] = (field, order)
+                elif orders[time] == 1 and not order:
+                    renamed[symbol] = rates[field]
+            if strange := sorted(s.name for s in rule.residual.free_symbols - renamed.keys()):
                 raise InputError(
-                    f"'{name}' has {strange[0]}, and it takes neither unknowns nor higher or "
+                    f"'{rule.name}' has {strange[0]}, and it takes neither unknowns nor higher or "
                     "mixed time derivatives"
                 )
-            residual = residual.xreplace(renamed | {s: coordinates[s.name] for s in others})
-            if place == "inside":
+            residual = rule.residual.xreplace(renamed)
+            if rule.where == Where():
                 equations.append(residual)
-            elif place == {"t": start}:
+            elif rule.where == Where(at=((time, start),)):
                 firsts.append(residual.subs(T, start))
-            elif isinstance(place, dict):
-                held = {coordinates[axis].name: value for axis, value in place.items()}
-                conditions.append(Relation(name, residual, held))
             else:
-                conditions.append(Relation(name, residual, place))
+                ends = (x for x in interval if rule.where in (*walls, Where(at=((space, x),))))
+                conditions.append((rule.name, residual, tuple(ends)))
 
         values = [slope(field, 0) for field in indices]
         initial = _solved(firsts, values, f"one initial value for each field, at t = {start:g}")
         if any(value.free_symbols - {X} for value in initial):
             raise InputError("it needs initial values that are formulas of position alone")
         return cls(
-            statement.bounds[space],
-            space in statement.periodic,
+            interval,
+            space in domain.periodic,
             _solved(equations, rates, "one equation for each field's first time derivative"),
             initial,
             dict(sorted(slopes.items(), key=lambda item: item[1])),

@@ -67,10 +67,9 @@ def _reference(typed: object, file: str, model: Model) -> tuple[Points, Points, 
         check_keys(entry, TABLE_KEYS)
         return *read_columns(entry, file, model.domain, model.jets, model.quantities), None
     from pinnsweep.problem.references import solve
-    from pinnsweep.problem.scoring.solver import statement_of
 
     check_keys(entry, ["solver"])
-    axes, fields, accuracy = solve(entry["solver"], statement_of(model))
+    axes, fields, accuracy = solve(entry["solver"], model)
     return mesh(axes), {name: values.ravel() for name, values in fields.items()}, accuracy
 
 

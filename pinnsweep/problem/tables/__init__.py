@@ -8,7 +8,7 @@ import numpy as np
 from pinnsweep.problem.tables.arrays import read_arrays
 from pinnsweep.problem.tables.delimited import read_delimited
 from pinnsweep.problem.tables.names import Wanted
-from pinnsweep.support.errors import InputError
+from pinnsweep.support.errors import InputError, about
 from pinnsweep.support.text import read_text
 
 _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".mat", ".npy", ".h5", ".parquet", ".gz", ".zip")
@@ -34,7 +34,7 @@ def read_table(
     wanted = Wanted(tuple(required), tuple(name for name in optional if name not in required))
     suffix = path.suffix.lower()
     text = None if suffix in {".npz", *_OTHER_FORMATS} else read_text(path)
-    try:
+    with about(str(path)):
         if suffix in _OTHER_FORMATS:
             raise InputError(f"{suffix} files are not read. Save the table as CSV or .npz.")
         for key, names in (("axes", axes), ("header", header)):
@@ -51,6 +51,4 @@ def read_table(
         measured = [name for name in wanted.optional if name in columns]
         if measured and all(np.isnan(columns[name]).all() for name in measured):
             raise InputError(f"every cell of {', '.join(measured)} is empty. Fill in the values.")
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
     return columns

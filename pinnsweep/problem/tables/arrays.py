@@ -4,8 +4,10 @@ import zipfile
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.lib.npyio import NpzFile
 
 from pinnsweep.problem.tables.names import Wanted
 from pinnsweep.support.errors import InputError
@@ -38,28 +40,23 @@ def _is_vector(array: np.ndarray) -> bool:
 
 def _load(path: Path, wanted: Wanted) -> dict[str, np.ndarray]:
     try:
-        with zipfile.ZipFile(path) as archive:
-            members = archive.infolist()
-            titles = [member.filename.removesuffix(".npy") for member in members]
-            return {
-                name: _read_member(archive, members[position], name)
-                for name, position in wanted.positions(titles).items()
-            }
+        with path.open("rb") as file, NpzFile(file) as archive:
+            found = wanted.positions(archive.files)
+            return {name: _read_member(archive, position, name) for name, position in found.items()}
     except OSError as error:
         raise InputError(f"cannot read it ({error.strerror}). Check the path.") from None
     except (zipfile.BadZipFile, zlib.error, EOFError):
         raise InputError("this is not a whole .npz file. Write it with numpy.savez.") from None
 
 
-def _read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, name: str) -> np.ndarray:
-    if member.file_size > MAX_ARRAY_BYTES:
+def _read_member(archive: Any, position: int, name: str) -> np.ndarray:
+    if archive.zip.infolist()[position].file_size > MAX_ARRAY_BYTES:
         raise InputError(f"the array '{name}' is larger than 1 GiB. Keep fewer points.")
     try:
-        with archive.open(member) as file:
-            array = np.lib.format.read_array(file, allow_pickle=False)
+        array = archive[archive.files[position]]
     except (ValueError, MemoryError):
         array = None
-    if array is None or array.dtype.kind not in "biuf":
+    if not isinstance(array, np.ndarray) or array.dtype.kind not in "biuf":
         raise InputError(f"the array '{name}' does not hold real numbers. Save it as floats.")
     return array.astype(np.float64)
 

@@ -8,7 +8,7 @@ from pinnsweep.problem.tables.header import Header, find_layout, given_layout, h
 from pinnsweep.problem.tables.lines import Line, content_lines, split
 from pinnsweep.problem.tables.names import Wanted
 from pinnsweep.problem.tables.numbers import is_number, to_numbers
-from pinnsweep.support.errors import InputError
+from pinnsweep.support.errors import InputError, about
 
 Cells = tuple[int, list[str]]
 
@@ -23,10 +23,8 @@ def read_delimited(
         layout = find_layout(lines, wanted)
     else:
         layout = given_layout(lines, [str(title) for title in header], wanted)
-    try:
+    with about(f"in line {layout.line.number}", ", "):
         positions = wanted.positions(layout.titles)
-    except InputError as error:
-        raise InputError(f"in line {layout.line.number}, {error}") from None
 
     rows = _rows(lines[layout.start :], layout, wanted)
     _check_alignment(rows, layout, max(positions.values()))

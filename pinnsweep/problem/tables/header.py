@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pinnsweep.problem.tables.lines import SEPARATORS, Line, split_one
 from pinnsweep.problem.tables.names import Wanted
 from pinnsweep.problem.tables.numbers import is_missing, is_number
-from pinnsweep.support.errors import InputError
+from pinnsweep.support.errors import InputError, about
 
 MAX_PREAMBLE = 1000  # lines
 
@@ -58,10 +58,8 @@ def find_layout(lines: Sequence[Line], wanted: Wanted) -> Header:
 
 def given_layout(lines: Sequence[Line], titles: list[str], wanted: Wanted) -> Header:
     """Find the first row of numbers in a file whose columns the user names."""
-    try:
+    with about("in `header`", ", "):
         wanted.positions(titles)
-    except InputError as error:
-        raise InputError(f"in `header`, {error}") from None
     for index, line in enumerate(lines[:MAX_PREAMBLE]):
         if _is_row(line):
             separator = _row_separator(line, titles, "\t", wanted) or max(

@@ -11,7 +11,7 @@ from pinnsweep.report import labels
 from pinnsweep.report.comparison import Comparison, Row, listed_by
 from pinnsweep.report.contents import Report
 from pinnsweep.report.verdict import command_line
-from pinnsweep.store.columns import COLUMNS
+from pinnsweep.store.result import COLUMNS
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 JSON_FORMAT = 1

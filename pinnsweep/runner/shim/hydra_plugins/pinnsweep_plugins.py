@@ -11,9 +11,6 @@ from omegaconf import DictConfig
 class SearchLauncher(Launcher):
     """Calls the task function once with all the jobs, where other launchers call it for each."""
 
-    def __init__(self) -> None:
-        pass
-
     def setup(
         self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig
     ) -> None:
