@@ -9,7 +9,9 @@ from pinnsweep.problem.terms import Group
 
 
 def _call(name: str, *args: Expr) -> Expr:
-    return args[0] ** args[1] if name == "Pow" else call(name, *args)
+    if name == "Pow":
+        return args[0] ** args[1]
+    return call("libm_erf" if name == "erf" else name, *args)
 
 
 def translate(

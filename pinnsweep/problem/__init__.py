@@ -15,7 +15,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pinnsweep.problem.outline import find_table, section, table_entry
+from pinnsweep.problem.outline import find_table, outlines, section, table_entry
 from pinnsweep.support.errors import about
 
 if TYPE_CHECKING:
@@ -44,6 +44,10 @@ def input_files(content: dict[str, Any], file: str) -> dict[str, Path]:
         reference = content.get("reference")
         if reference is not None and "solver" not in table_entry(reference):
             entries["reference"] = reference
+        for name, value in section(content, "region").items():
+            for i, source in enumerate(outlines(table_entry(value).get("polygon"))):
+                if source and isinstance(source, str):
+                    entries[f"region.{name}" + f": outline {i + 1}" * (i > 0)] = source
         paths = {}
         for subject, value in entries.items():
             with about(subject):

@@ -28,7 +28,11 @@ DERIVATIVES: dict[str, Callable[..., Sequence[Any]]] = {
     "atanh": lambda f, y, x: [1 / (1 - x**2)],
     "sigmoid": lambda f, y, x: [y - y**2],
     "softplus": lambda f, y, x: [f("sigmoid", x)],
-    "erf": lambda f, y, x: [2 / math.sqrt(math.pi) * f("exp", -(x**2))],
+    # The native engine's own `erf` serves activations, and is accurate only relative to 1.
+    **dict.fromkeys(
+        ("erf", "libm_erf"), lambda f, y, x: [2 / math.sqrt(math.pi) * f("exp", -(x**2))]
+    ),
+    "erfc": lambda f, y, x: [-2 / math.sqrt(math.pi) * f("exp", -(x**2))],
     "abs": lambda f, y, x: [f("sign", x)],
     "sign": lambda f, y, x: [0],
     # The order of a Bessel function is always a constant.

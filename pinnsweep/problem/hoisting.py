@@ -13,6 +13,8 @@ from sympy import Add, Expr, Mul, Symbol
 from pinnsweep.problem.formulas import functions as f
 from pinnsweep.problem.formulas.calculus import symbols_in
 from pinnsweep.problem.formulas.functions import ONE, ZERO
+from pinnsweep.problem.guards import guard
+from pinnsweep.problem.tape import Points, evaluate
 
 Combination = dict[Expr, Expr]  # the point's own coefficient of each part that changes
 
@@ -25,6 +27,15 @@ class Hoister:
 
     def __call__(self, formula: Expr) -> Expr:
         return self._assemble(self._linear(formula))
+
+    def guarded(self, formula: Expr, survey: Points) -> Expr:
+        """Return the hoisted formula, guarded also against columns that may overflow float32."""
+
+        def is_huge(symbol: Symbol) -> bool:
+            nodes = (node for node, column in self.columns.items() if column == symbol)
+            return any((abs(evaluate(node, survey)) > 1e15).any() for node in nodes)
+
+        return guard(self(formula), self.changing, is_huge)
 
     def _fixed(self, node: Expr) -> bool:
         return self.changing.isdisjoint(symbols_in(node))

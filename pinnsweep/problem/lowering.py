@@ -15,6 +15,7 @@ from pinnsweep.problem.checks.mistakes import require_finite
 from pinnsweep.problem.formulas import functions as f
 from pinnsweep.problem.formulas.calculus import bounded, replace, symbols_in
 from pinnsweep.problem.geometry.places import Place
+from pinnsweep.problem.guards import guard
 from pinnsweep.problem.hoisting import Hoister
 from pinnsweep.problem.likelihoods import output_name
 from pinnsweep.problem.model import Model, Rows, Rule
@@ -121,7 +122,13 @@ class Lowering:
                     )
             hoist = Hoister([*self.derivatives, *self.tail])
             terms = tuple(
-                Term(rule.name, rule.kind, hoist(cost), weights[rule.name], rule.likelihood.squared)
+                Term(
+                    rule.name,
+                    rule.kind,
+                    hoist.guarded(cost, rule.source.survey),
+                    weights[rule.name],
+                    rule.likelihood.squared,
+                )
                 for rule, cost in zip(rules, costs, strict=True)
             )
             used = self.used([term.formula for term in terms])
@@ -133,7 +140,8 @@ class Lowering:
         formulas = {}
         for name, formula in (self.quantities | model.defined).items():
             with about(f"define.{name}"):
-                formulas[name] = self(formula)
+                lowered = self(formula)
+                formulas[name] = guard(lowered, symbols_in(lowered))
         return Readout(
             coordinates=domain.names,
             bounds=tuple(domain.bounds.values()),
@@ -147,4 +155,6 @@ class Lowering:
             formulas=Tape.of(list(formulas.values())),
             unknowns=tuple(self.unknowns),
             unknown_formulas=Tape.of(list(self.unknowns.values())),
+            margins=Tape.of([cut.margin for cut in domain.cuts.values()]) if domain.cuts else None,
+            polygons=tuple(domain.polygons.values()),
         )

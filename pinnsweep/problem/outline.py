@@ -85,6 +85,17 @@ def table_entry(value: object) -> dict[str, Any]:
     return dict(value) if isinstance(value, Mapping) else {"file": value}
 
 
+def outlines(polygon: object) -> list[Any]:
+    """Return the one or more outlines under `polygon`, each a file's name or a list of corners."""
+
+    def is_outline(item: object) -> bool:
+        if isinstance(item, str):
+            return Path(item).suffix[1:2].isalpha()
+        return isinstance(item, list) and any(isinstance(corner, list) for corner in item)
+
+    return polygon if isinstance(polygon, list) and any(map(is_outline, polygon)) else [polygon]
+
+
 def find_table(name: object, file: str) -> Path:
     """Beside the problem's file, or else in the working folder."""
     if not isinstance(name, str) or not name.strip():

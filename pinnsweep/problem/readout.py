@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pinnsweep.problem.geometry.membership import in_domain
+from pinnsweep.problem.geometry.polygons import Polygon
 from pinnsweep.problem.tape import Tape
 from pinnsweep.problem.terms import Derivative
 
@@ -39,6 +41,8 @@ class Readout:
     formulas: Tape
     unknowns: tuple[str, ...]
     unknown_formulas: Tape
+    margins: Tape | None = None  # of the region's inequalities: none is negative inside
+    polygons: tuple[Polygon, ...] = ()
 
     @property
     def outputs(self) -> int:
@@ -52,6 +56,10 @@ class Readout:
         fields = {key: _frozen(value) for key, value in content.items()}
         fields["derivatives"] = tuple(Derivative(*each) for each in fields["derivatives"])
         return cls(**fields)
+
+    def inside(self, points: np.ndarray) -> np.ndarray:
+        """Return whether each row is in the domain. A run of format 1 knows only its box."""
+        return in_domain(points, self.coordinates, self.bounds, self.margins, self.polygons)
 
     def constants(self, tail: Sequence[float] | np.ndarray) -> dict[str, float]:
         """Return the values of the unknowns, given the end of the weight vector."""

@@ -21,7 +21,7 @@ Points = dict[str, np.ndarray]  # the same, with one entry a point
 Make = Callable[..., Any]
 
 _OPERATORS: dict[str, Any] = {"Pow": operator.pow, "lt": operator.lt, "le": operator.le}
-_SCIPY_NAMES = {"erf": "erf", "besselj": "jv", "besseli": "iv"}
+_SCIPY_NAMES = {"erf": "erf", "erfc": "erfc", "besselj": "jv", "besseli": "iv"}
 _SHARED_NAMES = {
     *("exp", "log", "abs", "sign", "atan2", "where", "logical_and", "logical_or", "logical_not"),
     *(f"{a}{name}{h}" for name in ("sin", "cos", "tan") for a in ("", "a") for h in ("", "h")),

@@ -50,9 +50,7 @@ def _ensemble(runs: Sequence[str], outputs: str) -> list[Record]:
 
 
 def _warn_outside(points: np.ndarray, readout: Readout) -> None:
-    low, high = np.array(readout.bounds).T
-    slack = 1e-6 * (high - low)  # edges typed to a few digits
-    if outside := int(((points < low - slack) | (points > high + slack)).any(axis=1).sum()):
+    if outside := int((~readout.inside(points)).sum()):
         print(
             f"Warning: {outside} of {len(points)} points lie outside the domain, where the "
             "network was not trained.",

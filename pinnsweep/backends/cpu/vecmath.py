@@ -37,7 +37,7 @@ def apply(name: str, x: Vector, *others: Vector) -> Vector:
     if name in _FUNCTIONS:
         with emit.allowing(AS_WRITTEN):
             return _FUNCTIONS[name](x, *others)
-    symbol = name + "f" * (emit.target.dtype == "float32")
+    symbol = name.removeprefix("libm_") + "f" * (emit.target.dtype == "float32")
     lanes = zip(*map(emit.unpack, (x, *others)), strict=True)
     return Vector(emit, emit.pack([emit.call(symbol, emit.real, args) for args in lanes]))
 

@@ -6,6 +6,7 @@ from collections import Counter
 import numpy as np
 from sympy import Expr, sstr
 
+from pinnsweep.problem.checks.curvature import refuse_turning_normals
 from pinnsweep.problem.formulas import functions as f
 from pinnsweep.problem.formulas.calculus import symbols_in
 from pinnsweep.problem.geometry.domain import Domain
@@ -21,6 +22,7 @@ def check_model(model: Model) -> None:
     for name, times in Counter(rule.name for rule in model.rules).items():
         if times > 1:
             raise InputError(f"two terms are named '{name}', which labels results. Rename one.")
+    refuse_turning_normals(model)
     used = set(model.linked)
     for rule in model.rules:
         with about(rule.subject):

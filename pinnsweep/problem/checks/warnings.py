@@ -2,11 +2,11 @@
 
 import dataclasses
 from collections.abc import Iterator
-from itertools import product
 
 import numpy as np
 from sympy import Expr, Symbol
 
+from pinnsweep.problem.checks.periodic import not_periodic
 from pinnsweep.problem.formulas.calculus import partial, replace, symbols_in
 from pinnsweep.problem.model import Model, Rows, Rule, Unknown
 from pinnsweep.problem.scales.gauge import Gauge
@@ -54,7 +54,7 @@ def find_warnings(
                 f"{mismatch[rule.name] * scales.terms[rule.name]:.2g}, where the term's scale is "
                 f"{scales.terms[rule.name]:.2g}. Errors are measured against it, so check both."
             )
-    yield from _not_periodic(model, scales)
+    yield from not_periodic(model, scales)
     yield from _few_initial_conditions(model)
     yield from _undefined_at_start(model, used)
     yield from _far_starts(model, used)
@@ -69,22 +69,6 @@ def find_warnings(
             "no rows are held out, so the fit is scored on the rows that it was trained on. Add "
             "'holdout: 0.2' to the data."
         )
-
-
-def _not_periodic(model: Model, scales: Scales) -> Iterator[str]:
-    domain = model.domain
-    usual = {**scales.sizes, **{name: unknown.start for name, unknown in model.unknowns.items()}}
-    state = model.interior.survey | {name: np.array(value) for name, value in usual.items()}
-    for axis, key, field in product(domain.periodic, ("exact", "ansatz"), model.fields):
-        if (formula := getattr(model, key).get(field)) is not None:
-            x = domain.names[axis]
-            ends = ({x: np.full_like(state[x], end[axis])} for end in (domain.low, domain.high))
-            low, high = (evaluate(formula, state | end) for end in ends)
-            if (abs(high - low) > TOLERANCE * scales.sizes[field]).any():
-                yield (
-                    f"`{key}` does not satisfy 'periodic in {x}': {field} differs by "
-                    f"{np.nanmax(abs(high - low)):.2g} between the ends. Check its period."
-                )
 
 
 def _few_initial_conditions(model: Model) -> Iterator[str]:

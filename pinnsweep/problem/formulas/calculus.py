@@ -32,6 +32,9 @@ class JumpMark(sympy.Function):
     """
 
 
+TURNING = Symbol("turning normal")  # in a `JumpMark`: the derivative took the normal as constant
+
+
 class Jets:
     """The symbols of one problem's coordinates, fields and their derivatives."""
 
@@ -119,6 +122,9 @@ def derive(formula: Expr, change: Callable[[Symbol], Expr]) -> Expr:
         if node.is_Mul:
             changed = (i for i, arg in enumerate(args) if d(arg) != 0)
             return sympy.Add(*(sympy.Mul(*args[:i], d(args[i]), *args[i + 1 :]) for i in changed))
+        if f.is_hyperbolic_reciprocal(node):
+            (x,) = node.base.args
+            return node.exp * node * f.tanh(x) ** (1 if node.base.func is f.cosh else -1) * d(x)
         if node.is_Pow:
             base, exponent = args
             lower = f.number(exponent - 1) if exponent.is_Number else exponent - 1

@@ -9,7 +9,8 @@ from pinnsweep.problem import limits
 from pinnsweep.problem.formulas import functions as f
 from pinnsweep.problem.formulas.calculus import normal, symbols_in
 from pinnsweep.problem.formulas.scope import Scope
-from pinnsweep.problem.formulas.tokens import NO_COMPLEX, NO_INTEGRALS
+from pinnsweep.problem.formulas.tokens import NO_INTEGRALS
+from pinnsweep.problem.formulas.unsupported import UNSUPPORTED_CALLS, refuse_arguments
 from pinnsweep.support.errors import InputError, suggest
 
 
@@ -81,7 +82,7 @@ _SIGNATURES = {
 _REFUSED = {
     **dict.fromkeys(("int", "integral", "integrate", "quad", "convolve"), NO_INTEGRALS),
     **dict.fromkeys(("caputo", "frac_diff", "fracdiff", "fractional", "riesz"), _NO_FRACTIONS),
-    **dict.fromkeys(("re", "im", "real", "imag", "conj", "conjugate", "complex"), NO_COMPLEX),
+    **UNSUPPORTED_CALLS,
     **dict.fromkeys(
         ("laplacian", "laplace", "lap", "grad", "div", "curl"),
         "there are no vector operators. Write it out, as in u_xx + u_yy.",
@@ -95,6 +96,7 @@ _REFUSED = {
 def call(name: str, arguments: Callable[[], list[Expr | Test]], scope: Scope) -> Expr:
     """Return a function's result. Its arguments are read only once its name is known."""
     if name not in _SIGNATURES:
+        refuse_arguments(name, arguments, scope.kinds, scope.jets)
         raise InputError(_not_a_function(name, scope))
     example, least, most, build = _SIGNATURES[name]
     args = arguments()

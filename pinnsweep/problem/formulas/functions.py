@@ -69,7 +69,7 @@ exp, log, erf, absolute, sign, atan2 = map(_node, ("exp", "log", "erf", "abs", "
 sin, cos, tan, sinh, cosh, tanh = map(_node, ("sin", "cos", "tan", "sinh", "cosh", "tanh"))
 asin, acos, atan = map(_node, ("asin", "acos", "atan"))
 asinh, acosh, atanh = map(_node, ("asinh", "acosh", "atanh"))
-besselj, besseli = map(_node, ("besselj", "besseli"))
+erfc, besselj, besseli = map(_node, ("erfc", "besselj", "besseli"))
 where = _node("where", _Choice)
 # Tests are 1 or 0 once they are known.
 lt, le, negation = map(_node, ("lt", "le", "logical_not"))
@@ -80,6 +80,11 @@ def power(base: Expr, exponent: Expr) -> Expr:
     if base.is_Number and exponent.is_Number:
         return fold("Pow", (base, exponent))
     return base**exponent
+
+
+def is_hyperbolic_reciprocal(node: Expr) -> bool:
+    """Return whether this is a power of sech or csch, which is small where its base overflows."""
+    return bool(node.is_Pow and node.base.func in (cosh, sinh) and node.exp.is_negative)
 
 
 def largest(*args: Expr) -> Expr:
@@ -99,7 +104,7 @@ _INVERSES = (asin, acos, atan, asinh, acosh, atanh)
 
 # What users may type, with one argument.
 UNARY: dict[str, Callable[[Expr], Expr]] = {
-    **{node.__name__: node for node in (exp, log, erf, absolute, sign)},
+    **{node.__name__: node for node in (exp, log, erf, erfc, absolute, sign)},
     **{node.__name__: node for node in (sin, cos, tan, sinh, cosh, tanh, *_INVERSES)},
     **{f"arc{node.__name__[1:]}": node for node in _INVERSES},
     "sqrt": lambda x: power(x, HALF),
@@ -112,5 +117,4 @@ UNARY: dict[str, Callable[[Expr], Expr]] = {
     "coth": lambda x: 1 / tanh(x),
     "sech": lambda x: 1 / cosh(x),
     "csch": lambda x: 1 / sinh(x),
-    "erfc": lambda x: 1 - erf(x),
 }

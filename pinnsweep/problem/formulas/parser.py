@@ -8,7 +8,7 @@ literal = "not" literal                 signed  = ("+" | "-") signed | atom ["^"
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from math import isfinite
+from math import isfinite, isnan
 from typing import NamedTuple, NoReturn
 
 from sympy import Add, Expr, Mul
@@ -18,7 +18,8 @@ from pinnsweep.problem.formulas import functions as f
 from pinnsweep.problem.formulas.calculus import bounded, split_jumps
 from pinnsweep.problem.formulas.calls import Test, call
 from pinnsweep.problem.formulas.scope import Scope
-from pinnsweep.problem.formulas.tokens import NO_COMPLEX, FormulaError, Token, tokenize
+from pinnsweep.problem.formulas.tokens import FormulaError, Token, tokenize
+from pinnsweep.problem.formulas.unsupported import NO_COMPLEX
 from pinnsweep.support.errors import InputError
 
 _COMPARISONS: dict[str, Callable[[Expr, Expr], Expr]] = {
@@ -120,7 +121,11 @@ class _FormulaParser:
                     self.fail("'at' fixes a coordinate, as in 'at x = 0'. Narrow it with 'if'.")
                 start, position = self.next, self.value(self.sum)
                 if not position.is_Number:
-                    self.fail("a place must be constant. Cut other shapes under `region`.", start)
+                    self.fail(
+                        "a place must be constant. Cut other shapes under `region`, and a moving "
+                        "boundary too, as in 'front: x <= 1 + t'.",
+                        start,
+                    )
                 at[axis] = float(position)
             if self.next.text == "or":
                 self.fail("'at' names one place. Write a condition for each, or use 'on boundary'.")
@@ -222,7 +227,9 @@ class _FormulaParser:
         """Round the formula's factor to double precision, so no number grows without bound."""
         factor, rest = result.as_coeff_Mul()
         if not isfinite(factor) or not (rest.args or rest.is_Symbol or rest.is_Number):
-            self.fail("this is not a finite real number. Check its size and signs.", token)
+            root = f" If it is imaginary: {NO_COMPLEX}" * (token.text in ("sqrt", "^"))
+            advice = f"Check its size and signs.{root * isnan(factor)}"
+            self.fail(f"this is not a finite real number. {advice}", token)
         with self.blaming(token):
             return bounded(Mul(f.number(factor), rest))
 

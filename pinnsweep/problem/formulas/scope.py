@@ -10,8 +10,9 @@ from math import pi
 from sympy import Add, Expr
 
 from pinnsweep.problem.formulas import functions as f
-from pinnsweep.problem.formulas.calculus import Jets, normal
-from pinnsweep.problem.formulas.tokens import KEYWORDS, NO_COMPLEX, is_name, spelling
+from pinnsweep.problem.formulas.calculus import TURNING, Jets, JumpMark, normal, symbols_in
+from pinnsweep.problem.formulas.tokens import KEYWORDS, is_name, spelling
+from pinnsweep.problem.formulas.unsupported import NO_COMPLEX
 from pinnsweep.support.errors import InputError
 
 NORMAL = -1  # in place of an axis: along the outward normal
@@ -86,8 +87,11 @@ class Scope:
     def differentiate(self, formula: Expr, axis: int) -> Expr:
         if axis == NORMAL:
             spatial = ((i, x) for i, x in enumerate(self.coordinates) if x != "t")
-            return Add(*(normal(x) * self.differentiate(formula, i) for i, x in spatial))
-        return self.jets.differentiate(formula, axis)
+            return Add(*(normal(x) * self.jets.differentiate(formula, i) for i, x in spatial))
+        result = self.jets.differentiate(formula, axis)
+        if set(map(normal, self.coordinates)).isdisjoint(symbols_in(formula)):
+            return result
+        return result + JumpMark(TURNING * formula, self.jets.coordinates[axis])
 
     def _readings(self, name: str) -> list[tuple[str, tuple[int, ...]]]:
         """Return ways to read the name as quantity_coordinates, at most two for each quantity."""

@@ -6,12 +6,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from pinnsweep.problem import limits
+from pinnsweep.problem.formulas.unsupported import NO_CONTACT
 from pinnsweep.support.errors import InputError
 
 KEYWORDS = ("on", "at", "if", "and", "or", "not")
-NO_COMPLEX = (
-    "complex-valued terms are not supported. Use two fields, the real and the imaginary part."
-)
 NO_INTEGRALS = "integral terms are not supported. Add a field whose derivative is the integrand."
 
 _RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹"
@@ -43,6 +41,7 @@ _ADVICE = {
     "&": "Join inequalities with 'and'.",
     "\\$": "Type the formula without LaTeX, as in sin(pi*x)/2.",
     ".": "Write sin(x) with no module before it, and *, / and ^ with no dot.",
+    "⊥⟂": f"C{NO_CONTACT[1:]}",
     "∞": "End the domain where the solution has settled.",
     "∫∮": NO_INTEGRALS.capitalize(),
 }

@@ -1,4 +1,4 @@
-"""The box, and the inequalities that cut it."""
+"""The box, and the inequalities and polygons that cut it."""
 
 from __future__ import annotations
 
@@ -11,10 +11,9 @@ from sympy import Expr, Symbol
 
 from pinnsweep.problem.formulas import functions as f
 from pinnsweep.problem.formulas.calculus import partial, symbols_in
+from pinnsweep.problem.geometry.polygons import ROUNDING, CrossSection, Polygon
 from pinnsweep.problem.geometry.samplers import sobol
-from pinnsweep.problem.tape import Points, evaluate
-
-ROUNDING = 1e-9  # of a width, or of an inequality's usual margin: this near counts as on it
+from pinnsweep.problem.tape import Points, evaluate, select
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +21,7 @@ class Domain:
     names: tuple[str, ...]
     low: np.ndarray
     high: np.ndarray
-    region: dict[str, Expr]  # tests that all hold inside
+    region: dict[str, Expr | Polygon]  # tests that all hold inside, and polygons
     periodic: tuple[int, ...] = ()
 
     @property
@@ -43,7 +42,16 @@ class Domain:
 
     @cached_property
     def cuts(self) -> dict[str, Cut]:
-        return {name: Cut(self, test) for name, test in self.region.items()}
+        return {k: Cut(self, v) for k, v in self.region.items() if k not in self.polygons}
+
+    @cached_property
+    def polygons(self) -> dict[str, Polygon]:
+        return {name: each for name, each in self.region.items() if isinstance(each, Polygon)}
+
+    @cached_property
+    def section(self) -> CrossSection | None:
+        polygons = list(self.polygons.values())
+        return CrossSection(polygons, self.low, self.high) if polygons else None
 
     def points(self, x: np.ndarray) -> Points:
         """Return named columns from an array with the coordinates along its last axis."""
@@ -57,6 +65,8 @@ class Domain:
         result = np.ones(points[self.names[0]].shape, bool)
         for cut in self.cuts.values():
             result &= cut.keeps(points)
+        if self.section:
+            result &= self.section.keeps([points[self.names[i]] for i in self.section.axes])
         return result
 
     def spell(self, points: Points, row: int) -> str:
@@ -77,10 +87,26 @@ class Cut:
         self.tolerance = ROUNDING * float(np.median(usual)) if usual.size else 0.0
 
     def keeps(self, points: Points) -> np.ndarray:
-        return evaluate(self.margin, points) >= -self.tolerance
+        values = evaluate(self.margin, points)
+        kept, near = np.array(values >= 0), (values < 0) & (values >= -self.tolerance)
+        if near.any():
+            place = {x: np.broadcast_to(points[x], near.shape) for x in self.domain.names}
+            kept[near] = self.touches(select(place, near))
+        return kept
 
+    def touches(self, points: Points) -> np.ndarray:
+        return evaluate(self.tight, points) != 0
+
+    @cached_property
     def tight(self) -> Expr:
-        return f.le(f.absolute(self.margin), f.number(self.tolerance))
+        """Return the test for the surface. A flat margin is small far from it, so slopes count."""
+        size, domain = f.absolute(self.margin), self.domain
+        reach = sum(
+            f.number(100 * ROUNDING * domain.half[axis])
+            * f.absolute(partial(self.margin, Symbol(domain.names[axis])))
+            for axis in self.axes
+        )
+        return f.all_of(f.le(size, f.number(self.tolerance)), f.negation(f.lt(reach, size)))
 
     def normals(self, x: np.ndarray) -> np.ndarray:
         """Return unnormalised outward normals in space, at points on this cut's surface."""

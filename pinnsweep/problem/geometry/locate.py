@@ -8,8 +8,9 @@ from sympy import Expr
 
 from pinnsweep.problem.formulas import functions as f
 from pinnsweep.problem.formulas.parser import Where
-from pinnsweep.problem.geometry.domain import ROUNDING, Domain
+from pinnsweep.problem.geometry.domain import Domain
 from pinnsweep.problem.geometry.places import Patches, Place
+from pinnsweep.problem.geometry.polygons import ROUNDING, CrossSection
 from pinnsweep.problem.geometry.surfaces import Surface, trace
 from pinnsweep.problem.tape import count
 from pinnsweep.support.errors import InputError, suggest
@@ -30,8 +31,15 @@ class PlaceFinder:
             raise InputError(
                 f"region: nothing is left of the box by {', '.join(map(repr, domain.region))}, or "
                 "too little to draw points from. Each inequality says what to keep: check its "
-                "direction, and that the domain fits around the region."
+                f"direction, {'the `keep` and units of polygons, ' * bool(domain.polygons)}and "
+                "that the domain fits around the region."
             ) from None
+
+    def is_idle(self, name: str) -> bool:
+        """Return whether an entry of the region cuts nothing off the box."""
+        if self.domain.section and name in self.domain.polygons:
+            return self.domain.section.misses(list(self.domain.polygons).index(name))
+        return self.surface(name) is None
 
     def _surface(self, name: str) -> Surface | None:
         return trace(self.domain.cuts[name])
@@ -71,13 +79,16 @@ class PlaceFinder:
         if name not in names:
             raise InputError(f"there is no boundary '{name}'. {suggest(name, names)}")
         walls = [i for i in range(len(domain.names)) if i not in (domain.time, *domain.periodic)]
-        cuts = list(domain.region) if name == "boundary" else [name] * (name != "box")
-        if not (walls or cuts):
+        cuts = [cut for cut in domain.cuts if name in ("boundary", cut)]
+        if domain.section and name in ("boundary", *domain.polygons):
+            yield from _edges(domain, domain.section, name)
+            walls = [i for i in walls if name == "boundary" and i not in domain.section.axes]
+        elif not (walls or cuts):
             raise InputError(
                 "the domain has no boundary in space: its coordinates are time or periodic. "
                 f"Name a place as in 'at {domain.names[0]} = {domain.low[0]:g}'."
             )
-        on_face = f.all_of(test, domain.cuts[name].tight()) if name in domain.cuts else test
+        on_face = f.all_of(test, domain.cuts[name].tight) if name in domain.cuts else test
         for axis in walls:
             for side, end in ((-1, domain.low), (1, domain.high)):
                 low, high = domain.low.copy(), domain.high.copy()
@@ -100,6 +111,28 @@ class PlaceFinder:
             start, end = np.maximum(x.min(0) - gap, low), np.minimum(x.max(0) + gap, high)
             share = ((end - start)[free] / (high - low)[free]).prod()
             yield Patches.box(start, end, normals, share)
+
+
+def _edges(domain: Domain, section: CrossSection, name: str) -> Iterator[Patches]:
+    """Yield one polygon's edges, or all with the box's, extruded along the other coordinates."""
+    edges, axes = section.edges, section.axes
+    chosen = ~(edges.faces & np.isin(axes, domain.periodic)).any(axis=1)
+    owners = edges.owners
+    if name != "boundary":
+        owners = owners[:, [list(domain.polygons).index(name)]]
+        chosen &= owners[:, 0]
+    along = edges.end - edges.start
+    lengths, shares = np.hypot(*along.T), np.hypot(*(along / section.widths).T)
+    for own in chosen & owners.T & (np.cumsum(owners, axis=1) == 1).T:  # even in true length
+        if own.any():
+            shares[own] = lengths[own] * (shares[own].sum() / lengths[own].sum())
+    if chosen.any():
+        free = ~np.isin(np.arange(len(domain.names)), axes)
+        rows = (domain.low, domain.high, np.zeros(len(free)), np.cumsum(free) * free)
+        low, high, normals, sources = (np.tile(row, (chosen.sum(), 1)) for row in rows)
+        for full, planar in ((low, edges.start), (high, edges.end), (normals, edges.normals)):
+            full[:, axes] = planar[chosen]
+        yield Patches(low, high, normals, sources, shares[chosen])
 
 
 def _swept(domain: Domain, surface: Surface, axes: list[int]) -> Patches:

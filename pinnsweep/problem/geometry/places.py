@@ -20,7 +20,10 @@ CANDIDATES = 2**20  # at most, at one time, where some are rejected
 
 
 class Patches(NamedTuple):
-    """Boxes that may be flat along any axis, down to points. Arrays are [patches, coordinates]."""
+    """Boxes that may be flat along any axis, down to points. Arrays are [patches, coordinates].
+
+    Two coordinates with one source move together, along a slanted edge from `low` to `high`.
+    """
 
     low: np.ndarray
     high: np.ndarray

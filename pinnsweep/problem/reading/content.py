@@ -1,5 +1,6 @@
 """Builds a `Model` from the keys of a problem file."""
 
+import dataclasses
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -9,9 +10,15 @@ from sympy import Expr, Symbol
 
 from pinnsweep.problem import limits
 from pinnsweep.problem.formulas.calculus import replace, split_jumps, symbols_in
-from pinnsweep.problem.formulas.parser import parse_formula, parse_test
+from pinnsweep.problem.formulas.parser import parse_formula
 from pinnsweep.problem.formulas.scope import Scope
-from pinnsweep.problem.formulas.tokens import spelling
+from pinnsweep.problem.formulas.tokens import names_in, spelling
+from pinnsweep.problem.formulas.unsupported import (
+    NO_COMPLEX,
+    NO_MOVING_BOUNDARY,
+    NO_UNKNOWN_LAW,
+    fixed_in_advance,
+)
 from pinnsweep.problem.geometry.domain import Domain
 from pinnsweep.problem.geometry.locate import PlaceFinder
 from pinnsweep.problem.likelihoods import output_name
@@ -26,6 +33,7 @@ from pinnsweep.problem.reading.entries import (
     restricted,
 )
 from pinnsweep.problem.reading.measurements import data_rules, observable
+from pinnsweep.problem.reading.region import read_region
 from pinnsweep.problem.reading.relations import relation_rules
 from pinnsweep.support.errors import InputError, about
 
@@ -40,7 +48,7 @@ def read_model(content: Content, file: str) -> tuple[Model, Scope]:
     read_in_any_order(content, "define", scope, parse_formula)
     conditions = section(content, "conditions")
     periodic = {k: m for k, v in conditions.items() if (m := _PERIODIC.fullmatch(str(v)))}
-    atlas = PlaceFinder(_domain(content, scope, periodic))
+    atlas = PlaceFinder(_domain(content, scope, periodic, file))
     placed = {name: value for name, value in conditions.items() if name not in periodic}
     rules = [
         *relation_rules("equation", section(content, "equations"), scope, atlas),
@@ -61,7 +69,7 @@ def read_model(content: Content, file: str) -> tuple[Model, Scope]:
         _ansatz(section(content, "ansatz"), scope),
         _exact(section(content, "exact"), scope),
         atlas.interior,
-        tuple(name for name in atlas.domain.region if atlas.surface(name) is None),
+        tuple(name for name in atlas.domain.region if atlas.is_idle(name)),
     )
     return model, scope
 
@@ -77,6 +85,8 @@ def _declare(content: Content, tables: Mapping[str, Content]) -> tuple[Scope, li
             )
         scope = Scope(coordinates)
     with about("fields"):
+        if re.search(r"[:(] ?'?complex", str(content.get("fields"))):
+            raise InputError(NO_COMPLEX)
         for name in names("u" if content.get("fields") is None else content["fields"]):
             scope.declare(name, "field")
     noises = []
@@ -90,6 +100,8 @@ def _declare(content: Content, tables: Mapping[str, Content]) -> tuple[Scope, li
         with about(f"depends.{name}"):
             if used == []:
                 raise InputError("a field of no coordinates is a constant. Put it in `unknowns`.")
+            if set(map(str, names(used))) & reads.keys():
+                raise InputError(NO_UNKNOWN_LAW)
             field = member(name, reads, "listed in `fields`")
             reads[field] = tuple(sorted({scope.axis(spelling(str(x))) for x in names(used)}))
     scope.values |= {field: scope.jets.add(field, axes) for field, axes in reads.items()}
@@ -102,10 +114,16 @@ def _declare(content: Content, tables: Mapping[str, Content]) -> tuple[Scope, li
     return scope, noises
 
 
-def _domain(content: Content, scope: Scope, periodic: Mapping[str, re.Match[str]]) -> Domain:
+def _domain(
+    content: Content, scope: Scope, periodic: Mapping[str, re.Match[str]], file: str
+) -> Domain:
     bounds = []
     for name, ends in section(content, "domain").items():
-        with about(f"domain.{name}"):
+        with about(f"domain.{name}"), fixed_in_advance(str(ends), scope.kinds):
+            if name != "t" and "t" in scope.coordinates and "t" in names_in(str(ends)):
+                raise InputError(
+                    f"it depends on t, but may use only constants: {NO_MOVING_BOUNDARY}"
+                )
             low, high = (read_number(end, scope) for end in pair(ends))
             if high - low <= 1e-10 * max(abs(low), abs(high)):
                 raise InputError(
@@ -117,13 +135,6 @@ def _domain(content: Content, scope: Scope, periodic: Mapping[str, re.Match[str]
                     f"{limits.WIDTH:g}. Choose another unit."
                 )
             bounds.append((low, high))
-    region = {}
-    for name, text in section(content, "region").items():
-        with about(f"region.{name}"):
-            if name in ("boundary", "box"):
-                raise InputError(f"'on {name}' has a meaning of its own. Rename the inequality.")
-            test, _ = split_jumps(parse_test(formula_text(text), scope))
-            region[spelling(name)] = restricted(test, scope, "coordinate")
     axes = set()
     for name, match in periodic.items():
         with about(f"conditions.{name}"):
@@ -131,7 +142,10 @@ def _domain(content: Content, scope: Scope, periodic: Mapping[str, re.Match[str]
                 raise InputError("it names no coordinate. Write 'periodic in x'.")
             axes |= {scope.axis(spelling(x)) for x in re.split(r"\s*,\s*|\s+and\s+", match[1])}
     low_ends, high_ends = np.array(bounds).T
-    return Domain(scope.coordinates, low_ends, high_ends, region, tuple(sorted(axes)))
+    box = Domain(scope.coordinates, low_ends, high_ends, {}, tuple(sorted(axes)))
+    return dataclasses.replace(
+        box, region=read_region(section(content, "region"), scope, box, file)
+    )
 
 
 def _unknowns(entries: Content, scope: Scope) -> dict[str, Unknown]:

@@ -27,7 +27,7 @@ def read_columns(
     """Return a table's coordinates and its quantities, with NaN for missing values."""
     from pinnsweep.problem.tables import read_table
 
-    titles = _titles(entry.get("columns") or {}, [*domain.names, *quantities])
+    titles = column_titles(entry.get("columns") or {}, [*domain.names, *quantities])
     reads = {name: _coordinates(formula, jets) for name, formula in quantities.items()}
     required = [x for x in domain.names if all(x in read for read in reads.values())]
     path = find_table(entry.get("file"), file)
@@ -67,7 +67,7 @@ def read_columns(
     return points, values
 
 
-def _titles(renamed: object, names: Sequence[str]) -> dict[str, str]:
+def column_titles(renamed: object, names: Sequence[str]) -> dict[str, str]:
     """Return each name's column title. A title assigned to one name cannot match another."""
     with about("columns"):
         if not isinstance(renamed, Mapping):

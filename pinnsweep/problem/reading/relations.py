@@ -10,6 +10,7 @@ from pinnsweep.problem.formulas import functions as f
 from pinnsweep.problem.formulas.calculus import normal, replace, split_jumps, symbols_in
 from pinnsweep.problem.formulas.parser import Where, parse_relation
 from pinnsweep.problem.formulas.scope import Scope
+from pinnsweep.problem.formulas.unsupported import fixed_in_advance, place_text
 from pinnsweep.problem.geometry.locate import PlaceFinder
 from pinnsweep.problem.geometry.places import Place
 from pinnsweep.problem.model import Rule
@@ -25,7 +26,7 @@ def relation_rules(
     atlas: PlaceFinder,
 ) -> Iterator[Rule]:
     for name, value in entries.items():
-        with about(f"{kind}s.{name}"):
+        with about(f"{kind}s.{name}"), fixed_in_advance(place_text(str(value)), scope.kinds):
             text = " ".join(formula_text(value).split())
             if "periodic" in text.split() and "periodic" not in scope.kinds:
                 raise InputError(

@@ -1,0 +1,98 @@
+"""What the language cannot state. Each is refused by its name, with a recipe that does work."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from sympy import Expr
+
+from pinnsweep.problem.formulas import functions as f
+from pinnsweep.problem.formulas.calculus import Jets, symbols_in
+from pinnsweep.support.errors import InputError
+
+
+def _see(heading: str) -> str:
+    return f"See '{heading}' in docs/recipes.md."
+
+
+NO_POINT_LOAD = (
+    "a point load is not supported. Use a narrow Gaussian of unit area, as in "
+    f"exp(-((x - a)/w)^2)/(w*sqrt(pi)). {_see('A point load')}"
+)
+NO_DELAY = (
+    "a delay, or any other shift of a field's argument, is not supported. Give each span of one "
+    f"delay a field of its own. {_see('A delay')}"
+)
+NO_MOVING_BOUNDARY = (
+    "a moving boundary that is solved for is not supported. Map the domain onto a fixed one; a "
+    f"known motion is an inequality under `region`. {_see('A moving boundary')}"
+)
+NO_UNKNOWN_LAW = (
+    "a coefficient that is an unknown function of the solution is not supported. Expand it in "
+    f"unknowns under `define`, as in 'k: k0 + k1*u + k2*u^2'. {_see('An unknown material law')}"
+)
+NO_CONTACT = (
+    "contact has no notation of its own. Write a >= 0, b >= 0 and a*b = 0 as the one equation "
+    f"min(a, b) = 0. {_see('Contact')}"
+)
+NO_COMPLEX = (
+    "complex-valued terms are not supported. Use two fields, the real and the imaginary part. "
+    f"{_see('Complex fields')}"
+)
+
+UNSUPPORTED_CALLS = {
+    **dict.fromkeys(("delta", "δ", "dirac", "diracdelta", "dirac_delta", "impulse"), NO_POINT_LOAD),
+    **dict.fromkeys(("delay", "delayed", "lag", "shift", "history"), NO_DELAY),
+    **dict.fromkeys(("contact", "complementarity", "complements", "perp"), NO_CONTACT),
+    **dict.fromkeys(("re", "im", "real", "imag", "conj", "conjugate", "complex"), NO_COMPLEX),
+}
+_COEFFICIENT = re.compile(r"\w\w?|net|alpha|beta|kappa|lambda|rho|sigma")
+
+
+def refuse_arguments(
+    name: str, arguments: Callable[[], Sequence[object]], kinds: Mapping[str, str], jets: Jets
+) -> None:
+    """Refuse u(t - 1), u(s, t) and k(u), given that the name before the bracket is no function."""
+    is_field = bool({kinds.get(name), kinds.get(name.rpartition("_")[0])} & {"field", "definition"})
+    is_coefficient = kinds.get(name) == "unknown" if name in kinds else _COEFFICIENT.fullmatch(name)
+    if not (is_field or is_coefficient) or name.lower() in (*UNSUPPORTED_CALLS, *f.UNARY):
+        return
+    try:
+        args = [arg for arg in arguments() if isinstance(arg, Expr)]
+    except InputError:
+        return
+    product = f" For a product, write {name}*(...)." * (name in kinds and len(args) == 1)
+    for arg in args:
+        if kinds.get(str(arg)) == "field" and str(arg) != name:
+            moves = is_field and len(jets.reads[str(arg)]) < len(jets.coordinates)
+            raise InputError(NO_MOVING_BOUNDARY if moves else NO_UNKNOWN_LAW + product)
+        read = set(symbols_in(arg)) & set(jets.coordinates)
+        if is_field and len(read) == 1 and not arg.is_Symbol:
+            raise InputError(NO_MOVING_BOUNDARY if read <= set(args) else NO_DELAY + product)
+
+
+@contextmanager
+def fixed_in_advance(text: str, kinds: Mapping[str, str]) -> Iterator[None]:
+    """Name the cause of an error, if the text that says where a boundary lies is solved for."""
+    try:
+        yield
+    except InputError:
+        words = set(re.findall(r"\w+", text))
+        solved = {word for word in words if kinds.get(word) in ("field", "unknown")}
+        paths = set(re.findall(r"(\w+)\(\s*t\s*\)", text)) - f.UNARY.keys() - kinds.keys()
+        if not (names := sorted(solved | paths)):
+            raise
+        is_level = re.search("[<>≤≥]", text) and "coordinate" not in map(kinds.get, words)
+        advice = NO_MOVING_BOUNDARY
+        if is_level:
+            advice = f"switch between formulas with where(). If this is an obstacle: {NO_CONTACT}"
+        raise InputError(
+            f"it depends on {names[0]} for its place, which only constants and coordinates may "
+            f"set: {advice}"
+        ) from None
+
+
+def place_text(relation: str) -> str:
+    """Return the positions after 'at', and the test after 'if', of an equation or a condition."""
+    found = re.findall(r"\bat\s+\w+\s*=(.*?)(?=,|\band\b|\bif\b|$)|\bif\b(.*)", relation)
+    return " ".join(part for parts in found for part in parts)

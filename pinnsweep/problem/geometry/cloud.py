@@ -1,0 +1,52 @@
+"""Even points on one side of an inequality, however small a share of the box that side is.
+
+This is subset simulation (Au and Beck, 2001): keep the tenth of the points that is nearest to the
+side, multiply them by Metropolis moves, and repeat.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnsweep.problem.geometry.domain import Cut
+from pinnsweep.problem.geometry.samplers import sobol
+from pinnsweep.problem.tape import evaluate
+
+POINTS = 8192
+LEVELS = 20  # so a side is found down to 1e-20 of the box
+SWEEPS = 8  # of moves along every axis, at each level
+
+
+class Cloud(NamedTuple):
+    x: np.ndarray  # coordinates that the inequality does not read are left at mid-range
+    kept: bool  # whether this is the side where the inequality holds
+    volume: float  # of the side, over the coordinates that the inequality reads
+
+
+def smaller_side(cut: Cut) -> Cloud | None:
+    """Return points that fill the smaller side evenly, or None if none is found."""
+    domain, rng = cut.domain, np.random.default_rng(0)
+    widths = 2 * domain.half[cut.axes]
+    x = np.tile(domain.centre, (POINTS, 1))
+    x[:, cut.axes] = domain.low[cut.axes] + widths * sobol((0,), range(1), POINTS, len(widths))[0]
+    kept, volume = bool(cut.keeps(domain.points(x)).mean() < 0.5), float(widths.prod())
+
+    def depth(x: np.ndarray) -> np.ndarray:
+        margin = np.nan_to_num(evaluate(cut.margin, domain.points(x)), nan=-1.0)
+        return margin if kept else -margin
+
+    for _ in range(LEVELS):
+        level = min(float(np.quantile(depths := depth(x), 0.9, method="lower")), 0)
+        if not (deeper := depths > level).any():
+            break
+        volume *= deeper.mean()
+        reach = 3 * x.std(axis=0)
+        x = np.asfortranarray(np.resize(x[deeper], x.shape))
+        for axis in cut.axes * SWEEPS:
+            before = x[:, axis].copy()
+            x[:, axis] += reach[axis] * rng.uniform(-1, 1, POINTS)
+            in_box = abs(x[:, axis] - domain.centre[axis]) <= domain.half[axis]
+            x[:, axis] = np.where(in_box & (depth(x) > level), x[:, axis], before)
+        if level == 0:
+            return Cloud(x, kept, volume)
+    return None

@@ -1,0 +1,33 @@
+"""Which points lie in a stored run's domain. Needs no SymPy."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pinnsweep.problem.geometry.polygons import TYPED, CrossSection, Polygon
+from pinnsweep.problem.tape import Tape
+
+
+def in_domain(
+    x: np.ndarray,
+    names: Sequence[str],
+    bounds: Sequence[tuple[float, float]],
+    margins: Tape | None,
+    polygons: Sequence[Polygon],
+) -> np.ndarray:
+    """Return whether each row is in the box and the region, or on an edge to a few digits."""
+    low, high = np.array(bounds).T
+    slack = TYPED * (high - low)
+    inside = ((x >= low - slack) & (x <= high + slack)).all(axis=1)
+    if polygons:
+        section = CrossSection([Polygon(*polygon) for polygon in polygons], low, high)
+        inside &= section.keeps(x.T[section.axes], TYPED)
+    if margins is not None:
+        held = np.zeros((len(margins.results), len(x)), bool)
+        for nudge in (0, *np.diag(slack), *np.diag(-slack)):
+            rows = np.flatnonzero(inside & ~held.all(axis=0))
+            values = margins(dict(zip(names, (x[rows] + nudge).T, strict=True)))
+            for row, margin in zip(held, values, strict=True):
+                row[rows] |= margin >= 0
+        inside &= held.all(axis=0)
+    return inside

@@ -1,0 +1,58 @@
+"""Rewrites formulas so that reverse-mode differentiation never multiplies zero by infinity."""
+
+from collections.abc import Callable, Collection
+from functools import cache
+
+from sympy import Expr, Symbol
+
+from pinnsweep.problem.formulas import functions as f
+from pinnsweep.problem.formulas.calculus import parts
+
+# These and their slopes are finite wherever their arguments are.
+_TAME = (
+    *(f.sin, f.cos, f.tanh, f.atan, f.asinh, f.erf, f.erfc, f.absolute, f.sign),
+    *(f.where, f.lt, f.le, f.negation, f.all_of, f.any_of),
+)
+
+
+def guard(
+    formula: Expr, changing: Collection[Symbol], is_huge: Callable[[Symbol], bool] = lambda _: False
+) -> Expr:
+    """Return an equal formula whose gradient by `changing` ignores the branches not taken.
+
+    Such a branch receives a zero, and passes on NaN if its own slope is not finite. So where that
+    can happen, it reads each symbol through a second `where`, which discards what it passes on.
+    """
+
+    def may_fail(branch: Expr) -> bool:
+        return any(is_huge(p) if p.is_Symbol else not _is_tame(p) for p in parts(branch))
+
+    @cache
+    def visit(node: Expr, taken: Expr) -> Expr:
+        if node in changing:
+            return f.where(taken, node, f.ZERO)
+        if node.func is f.where:
+            test, *branches = node.args
+            sides = zip(branches, (test, f.negation(test)), strict=True)
+            return f.where(
+                test, *(visit(b, f.all_of(taken, t) if may_fail(b) else taken) for b, t in sides)
+            )
+        if f.is_hyperbolic_reciprocal(node):
+            return _decaying(node.base.func, visit(node.base.args[0], taken), -node.exp)
+        args = tuple(visit(arg, taken) for arg in node.args)
+        return node if args == node.args else node.func(*args)
+
+    return visit(formula, f.ONE)
+
+
+def _is_tame(node: Expr) -> bool:
+    if node.is_Pow:
+        return bool(node.exp.is_Integer and node.exp > 0)
+    return not node.args or node.is_Add or node.is_Mul or node.func in _TAME
+
+
+def _decaying(function: type, x: Expr, power: Expr) -> Expr:
+    """Return 1/cosh(x) or 1/sinh(x) to a positive power, by way of nothing that overflows."""
+    size = f.absolute(x)
+    sech = f.exp(-power * size) * (2 / (1 + f.exp(-2 * size))) ** power
+    return sech if function is f.cosh else sech * f.tanh(x) ** -power

@@ -1,0 +1,131 @@
+"""Entries of `region`: inequalities, and polygons from files or typed lists."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from sympy import Expr
+
+from pinnsweep.problem import limits
+from pinnsweep.problem.formulas.calculus import split_jumps
+from pinnsweep.problem.formulas.parser import parse_test
+from pinnsweep.problem.formulas.scope import Scope
+from pinnsweep.problem.formulas.tokens import spelling
+from pinnsweep.problem.formulas.unsupported import fixed_in_advance
+from pinnsweep.problem.geometry.domain import Domain
+from pinnsweep.problem.geometry.polygons import ROUNDING, TYPED, Polygon, snapped
+from pinnsweep.problem.outline import check_keys, find_table, formula_text, names, outlines
+from pinnsweep.problem.reading.entries import member, read_number, restricted
+from pinnsweep.problem.reading.measurements import TABLE_KEYS, column_titles
+from pinnsweep.support.errors import InputError, about
+
+_EXAMPLE = "{polygon: outline.csv} or {polygon: [[0, 0], [1, 0], [0, 1]]}"
+
+
+def read_region(
+    entries: Mapping[str, Any], scope: Scope, box: Domain, file: str
+) -> dict[str, Expr | Polygon]:
+    region: dict[str, Expr | Polygon] = {}
+    for name, value in entries.items():
+        with about(f"region.{name}"):
+            if name in ("boundary", "box"):
+                raise InputError(f"'on {name}' has a meaning of its own. Rename the inequality.")
+            is_polygon = isinstance(value, Mapping)
+            region[spelling(name)] = (
+                _polygon(value, scope, box, file) if is_polygon else _inequality(value, scope)
+            )
+            if len({each.axes for each in region.values() if isinstance(each, Polygon)}) > 1:
+                raise InputError(
+                    "all polygons must have the same two `coordinates`, in the same order. Cut "
+                    "along others with an inequality."
+                )
+    return region
+
+
+def _inequality(value: object, scope: Scope) -> Expr:
+    if isinstance(value, list) or re.fullmatch(r"[^<>=≤≥]+\.[a-zA-Z]+", str(value)):
+        raise InputError(
+            f"this is not an inequality. Join several with 'and', or write {_EXAMPLE}."
+        )
+    with fixed_in_advance(str(value), scope.kinds):
+        test, _ = split_jumps(parse_test(formula_text(value), scope))
+        return restricted(test, scope, "coordinate")
+
+
+def _polygon(entry: Mapping[str, Any], scope: Scope, box: Domain, file: str) -> Polygon:
+    if not entry.get("polygon"):
+        raise InputError(f"it has no corners. Write it as in {_EXAMPLE}.")
+    check_keys(entry, ("polygon", "keep", "coordinates", *(k for k in TABLE_KEYS if k != "file")))
+    if (keep := entry.get("keep", "inside")) not in ("inside", "outside"):
+        raise InputError(f"`keep` is {keep!r}. Write inside, or outside for a hole.")
+    plane = _plane(entry.get("coordinates"), box)
+    axes = [box.names.index(name) for name in plane]
+    found = []
+    sources = outlines(entry["polygon"])
+    for number, source in enumerate(sources, 1):
+        with about(f"outline {number}" if len(sources) > 1 else "polygon"):
+            if isinstance(source, str):
+                corners = _read_corners(source, entry, plane, file)
+            else:
+                corners = _typed_corners(source, scope)
+            found.append(_simple(corners, box.low[axes], box.high[axes], plane))
+    return Polygon(tuple(found), (axes[0], axes[1]), keep == "inside")
+
+
+def _plane(typed: object, box: Domain) -> list[str]:
+    """Return the polygon's two coordinates, by default the first two of space."""
+    space = [name for name in box.names if name != "t"]
+    if len(space) < 2:
+        raise InputError("a polygon needs two coordinates of space. Use an inequality instead.")
+    if typed is None:
+        return space[:2]
+    with about("coordinates"):
+        plane = [member(name, space, "a coordinate of space") for name in names(typed)]
+        if len(plane) != 2 or plane[0] == plane[1]:
+            raise InputError(f"a polygon has two. Write them as in [{space[0]}, {space[1]}].")
+    return plane
+
+
+def _read_corners(name: str, entry: Mapping[str, Any], plane: list[str], file: str) -> np.ndarray:
+    from pinnsweep.problem.tables import read_table
+
+    titles = list(map(column_titles(entry.get("columns") or {}, plane).get, plane, plane))
+    options = {key: entry[key] for key in TABLE_KEYS if key in entry and key != "columns"}
+    table = read_table(find_table(name, file), titles, **options)
+    return np.column_stack([table[title] for title in titles])
+
+
+def _typed_corners(typed: object, scope: Scope) -> np.ndarray:
+    rows: list[Any] = typed if isinstance(typed, list) else [typed]
+    for number, row in enumerate(rows, 1):
+        if not isinstance(row, list) or len(row) != 2:
+            raise InputError(
+                f"corner {number} is {str(row)[:40]!r}, but needs two numbers in square brackets. "
+                f"Write it as in {_EXAMPLE}."
+            )
+    return np.array([[read_number(value, scope) for value in row] for row in rows]).reshape(-1, 2)
+
+
+def _simple(
+    corners: np.ndarray, low: np.ndarray, high: np.ndarray, plane: list[str]
+) -> tuple[tuple[float, ...], ...]:
+    """Return the corners without repeats, after checking that they outline an area."""
+    import shapely
+
+    if len(corners) > limits.CORNERS:
+        raise InputError(
+            f"it has {len(corners):,} corners, and the limit is {limits.CORNERS:,}. Thin them out."
+        )
+    corners = snapped(corners, low, high, TYPED)
+    steps = abs(corners - np.roll(corners, -1, axis=0))
+    corners = corners[(steps > ROUNDING * (high - low)).any(axis=1)]
+    if len(corners) < 3 or not shapely.MultiPoint(corners).convex_hull.area:
+        raise InputError("it encloses no area. Give at least three corners that are not in line.")
+    if not (shape := shapely.Polygon(corners)).is_valid:
+        x, y = map(float, shapely.is_valid_reason(shape).partition("[")[2].rstrip("]").split())
+        raise InputError(
+            f"it crosses or touches itself at {plane[0]} = {x:.6g}, {plane[1]} = {y:.6g}. List "
+            "the corners in their order along the outline, and each outline on its own."
+        )
+    return tuple(map(tuple, corners.tolist()))
