@@ -11,9 +11,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from pinnsweep.problem.terms import Group, Sample
+from pinnsweep.support.tasks import TaskPool
 
 if TYPE_CHECKING:
     from torch import nn
+
+Array = Any  # a NumPy array, or a torch tensor on any device
 
 
 @dataclass(frozen=True)
@@ -100,6 +103,7 @@ class Objective(ABC):
         self.counts: tuple[int, ...] = ()  # points in one draw, for each term
         self.draw = 0
         self.step = 0  # set by the training loop; seeds dropout's masks
+        self.pool = TaskPool()  # the run's threads, which an optimiser's algebra may use too
 
     def compile(self, *parts: str) -> None:  # noqa: B027
         """Make `values`, `gradient` or `jacobian` ready now, rather than at its first use."""

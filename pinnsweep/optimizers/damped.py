@@ -3,14 +3,17 @@
 from collections.abc import Callable
 from functools import cached_property
 
-import numpy as np
-from scipy.linalg.blas import dsyrk, dtrsv
-from scipy.linalg.lapack import dgemqrt, dgeqrt, dpotrf, dpotrs, dtpmqrt, dtpqrt
+from pinnsweep.backends.objective import Array
+from pinnsweep.optimizers.algebra.base import Algebra, Solve
+from pinnsweep.optimizers.algebra.choose import algebra_of
 
-GRAM_FLOOR = 1e-15  # of the trace: any less damping drowns in the rounding of a Gram matrix
-PANEL = 32  # columns that a QR factorisation treats together
-
-Solver = Callable[[np.ndarray], np.ndarray]
+# Dampings, as shares of the trace, below which they drown in the rounding of a Gram matrix.
+GRAM_FLOOR = 1e-15
+SINGLE_FLOOR = 1e-6  # in float32, where a refinement then gains about two digits
+SINGLE_SIDE = 512  # a smaller Gram matrix saves less in float32 than its refinement costs
+SINGLE_RANGE = (1e-20, 1e30)  # traces for which float32 neither underflows nor overflows
+REFINED = 1e-6  # the relative error at which a float32 solution is refined enough
+REFINEMENTS = 5
 
 
 class DampedSystem:
@@ -18,50 +21,107 @@ class DampedSystem:
 
     The quick way is a Cholesky factor of the smaller of J J^T and J^T J. That squares J's condition
     number, which would stop the loss near 1e-18, so the least dampings use a QR of J instead.
+    Under a heavy damping a large J^T J is formed in float32, and its solutions refined in float64.
     """
 
-    def __init__(self, jacobian: np.ndarray) -> None:
-        self.jacobian = jacobian
+    def __init__(self, jacobian: Array, algebra: Algebra | None = None) -> None:
+        self.jacobian, self.algebra = jacobian, algebra or algebra_of(jacobian)
         self.wide = jacobian.shape[0] < jacobian.shape[1]
+        self.trace = self.algebra.squared_norm(jacobian)
         self._tall = jacobian.T if self.wide else jacobian
-        self._side = min(jacobian.shape)
-        flat = jacobian.ravel(order="K")
-        self.trace = float(flat @ flat)
+        large = not self.wide and jacobian.shape[1] >= SINGLE_SIDE
+        self._single = large and SINGLE_RANGE[0] < self.trace < SINGLE_RANGE[1]
 
-    def solver(self, damping: float) -> Solver:
-        """The function from r to v."""
-        if damping > GRAM_FLOOR * self.trace:
-            factor = self._gram.copy(order="F")
-            factor[np.diag_indices(self._side)] += damping
-            if not dpotrf(factor, clean=False, overwrite_a=True)[1]:
-                if self.wide:
-                    return lambda r: -(dpotrs(factor, r)[0] @ self.jacobian)
-                return lambda r: -dpotrs(factor, r @ self.jacobian)[0]
-        return self._orthogonal_solver(damping)
+    def times(self, v: Array) -> Array:
+        return self.algebra.times(self.jacobian, v)
 
-    def _orthogonal_solver(self, damping: float) -> Solver:
-        """From the QR of the tall form of J, with sqrt(damping) I stacked below it."""
-        side, (reflectors, panels) = self._side, self._qr
-        below = np.diag(np.full(side, damping**0.5)).T
-        root, *folding, _ = dtpqrt(side, len(panels), reflectors[:side], below, overwrite_b=True)
+    def transposed_times(self, r: Array) -> Array:
+        return self.algebra.times(self.jacobian.T, r)
 
-        def fold(head: np.ndarray, trans: str) -> np.ndarray:
-            return dtpmqrt(side, *folding, head[:, None], np.zeros((side, 1)), trans=trans)[0][:, 0]
+    def solver(self, damping: float) -> "Solver":
+        if self._single and damping > SINGLE_FLOOR * self.trace:
+            root = self.algebra.cholesky(self._single_gram, damping)
+            if root is not None:
+                return _RefiningSolver(self, damping, root)
+        return self.double_solver(damping)
 
-        def reflect(vector: np.ndarray, trans: str) -> np.ndarray:
-            return dgemqrt(reflectors, panels, vector[:, None], trans=trans)[0][:, 0]
-
+    def double_solver(self, damping: float) -> "Solver":
+        """Return a solver that works in float64, as all later ones then do."""
+        self._single = False
+        self.__dict__.pop("_single_gram", None)
+        large = damping > GRAM_FLOOR * self.trace
+        if not large or (root := self.algebra.cholesky(self._gram, damping)) is None:
+            return Solver(self, self._qr(damping))
         if self.wide:
-            rest = np.zeros(len(reflectors) - side)
-            return lambda r: -reflect(np.append(fold(dtrsv(root, r, trans=True), "N"), rest), "N")
-        return lambda r: -dtrsv(root, fold(reflect(r, "T")[:side], "T"))
+            return Solver(self, lambda r: -self.transposed_times(_divide(self.algebra, root, r)))
+        return _NormalSolver(self, damping, root)
 
     @cached_property
-    def _gram(self) -> np.ndarray:
-        """The upper triangle. BLAS reads the Jacobian where it lies, in either memory order."""
-        tall = self._tall
-        return dsyrk(1.0, tall, trans=True) if tall.flags.f_contiguous else dsyrk(1.0, tall.T)
+    def _gram(self) -> Array:
+        return self.algebra.gram(self._tall)
 
     @cached_property
-    def _qr(self) -> tuple[np.ndarray, np.ndarray]:
-        return dgeqrt(min(PANEL, self._side), self._tall)[:2]
+    def _single_gram(self) -> Array:
+        return self.algebra.gram(self.algebra.cast(self._tall, self.algebra.xp.float32))
+
+    @cached_property
+    def _qr(self) -> Callable[[float], Solve]:
+        return self.algebra.damped_qr(self._tall, self.wide)
+
+
+class Solver:
+    """The function from r to v at one damping."""
+
+    def __init__(self, system: DampedSystem, solve: Solve) -> None:
+        self.system, self._solve = system, solve
+
+    def __call__(self, r: Array) -> Array:
+        return self._solve(r)
+
+    def again(self, v: Array, after: Array) -> Array:
+        """Return the solution for r = after - J v, which includes all that J failed to foresee."""
+        return self(after - self.system.times(v))
+
+
+class _NormalSolver(Solver):
+    """Solves with a Cholesky factor of J^T J + damping I."""
+
+    def __init__(self, system: DampedSystem, damping: float, root: Array) -> None:
+        self.system, self.damping, self.root = system, damping, root
+
+    def __call__(self, r: Array) -> Array:
+        return -_divide(self.system.algebra, self.root, self.system.transposed_times(r))
+
+    def again(self, v: Array, after: Array) -> Array:
+        """Solve for the change in v. That reads J once, and mends the factor's rounding too."""
+        slope = self.system.transposed_times(after) + self.damping * v
+        return v - _divide(self.system.algebra, self.root, slope)
+
+
+class _RefiningSolver(_NormalSolver):
+    """Refines the solutions of a float32 factor, and turns to float64 if they do not settle."""
+
+    _fallback: Solver | None = None
+
+    def __call__(self, r: Array) -> Array:
+        if not self._fallback:
+            v = super().__call__(r)
+            norm = self.system.algebra.xp.linalg.norm
+            size = last = float(norm(v))
+            for _ in range(REFINEMENTS):
+                v, before = super().again(v, r + self.system.times(v)), v
+                change = float(norm(v - before))
+                if change * change <= REFINED * size * last:  # the next would be change^2 / last
+                    return v
+                last = change
+            self._fallback = self.system.double_solver(self.damping)
+        return self._fallback(r)
+
+    def again(self, v: Array, after: Array) -> Array:
+        return self._fallback.again(v, after) if self._fallback else super().again(v, after)
+
+
+def _divide(algebra: Algebra, root: Array, vector: Array) -> Array:
+    """Return (R^T R)^-1 times the vector, in float64."""
+    half = algebra.solve_upper(root, algebra.cast(vector, root.dtype), transposed=True)
+    return algebra.double(algebra.solve_upper(root, half))

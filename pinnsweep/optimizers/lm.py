@@ -11,10 +11,12 @@ a Jacobian, and they let the damping fall much sooner.
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import isfinite
+from typing import ClassVar
 
 import numpy as np
 
-from pinnsweep.backends.objective import Layout, Objective
+from pinnsweep.backends.objective import Array, Layout, Objective
+from pinnsweep.optimizers.algebra.choose import algebra_of
 from pinnsweep.optimizers.base import Optimizer, Stalled, State
 from pinnsweep.optimizers.damped import DampedSystem
 from pinnsweep.settings.declare import POSITIVE, SWITCH, setting, whole
@@ -33,28 +35,31 @@ class LevenbergMarquardt(Optimizer):
     corrections: int = setting(8, whole(0, 100), "the most further solves with one factor")
 
     least_squares = True
+    least_damping: ClassVar[float] = EPSILON**2  # as a share of the trace of J^T J
 
-    def init(self, layout: Layout, w: np.ndarray) -> State:
+    def init(self, layout: Layout, w: Array) -> State:
         damping = np.array(float(self.damping))
         return {"damping": damping, "mark": np.array(np.inf), "idle": np.array(0)}
 
     def forget(self, state: State) -> None:
         state["mark"][()] = np.inf
 
-    def step(self, objective: Objective, w: np.ndarray, state: State, done: int) -> float:
-        def residuals(move: np.ndarray | float) -> np.ndarray:
-            return objective.residuals((w + move).astype(w.dtype)).astype(float, copy=False)
+    def step(self, objective: Objective, w: Array, state: State, done: int) -> float:
+        algebra = algebra_of(w, objective.pool)
+
+        def residuals(move: Array | float) -> Array:
+            return algebra.double(objective.residuals(algebra.cast(w + move, w.dtype)))
 
         r = residuals(0.0)
         loss = float(r @ r)
         if not isfinite(loss):
             return loss
-        system = DampedSystem(objective.jacobian(w).astype(float, copy=False))
+        system = DampedSystem(algebra.double(objective.jacobian(w)), algebra)
         if not isfinite(system.trace):
             raise Stalled("the Jacobian is not finite")
         if not (loss and system.trace):
             raise Stalled("the gradient is zero")
-        damping = max(float(state["damping"]), EPSILON**2 * system.trace)
+        damping = max(float(state["damping"]), self.least_damping * system.trace)
         if loss < WORTHWHILE * state["mark"] or damping > NEARLY_UNDAMPED * system.trace:
             state["mark"][()], state["idle"][()] = loss, 0
         elif state["idle"] >= IDLE_STEPS:
@@ -66,26 +71,26 @@ class LevenbergMarquardt(Optimizer):
                 w[:], state["damping"][()] = w + move, damping / 3
                 return loss
             damping *= 2
-        advice = "; dtype=float64 goes further" if w.dtype == np.float32 else ""
+        advice = "; dtype=float64 goes further" if objective.dtype == np.float32 else ""
         raise Stalled(f"no damping lowers the loss any further{advice}")
 
     def _propose(
         self,
         system: DampedSystem,
         damping: float,
-        residuals: Callable[[np.ndarray], np.ndarray],
-        r: np.ndarray,
-    ) -> tuple[np.ndarray, float]:
+        residuals: Callable[[Array], Array],
+        r: Array,
+    ) -> tuple[Array, float]:
         """A move at this damping, and the loss after it."""
         solve = system.solver(damping)
         move = solve(r)
         if self.geodesic:
-            curvature = 2 / PROBE * ((residuals(PROBE * move) - r) / PROBE - system.jacobian @ move)
+            curvature = 2 / PROBE * ((residuals(PROBE * move) - r) / PROBE - system.times(move))
             move += solve(curvature) / 2
         after = residuals(move)
         best = move, float(after @ after)
         for _ in range(self.corrections * self.geodesic):
-            move = solve(after - system.jacobian @ move)  # r, and all that J fails to foresee
+            move = solve.again(move, after)
             after, before = residuals(move), best[1]
             if (loss := float(after @ after)) < before:
                 best = move, loss

@@ -10,13 +10,14 @@ from pinnsweep.backends.cpu.assembly import Program, assemble
 from pinnsweep.backends.cpu.packing import PackedPoints
 from pinnsweep.backends.cpu.runtime import runtime
 from pinnsweep.backends.cpu.target import LINE, host
-from pinnsweep.backends.cpu.threads import ThreadPool
+from pinnsweep.backends.cpu.threads import ShardRunner
 from pinnsweep.backends.objective import AdamSteps, Layout, Objective
 from pinnsweep.compiler import abi
 from pinnsweep.compiler.graph import Graph
 from pinnsweep.compiler.operands import Address
 from pinnsweep.compiler.schedule import Schedule
 from pinnsweep.problem.terms import Group, Sample
+from pinnsweep.support.tasks import TaskPool
 
 # Points are cut into shards by the size of the work alone, so threads cannot change a result.
 _MOST_SHARDS = 16
@@ -40,7 +41,8 @@ class NativeObjective(Objective):
     ) -> None:
         super().__init__(layout, groups, dtype)
         self._target = host(self.dtype.name)
-        self._pool = ThreadPool(self._target, threads)
+        self.pool = TaskPool(threads)
+        self._runner = ShardRunner(self._target, self.pool)
         starts = accumulate((np.size(tensor) for tensor in tensors.values()), initial=0)
         places = {n: Address(abi.TENSORS, start) for n, start in zip(tensors, starts, strict=False)}
         places |= {name: Address(abi.WEIGHTS, part.start) for name, part in layout.slices.items()}
@@ -121,16 +123,16 @@ class NativeObjective(Objective):
             record["done"], record["count"] = steps.done + first, count
             for name, array in (("rates", rates), ("draws", draws), ("losses", losses)):
                 record[name] = array[first:].ctypes.data
-            scratch = self._pool.scratch[0]
+            scratch = self._runner.scratch[0]
             return int(core.take_steps(job.ctypes.data, scratch, record.ctypes.data, run_shards))
 
-        if min(self._pool.threads, self._shards) == 1:
+        if min(self.pool.threads, self._shards) == 1:
             taken = take(0, len(draws), core.run_shards_address)
         else:
             taken = 0
             while taken < len(draws) and np.isfinite(losses[:taken][-1:]).all():
                 job["draw"] = draws[taken]
-                self._pool.run(job.ctypes.data, self._shards)
+                self._runner.run(job.ctypes.data, self._shards)
                 taken += take(taken, 1, 0)
         w[:], mean[:], square[:] = self._w, *moments
         return losses[:taken]
@@ -152,7 +154,7 @@ class NativeObjective(Objective):
 
     def _group_row(self, part: str, number: int) -> tuple[int, ...]:
         program, packed = self._programs[part][number], self._packed[number]
-        self._pool.reserve(program.scratch)
+        self._runner.reserve(program.scratch)
         points, terms = packed.points, packed.values if part == "values" else packed.shares
         return (
             *(program.table.ctypes.data, len(program.table), program.constants.ctypes.data),
@@ -171,7 +173,7 @@ class NativeObjective(Objective):
     def _run(self, job: np.ndarray, w: np.ndarray) -> None:
         self._check_draws(self.draw, self.draw)
         self._w[:], job["draw"] = w, self.draw
-        self._pool.run(job.ctypes.data, self._shards)
+        self._runner.run(job.ctypes.data, self._shards)
 
     def _check_draws(self, lowest: int, highest: int) -> None:
         """Refuse a draw that is not loaded, because compiled code does not check bounds."""

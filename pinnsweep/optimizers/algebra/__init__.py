@@ -1,0 +1,1 @@
+"""The linear algebra that optimisers ask for, on the host or on a device."""
