@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from pinnsweep.nets.adaptive import add_slopes
 from pinnsweep.nets.embeddings import embed
 from pinnsweep.nets.initializers import initialize, trained_linears
 from pinnsweep.nets.layers import Factorized, activation_class
@@ -78,6 +79,8 @@ def _network(net: NetSettings, ports: Ports, dtype: str) -> Network:
     initialize(network, net.init, example)
     if net.factorize:
         _factorize(network)
+    if net.adaptive:
+        add_slopes(network, net.name, example.dtype)
     return network
 
 

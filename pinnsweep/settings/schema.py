@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from math import inf
 from typing import Any, NamedTuple
 
 from pinnsweep.settings.declare import (
@@ -63,6 +64,7 @@ class NetSettings:
         2.0, POSITIVE, "deviation of the embedding's frequencies", only_if=("embedding", "fourier")
     )
     factorize: bool = setting(False, SWITCH, "random weight factorisation")
+    adaptive: bool = setting(False, SWITCH, "a trained slope for each layer's activation")
     layer_norm: bool = setting(False, SWITCH, "layer normalisation")
     dropout: float = setting(0.0, SHARE, "the share of units dropped", words=off(0.0))
 
@@ -188,6 +190,9 @@ class Options:
     )
     cache: bool = setting(True, SWITCH, "false trains stored runs again")
     checkpoint_seconds: float = setting(60.0, POSITIVE, "time between a run's checkpoints")
+    time_limit: float | None = setting(
+        None, POSITIVE, "seconds for the whole command", words=off(inf), elsewhere=("timeout",)
+    )
     name: str | None = setting(
         None,
         matching(

@@ -36,6 +36,8 @@ SHIPPED = {
     "modified, code": ({"target": TARGETS["modified"], "options": {"form": "code"}}, PLAIN),
     "uneven": ({"widths": (9, 1, 5)}, PLAIN),
     "factorize": ({"factorize": True}, PLAIN),
+    "adaptive": ({"adaptive": True}, PLAIN),
+    "kan, all": ({"target": TARGETS["kan"], "options": {"degree": 4}, "adaptive": True}, PERIODIC),
     "layer_norm": ({"layer_norm": True}, PLAIN),
     "fewer inputs": ({}, Ports(2, 2, reads=((0,), (0, 1)))),
     "pirate, all": (

@@ -54,7 +54,7 @@ def test_beyond_the_responsive_range_the_slope_is_under_five_percent(name):
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 def test_every_activated_layer_is_measured_and_listed(activation):
-    choices = {"embedding": "fourier", "factorize": True, "layer_norm": True}
+    choices = {"embedding": "fourier", "factorize": True, "layer_norm": True, "adaptive": True}
     net = NetSettings(width=6, depth=2, activation=activation, **choices)
     assert list(measure(net)) == ["hidden.0", "hidden.1"]
     listed = layers(net, Ports(1, 1))

@@ -1,7 +1,9 @@
 """The shipped networks against their published definitions, written out again."""
 
 import math
+from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -13,6 +15,7 @@ from pinnsweep.settings.schema import KEYS, NetSettings
 from pinnsweep.support.errors import InputError
 
 TARGETS = {"mlp": "MLP", "modified": "ModifiedMLP", "resnet": "ResNet", "pirate": "PirateNet"}
+TARGETS |= {"kan": "KAN"}
 LINE = Ports(1, 1)
 X = torch.linspace(-1, 1, 9)[:, None]
 
@@ -94,6 +97,45 @@ def test_formulas_and_the_order_of_drawing_weights_then_points(net, definition):
     torch.testing.assert_close(module(X), expected)
 
 
+@pytest.mark.parametrize("degree", [1, 2, 5])
+def test_each_edge_of_a_kan_is_a_chebyshev_series(degree):
+    module = made(settings("kan", options={"degree": degree}), dtype="float64")
+    h = X.double().numpy()
+    for linear in (*(layer.linear for layer in module.body.hidden), module.body.output):
+        series = linear.weight.detach().numpy().reshape(linear.out_features, degree, -1)
+        polynomials = np.polynomial.chebyshev.chebvander(np.tanh(h), degree)[..., 1:]
+        h = np.einsum("pik,jki->pj", polynomials, series) + linear.bias.detach().numpy()
+    np.testing.assert_allclose(module(X.double()).detach(), h, rtol=1e-12)
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_adaptive_slopes_start_as_the_plain_function_and_count_in_a_budget(name):
+    plain, adaptive = made(settings(name)), made(settings(name, adaptive=True))
+    assert torch.equal(adaptive(X), plain(X))
+    layers = sum(isinstance(module, nn.Tanh) for module in plain.modules())
+    assert count(settings(name, adaptive=True), LINE) == count(settings(name), LINE) + layers
+    five, six = (count(settings(name, width=width), LINE) for width in (5, 6))
+    between = {"budget": (five + six) // 2 + 1}
+    assert sized(settings(name, **between), LINE).width == 6
+    assert sized(settings(name, adaptive=True, **between), LINE).width == 5
+
+
+def test_each_layer_has_its_own_slope():
+    module = made(settings(adaptive=True))
+    first, second = module.body.hidden
+    first.activation.scale.data.fill_(0.1)
+    second.activation.scale.data.fill_(-0.05)
+    hidden = torch.tanh(0.5 * second.linear(torch.tanh(2 * first.linear(X))))
+    torch.testing.assert_close(module(X), module.body.output(hidden))
+
+
+def test_slopes_need_an_activation_module():
+    net = NetSettings("line", "torch.nn.Linear", {"in_features": 1, "out_features": 1})
+    assert count(net, LINE) == 2
+    with pytest.raises(InputError, match="net=line has no activation module"):
+        count(replace(net, adaptive=True), LINE)
+
+
 @pytest.mark.parametrize(
     ("net", "weights"),
     [
@@ -105,6 +147,7 @@ def test_formulas_and_the_order_of_drawing_weights_then_points(net, definition):
         (settings("modified", 3, 26), 2289),
         (settings("modified", 3, 26, options={"form": "code"}), 1587),
         (settings(widths=(40, 40, 20)), 80 + 1640 + 820 + 21),
+        (settings("kan", widths=(4, 5), options={"degree": 4}), 20 + 85 + 21),
         (settings(activation="maxout"), 24 + 84 + 7),
         (settings(activation="prelu", layer_norm=True, factorize=True), 61 + 2 + 24 + 13),
         (settings("pirate", 1, embedding="fourier"), 5 * 42 + 1 + 7),  # needs no first layer
@@ -195,6 +238,8 @@ def test_spread_of_the_starting_weights_in_either_precision(init):
         ({"factorize": "maybe"}, "Give true or false"),
         ({"budget": 100, "widths": (3, 4)}, "budget chooses the width, but shape lists"),
         ({"width": 65_000}, "at width 65000 and depth 2 has more than 50,000,000 weights"),
+        ({"name": "kan", "options": {"degree": 0}}, "net.degree=0 is not valid. Give a whole"),
+        ({"name": "kan", "dropout": 0.1}, "net=kan cannot take dropout"),
         ({"name": "resnet", "widths": (3, 4)}, "net=resnet cannot take an uneven shape"),
         ({"name": "modified", "options": {"form": "coed"}}, "net.form 'coed'. Did you mean 'code'"),
         (

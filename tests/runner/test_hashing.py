@@ -15,6 +15,7 @@ data: {probes: probes.csv}
 """
 CHANGES = [
     *("width=33", "depth=4", "budget=500", "activation=sin", "init=he", "embedding=fourier"),
+    *("adaptive=true", "net=kan"),
     *("factorize=true", "layer_norm=true", "dropout=0.1", "net=modified", "shape=32-32-16"),
     *("steps=4999", "lr=2e-3", "schedule=cosine", "warmup=5", "clip=1", "weight_decay=0.1"),
     *("dtype=float64", "max_seconds=5", "patience=5", "keep=best", "points=99", "batch=4"),
