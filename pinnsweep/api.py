@@ -19,13 +19,25 @@ def sweep(overrides: Sequence[str] | str = ()) -> pd.DataFrame:
 
     Bad input raises `InputError`. A run that diverges or crashes is a row with that `status`.
     """
+    return _run(overrides, "sweep")
+
+
+def race(overrides: Sequence[str] | str = ()) -> pd.DataFrame:
+    """Do what `pinnsweep race OVERRIDES` does, and return one row for each run.
+
+    The column `phase` is `screen` or `confirm`. Only the latter runs compare without bias.
+    """
+    return _run(overrides, "race")
+
+
+def _run(overrides: Sequence[str] | str, kind: str) -> pd.DataFrame:
     from pinnsweep.runner.command import Command
     from pinnsweep.runner.session import Session
 
     words = shlex.split(overrides) if isinstance(overrides, str) else overrides
     with closing(Pool()) as pool:
         pool.start()
-        session = Session(Command(words), pool)
+        session = Session(Command(words, kind), pool)
         session.run()
     finish(session.sweep)
     return _frame([session.sweep])

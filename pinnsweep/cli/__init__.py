@@ -22,7 +22,8 @@ from pinnsweep.runner.pool import Pool
 from pinnsweep.store.files import ADVICE, DiskError
 from pinnsweep.support.errors import InputError
 
-_WITH_WORKERS = ("sweep", "describe")  # these take settings, and their `run` takes a pool too
+# These take settings, and their `run` takes a pool too.
+_WITH_WORKERS = ("sweep", "race", "describe")
 
 
 def main() -> NoReturn:

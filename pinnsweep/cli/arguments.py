@@ -5,12 +5,13 @@ from typing import NoReturn
 
 from pinnsweep.support.errors import InputError, suggest
 
-COMMANDS = ("describe", "report", "check", "predict")  # each is a module in this folder
+COMMANDS = ("race", "describe", "report", "check", "predict")  # each is a module in this folder
 
 HELP = """\
 Find out which neural network solves your differential equation best.
 
   pinnsweep [-m] KEY=VALUE[,VALUE...] ...   train every combination, then print the table
+  pinnsweep race KEY=VALUE[,VALUE...] ...   a sweep that spends its seeds on the contenders
   pinnsweep describe KEY=VALUE ...          the problem, shapes, weights and engine; trains nothing
   pinnsweep report [SWEEP...]               the table again, or pictures with --format html
   pinnsweep check [SWEEP]                   hold a sweep against its experiment's expect: block

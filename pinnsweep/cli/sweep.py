@@ -9,8 +9,8 @@ from pinnsweep.runner.pool import Pool
 from pinnsweep.runner.session import Session
 
 
-def run(words: list[str], pool: Pool) -> int:
-    session = Session(Command(words), pool)
+def run(words: list[str], pool: Pool, kind: str = "sweep") -> int:
+    session = Session(Command(words, kind), pool)
     if signal.getsignal(signal.SIGTERM) is signals.leave_at_once:
         signals.handle(signals.unwind)  # so that the pool can wait for checkpoints
     session.run()

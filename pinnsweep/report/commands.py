@@ -100,6 +100,11 @@ def check(sweep: str | None = None, outputs: str = "outputs") -> bool:
     from tabulate import tabulate
 
     found = open_sweep(sweep, outputs)
+    if found.kind == "race":
+        raise InputError(
+            f"Sweep {found.name} is a race, whose screening seeds prove nothing. To check an "
+            "experiment, run it as a sweep, without 'race'; the race's runs are used again."
+        )
     rules = expect.parse(found.expect)
     if not rules or not found.jobs:
         _print(

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pinnsweep.report.comparison import compare
+from pinnsweep.report.race import races
+from pinnsweep.report.race_table import race_table
 from pinnsweep.report.runs import listing, read_runs
 from pinnsweep.report.table import tables
 from pinnsweep.report.verdict import key_of
@@ -18,8 +20,15 @@ class Report:
         self.runs = read_runs(sweeps)
         self.swept = [key for sweep in sweeps for key in sweep.swept]
         typed = [key_of(word) for sweep in sweeps for word in sweep.command if "=" in word]
-        self.comparisons = compare(self.runs, list(dict.fromkeys([*self.swept, *typed])))
-        self.tables = tables(self.comparisons, sweeps)
+        chosen = list(dict.fromkeys([*self.swept, *typed]))
+        # A race chose its seeds by their results, so its runs are never pooled with others.
+        grids = [sweep for sweep in sweeps if sweep.kind != "race"]
+        pooled = compare(self.runs if len(grids) == len(sweeps) else read_runs(grids), chosen)
+        raced = [race for s in sweeps if s.kind == "race" for race in races(s, chosen)]
+        for race in raced if len(sweeps) > 1 else ():
+            race.title += f", race {race.sweep.name}"
+        self.comparisons = [*raced, *pooled]
+        self.tables = [*map(race_table, raced), *tables(pooled, grids)]
 
     def listing(self) -> Iterator[dict[str, Any]]:
         return listing(self.runs, self.swept)

@@ -161,4 +161,5 @@ def listing(runs: Sequence[Run], swept: Iterable[str]) -> Iterator[dict[str, Any
     names = list(dict.fromkeys([*ALWAYS_LISTED, *swept, *varying]))
     for run in runs:
         row = {"run": run.job.run, **{name: run.job.keys.get(name) for name in names}}
+        row |= {"phase": run.job.phase} if run.job.phase else {}
         yield row | {k: v for k, v in run.figures().items() if v is not None or k not in row}

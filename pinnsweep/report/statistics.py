@@ -84,6 +84,20 @@ def rank_tests(samples: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     return np.minimum(p, 1), higher < higher.T
 
 
+def largest_shift(ours: np.ndarray, theirs: np.ndarray, level: float) -> float:
+    """Return the upper end of the Hodges-Lehmann interval for how much higher `ours` lie.
+
+    A rank test at the two-sided `level` rejects any larger shift. Two diverged runs may differ by
+    any amount.
+    """
+    with np.errstate(invalid="ignore"):
+        differences = np.subtract.outer(ours, theirs).ravel()
+    differences = np.sort(np.where(np.isnan(differences), math.inf, differences))
+    tails = _lower_tail(np.arange(len(differences)), *sorted((len(ours), len(theirs))))
+    outside = np.count_nonzero(2 * tails <= level)
+    return float(differences[-outside]) if outside else math.inf
+
+
 def _lower_tail(u: np.ndarray, n: int, m: int) -> np.ndarray:
     if n * m <= LARGEST_EXACT:
         return _exact_distribution(n, m)[u]

@@ -24,8 +24,8 @@ _SEARCH = {f"hydra.sweeper.{key}": Setting(whole(1)) for key in ("n_trials", "n_
 
 
 class Command:
-    def __init__(self, words: Sequence[str]) -> None:
-        self.words = list(words)
+    def __init__(self, words: Sequence[str], kind: str = "sweep") -> None:
+        self.words, self.kind = list(words), kind
         typed = [overrides.split(word) for word in words if word not in ("-m", "--multirun")]
         for_hydra = [one for one in typed if one.for_hydra]
         shared = [one for one in typed if _is_shared(one)]
@@ -44,12 +44,19 @@ class Command:
 
         arguments = overrides.combine(self._params(sweeper), per_job)
         self.swept = [one.key for one in arguments if overrides.is_swept(one)]
+        if self.is_search and kind != "sweep":
+            raise InputError(
+                f"A search chooses its own trials, and cannot be a {kind}. Leave out '{kind}', or "
+                "list values in place of the search's experiment."
+            )
         if self.is_search:
             _check_search(sweeper, self.swept)
         self._composer = Composer(configs, self.swept)
         self._requests: dict[tuple[str, ...], Request] = {}
         # A search must not choose its luckiest seed, so there the seeds repeat each trial.
-        seeds = [one for one in arguments if one.key == "seed" and self.is_search]
+        # A race takes its own seeds.
+        apart = self.is_search or kind == "race"
+        seeds = [one for one in arguments if one.key == "seed" and apart]
         self.repeats = overrides.grid(seeds)
         self.arguments = [one for one in arguments if one not in seeds]
 

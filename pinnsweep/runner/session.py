@@ -1,7 +1,9 @@
 """A sweep from start to end: plan each batch of jobs, write the manifest, train what is missing."""
 
 import math
+import time
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 from pinnsweep.report.comparison import compare
@@ -13,12 +15,17 @@ from pinnsweep.runner.command import Command
 from pinnsweep.runner.plan import Plan, Planner
 from pinnsweep.runner.pool import Pool
 from pinnsweep.runner.progress import say
+from pinnsweep.runner.race import race
 from pinnsweep.runner.request import Request
 from pinnsweep.store.files import DiskError
 from pinnsweep.store.records import Store
 from pinnsweep.store.sweeps import Job, Sweep, all_sweeps, new_sweep
 from pinnsweep.support import machine
 from pinnsweep.support.errors import InputError
+
+
+class _TimeIsUp(Exception):
+    pass
 
 
 class Session:
@@ -31,28 +38,46 @@ class Session:
         self._planner = Planner(self._store, pool, command.options, remote=bool(command.via))
         self._listed: set[tuple[str | None, str]] = set()
         self._said: set[str] = set()
+        self._deadline = time.monotonic() + (command.options.time_limit or math.inf)
 
     def run(self) -> None:
-        """Train the command's grid, or the trials of its search."""
+        """Train the command's grid, race or search, as far as its `time_limit` allows."""
         command = self._command
         command.context.callbacks.on_multirun_start(config=command.config, config_name="config")
-        if command.is_search:
-            from pinnsweep.runner.search import search
+        try:
+            if command.kind == "race":
+                race(command, self.plan, self._race_round)
+            elif command.is_search:
+                from pinnsweep.runner.search import search
 
-            search(command, self._score_trials)
-        else:
-            self.launch(command.grid())
+                search(command, self._score_trials)
+            else:
+                self.launch(command.grid())
+        except _TimeIsUp:
+            self._pool.stop()
+            say(f"Stopped at time_limit={command.options.time_limit:g}. Finished runs are kept.")
+            self.sweep.timed_out = True
+            self.sweep.save()
         command.context.callbacks.on_multirun_end(config=command.config, config_name="config")
 
     def launch(self, wanted: Sequence[tuple[Request, int]]) -> list[Job]:
         """Add these requests and seeds to the sweep, and return their jobs once they are stored."""
-        try:
+        return self.carry_out(self.plan(wanted))
+
+    def plan(self, wanted: Sequence[tuple[Request, int]]) -> Plan:
+        """Check these requests and seeds, and find which are stored. Nothing is listed yet."""
+        with _writable():
             plan = self._planner.plan(wanted)
+        ignored = _ignored(wanted, [*plan.jobs, *(self.sweep.jobs if self._listed else ())])
+        plan.notices = dict.fromkeys(ignored) | plan.notices
+        return plan
+
+    def carry_out(self, plan: Plan) -> list[Job]:
+        """Add the plan's jobs to the sweep, and return them once they are stored."""
+        with _writable():
             upgrade = [] if self._listed else list(_upgrade(plan, self._store))[:1]
             self._list(plan.jobs)
-        except DiskError as error:
-            raise InputError(str(error)) from None
-        for notice in (*_ignored(wanted, plan.jobs), *plan.notices, *upgrade):
+        for notice in (*plan.notices, *upgrade):
             if notice not in self._said:
                 self._said.add(notice)
                 say(notice)
@@ -69,7 +94,8 @@ class Session:
         command = self._command
         if not self._listed:
             self.sweep = new_sweep(self._store, command.options.name)
-            self.sweep.command, self.sweep.swept = command.words, command.swept
+            self.sweep.kind, self.sweep.swept = command.kind, command.swept
+            self.sweep.command = [command.kind] * (command.kind != "sweep") + command.words
             self.sweep.experiment, self.sweep.expect = command.experiment, command.expect
             command.config.hydra.sweep.dir = str(self.sweep.folder.absolute()).replace("${", r"\${")
         for job in jobs:
@@ -80,6 +106,7 @@ class Session:
 
     def _train(self, plan: Plan) -> None:
         command = self._command
+        self._watch_the_clock()
         self._store.tidy()
         begun = [path for path in map(self._store.checkpoint, plan.pending) if path.exists()]
         if begun and command.options.cache:
@@ -91,15 +118,24 @@ class Session:
             from pinnsweep.runner import via
 
             self._pool.close()
-            self.failed += via.train(work, command, self.sweep)
+            self.failed += via.train(work, command, self.sweep, self._watch_the_clock)
         else:
-            self.failed += schedule.train(work, self._pool, command.options.workers)
+            workers = command.options.workers
+            self.failed += schedule.train(work, self._pool, workers, self._watch_the_clock)
+
+    def _watch_the_clock(self) -> None:
+        if time.monotonic() > self._deadline:
+            raise _TimeIsUp
 
     def _score(self, plan: Plan) -> None:
         options = self._command.options
         say(f"Scoring {counted(len(plan.unscored), 'trained run')} again.")
         work = (Assignment((one,), options.outputs) for one in plan.unscored.values())
         self._pool.map([Call("score", one) for one in work], options.workers or machine.workers())
+
+    def _race_round(self, plan: Plan) -> Sweep:
+        self.carry_out(plan)
+        return self.sweep
 
     def _score_trials(self, trials: Sequence[Sequence[str]]) -> list[float]:
         """Return each trial's median over seeds of the table's measure. Failures rank worst."""
@@ -110,6 +146,15 @@ class Session:
         )
         medians = (compare(read_runs([sweep]), ())[0].best.median for sweep in sweeps)
         return [math.inf if math.isnan(median) else median for median in medians]
+
+
+@contextmanager
+def _writable() -> Iterator[None]:
+    """Before any training, a store that cannot be written is bad input."""
+    try:
+        yield
+    except DiskError as error:
+        raise InputError(str(error)) from None
 
 
 def _ignored(wanted: Sequence[tuple[Request, int]], jobs: Sequence[Job]) -> list[str]:

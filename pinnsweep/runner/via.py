@@ -8,7 +8,7 @@ import heapq
 import os
 import shutil
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from copy import deepcopy
 from functools import partial
@@ -42,7 +42,9 @@ TASK_SECONDS = 300  # the work that makes a place in a cluster's queue worth its
 MOST_TASKS = 1000  # Slurm's usual limit on an array
 
 
-def train(work: Sequence[Assignment], command: Command, sweep: Sweep) -> int:
+def train(
+    work: Sequence[Assignment], command: Command, sweep: Sweep, watch: Callable[[], None]
+) -> int:
     """Wait for the other launcher, and return the number of runs that it did not finish."""
     options = dict(command.via or {})
     on_slurm = "Slurm" in str(options.get("_target_"))
@@ -85,6 +87,7 @@ def train(work: Sequence[Assignment], command: Command, sweep: Sweep) -> int:
                 thread.join(1 + len(waiting) / 1000)
                 _cross_off(waiting, sweep.store, progress)
                 progress.show()
+                watch()
             _cross_off(waiting, sweep.store, progress)
     finally:
         for file in folder.glob("*.json"):

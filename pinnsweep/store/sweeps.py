@@ -14,6 +14,8 @@ from pinnsweep.store.records import Store
 from pinnsweep.support.errors import InputError, suggest
 from pinnsweep.support.files import replace_file
 
+SCREEN, CONFIRM = "screen", "confirm"
+
 
 @dataclass(slots=True)
 class Job:
@@ -23,6 +25,7 @@ class Job:
     problem: str  # equal for runs whose errors can be compared
     run: str | None = None
     cached: bool = False
+    phase: str = ""  # in a race, SCREEN or CONFIRM
 
 
 @dataclass
@@ -35,6 +38,8 @@ class Sweep:
     expect: dict[str, Any] = field(default_factory=dict)
     swept: list[str] = field(default_factory=list)
     jobs: list[Job] = field(default_factory=list)
+    kind: str = "sweep"  # or the command that chose its jobs, as "race"
+    timed_out: bool = False  # `time_limit` ended it
 
     def save(self) -> None:
         """Write the manifest. Jobs that differ only in their seed share an entry."""
@@ -43,8 +48,10 @@ class Sweep:
         for job in self.jobs:
             entry = {"problem": job.problem, "keys": {**job.keys, "seed": None}}
             number, _ = numbered.setdefault(repr(entry), (len(numbered), entry))
-            jobs.append((number, job.keys.get("seed"), job.run, job.cached))
+            jobs.append((number, job.keys.get("seed"), job.run, job.cached, job.phase))
         manifest = {
+            "kind": self.kind,
+            "timed_out": self.timed_out,
             "command": self.command,
             "experiment": self.experiment,
             "expect": self.expect,
@@ -83,10 +90,11 @@ def open_sweep(name_or_folder: str | Path | None, outputs: str | Path = "outputs
                 key: DEFAULTS[key] for key in declared(NetSettings, Settings) if key not in keys
             }
         jobs = [
-            Job({**entries[number]["keys"], "seed": seed}, entries[number]["problem"], run, cached)
-            for number, seed, run, cached in manifest["jobs"]
+            Job({**entries[number]["keys"], "seed": seed}, entries[number]["problem"], *run)
+            for number, seed, *run in manifest["jobs"]
         ]
         rest = {key: manifest[key] for key in ("command", "experiment", "expect", "swept")}
+        rest |= {key: manifest[key] for key in ("kind", "timed_out") if key in manifest}
     except (Damaged, LookupError, TypeError, ValueError) as error:
         if isinstance(error, InputError):
             raise

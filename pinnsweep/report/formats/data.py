@@ -10,6 +10,7 @@ from typing import Any
 from pinnsweep.report import labels
 from pinnsweep.report.comparison import Comparison, Row, listed_by
 from pinnsweep.report.contents import Report
+from pinnsweep.report.race import RaceRow, race_figures
 from pinnsweep.report.verdict import command_line
 from pinnsweep.store.result import COLUMNS
 
@@ -81,6 +82,7 @@ def _figures(comparison: Comparison, row: Row) -> dict[str, Any]:
         "seconds": row.seconds,
         "timed_on": ", ".join(filter(None, row.timed_on)),
         **{name: row.typical(column, name) for name, column in extras.items()},
+        **(race_figures(comparison, row) if isinstance(row, RaceRow) else {}),
     }
 
 
