@@ -41,6 +41,8 @@ def input_files(content: dict[str, Any], file: str) -> dict[str, Path]:
     """Return the tables that the problem reads, by the entry that names each."""
     with about(file):
         entries = {f"data.{name}": value for name, value in section(content, "data").items()}
+        defined = section(content, "define").items()
+        entries |= {f"define.{name}": value for name, value in defined if isinstance(value, dict)}
         reference = content.get("reference")
         if reference is not None and "solver" not in table_entry(reference):
             entries["reference"] = reference

@@ -2,6 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
+from sympy import Expr
+
+from pinnsweep.problem.formulas.calculus import symbols_in
+from pinnsweep.problem.interpolation import Interpolant
 from pinnsweep.problem.likelihoods import output_name
 from pinnsweep.problem.lowering import Bundle
 from pinnsweep.problem.model import Model, Rows
@@ -35,19 +39,39 @@ def _names(model: Model, scales: Scales) -> Iterator[Texts]:
     for axis, name in enumerate(domain.names):
         notes = ", time" * (axis == domain.time) + ", periodic" * (axis in domain.periodic)
         ends = f"{domain.low[axis]:.8g} to {domain.high[axis]:.8g}"
-        yield "coordinate", name, f"{ends}{notes}; scale {scales.inputs[name]:.4g}"
+        kind = "parameter" if axis in domain.parameters else "coordinate"
+        yield kind, name, f"{ends}{notes}; scale {scales.inputs[name]:.4g}"
     if domain.region:
         share = model.interior.acceptance * model.interior.patches.shares.sum()
         yield "region", ", ".join(domain.region), f"{share:.1%} of the box"
-    for name in model.fields:
+    for name, node in model.tables.items():
+        yield "table", f"{name}({', '.join(map(str, node.args))})", _table(node.interpolant)
+    for name in model.own_fields:
         coordinates = ", ".join(domain.names[axis] for axis in model.jets.reads[name])
         yield "field", f"{name}({coordinates})", _field(name, model, scales)
     for name in model.defined:
-        fields = ", ".join(sorted(model.jets.fields(model.defined[name])))
+        fields = ", ".join(_sources(model.defined[name], model))
         yield "defined", name, f"from {fields or 'unknowns'}"
+    for text in dict.fromkeys(each.text for each in model.auxiliary.values()):
+        added = sum(each.text == text for each in model.auxiliary.values())
+        yield "integral", "", f"{text}, which adds {added} to the fields and unknowns"
     for name, unknown in model.unknowns.items():
+        if name in model.auxiliary:
+            continue
         start = f"{unknown.start:g}" + ", positive" * unknown.positive
         yield "unknown", name, f"starts at {start}; scale {scales.sizes[name]:.4g}"
+
+
+def _sources(formula: Expr, model: Model) -> list[str]:
+    names = model.jets.fields(formula) | ({*map(str, symbols_in(formula))} & model.auxiliary.keys())
+    return sorted({model.auxiliary[k].text if k in model.auxiliary else k for k in names})
+
+
+def _table(table: Interpolant) -> str:
+    layout = " x ".join(str(len(axis)) for axis in table.grid or ())
+    points = f"{layout or f'{len(table.values)} scattered'} points"
+    low, high = table.values.min(), table.values.max()
+    return f"{table.method} through {points}, from {low:.4g} to {high:.4g}"
 
 
 def _field(name: str, model: Model, scales: Scales) -> str:

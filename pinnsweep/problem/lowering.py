@@ -139,9 +139,11 @@ class Lowering:
         model, domain = self.model, self.model.domain
         formulas = {}
         for name, formula in (self.quantities | model.defined).items():
-            with about(f"define.{name}"):
-                lowered = self(formula)
-                formulas[name] = guard(lowered, symbols_in(lowered))
+            if name not in model.auxiliary:
+                with about(f"define.{name}"):
+                    lowered = self(formula)
+                    formulas[name] = guard(lowered, symbols_in(lowered))
+        unknowns = {k: formula for k, formula in self.unknowns.items() if k not in model.auxiliary}
         return Readout(
             coordinates=domain.names,
             bounds=tuple(domain.bounds.values()),
@@ -153,8 +155,8 @@ class Lowering:
             derivatives=tuple(self.used(list(formulas.values())).values()),
             names=tuple(formulas),
             formulas=Tape.of(list(formulas.values())),
-            unknowns=tuple(self.unknowns),
-            unknown_formulas=Tape.of(list(self.unknowns.values())),
+            unknowns=tuple(unknowns),
+            unknown_formulas=Tape.of(list(unknowns.values())),
             margins=Tape.of([cut.margin for cut in domain.cuts.values()]) if domain.cuts else None,
             polygons=tuple(domain.polygons.values()),
         )

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from sympy import Expr, Symbol
 
 from pinnsweep.problem.formulas.calculus import Jets
+from pinnsweep.problem.formulas.functions import Tabulated
 from pinnsweep.problem.formulas.parser import Where
 from pinnsweep.problem.geometry.domain import Domain
 from pinnsweep.problem.geometry.places import SURVEY, Place
@@ -28,7 +29,10 @@ class Rows:
 
 @dataclass(frozen=True, eq=False)
 class Rule:
-    """An equation, a condition or a column of data. It holds where its residual is zero."""
+    """An equation, a condition or a column of data. It holds where its residual is zero.
+
+    The residual of an inequality is the sum of its margins that are negative.
+    """
 
     name: str
     kind: Literal["equation", "condition", "data"]
@@ -39,9 +43,18 @@ class Rule:
     where: Where = field(default_factory=Where)
     jumps: tuple[Expr, ...] = ()  # the jump marks that were taken out of the residual
     likelihood: Gaussian = field(default_factory=Gaussian)
+    margins: tuple[Expr, ...] = ()  # of an inequality: each larger side minus its smaller side
+    auxiliary: bool = False  # whether it was added to compute an integral
+
+    @property
+    def governs(self) -> bool:
+        """Return whether it states what the user's own fields are, and is not just a bound."""
+        return not (self.margins or self.auxiliary)
 
     @property
     def subject(self) -> str:
+        if self.auxiliary:
+            return self.text.rpartition(": ")[0]
         return f"data.{self.entry}" if self.kind == "data" else f"{self.kind}s.{self.entry}"
 
 
@@ -49,6 +62,14 @@ class Unknown(NamedTuple):
     start: float
     scale: float | None = None
     positive: bool = False
+
+
+class Auxiliary(NamedTuple):
+    """A field or unknown that computes an integral. It is trained, but never shown or scored."""
+
+    text: str  # the integral as typed
+    integrand: Expr
+    extent: float  # its usual size over the integrand's
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,11 +85,18 @@ class Model:
     exact: dict[str, Expr]  # of coordinates alone; numbers for the unknowns
     interior: Place
     idle_cuts: tuple[str, ...]  # inequalities of the region that cut nothing off the box
+    auxiliary: dict[str, Auxiliary] = field(default_factory=dict)  # of `fields` and `unknowns`
+    tables: dict[str, Tabulated] = field(default_factory=dict)  # the known functions
+
+    @cached_property
+    def own_fields(self) -> tuple[str, ...]:
+        """Return the fields that the user declared."""
+        return tuple(name for name in self.fields if name not in self.auxiliary)
 
     @cached_property
     def quantities(self) -> dict[str, Expr]:
         """Return the names and formulas that can be measured and scored."""
-        return {name: Symbol(name) for name in self.fields} | self.defined
+        return {name: Symbol(name) for name in self.own_fields} | self.defined
 
     @cached_property
     def linked(self) -> dict[str, Rule]:

@@ -49,7 +49,7 @@ class Readout:
         return len(self.reads)
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        return asdict(self, dict_factory=lambda items: {k: _listed(v) for k, v in items})
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> Readout:
@@ -95,8 +95,12 @@ class Readout:
         return self.quantities(points, derivatives, torch.as_tensor(tail).to(points), torch)
 
 
+def _listed(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray) else value
+
+
 def _frozen(value: Any) -> Any:
     """Convert JSON's lists back to tuples, and its objects to tapes."""
     if isinstance(value, dict):
-        return Tape(**value)
+        return Tape.from_json(value)
     return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value

@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pinnsweep.problem.interpolation import Interpolant
+
 if TYPE_CHECKING:
     from sympy import Expr
 
@@ -30,6 +32,12 @@ _SHARED_NAMES = {
 
 def operation(name: str, lib: Any = np) -> Callable[..., Any]:
     """Return the named function for the arrays of `lib`, which is NumPy or torch."""
+    if name == "Table":
+        if lib is np:
+            return Interpolant.__call__
+        from pinnsweep.problem.autograd import Interpolation
+
+        return Interpolation.apply
     if name in _OPERATORS:
         return _OPERATORS[name]
     if name in _SHARED_NAMES or (name in _SCIPY_NAMES and hasattr(lib, name)):
@@ -43,15 +51,23 @@ def operation(name: str, lib: Any = np) -> Callable[..., Any]:
 @dataclass(frozen=True)
 class Tape:
     """A step is a `Symbol` and its name, a `Number` and its value, or an operation and the
-    positions of the earlier steps that it reads."""
+    positions of the earlier steps that it reads. A `Table` has, before those, its position in
+    `tables` and the orders of its derivative."""
 
     steps: Sequence[tuple[str, Any]]
     results: Sequence[int]
+    tables: Sequence[Interpolant] = ()
+
+    @classmethod
+    def from_json(cls, content: Mapping[str, Any]) -> Tape:
+        tables = tuple(map(Interpolant.from_json, content.get("tables", ())))
+        return cls(content["steps"], content["results"], tables)
 
     @classmethod
     def of(cls, formulas: Sequence[Expr]) -> Tape:
         steps: list[tuple[str, Any]] = []
         positions: dict[Expr, int] = {}
+        tables: dict[Interpolant, int] = {}
 
         def record(node: Expr) -> int:
             if node not in positions:
@@ -59,12 +75,16 @@ class Tape:
                     steps.append(("Symbol", node.name))
                 elif not node.args:
                     steps.append(("Number", float(node) if node.is_Number else np.nan))
+                elif table := getattr(node, "interpolant", None):
+                    which = [tables.setdefault(table, len(tables)), list(node.orders)]
+                    steps.append(("Table", [*which, *map(record, node.args)]))
                 else:
                     steps.append((type(node).__name__, [record(arg) for arg in node.args]))
                 positions[node] = len(steps) - 1
             return positions[node]
 
-        return cls(steps, [record(formula) for formula in formulas])
+        results = [record(formula) for formula in formulas]
+        return cls(steps, results, tuple(tables))
 
     def __call__(self, values: Values, lib: Any = np) -> list[Any]:
         """Return each formula's value in float64. Undefined values are silently NaN or infinite."""
@@ -89,6 +109,9 @@ class Tape:
                 return values[detail]
             if name == "Number":
                 return number(detail)
+            if name == "Table":
+                which, orders, *args = detail
+                return call(name, self.tables[which], orders, *map(visit, args))
             if name in ("Add", "Mul"):
                 return reduce(operator.add if name == "Add" else operator.mul, map(visit, detail))
             if name == "Pow" and (power := self.steps[detail[1]])[0] == "Number":

@@ -16,7 +16,10 @@ from pinnsweep.support.text import unreadable
 NUMERICAL_CODE = ("training", "optimizers", "backends", "nets")  # and all that these import
 
 # In these sections the order decides the network's inputs, the random stream or a sum's rounding.
-_ORDERED = ("domain", "region", "define", "equations", "conditions", "data", "unknowns")
+_ORDERED = (
+    *("domain", "parameters", "region", "define"),
+    *("equations", "conditions", "data", "unknowns"),
+)
 # These change how a problem is trained, but not what its solution is.
 _TRAINING_AIDS = ("scaling", "loss_weights", "ansatz")
 

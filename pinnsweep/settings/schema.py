@@ -219,6 +219,7 @@ SAMPLING_KEYS = ("points", "boundary_points", "sampler", "resample", "batch")
 PROBLEM_SECTIONS = {
     "constants": "c: 2",
     "domain": "x: [0, 1]",
+    "parameters": "k: [0.5, 5]",
     "region": "hole: x^2 + y^2 >= 0.01",
     "depends": "a: [x]",
     "unknowns": "D: 0.5",

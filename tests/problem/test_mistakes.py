@@ -78,7 +78,7 @@ def wave(change=""):
         ("u = 0 at x = 0, x = 1", 17, "x is fixed twice"),
         ("u = 0 at x = t", 14, "a place must be constant"),
         ("u = 0 at y = 0", 10, "'y' is not a coordinate"),
-        ("u_tt = integral(u, x)", 8, "integral terms are not supported"),
+        ("u_tt = int(u, x)", 8, "write an integral as integral(u)"),
         ("u_tt = diff(u, x, 0.5)", 8, "fractional derivatives are not supported"),
         ("I*u_t = u_xx", 1, "complex-valued terms are not supported"),
         ("1j*u_t = u_xx", 1, "complex-valued terms are not supported"),

@@ -26,7 +26,7 @@ def refuse_turning_normals(model: Model) -> None:
 def _turns(cut: Cut, along: str, points: Points) -> bool:
     """Return whether the normal changes along a coordinate at any of the points on this cut."""
     domain = cut.domain
-    space = [Symbol(domain.names[axis]) for axis in cut.axes if axis != domain.time]
+    space = [Symbol(domain.names[axis]) for axis in cut.axes if axis in domain.space]
     if len(space) < 2 or domain.names.index(along) not in cut.axes:
         return False
     points = select(points, cut.touches(points))

@@ -53,6 +53,11 @@ class Jets:
     def fields(self, formula: Expr) -> set[str]:
         return {slope.field for slope in self.used(formula).values()}
 
+    def axes(self, formula: Expr) -> list[int]:
+        """Return the axes along which the formula may vary."""
+        read = {axis for field in self.fields(formula) for axis in self.reads[field]}
+        return [i for i, x in enumerate(self.coordinates) if i in read or x in symbols_in(formula)]
+
     def differentiate(self, formula: Expr, axis: int) -> Expr:
         """Return the derivative, plus a `JumpMark` if the formula contains a switch."""
 
@@ -130,6 +135,8 @@ def derive(formula: Expr, change: Callable[[Symbol], Expr]) -> Expr:
             lower = f.number(exponent - 1) if exponent.is_Number else exponent - 1
             by_base = exponent * base**lower * d(base) if d(base) != 0 else ZERO
             return by_base + (node * f.log(base) * d(exponent) if d(exponent) != 0 else ZERO)
+        if isinstance(node, f.Tabulated):
+            return sympy.Add(*(node.slope(i) * d(arg) for i, arg in enumerate(args) if d(arg) != 0))
         if node.func is f.atan2:
             y, x = args
             return (x * d(y) - y * d(x)) / (x**2 + y**2)

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from sympy import Expr
+from sympy import Expr, Symbol
 
 from pinnsweep.problem import limits
 from pinnsweep.problem.formulas import functions as f
 from pinnsweep.problem.formulas.calculus import normal, symbols_in
 from pinnsweep.problem.formulas.scope import Scope
-from pinnsweep.problem.formulas.tokens import NO_INTEGRALS
+from pinnsweep.problem.formulas.tokens import WRITE_INTEGRAL
 from pinnsweep.problem.formulas.unsupported import UNSUPPORTED_CALLS, refuse_arguments
 from pinnsweep.support.errors import InputError, suggest
 
@@ -44,10 +44,41 @@ def _diff(scope: Scope, formula: Expr, *directions: Expr) -> Expr:
 
 
 def _normal(scope: Scope, coordinate: Expr) -> Expr:
-    name = scope.coordinates[scope.axis(str(coordinate))]
-    if name == "t":
-        raise InputError("the normal has no component in time. Name a coordinate of space.")
-    return normal(name)
+    axis = scope.axis(str(coordinate))
+    if axis not in scope.space:
+        along = "a parameter" if axis in scope.parameters else "time"
+        raise InputError(f"the normal has no component in {along}. Name a coordinate of space.")
+    return normal(scope.coordinates[axis])
+
+
+def _integral(scope: Scope, integrand: Expr, variable: Expr | None = None, *ends: Expr) -> Expr:
+    *outer, integration = scope.integrations
+    if len(ends) == 1:
+        raise InputError("an integral has two ends or none. Write it as in integral(u, x, 0, 1).")
+    if any(each.varies(part) for each in outer for part in (integrand, *ends)):
+        raise InputError(
+            "an integral that depends on the variable of one around it is not supported. Name the "
+            "inner one under `define`, as F, and write F(s)."
+        )
+    return scope.integrate(integration, integrand, variable, ends)
+
+
+def _sample(name: str, args: list[Expr | Test], scope: Scope) -> Expr:
+    """Return a symbol for a quantity at an integral's own variable, as in u(s) or u(s, t)."""
+    formula, integration = scope.lookup(name), scope.integrations[-1]
+    coordinates, variable = scope.jets.coordinates, integration.variable
+    others = [arg for arg in args if arg != variable]
+    if len(others) != len(args) - 1 or not all(arg in coordinates for arg in others):
+        raise InputError(
+            f"'{name}' takes {variable} itself in place of one coordinate. For a convolution, "
+            f"shift the kernel instead, as in exp({variable} - t)*{name}({variable})."
+        )
+    axes = [axis for axis in scope.jets.axes(formula) if coordinates[axis] not in others]
+    if len(axes := [axis for axis in axes if axis not in scope.parameters] or axes) == 1:
+        integration.axes.add(axes[0])
+    symbol = Symbol(f"{name}({variable})")
+    integration.samples[symbol] = formula
+    return symbol
 
 
 def _bessel(function: Any) -> Callable[..., Expr]:
@@ -77,10 +108,11 @@ _SIGNATURES = {
     "besselj": _Signature("besselj(0, x)", 2, 2, _bessel(f.besselj)),
     "besseli": _Signature("besseli(0, x)", 2, 2, _bessel(f.besseli)),
     "diff": _Signature("diff(k*u_x, x)", 2, _MANY, _diff),
+    "integral": _Signature("integral(u, x, 0, 1)", 1, 4, _integral),
     "normal": _Signature("normal(x)", 1, 1, _normal),
 }
 _REFUSED = {
-    **dict.fromkeys(("int", "integral", "integrate", "quad", "convolve"), NO_INTEGRALS),
+    **dict.fromkeys(("int", "integrate", "quad", "convolve"), WRITE_INTEGRAL),
     **dict.fromkeys(("caputo", "frac_diff", "fracdiff", "fractional", "riesz"), _NO_FRACTIONS),
     **UNSUPPORTED_CALLS,
     **dict.fromkeys(
@@ -96,6 +128,9 @@ _REFUSED = {
 def call(name: str, arguments: Callable[[], list[Expr | Test]], scope: Scope) -> Expr:
     """Return a function's result. Its arguments are read only once its name is known."""
     if name not in _SIGNATURES:
+        variable = scope.integrations[-1].variable if scope.integrations else None
+        if variable is not None and scope.is_differentiable(name):
+            return _sample(name, arguments(), scope)
         refuse_arguments(name, arguments, scope.kinds, scope.jets)
         raise InputError(_not_a_function(name, scope))
     example, least, most, build = _SIGNATURES[name]

@@ -5,15 +5,19 @@ overflows, and a `Piecewise` inside another can take minutes. Ours only work out
 in double precision. They bear torch's names, by which the engines look them up.
 """
 
-from collections.abc import Callable, Sequence
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from math import log as ln
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import sympy
 from sympy import Expr
 
+from pinnsweep.problem.interpolation import Interpolant
 from pinnsweep.problem.tape import operation
+from pinnsweep.support.errors import InputError
 
 ZERO, ONE = sympy.S.Zero, sympy.S.One
 
@@ -52,6 +56,42 @@ class _Logic(Plain):
         if not known.is_Number:
             return None
         return known if bool(known) == (cls is any_of) else other
+
+
+class Tabulated(sympy.Function):
+    """A table's function of its coordinates, or a derivative of it. Each has a class of its own."""
+
+    label: ClassVar[str]
+    interpolant: ClassVar[Interpolant]
+    fixed: ClassVar[Mapping[str, float]]  # the coordinates of which the table has just one value
+    orders: ClassVar[tuple[int, ...]]
+
+    @classmethod
+    def of(cls, label: str, interpolant: Interpolant, fixed: Mapping[str, float]) -> Any:
+        """Return the class. Its name holds a digest, so equal formulas have equal tables."""
+        content = interpolant.points.tobytes() + interpolant.values.tobytes()
+        name = f"{label}[{interpolant.method} {hashlib.sha256(content).hexdigest()[:12]}]"
+        orders = (0,) * interpolant.points.shape[1]
+        traits = {"label": label, "interpolant": interpolant, "fixed": fixed, "orders": orders}
+        return type(name, (cls,), traits)
+
+    def slope(self, position: int) -> Expr:
+        """Return the derivative by one argument."""
+        orders = tuple(n + (i == position) for i, n in enumerate(self.orders))
+        if not self.interpolant.allows(orders):
+            method = self.interpolant.method
+            fix = "Use 'interpolation: cubic'" if method != "cubic" else "Give that a table too"
+            raise InputError(
+                f"this takes a derivative of order {sum(orders)} of the table '{self.label}', "
+                f"which {method} interpolation of its points does not have. {fix}."
+            )
+        undifferentiated = type(self).__mro__[1 if any(self.orders) else 0]
+        return _derivative(undifferentiated, orders)(*self.args)
+
+
+@cache
+def _derivative(table: type, orders: tuple[int, ...]) -> Any:
+    return type(f"{table.__name__}{list(orders)}", (table,), {"orders": orders})
 
 
 _NODES: dict[str, Any] = {}

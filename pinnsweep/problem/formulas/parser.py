@@ -7,17 +7,17 @@ literal = "not" literal                 signed  = ("+" | "-") signed | atom ["^"
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from math import isfinite, isnan
 from typing import NamedTuple, NoReturn
 
-from sympy import Add, Expr, Mul
+from sympy import Add, Expr, Mul, Symbol
 
 from pinnsweep.problem import limits
 from pinnsweep.problem.formulas import functions as f
 from pinnsweep.problem.formulas.calculus import bounded, split_jumps
 from pinnsweep.problem.formulas.calls import Test, call
-from pinnsweep.problem.formulas.scope import Scope
+from pinnsweep.problem.formulas.scope import Integration, Scope
 from pinnsweep.problem.formulas.tokens import FormulaError, Token, tokenize
 from pinnsweep.problem.formulas.unsupported import NO_COMPLEX
 from pinnsweep.support.errors import InputError
@@ -39,6 +39,12 @@ class Where(NamedTuple):
     test: Expr = f.ONE
 
 
+class Inequality(NamedTuple):
+    """One bound or a chain of them, each as its larger side minus its smaller side."""
+
+    margins: tuple[Expr, ...]
+
+
 def parse_formula(text: str, scope: Scope) -> Expr:
     parser = _FormulaParser(text, scope)
     return parser.whole(parser.value(parser.sum))
@@ -49,10 +55,20 @@ def parse_test(text: str, scope: Scope) -> Expr:
     return parser.whole(parser.truth(parser.test))
 
 
-def parse_relation(text: str, scope: Scope) -> tuple[Expr, Where]:
-    """Return the left side minus the right side, and the place."""
+def parse_relation(text: str, scope: Scope) -> tuple[Expr | Inequality, Where]:
+    """Return the left side minus the right side, or an inequality, and then the place."""
     parser = _FormulaParser(text, scope)
     left = parser.value(parser.sum)
+    margins = []
+    while sign := parser.take("<", "<=", ">", ">="):
+        right = parser.value(parser.sum)
+        margins.append(left - right if ">" in sign.text else right - left)
+        left = right
+    if margins:
+        if parser.next.text in ("and", "or"):
+            parser.fail("an entry holds one inequality. Write a range as 0 <= u <= 1.")
+        where = parser.place()
+        return Inequality(tuple(map(parser.whole, margins))), where
     if not parser.take("="):
         if parser.next.text in ("", "on", "at", "if"):
             parser.fail("there is no '='. Write both sides, as in u_xx + u = 0.")
@@ -205,8 +221,30 @@ class _FormulaParser:
             return self.finite(f.number(float(token.text)), token)
         with self.blaming(token):
             if self.next.text == "(":
-                return self.finite(call(token.text, self.arguments, self.scope), token)
+                with self.integrating(token) if token.text == "integral" else nullcontext():
+                    return self.finite(call(token.text, self.arguments, self.scope), token)
             return self.scope.lookup(token.text)
+
+    @contextmanager
+    def integrating(self, start: Token) -> Iterator[None]:
+        """Look ahead for the integral's variable, since the integrand uses it first."""
+        depth, commas = 0, []
+        for position in range(self.position, len(self.tokens)):
+            end = self.tokens[position]
+            depth += (end.text == "(") - (end.text == ")")
+            commas += [position] * (end.text == "," and depth == 1)
+            if not depth:
+                break
+        named = self.tokens[commas[0] + 1] if commas else start
+        is_new = named.text not in (*self.scope.kinds, *self.scope.values)
+        alone = commas and named.kind == "name" and self.tokens[commas[0] + 2].text in (",", ")")
+        text = " ".join(self.text[start.column : end.column + 1].split())
+        variable = Symbol(named.text) if alone and is_new else None
+        self.scope.integrations.append(Integration(text, variable))
+        try:
+            yield
+        finally:
+            self.scope.integrations.pop()
 
     def arguments(self) -> list[Expr | Test]:
         opening = self.next
@@ -270,7 +308,9 @@ class _FormulaParser:
             "=": "Only an equation or a condition has one, and just one.",
             ")": "No bracket is open: remove it.",
             **dict.fromkeys(("on", "at"), "Only equations and conditions have a place, and one."),
-            **dict.fromkeys(("<", ">", "<=", ">="), "Inequalities go after 'if', or in where()."),
+            **dict.fromkeys(
+                ("<", ">", "<=", ">="), "Inequalities go after 'if', in where(), or alone."
+            ),
         }
         self.fail(f"'{token.text}' is out of place. {advice.get(token.text, 'Remove it.')}")
 

@@ -2,12 +2,13 @@
 
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cache
 from math import pi
 
-from sympy import Add, Expr
+from sympy import Add, Expr, Symbol
 
 from pinnsweep.problem.formulas import functions as f
 from pinnsweep.problem.formulas.calculus import TURNING, Jets, JumpMark, normal, symbols_in
@@ -23,10 +24,31 @@ class Unresolved(Exception):
     """The name is declared, but its own formula has not been read yet."""
 
 
+@dataclass
+class Integration:
+    """An integral that is being read. It may have a variable of its own, as s in u(s)."""
+
+    text: str
+    variable: Symbol | None
+    samples: dict[Symbol, Expr] = field(default_factory=dict)  # what each symbol such as u(s) is of
+    axes: set[int] = field(default_factory=set)  # those that the variable has stood for
+
+    def varies(self, formula: Expr) -> bool:
+        """Return whether the formula depends on the integral's own variable."""
+        return any(s == self.variable or s in self.samples for s in symbols_in(formula))
+
+
 class Scope:
     """All names are declared first, and then given values as their formulas are read."""
 
-    def __init__(self, coordinates: Collection[str]) -> None:
+    integrate: Callable[..., Expr]  # set by the reader of the problem, which knows its domain
+
+    def __init__(self, coordinates: Collection[str], parameters: Collection[str] = ()) -> None:
+        """Parameters are further coordinates, which are neither space nor time."""
+        self.parameters = tuple(range(len(coordinates), len(coordinates) + len(parameters)))
+        self.space = tuple(i for i, x in enumerate(coordinates) if spelling(x) != "t")
+        self.integrations: list[Integration] = []  # from the outermost inwards
+        coordinates = [*coordinates, *parameters]
         self.coordinates = tuple(map(spelling, coordinates))
         self.kinds: dict[str, str] = {}
         self.values: dict[str, Expr] = {"pi": f.number(pi)}
@@ -66,6 +88,8 @@ class Scope:
             return self.values[name]
         if name in self.kinds:
             raise Unresolved(name)
+        if any(each.variable == Symbol(name) for each in self.integrations):
+            return Symbol(name)
         readings = self._readings(name)
         if len(readings) > 1:
             raise InputError(f"'{name}' can be read in two ways. Write it with diff(u, x).")
@@ -85,18 +109,24 @@ class Scope:
         return self.coordinates.index(name)
 
     def differentiate(self, formula: Expr, axis: int) -> Expr:
+        if any(sample in symbols_in(formula) for i in self.integrations for sample in i.samples):
+            raise InputError("diff cannot take a value such as u(s). Write it as in u_x(s).")
         if axis == NORMAL:
-            spatial = ((i, x) for i, x in enumerate(self.coordinates) if x != "t")
+            spatial = ((i, self.coordinates[i]) for i in self.space)
             return Add(*(normal(x) * self.jets.differentiate(formula, i) for i, x in spatial))
         result = self.jets.differentiate(formula, axis)
         if set(map(normal, self.coordinates)).isdisjoint(symbols_in(formula)):
             return result
         return result + JumpMark(TURNING * formula, self.jets.coordinates[axis])
 
+    def is_differentiable(self, name: str) -> bool:
+        """Return whether the name is a field, a definition or a derivative of one."""
+        return self.kinds.get(name) in _DIFFERENTIABLE or bool(self._readings(name))
+
     def _readings(self, name: str) -> list[tuple[str, tuple[int, ...]]]:
         """Return ways to read the name as quantity_coordinates, at most two for each quantity."""
         directions = {x: i for i, x in enumerate(self.coordinates)}
-        if self.coordinates != ("t",):
+        if self.space:
             directions.setdefault("n", NORMAL)
 
         @cache
@@ -124,7 +154,7 @@ class Scope:
         return f"unknown name '{name}'. {self._advice(name)}"
 
     def _advice(self, name: str) -> str:
-        known = [*self.kinds, "pi"]
+        known = [*filter(is_name, self.kinds), "pi"]
         base, _, suffix = name.rpartition("_")
         if name in f.UNARY:
             return f"It is a function: write {name}(x)."

@@ -10,7 +10,7 @@ from pinnsweep.problem.formulas.unsupported import NO_CONTACT
 from pinnsweep.support.errors import InputError
 
 KEYWORDS = ("on", "at", "if", "and", "or", "not")
-NO_INTEGRALS = "integral terms are not supported. Add a field whose derivative is the integrand."
+WRITE_INTEGRAL = "write an integral as integral(u), integral(u, x) or integral(u, x, 0, 1)."
 
 _RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹"
 _LOWERED = str.maketrans(_RAISED + "⁻", "0123456789-")
@@ -43,7 +43,7 @@ _ADVICE = {
     ".": "Write sin(x) with no module before it, and *, / and ^ with no dot.",
     "⊥⟂": f"C{NO_CONTACT[1:]}",
     "∞": "End the domain where the solution has settled.",
-    "∫∮": NO_INTEGRALS.capitalize(),
+    "∫∮": WRITE_INTEGRAL.capitalize(),
 }
 
 

@@ -23,6 +23,7 @@ class Domain:
     high: np.ndarray
     region: dict[str, Expr | Polygon]  # tests that all hold inside, and polygons
     periodic: tuple[int, ...] = ()
+    parameters: tuple[int, ...] = ()  # the last axes, which have no boundary
 
     @property
     def centre(self) -> np.ndarray:
@@ -39,6 +40,11 @@ class Domain:
     @property
     def time(self) -> int | None:
         return self.names.index("t") if "t" in self.names else None
+
+    @property
+    def space(self) -> list[int]:
+        """Return the axes that are neither time nor a parameter."""
+        return [i for i in range(len(self.names)) if i not in (self.time, *self.parameters)]
 
     @cached_property
     def cuts(self) -> dict[str, Cut]:
@@ -113,9 +119,9 @@ class Cut:
         points = self.domain.points(x)
         slopes = (
             np.zeros(len(x))
-            if name == "t"
+            if axis not in self.domain.space
             else -evaluate(partial(self.margin, Symbol(name)), points)
-            for name in self.domain.names
+            for axis, name in enumerate(self.domain.names)
         )
         return np.stack(list(slopes), axis=1)
 

@@ -68,7 +68,7 @@ class PlaceFinder:
                     f"{ends[0]:.10g} to {ends[1]:.10g}. Move the place, or widen the domain."
                 )
             low[axis] = high[axis] = ends[touches][0] if touches.any() else value
-            normals[axis] = 0 if axis == domain.time else int(touches[1]) - int(touches[0])
+            normals[axis] = int(touches[1]) - int(touches[0]) if axis in domain.space else 0
         if np.count_nonzero(normals) > 1:  # an edge or a corner has no one normal
             normals[:] = 0
         return self._narrowed(low, high, normals, where.test)
@@ -78,7 +78,7 @@ class PlaceFinder:
         names = ["boundary", "box", *domain.region]
         if name not in names:
             raise InputError(f"there is no boundary '{name}'. {suggest(name, names)}")
-        walls = [i for i in range(len(domain.names)) if i not in (domain.time, *domain.periodic)]
+        walls = [i for i in domain.space if i not in domain.periodic]
         cuts = [cut for cut in domain.cuts if name in ("boundary", cut)]
         if domain.section and name in ("boundary", *domain.polygons):
             yield from _edges(domain, domain.section, name)

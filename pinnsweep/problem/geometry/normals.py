@@ -37,7 +37,7 @@ def _measure(
     """Return normals from the crossings of neighbouring lines, and where there is no corner."""
     normals, smooth = np.zeros_like(x), np.ones(len(x), bool)
     normals[:, axis] = 1
-    for other in set(cut.axes) - {axis, cut.domain.time}:
+    for other in set(cut.axes).intersection(cut.domain.space) - {axis}:
         aside = NUDGE * extent * (np.arange(len(extent)) == other)
         rises = []
         for side in (-1, 1):

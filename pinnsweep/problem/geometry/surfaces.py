@@ -40,7 +40,7 @@ Piece = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 def trace(cut: Cut) -> Surface | None:
     """Return the surface, or None if the inequality changes nowhere inside the box."""
     domain = cut.domain
-    axes = [axis for axis in cut.axes if axis != domain.time]
+    axes = [axis for axis in cut.axes if axis in domain.space]
     search = _through_cloud if len(cut.axes) > LATTICE_AXES else _on_lattice
     if not axes or not (pieces := list(search(cut, axes))):
         return None

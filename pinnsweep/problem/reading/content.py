@@ -3,6 +3,7 @@
 import dataclasses
 import re
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -32,9 +33,11 @@ from pinnsweep.problem.reading.entries import (
     read_positive,
     restricted,
 )
+from pinnsweep.problem.reading.integrals import Integrals
 from pinnsweep.problem.reading.measurements import data_rules, observable
 from pinnsweep.problem.reading.region import read_region
 from pinnsweep.problem.reading.relations import relation_rules
+from pinnsweep.problem.reading.tabulated import read_tabulated, require_coverage
 from pinnsweep.support.errors import InputError, about
 
 Content = Mapping[str, Any]
@@ -44,11 +47,15 @@ _PERIODIC = re.compile(r"\s*periodic(?:\s+in\s+(.*?))?\s*", re.IGNORECASE | re.D
 def read_model(content: Content, file: str) -> tuple[Model, Scope]:
     tables = {name: table_entry(value) for name, value in section(content, "data").items()}
     scope, noises = _declare(content, tables)
-    read_in_any_order(content, "constants", scope, read_formula)
-    read_in_any_order(content, "define", scope, parse_formula)
     conditions = section(content, "conditions")
     periodic = {k: m for k, v in conditions.items() if (m := _PERIODIC.fullmatch(str(v)))}
-    atlas = PlaceFinder(_domain(content, scope, periodic, file))
+    domain = cache(lambda: _domain(content, scope, periodic, file))
+    integrals = scope.integrate = Integrals(scope, domain)
+    functions = read_tabulated(section(content, "define"), file, scope)
+    scope.values |= functions
+    read_in_any_order(content, "constants", scope, read_formula)
+    read_in_any_order(content, "define", scope, parse_formula)
+    atlas = PlaceFinder(integrals.domain)
     placed = {name: value for name, value in conditions.items() if name not in periodic}
     rules = [
         *relation_rules("equation", section(content, "equations"), scope, atlas),
@@ -58,20 +65,35 @@ def read_model(content: Content, file: str) -> tuple[Model, Scope]:
         with about(f"data.{name}"):
             rules += data_rules(name, entry, file, atlas.domain, scope, noises)
     fields = tuple(scope.named("field"))
+    rules += integrals.rules(atlas)
     model = Model(
         atlas.domain,
         scope.jets,
         {name: float(scope.values[name]) for name in scope.named("constant")},
-        fields,
+        (*fields, *(name for name in integrals.auxiliary if name in scope.jets.reads)),
         {name: formula for name, formula in observable(scope).items() if name not in fields},
-        _unknowns(section(content, "unknowns"), scope),
+        _unknowns(section(content, "unknowns"), scope) | integrals.unknowns(rules),
         tuple(rules),
         _ansatz(section(content, "ansatz"), scope),
         _exact(section(content, "exact"), scope),
         atlas.interior,
         tuple(name for name in atlas.domain.region if atlas.is_idle(name)),
+        integrals.auxiliary,
+        functions,
     )
+    require_coverage(model)
+    _refuse_only_bounded(model)
     return model, scope
+
+
+def _refuse_only_bounded(model: Model) -> None:
+    for name in model.own_fields:
+        rules = [rule for rule in model.rules if name in model.jets.fields(rule.residual)]
+        if rules and all(rule.margins for rule in rules) and name not in model.linked:
+            raise InputError(
+                f"fields: '{name}' is only in inequalities, which many functions satisfy. Add an "
+                "equation or data."
+            )
 
 
 def _declare(content: Content, tables: Mapping[str, Content]) -> tuple[Scope, list[str]]:
@@ -83,7 +105,19 @@ def _declare(content: Content, tables: Mapping[str, Content]) -> tuple[Scope, li
                 f"it needs 1 to {limits.COORDINATES} coordinates, and has {len(coordinates)}. "
                 "Give each its two ends, as in 'x: [0, 1]'."
             )
-        scope = Scope(coordinates)
+        Scope(coordinates)
+    parameters = section(content, "parameters")
+    with about("parameters"):
+        if "t" in parameters:
+            raise InputError(
+                "t is time. Put it under `domain`, or give the parameter another name."
+            )
+        if len(coordinates) + len(parameters) > limits.COORDINATES:
+            raise InputError(
+                f"with the coordinates they pass the limit of {limits.COORDINATES}. Make some of "
+                "them constants."
+            )
+        scope = Scope(coordinates, parameters)
     with about("fields"):
         if re.search(r"[:(] ?'?complex", str(content.get("fields"))):
             raise InputError(NO_COMPLEX)
@@ -95,7 +129,7 @@ def _declare(content: Content, tables: Mapping[str, Content]) -> tuple[Scope, li
             with about(f"data.{name}: noise"):
                 known = scope.kinds.get(spelling(str(noise))) == "field"
                 noises.append(spelling(noise) if known else scope.declare(noise, "field"))
-    reads = dict.fromkeys(scope.named("field"), tuple(range(len(coordinates))))
+    reads = dict.fromkeys(scope.named("field"), tuple(range(len(scope.coordinates))))
     for name, used in section(content, "depends").items():
         with about(f"depends.{name}"):
             if used == []:
@@ -118,8 +152,10 @@ def _domain(
     content: Content, scope: Scope, periodic: Mapping[str, re.Match[str]], file: str
 ) -> Domain:
     bounds = []
-    for name, ends in section(content, "domain").items():
-        with about(f"domain.{name}"), fixed_in_advance(str(ends), scope.kinds):
+    parameters = section(content, "parameters")
+    for name, ends in (section(content, "domain") | parameters).items():
+        key = "parameters" if name in parameters else "domain"
+        with about(f"{key}.{name}"), fixed_in_advance(str(ends), scope.kinds):
             if name != "t" and "t" in scope.coordinates and "t" in names_in(str(ends)):
                 raise InputError(
                     f"it depends on t, but may use only constants: {NO_MOVING_BOUNDARY}"
@@ -142,7 +178,7 @@ def _domain(
                 raise InputError("it names no coordinate. Write 'periodic in x'.")
             axes |= {scope.axis(spelling(x)) for x in re.split(r"\s*,\s*|\s+and\s+", match[1])}
     low_ends, high_ends = np.array(bounds).T
-    box = Domain(scope.coordinates, low_ends, high_ends, {}, tuple(sorted(axes)))
+    box = Domain(scope.coordinates, low_ends, high_ends, {}, tuple(sorted(axes)), scope.parameters)
     return dataclasses.replace(
         box, region=read_region(section(content, "region"), scope, box, file)
     )

@@ -22,7 +22,12 @@ def read_formula(value: object, scope: Scope, *kinds: str) -> Expr:
 def restricted(formula: Expr, scope: Scope, *kinds: str) -> Expr:
     for symbol in symbols_in(formula):
         slope = scope.jets.slopes.get(symbol)
-        if scope.kinds.get(slope.field if slope else symbol.name) not in kinds:
+        if (kind := scope.kinds.get(slope.field if slope else symbol.name)) not in kinds:
+            if kind == "integral":
+                raise InputError(
+                    "it holds an integral that has to be trained. Here an integral must be of a "
+                    "known formula, over a box, with no coordinate left. Write its closed form."
+                )
             allowed = "".join(f" or {kind}s" for kind in kinds)
             raise InputError(
                 f"it depends on {symbol}, but may use only constants{allowed}. Remove that, or "
@@ -53,7 +58,7 @@ def read_in_any_order(
     content: Mapping[str, Any], key: str, scope: Scope, read: Callable[[str, Scope], Expr]
 ) -> None:
     """Give declared names their values. Each may use the others, in whatever order they stand."""
-    waiting = section(content, key)
+    waiting = {k: v for k, v in section(content, key).items() if spelling(k) not in scope.values}
     while waiting:
         needs = {}
         for name, value in waiting.items():

@@ -25,22 +25,11 @@ def read_columns(
     entry: Mapping[str, Any], file: str, domain: Domain, jets: Jets, quantities: Mapping[str, Expr]
 ) -> tuple[Points, Points]:
     """Return a table's coordinates and its quantities, with NaN for missing values."""
-    from pinnsweep.problem.tables import read_table
-
     titles = column_titles(entry.get("columns") or {}, [*domain.names, *quantities])
-    reads = {name: _coordinates(formula, jets) for name, formula in quantities.items()}
+    reads = {k: [domain.names[i] for i in jets.axes(v)] for k, v in quantities.items()}
     required = [x for x in domain.names if all(x in read for read in reads.values())]
     path = find_table(entry.get("file"), file)
-    axes = entry.get("axes")
-    table = read_table(
-        path,
-        [titles[name] for name in required],
-        [title for name, title in titles.items() if name not in required],
-        [titles.get(axis, axis) for axis in map(str, axes)] if isinstance(axes, list) else axes,
-        decimal=entry.get("decimal"),
-        header=entry.get("header"),
-    )
-    columns = {name: table[title] for name, title in titles.items() if title in table}
+    columns = read_named(entry, file, required, list(titles))
     values = {name: v for name, v in columns.items() if name in reads and not np.isnan(v).all()}
     needed = [
         *map(spelling, entry.get("columns") or ()),
@@ -67,6 +56,24 @@ def read_columns(
     return points, values
 
 
+def read_named(
+    entry: Mapping[str, Any], file: str, required: Sequence[str], names: Sequence[str]
+) -> Points:
+    """Return the columns that the entry's table has for these names, of which some are required."""
+    from pinnsweep.problem.tables import read_table
+
+    titles, axes = column_titles(entry.get("columns") or {}, names), entry.get("axes")
+    table = read_table(
+        find_table(entry.get("file"), file),
+        [titles[name] for name in required],
+        [title for name, title in titles.items() if name not in required],
+        [titles.get(axis, axis) for axis in map(str, axes)] if isinstance(axes, list) else axes,
+        decimal=entry.get("decimal"),
+        header=entry.get("header"),
+    )
+    return {name: table[title] for name, title in titles.items() if title in table}
+
+
 def column_titles(renamed: object, names: Sequence[str]) -> dict[str, str]:
     """Return each name's column title. A title assigned to one name cannot match another."""
     with about("columns"):
@@ -76,11 +83,6 @@ def column_titles(renamed: object, names: Sequence[str]) -> dict[str, str]:
         if len(set(given.values())) < len(given):
             raise InputError("two names have the same column. Give each its own.")
     return {name: f"({name})" if name in given.values() else name for name in names} | given
-
-
-def _coordinates(formula: Expr, jets: Jets) -> list[str]:
-    axes = {axis for field in jets.fields(formula) for axis in jets.reads[field]}
-    return [x.name for i, x in enumerate(jets.coordinates) if i in axes or x in symbols_in(formula)]
 
 
 def data_rules(
@@ -129,7 +131,7 @@ def observable(scope: Scope) -> dict[str, Expr]:
     found = {}
     for name, formula in formulas.items():
         others = {s.name for s in symbols_in(formula) if s not in scope.jets.slopes}
-        trained = scope.jets.used(formula) or others & set(scope.named("unknown"))
+        trained = scope.jets.used(formula) or others & set(scope.named("unknown", "integral"))
         if trained and others <= scope.kinds.keys():
             found[name] = formula
     return found

@@ -75,7 +75,7 @@ def _polygon(entry: Mapping[str, Any], scope: Scope, box: Domain, file: str) -> 
 
 def _plane(typed: object, box: Domain) -> list[str]:
     """Return the polygon's two coordinates, by default the first two of space."""
-    space = [name for name in box.names if name != "t"]
+    space = [box.names[axis] for axis in box.space]
     if len(space) < 2:
         raise InputError("a polygon needs two coordinates of space. Use an inequality instead.")
     if typed is None:

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
 import numpy as np
-from sympy import Expr
+from sympy import Add, Expr
 
 from pinnsweep.problem.formulas import functions as f
 from pinnsweep.problem.formulas.calculus import normal, replace, split_jumps, symbols_in
-from pinnsweep.problem.formulas.parser import Where, parse_relation
+from pinnsweep.problem.formulas.parser import Inequality, Where, parse_relation
 from pinnsweep.problem.formulas.scope import Scope
 from pinnsweep.problem.formulas.unsupported import fixed_in_advance, place_text
 from pinnsweep.problem.geometry.locate import PlaceFinder
@@ -33,8 +33,10 @@ def relation_rules(
                     "'periodic in x' stands alone, under `conditions`. Write just that."
                 )
             marked, where = parse_relation(formula_text(value), scope)
-            residual, jumps = split_jumps(marked)
-            if kind == "condition" and where == Where() and scope.jets.used(residual):
+            margins = marked.margins if isinstance(marked, Inequality) else ()
+            residual, jumps = split_jumps(_violation(margins) if margins else marked)
+            fields = {scope.kinds[field] for field in scope.jets.fields(residual)}
+            if kind == "condition" and where == Where() and "field" in fields and not margins:
                 raise InputError(
                     f"it has no place. Add one, such as 'on boundary' or 'at "
                     f"{scope.coordinates[0]} = {atlas.domain.low[0]:g}', or move it to `equations`."
@@ -44,11 +46,34 @@ def relation_rules(
             for symbol in symbols_in(where.test):
                 if symbol not in normals:
                     restricted(symbol, scope, "coordinate")
-            place = atlas.place(where)
-            yield Rule(name, kind, name, text, _with_normals(residual, place), place, where, jumps)
+            place = _place(residual, where, bool(margins), scope, atlas)
+            residual = with_normals(residual, place)
+            margins = tuple(with_normals(split_jumps(margin)[0], place) for margin in margins)
+            yield Rule(name, kind, name, text, residual, place, where, jumps, margins=margins)
 
 
-def _with_normals(residual: Expr, place: Place) -> Expr:
+def _violation(margins: tuple[Expr, ...]) -> Expr:
+    return Add(*(f.where(f.lt(margin, f.ZERO), margin, f.ZERO) for margin in margins))
+
+
+def _place(residual: Expr, where: Where, bound: bool, scope: Scope, atlas: PlaceFinder) -> Place:
+    """Return the rule's place, which is one point for integrals or bounds with no coordinate."""
+    names = {symbol.name for symbol in symbols_in(residual)} | scope.jets.fields(residual)
+    integrals, axes = names & set(scope.named("integral")), scope.jets.axes(residual)
+    named = {*scope.jets.axes(where.test), *(scope.space if where.on else ())}
+    if integrals and named and named.isdisjoint(axes):
+        raise InputError(
+            "integrals over a boundary or a place are not supported: an integral covers the region "
+            "or its own range. Remove the place, and write integral(u, x, 0, 1) for a range, "
+            "integral(where(x < y, u, 0)) for a part, or 'integral(u, y) = 1 at x = 0' for a face."
+        )
+    if (integrals or bound) and not axes and where == Where():
+        point = atlas.domain.array(atlas.interior.survey)[0]
+        where = Where(at=tuple(enumerate(point.tolist())))
+    return atlas.place(where)
+
+
+def with_normals(residual: Expr, place: Place) -> Expr:
     """Substitute constant components of the normal, since a zero removes a derivative."""
     components = dict(zip(map(normal, place.domain.names), place.patches.normals.T, strict=True))
     if not place.has_normals and components.keys() & symbols_in(residual):

@@ -16,6 +16,7 @@ from pinnsweep.problem.formulas.calculus import replace as substitute
 from pinnsweep.problem.formulas.functions import ZERO
 from pinnsweep.problem.likelihoods import output_name
 from pinnsweep.problem.model import Model, Rule
+from pinnsweep.problem.scales import constraints
 from pinnsweep.problem.scales.gauge import Gauge, Sizes
 from pinnsweep.problem.scales.offsets import find_offsets
 from pinnsweep.problem.scales.sizes import find_sizes
@@ -33,7 +34,7 @@ class Scales:
 
 def measure(model: Model, sizes: Sizes, offsets: Sizes) -> Scales:
     """Return the automatic scales, keeping the sizes and offsets that are given."""
-    typed = [rule for rule in model.rules if not rule.likelihood.classifies]
+    typed = [rule for rule in model.rules if not (rule.likelihood.classifies or rule.margins)]
     rules = [*typed, *_implied(model)]
     starts = {name: unknown.start for name, unknown in model.unknowns.items()}
     usual = {name: unknown.scale or abs(unknown.start) for name, unknown in model.unknowns.items()}
@@ -43,7 +44,10 @@ def measure(model: Model, sizes: Sizes, offsets: Sizes) -> Scales:
         rest = {**starts, **middles, **offsets}
         gauges = [Gauge(rule, model, rest) for rule in rules]
         found = find_sizes(model, gauges, {**given, **sizes})
+        found = constraints.auxiliary_sizes(model, rest, found, {**given, **sizes})
         terms = {gauge.rule.name: gauge.magnitude(found) for gauge in gauges[: len(typed)]}
+        terms |= constraints.inequality_scales(model, rest, found)
+        middles |= constraints.feasible_offsets(model, rest, found)
         for field, formula in model.ansatz.items():
             gauge, output = Gauge(_everywhere(formula, model), model, rest), output_name(field)
             found[output] = gauge.solve(output, found, found[field]) or 1.0

@@ -5,43 +5,61 @@ import numpy as np
 from pinnsweep.problem.likelihoods import measured
 from pinnsweep.problem.model import Model, Rows
 from pinnsweep.problem.scoring.truth import Truth, holds, mesh
-from pinnsweep.problem.tape import Points, count, evaluate, select
+from pinnsweep.problem.tape import Points, count, evaluate, join, select
 
 SIDES = {1: 257, 2: 65}  # points along each axis
 MARKERS = 400  # measurements of one quantity
+VARIED = 2  # parameters whose two ends are pictured too
 COARSEST = 16  # a reference table's own grid is used if it has so many along each
 
 
 class Canvas:
-    """A grid over the first two coordinates, with any others held at mid-range."""
+    """A grid over the first two coordinates, with any others held at mid-range.
+
+    It is repeated for a few `cases`, which are values of the parameters. The first is mid-range.
+    """
 
     def __init__(self, model: Model, truth: Truth, names: tuple[str, ...]) -> None:
         domain = model.domain
-        shown = domain.names[:2]
-        own = _own_grid(truth) if len(domain.names) <= 2 and truth.table else None
+        shown = domain.names[: min(2, len(domain.names) - len(domain.parameters))]
+        own = _own_grid(truth) if shown == domain.names and truth.table else None
         if own is None:
             self.axes = {x: np.linspace(*domain.bounds[x], SIDES[len(shown)]) for x in shown}
         else:
             self.axes = own[0]
-        held = dict(zip(domain.names[2:], domain.centre[2:], strict=True))
-        self.points = mesh(self.axes | {name: np.array([value]) for name, value in held.items()})
+        held = dict(zip(domain.names[len(shown) :], domain.centre[len(shown) :], strict=True))
+        middle = {domain.names[axis]: domain.centre[axis] for axis in domain.parameters}
+        ends = [{name: end} for name in list(middle)[:VARIED] for end in domain.bounds[name]]
+        self._cases = [middle | change for change in ({}, *ends)]
+        slices = ({x: np.array([v]) for x, v in (held | case).items()} for case in self._cases)
+        self.points = join([mesh(self.axes | each) for each in slices])
         self._masks = {name: holds(name, self.points, model) for name in names}
         known = {name: evaluate(formula, self.points) for name, formula in truth.formulas.items()}
         known |= {} if own is None else select(truth.table, own[1])
         self._fixed = {
             "axes": np.array(shown),
-            "held": np.array(", ".join(f"{name} = {value:g}" for name, value in held.items())),
+            "held": np.array(_spell({x: v for x, v in held.items() if x not in middle})),
             **{f"axis.{name}": axis for name, axis in self.axes.items()},
-            **{f"reference.{name}": self._layer(name, values) for name, values in known.items()},
-        } | (_measurements(model) if len(domain.names) <= 2 else {})
+            **self._layers("reference", known),
+        } | (_measurements(model) if shown == domain.names else {})
+        if middle:
+            self._fixed["cases"] = np.array([_spell(case) for case in self._cases])
 
     def paint(self, quantities: Points) -> dict[str, np.ndarray]:
         """Return the arrays that picture a solution, given every quantity at `points`."""
-        return self._fixed | {f"field.{k}": self._layer(k, v) for k, v in quantities.items()}
+        return self._fixed | self._layers("field", quantities)
 
-    def _layer(self, name: str, values: np.ndarray) -> np.ndarray:
-        shown = np.where(self._masks[name] & np.isfinite(values), values, np.nan)
-        return shown.reshape([len(axis) for axis in self.axes.values()])
+    def _layers(self, kind: str, quantities: Points) -> dict[str, np.ndarray]:
+        layers = {}
+        for name, values in quantities.items():
+            shown = np.where(self._masks[name] & np.isfinite(values), values, np.nan)
+            for case, grid in enumerate(shown.reshape(-1, *map(len, self.axes.values()))):
+                layers[f"case{case}." * bool(case) + f"{kind}.{name}"] = grid
+        return layers
+
+
+def _spell(position: dict[str, float]) -> str:
+    return ", ".join(f"{name} = {value:g}" for name, value in position.items())
 
 
 def _measurements(model: Model) -> dict[str, np.ndarray]:

@@ -108,7 +108,7 @@ class Scorer:
     def _landmarks(self) -> tuple[Points, Points]:
         model = self._model
         points = select(model.interior.survey, slice(FINGERPRINT))
-        masks = {name: holds(name, points, model) for name in model.fields}
+        masks = {name: holds(name, points, model) for name in model.own_fields}
         return points, {name: mask for name, mask in masks.items() if mask.any()}
 
     def _derivatives(self, network: Evaluator, points: Points) -> Sequence[np.ndarray]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ class Field:
     seeds: np.ndarray  # the first is the one shown
     reference: np.ndarray | None
     data: np.ndarray  # a row for each measurement: its coordinates, then its value
+    case: str = ""  # the values of the parameters, on a line of their own
 
     @property
     def panels(self) -> list[np.ndarray | None]:
@@ -33,14 +35,15 @@ class Field:
 def draw(solutions: Sequence[Grids]) -> Figure | None:
     shown = solutions[0]
     fields = []
-    for key in [key for key in shown if key.startswith("field.")][:MOST_FIELDS]:
-        name = key.removeprefix("field.")
+    names = [key.removeprefix("field.") for key in shown if key.startswith("field.")]
+    for name, (case, label) in list(product(names, _cases(shown)))[:MOST_FIELDS]:
+        key = f"{case}field.{name}"
         seeds = [s[key] for s in solutions if np.shape(s.get(key, ())) == shown[key].shape]
-        reference = drawable(shown.get(f"reference.{name}", np.nan))
+        reference = drawable(shown.get(f"{case}reference.{name}", np.nan))
         known = None if np.isnan(reference).all() else reference
         if not np.isnan(drawable(seeds[0])).all():
             data = drawable(shown.get(f"data.{name}", []))
-            fields.append(Field(short(name, 16), drawable(seeds), known, data))
+            fields.append(Field(short(name, 16), drawable(seeds), known, data, label))
     if not fields:
         return None
     axes = {str(name): shown[f"axis.{name}"] for name in shown["axes"]}
@@ -48,6 +51,13 @@ def draw(solutions: Sequence[Grids]) -> Figure | None:
     if held := str(shown.get("held", "")):
         figure.suptitle(short(f"Slice at {held}", 120), x=0.005, ha="left", size=9.5)
     return figure
+
+
+def _cases(shown: Grids) -> list[tuple[str, str]]:
+    """Return each pictured case's prefix and label. Mid-range goes between the first two ends."""
+    labels = [f"\n{short(str(label), 32)}" for label in shown.get("cases", [])]
+    middle, *ends = [(f"case{i}." * bool(i), label) for i, label in enumerate(labels or [""])]
+    return [*ends[:1], middle, *ends[1:]]
 
 
 def _lines(coordinates: dict[str, np.ndarray], fields: Sequence[Field]) -> Figure:
@@ -68,7 +78,7 @@ def _lines(coordinates: dict[str, np.ndarray], fields: Sequence[Field]) -> Figur
             entries.append((band, f"range of {len(field.seeds)} seeds"))
         if field.data.size:
             entries.append((main.scatter(*field.data.T, s=7, color=MUTED, lw=0), "data"))
-        main.set_title(field.name)
+        main.set_title(field.name + field.case)
         shown |= {name: artist for artist, name in entries}
         for column, axes in zip(columns, others, strict=True):
             values = field.panels[column]
@@ -92,8 +102,8 @@ def _maps(coordinates: dict[str, np.ndarray], fields: Sequence[Field]) -> Figure
         panels = field.panels
         both = [panel for panel in panels[:2] if panel is not None]
         for column, axes in zip(columns, row, strict=True):
-            values = panels[column]
-            axes.set(title=TITLES[column].format(field.name), visible=values is not None)
+            values, title = panels[column], TITLES[column].format(field.name) + field.case
+            axes.set(title=title, visible=values is not None)
             if values is None:
                 continue
             top = np.nanmax(abs(values), initial=0) or 1
