@@ -8,12 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from pinnsweep.report import labels, statistics
+from pinnsweep.report import labels, statistics, timing
 from pinnsweep.report.runs import Run, grouped, identity
 from pinnsweep.report.wording import decimal, scientific
 from pinnsweep.store.result import Result, ResultColumn
-
-FAILED_ABOVE = 0.5  # a relative error that large is no solution
 
 
 @dataclass(frozen=True)
@@ -24,6 +22,7 @@ class Measure:
     noun: str
     title: str
     has_ratios: bool = True  # a log-likelihood has differences instead
+    is_evidence: bool = True  # a lower score shows a better solution, so it can name a winner
 
     def write(self, score: float) -> str:
         return scientific(score) if self.has_ratios else decimal(score)
@@ -31,10 +30,10 @@ class Measure:
 
 ERROR = Measure("rel_l2", "error", "relative L2 error")
 ABSOLUTE = Measure("rel_l2", "error", "absolute error")
-RESIDUAL = Measure("residual", "residual", "residual on fresh points")
+RESIDUAL = Measure("residual", "residual", "residual on fresh points", is_evidence=False)
 NLL = Measure("nll", "nll", "held-out negative log-likelihood", has_ratios=False)
 TRAINING_NLL = Measure("nll", "nll", "negative log-likelihood of the training rows", False)
-LOSS = Measure("loss", "loss", "training loss", has_ratios=False)
+LOSS = Measure("loss", "loss", "training loss", has_ratios=False, is_evidence=False)
 
 
 @dataclass
@@ -59,6 +58,11 @@ class Row:
     @property
     def results(self) -> list[Result]:
         return [run.result for run in self.ended if run.result]
+
+    @property
+    def timed(self) -> list[Result]:
+        """Return the results that `seconds` is the median of."""
+        return [r.result for r in self.ended if r.result and _timed_on(r) == self.timed_on]
 
     @property
     def weights(self) -> int | None:
@@ -109,9 +113,15 @@ class Comparison:
         return [result for row in self.rows for result in row.results]
 
     @property
+    def settled(self) -> bool:
+        """Return whether all runs have ended, and the tests tell the best score from all others."""
+        apart = self.tested and not any(row.tied for row in self.rows[1:])
+        return apart and all(run.ended for run in self.runs)
+
+    @property
     def winner(self) -> Row | None:
-        settled = self.tested and not any(row.tied for row in self.rows[1:])
-        return self.best if settled and all(run.ended for run in self.runs) else None
+        """Return the settled best row. A residual names none, as it does not rank the errors."""
+        return self.best if self.settled and self.measure.is_evidence else None
 
     def against_best(self, row: Row) -> float:
         """Return a ratio of medians, or their difference where the measure has no ratios."""
@@ -172,8 +182,15 @@ def _row(runs: list[Run], measure: Measure) -> Row:
     values = [getattr(run.result, measure.column) if run.status == "ok" else None for run in ended]
     scores = np.array(values, float)
     scores[~np.isfinite(scores)] = math.inf
-    failed = scores > FAILED_ABOVE if measure is ERROR else np.isinf(scores)
-    return Row(runs, ended, scores, statistics.median(scores.tolist()), int(failed.sum()))
+    failures = sum(run.failed for run in ended)
+    return Row(runs, ended, scores, statistics.median(scores.tolist()), failures)
+
+
+def _timed_on(run: Run) -> tuple[str, str, str] | None:
+    """Return the run's hardware, engine and device. A diverged run's time is that of a part."""
+    if run.result is None or run.status != "ok":
+        return None
+    return run.hardware, run.result.engine, run.result.device.partition(":")[0]
 
 
 def _time(comparison: Comparison) -> None:
@@ -181,18 +198,14 @@ def _time(comparison: Comparison) -> None:
     machines = Counter(run.hardware for run in comparison.runs if run.status == "ok")
     comparison.hardware = usual = max(machines, key=machines.__getitem__, default="")
     for row in comparison.rows:
-        times: dict[tuple[str, str, str], list[float]] = {}
-        for run in row.ended:
-            if run.result and run.status == "ok":  # a diverged run's time is that of a part
-                place = (run.hardware, run.result.engine, run.result.device.partition(":")[0])
-                times.setdefault(place, []).append(run.result.seconds)
-        if times:
-            row.timed_on = max(times, key=lambda place: (place[0] == usual, len(times[place])))
-            row.seconds = statistics.median(times[row.timed_on])
+        if places := Counter(filter(None, map(_timed_on, row.ended))):
+            row.timed_on = max(places, key=lambda place: (place[0] == usual, places[place]))
+            row.seconds = statistics.median([result.seconds for result in row.timed])
     rivals = [r for r in comparison.rows if r.timed_on[0] == usual and not math.isnan(r.seconds)]
     if len(rivals) > 1:
-        costs, scores = np.array([(row.seconds, row.median) for row in rivals]).T
-        for row, on_front in zip(rivals, statistics.pareto_front(costs, scores), strict=True):
+        ranges = [timing.time_ranges(row.timed) for row in rivals]
+        front = timing.clear_front(ranges, [row.median for row in rivals])
+        for row, on_front in zip(rivals, front, strict=True):
             row.pareto = bool(on_front)
 
 

@@ -47,7 +47,7 @@ def _notes(race: Race) -> Iterator[str]:
 def _verdict(race: Race, usual: Verdict) -> Verdict:
     if race.standing.wanted:
         return _unfinished(race)
-    if math.isinf(race.best.median):
+    if math.isinf(race.best.median) or not race.measure.is_evidence:
         return usual
     return Verdict(_win(race) if race.winner else _tie(race))
 

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pinnsweep.report import statistics
+from pinnsweep.report import advice, statistics, timing
 from pinnsweep.report.comparison import (
     ERROR,
-    FAILED_ABOVE,
     LOSS,
     NLL,
     RESIDUAL,
@@ -18,7 +17,7 @@ from pinnsweep.report.comparison import (
     Row,
 )
 from pinnsweep.report.wording import counted, decimal, listed, scientific
-from pinnsweep.store.result import FINISHED
+from pinnsweep.store.result import FAILED_ERROR, FAILED_RESIDUAL, FINISHED
 
 TIED, PARETO, ELSEWHERE = "=", "*", "?"
 
@@ -32,7 +31,7 @@ MANY_MORE_WEIGHTS = 1.5
 
 RANKED_BY = {
     RESIDUAL: "With no exact solution or reference, the rows are ranked by residual, which is not "
-    "the error.",
+    "the error. A run that has not failed may still be wrong.",
     NLL: "The rows are ranked by nll, the negative log-likelihood of the held-out data.",
     TRAINING_NLL: "No rows are held out, so this ranking rewards overfitting. Add 'holdout: 0.2' "
     "to the data.",
@@ -49,11 +48,11 @@ def notes(comparison: Comparison) -> Iterator[str]:
     if any(row.tied for row in rows):
         yield f"{TIED} cannot be told from the best (rank tests at 5%, with Holm's correction)"
     if any(row.pareto for row in rows):
-        yield f"{PARETO} on the Pareto front: no faster row has a lower {noun}"
+        yield f"{PARETO} on the Pareto front: clearly faster than every row with a lower {noun}"
     if others := sorted({row.timed_on[0] for row in rows if timed_elsewhere(comparison, row)}):
         yield f"{ELSEWHERE} timed on {listed(others)}, so not comparable with the other times"
-    if any(row.failures for row in rows) and comparison.measure is ERROR:
-        yield f"A run has failed if it diverged, or if its error is over {FAILED_ABOVE}."
+    if any(row.failures for row in rows) and (limit := _failure_limit(comparison)):
+        yield f"A run has failed if it diverged, or if {limit}."
     if comparison.measure in RANKED_BY:
         yield RANKED_BY[comparison.measure]
     if comparison.measure.column == "rel_l2":
@@ -65,7 +64,22 @@ def notes(comparison: Comparison) -> Iterator[str]:
     yield from _ending_notes(comparison)
 
 
+def _failure_limit(comparison: Comparison) -> str | None:
+    if any(result.centered_l2 is not None for result in comparison.results):
+        return f"its error is over {FAILED_ERROR} of the reference's variation (centered_l2)"
+    if comparison.measure is RESIDUAL:
+        return f"its residual is over {FAILED_RESIDUAL}"
+    return f"its error is over {FAILED_ERROR}" if comparison.measure is ERROR else None
+
+
 def _timing_notes(comparison: Comparison) -> Iterator[str]:
+    timed = [result for row in comparison.rows for result in row.timed]
+    if shares := [timing.core_share(result) for result in timed if timing.is_disturbed(result)]:
+        yield (
+            f"Timings were disturbed: {len(shares):,} of {counted(len(timed), 'run')} waited for a "
+            f"processor, and had as little as {min(shares):.0%} of one, so s/run is too high. "
+            "Compare cpu_seconds in results.csv, or repeat with cache=false on a quiet machine."
+        )
     if len({run.hardware for run in comparison.runs if run.status == "ok"}) > 1:
         yield f"Times are not averaged across machines. Unmarked ones: {comparison.hardware}."
     if stacks := [result.stack for result in comparison.results if result.stack > 1]:
@@ -89,7 +103,8 @@ def _ending_notes(comparison: Comparison) -> Iterator[str]:
 
 
 def warnings(comparison: Comparison) -> Iterator[str]:
-    for check in (_crashes, _unsolved, _ambiguity, _reference_limit, _size_advantage):
+    checks = (_crashes, _unsolved, _overfitting, _ambiguity, _reference_limit, _size_advantage)
+    for check in checks:
         if warning := check(comparison):
             yield warning
 
@@ -106,11 +121,36 @@ def _crashes(comparison: Comparison) -> str | None:
 
 
 def _unsolved(comparison: Comparison) -> str | None:
-    if comparison.measure is not ERROR or not FAILED_ABOVE < comparison.best.median < math.inf:
+    rows = [row for row in comparison.rows if row.ended]
+    if any(2 * row.failures <= len(row.ended) for row in rows):
         return None
+    if not math.isfinite(comparison.best.median):  # the verdict has the advice
+        return None
+    trained = [run for row in rows for run in row.ended if run.status == "ok"]
+    remedy = advice.for_failure(trained)
+    if all(run.result and run.result.overfits for run in trained):
+        remedy = ""  # the next warning has it
+    opening = "Most runs of every row have failed, so nothing here solves the problem yet."
+    return f"{opening} {remedy}".rstrip()
+
+
+def _overfitting(comparison: Comparison) -> str | None:
+    found = [
+        (row, run, run.result)
+        for row in comparison.rows
+        for run in row.ended
+        if run.result and run.result.overfits
+    ]
+    if not found:
+        return None
+    labels = list(dict.fromkeys(row.label for row, _, _ in found))
+    worst = max((result for _, _, result in found), key=lambda result: result.residual or 0)
     return (
-        f"No median error is under {FAILED_ABOVE}, so nothing here solves the problem yet. Try "
-        "more steps, another optimizer, or embedding=fourier."
+        f"{counted(len(found), 'run')} of {listed(labels)} ended in overfitting. "
+        f"{'At worst, the' if len(found) > 1 else 'The'} loss fell to "
+        f"{scientific(worst.loss or 0)} on the training points, but the residual on fresh ones is "
+        f"{scientific(worst.residual or 0)}. "
+        f"{advice.for_overfitting([run for _, run, _ in found])}"
     )
 
 
@@ -132,10 +172,14 @@ def _ambiguity(comparison: Comparison) -> str | None:
                 continue
             spread = statistics.disagreement(np.array(solutions))
             if spread > allowed:
+                cause = (
+                    "The data may not determine it. Add readings, or fix another unknown."
+                    if name in solved[0][1].unknowns
+                    else "The problem may lack a condition, and so have more than one solution."
+                )
                 return (
                     f"The seeds of {row.label} reach a small residual ({scientific(residual)}) yet "
-                    f"disagree on {name} by {spread:.0%}. The problem may lack a condition, and "
-                    "so have more than one solution."
+                    f"disagree on {name} by {spread:.0%}. {cause}"
                 )
     return None
 

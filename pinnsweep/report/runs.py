@@ -30,6 +30,7 @@ class Run:
     environment: str = "{}"  # versions and hardware as JSON, which runs share
     is_fit: bool = False  # the problem has data and no equations
     holds_out: bool = False  # some rows of the data are kept out of training
+    least_squares: bool = True  # no data have classes, or a noise level to learn
 
     @property
     def status(self) -> str:
@@ -42,6 +43,11 @@ class Run:
     @property
     def stopped(self) -> str | None:
         return self.result.stopped if self.result else None
+
+    @property
+    def failed(self) -> bool:
+        """Return whether it ended as no solution. A crashed run has not ended."""
+        return self.result is not None and self.result.fails(self.is_fit)
 
     @property
     def ended(self) -> bool:
@@ -110,6 +116,7 @@ def _read(job: Job, store: Store) -> Run:
     record = store.get(job.run, job.problem)
     if record is None:
         return Run(job, store)
+    tables = _table_options(record.settings.problem.get("data"))
     return Run(
         job,
         store,
@@ -118,13 +125,14 @@ def _read(job: Job, store: Store) -> Run:
         record.environment.get("hardware", ""),
         sys.intern(json.dumps(record.environment)),
         not record.settings.problem.get("equations"),
-        _holds_out(record.settings.problem.get("data")),
+        any(table.get("holdout") for table in tables),
+        all(t.get("likelihood") in (None, "gaussian") and not t.get("noise") for t in tables),
     )
 
 
-def _holds_out(data: Any) -> bool:
+def _table_options(data: Any) -> list[dict[str, Any]]:
     tables = data.values() if isinstance(data, dict) else ()
-    return any(isinstance(table, dict) and table.get("holdout") for table in tables)
+    return [table for table in tables if isinstance(table, dict)]
 
 
 def shape(keys: dict[str, Any]) -> str:

@@ -125,13 +125,20 @@ def holm(p: np.ndarray) -> np.ndarray:
     return np.minimum(adjusted, 1)
 
 
-def pareto_front(costs: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Return which points no other matches in both respects and betters in one."""
-    front, last = np.zeros(len(costs), bool), (math.nan, math.inf)
-    for i in np.lexsort((scores, costs)):
-        if math.isfinite(scores[i]) and (scores[i] < last[1] or (costs[i], scores[i]) == last):
-            front[i], last = True, (costs[i], scores[i])
-    return front
+def pareto_front(
+    costs: np.ndarray, scores: np.ndarray, highest: np.ndarray | None = None
+) -> np.ndarray:
+    """Return which points no other matches in both respects and betters in one.
+
+    With `highest`, each cost may lie anywhere up to that, and costs that overlap count as equal.
+    """
+    highest = costs if highest is None else highest
+    order = np.lexsort((costs, scores))
+    cheapest = np.minimum.accumulate(np.append(math.inf, costs[order]))
+    of_better = cheapest[np.searchsorted(scores[order], scores, "left")]
+    surely = np.minimum.accumulate(highest[order])
+    of_as_good = surely[np.searchsorted(scores[order], scores, "right") - 1]
+    return np.isfinite(scores) & (highest < of_better) & (costs <= of_as_good)
 
 
 def disagreement(solutions: np.ndarray) -> float:

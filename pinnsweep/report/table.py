@@ -8,7 +8,7 @@ from pinnsweep.report import labels, remarks, statistics
 from pinnsweep.report.comparison import Comparison, Row, listed_by
 from pinnsweep.report.runs import Run, grouped
 from pinnsweep.report.verdict import Verdict, verdict
-from pinnsweep.report.wording import MISSING, counted, decimal, percent, scientific
+from pinnsweep.report.wording import MISSING, counted, decimal, listed, percent, scientific
 from pinnsweep.store.result import COLUMNS
 from pinnsweep.store.sweeps import Sweep
 
@@ -182,6 +182,16 @@ def _findings(rows: Sequence[Row]) -> Iterator[Column]:
 def _across_problems(comparisons: Sequence[Comparison]) -> Table | None:
     """Return a table of ratios to each problem's best, since their errors are not comparable."""
     comparisons = [c for c in comparisons if c.measure.has_ratios and len(c.rows) > 1]
+    unverified = [c.title for c in comparisons if not c.measure.is_evidence]
+    summary = "These ratios summarise the tables above; only those test for a winner."
+    if unverified and len(comparisons) - len(unverified) > 1:
+        comparisons = [c for c in comparisons if c.measure.is_evidence]
+        summary += f" They leave out {listed(unverified)}, ranked by residual alone."
+    elif unverified:
+        summary = (
+            f"These ratios are unverified, and name no winner: those of {listed(unverified)} "
+            "compare residuals, not errors."
+        )
     entries = [(row, c.against_best(row)) for c in comparisons for row in c.rows if row.ended]
     shared = [
         (group[0][0], [math.inf if math.isnan(ratio) else ratio for _, ratio in group])
@@ -207,7 +217,7 @@ def _across_problems(comparisons: Sequence[Comparison]) -> Table | None:
             Column("worst", ratios(max(each) for _, (_, each) in ranked)),
             Column("lowest in", [f"{each.count(1)}/{len(each)}" for _, (_, each) in ranked]),
         ],
-        Verdict("These ratios summarise the tables above; only those test for a winner."),
+        Verdict(summary),
     )
 
 

@@ -6,12 +6,13 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from pinnsweep.report import statistics
+from pinnsweep.report import advice, statistics
 from pinnsweep.report.comparison import Comparison, Row
 from pinnsweep.report.wording import counted, decimal, listed
 from pinnsweep.store.sweeps import Sweep
 
 USEFUL_SEEDS = 10  # at the bare minimum, only rows that do not overlap at all can be told apart
+VERIFY = "reference=auto"
 
 
 @dataclass
@@ -40,8 +41,10 @@ def verdict(comparison: Comparison, sweeps: Sequence[Sweep]) -> Verdict:
     if math.isinf(best.median):
         return Verdict(
             "Nothing wins: every configuration diverged in at least half of its runs. "
-            "Try a lower lr, or clip=1."
+            + advice.for_divergence([run for run in runs if run.status == "diverged"])
         )
+    if not comparison.measure.is_evidence:
+        return _unverified(comparison, sweeps)
     if len(comparison.rows) == 1:
         return Verdict(
             f"{best.label} reaches {_score(comparison, best)}.",
@@ -54,7 +57,29 @@ def verdict(comparison: Comparison, sweeps: Sequence[Sweep]) -> Verdict:
     return Verdict(
         _doubt(comparison),
         "To add seeds, keeping the finished runs:",
-        _commands(sweeps, _seed_list({run.job.keys["seed"] for run in runs}, more)),
+        _commands(sweeps, seed=_seed_list({run.job.keys["seed"] for run in runs}, more)),
+    )
+
+
+def _unverified(comparison: Comparison, sweeps: Sequence[Sweep]) -> Verdict:
+    """Return the verdict of a table that has nothing to measure errors against."""
+    best, noun = comparison.best, comparison.measure.noun
+    if len(comparison.rows) == 1:
+        finding = f"{best.label} reaches {_score(comparison, best)}. This is unverified"
+    else:
+        median = "a median of " * (len(best.scores) > 1) + comparison.measure.write(best.median)
+        finding = (
+            f"{best.label} has the lowest {noun}, {median}. This is unverified, and names no winner"
+        )
+    finding += f": a low {noun} can hide a large error."
+    if all(VERIFY in (word.lstrip("+") for word in sweep.command) for sweep in sweeps):
+        return Verdict(
+            finding, f"{VERIFY} found no reference, so give the problem `exact` or `reference`."
+        )
+    return Verdict(
+        finding,
+        "To verify it against a computed reference, keeping the finished runs:",
+        _commands(sweeps, reference="auto"),
     )
 
 
@@ -110,10 +135,9 @@ def command_line(arguments: Sequence[str]) -> str:
     return " ".join(["pinnsweep", *words])
 
 
-def _commands(sweeps: Sequence[Sweep], seeds: str | None = None) -> list[str]:
+def _commands(sweeps: Sequence[Sweep], **changed: str) -> list[str]:
     """Return the sweeps' commands without `cache=false`, which would train everything again."""
-    dropped = {"cache", "seed"} if seeds else {"cache"}
-    added = [f"seed={seeds}"] if seeds else []
+    dropped, added = {"cache", *changed}, [f"{key}={value}" for key, value in changed.items()]
     commands = (
         command_line([*(word for word in sweep.command if key_of(word) not in dropped), *added])
         for sweep in sweeps

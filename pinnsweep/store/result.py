@@ -2,13 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, field
-from math import inf
+from math import inf, isfinite, sqrt
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, get_args, get_origin
 
 import numpy as np
 
 Status = Literal["ok", "diverged", "error"]
 FINISHED = "all steps were taken"  # `stopped`, for a run that nothing cut short
+
+FAILED_ERROR = 0.5  # a centered error that large is no solution
+FAILED_RESIDUAL = 0.1  # nor is a residual that large; an untrained network's is near 1
+OVERFIT_RATIO = 10  # of the root of the loss on fresh points to that on the training points
+HARMLESS_RESIDUAL = 1e-5  # below this, a still smaller loss is not worth a remark
 
 
 class Listed(NamedTuple):
@@ -46,6 +51,9 @@ class Result:
     cached: ClassVar[Annotated[bool, Listed(always=True, of_run=True)]]  # it was already stored
     steps: Annotated[int, Listed("steps_taken", always=True)] = 0  # over all stages
     stopped: Annotated[str, Listed(always=True, of_run=True)] = ""  # why training ended
+    failed: ClassVar[Annotated[bool, Listed(always=True, of_run=True)]]  # see `fails`
+    centered_l2: Annotated[float | None, _score(always=True)] = None  # over the truth's variation
+    cpu_seconds: Annotated[float | None, _score()] = None  # of training, over all threads
     nll: Annotated[float | None, _score()] = None  # the negative log-likelihood of the data
     accuracy: Annotated[float | None, _score(worst=0.0, summary=True, table="percent")] = None
     stack: Annotated[int, Listed()] = 1  # runs trained together, which share the time equally
@@ -60,8 +68,36 @@ class Result:
         dict[str, float], _score("error.<name>", summary=True, table="scientific")
     ] = field(default_factory=dict)
     reference_accuracy: float | None = None
+    fresh_loss: float | None = None  # `loss` on the points of `residual`, if all terms are squared
+    equation_residual: float | None = None  # `residual` without the data, which may be noisy
     # Each field at a few dozen points that all runs of a problem share: do the seeds agree?
     fingerprint: dict[str, list[float]] = field(default_factory=dict)
+
+    @property
+    def overfits(self) -> bool:
+        """Return whether the residual on fresh points is far above the root of the training loss.
+
+        Scales and loss weights can part the two as well, so `fresh_loss` must agree if it is known.
+        """
+        if self.residual is None or self.loss is None or self.loss < 0:
+            return False
+        fresh = min(self.residual, inf if self.fresh_loss is None else sqrt(self.fresh_loss))
+        return self.residual > HARMLESS_RESIDUAL and fresh > OVERFIT_RATIO * sqrt(self.loss)
+
+    def fails(self, is_fit: bool = False) -> bool:
+        """Return whether the run is plainly no solution. `is_fit` says it has no equations."""
+        scores = (self.rel_l2, self.nll) if is_fit else (self.rel_l2, self.residual)
+        if self.status != "ok" or not all(score is None or isfinite(score) for score in scores):
+            return self.status != "error"
+        if self.centered_l2 is not None:
+            return self.centered_l2 > FAILED_ERROR
+        if is_fit:
+            return False
+        if self.rel_l2 is not None:  # an earlier release's record, whose error may be absolute
+            is_absolute = self.absolute and set(self.absolute) >= set(self.field_errors)
+            return not is_absolute and self.rel_l2 > FAILED_ERROR
+        residual = self.residual if self.equation_residual is None else self.equation_residual
+        return (residual or 0) > FAILED_RESIDUAL
 
 
 _DEFAULTS = vars(Result("ok"))

@@ -183,7 +183,7 @@ def test_times_of_two_engines_are_not_averaged(maker):
 @pytest.mark.parametrize(
     ("figures", "phrases"),
     [
-        ({"rel_l2": None, "residual": 0.7}, ["ranked by residual", "7.0e-1 0/1"]),
+        ({"rel_l2": None, "residual": 0.7}, ["ranked by residual", "7.0e-1 1/1"]),
         ({"fit": True, "nll": -0.25, "accuracy": 0.975}, ["ranked by nll", "-0.250", "97.5%"]),
         ({"absolute": ["u"], "field_errors": {"u": 0.1}}, ["poisson: absolute error"]),
         ({"absolute": ["v"], "field_errors": {"u": 0.1, "v": 0}}, ["v is zero", "worst field"]),

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from pinnsweep.report import labels
-from pinnsweep.report.comparison import ERROR, FAILED_ABOVE, Comparison, Row
+from pinnsweep.report.comparison import Comparison, Row
 from pinnsweep.report.figures import style
 from pinnsweep.report.figures.style import FAILURE, INK, MUTED, Legend, Look, drawable, short
 from pinnsweep.report.runs import grouped
@@ -47,9 +47,17 @@ def seeds(comparison: Comparison) -> Figure:
         ends = np.array([row.interval or (math.nan, math.nan) for row in rows])
         ends = np.minimum(ends, np.nanmax(drawable(scores), initial=0))
         entries.append((axes.hlines(ranks, *ends.T, color=INK, linewidth=1.6), "95% interval"))
-    if comparison.measure is ERROR and any(row.failures for row in rows):
-        line = axes.axvline(FAILED_ABOVE, color=FAILURE, linestyle=":", linewidth=1)
-        entries.append((line, f"failed, over {FAILED_ABOVE}"))
+    failed = np.array([run.failed for row in rows for run in row.ended]) & np.isfinite(scores)
+    if failed.any():
+        ring: Look = {"s": 3 * dots["s"], "facecolors": "none", "rasterized": dots["rasterized"]}
+        rings = axes.scatter(
+            drawable(scores[failed], log),
+            heights[failed],
+            edgecolors=FAILURE,
+            linewidths=0.8,
+            **ring,
+        )
+        entries.append((rings, "failed"))
     if (lost := np.isinf(scores)).any():
         margin: Look = {"transform": axes.get_yaxis_transform(), "clip_on": False, "color": FAILURE}
         crosses = axes.plot(np.full(lost.sum(), 1.015), heights[lost], "x", ms=5, **margin)

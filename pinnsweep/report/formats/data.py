@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from pinnsweep.report import labels
+from pinnsweep.report import labels, timing
 from pinnsweep.report.comparison import Comparison, Row, listed_by
 from pinnsweep.report.contents import Report
 from pinnsweep.report.race import RaceRow, race_figures
@@ -40,6 +40,7 @@ def to_json(report: Report) -> str:
             "problem": comparison.title,
             "measure": comparison.measure.column,
             "winner": comparison.winner and comparison.winner.label,
+            "verified": comparison.measure.is_evidence,
             "verdict": table.verdict.sentence,
             "commands": table.verdict.commands,
             "notes": table.notes,
@@ -80,6 +81,7 @@ def _figures(comparison: Comparison, row: Row) -> dict[str, Any]:
         "done": len(row.ended),
         "planned": len(row.runs),
         "seconds": row.seconds,
+        "disturbed": sum(map(timing.is_disturbed, row.timed)),
         "timed_on": ", ".join(filter(None, row.timed_on)),
         **{name: row.typical(column, name) for name, column in extras.items()},
         **(race_figures(comparison, row) if isinstance(row, RaceRow) else {}),
