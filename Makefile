@@ -2,8 +2,9 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+FLOORS ?= $(VENV)/floors
 
-.PHONY: run test test-docs lint reproduce bench
+.PHONY: run test test-docs test-floors lint reproduce bench
 
 run: $(VENV)/has-base
 	$(BIN)/pinnsweep experiment=depth_width
@@ -14,6 +15,18 @@ test: $(VENV)/has-dev
 # The snippets of README.md and docs/, run from a wheel installed outside the checkout.
 test-docs: $(VENV)/has-dev
 	$(BIN)/pytest -n auto -m docs tests/test_docs.py
+
+# The tests, with every dependency at its lower bound in pyproject.toml. Needs Python 3.11.
+# FLOORS may name an environment that exists, and TESTS other arguments for pytest.
+TESTS ?= -n auto
+test-floors: $(FLOORS)/has-floors
+	$(FLOORS)/bin/python -m pytest -m "not docs" $(TESTS)
+
+$(FLOORS)/has-floors: pyproject.toml
+	test -x $(FLOORS)/bin/python || $(PYTHON) -m venv $(FLOORS)
+	$(FLOORS)/bin/python tests/floors.py > $(FLOORS)/floors.txt
+	$(FLOORS)/bin/python -m pip install --quiet -c $(FLOORS)/floors.txt -e '.[dev]'
+	touch $@
 
 lint: $(VENV)/has-dev
 	$(BIN)/ruff check .

@@ -1,5 +1,5 @@
 # @package _global_
-# Optuna searches width, depth and learning rate. Needs: pip install 'pinnsweep[optuna]'
+# Optuna searches width, depth and learning rate. Needs: pip install '.[optuna]'
 defaults:
   - override /hydra/sweeper: optuna
 

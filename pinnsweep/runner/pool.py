@@ -19,7 +19,9 @@ from typing import Any, NamedTuple
 
 from pinnsweep.runner import server
 from pinnsweep.runner.calls import Call, Failure, Notice
+from pinnsweep.support.machine import require_unix
 
+FORKS = sys.platform != "darwin"
 GRACE_SECONDS = 20  # for saving checkpoints; Slurm kills 30 s after its SIGTERM
 
 _ONE_THREAD = (
@@ -28,7 +30,6 @@ _ONE_THREAD = (
     "MKL_NUM_THREADS",
     "VECLIB_MAXIMUM_THREADS",
 )
-_OUR_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2}
 
 
 class Slot(NamedTuple):
@@ -58,9 +59,12 @@ class Pool:
         """Begin the imports, without waiting for them. Torch waits for the first call."""
         if self._server is not None:
             return
+        require_unix()
         self._control, theirs = socket.socketpair()
         command = [sys.executable, "-P", "-m", server.__name__, str(theirs.fileno())]
-        blocked = signal.pthread_sigmask(signal.SIG_BLOCK, _OUR_SIGNALS)
+        command.append("fork" if FORKS else "spawn")
+        ours = {signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2}
+        blocked = signal.pthread_sigmask(signal.SIG_BLOCK, ours)
         try:
             self._server = subprocess.Popen(
                 [*command, *filter(None, sys.path), str(Path.cwd())],

@@ -3,6 +3,8 @@
 It starts beside the command, and imports all but torch while Hydra composes. Torch waits until a
 worker is wanted. It runs no torch operation, because a process that forks after one can hang.
 The pool starts it with the terminal's and the scheduler's signals blocked, and ends it itself.
+
+On macOS, whose system libraries do not survive a fork, each worker is a new interpreter instead.
 """
 
 import gc
@@ -13,6 +15,7 @@ import sys
 import threading
 import traceback
 import warnings
+from collections.abc import Callable
 from importlib import import_module
 from multiprocessing.connection import Connection
 from typing import NoReturn
@@ -20,6 +23,7 @@ from typing import NoReturn
 FORK = b"fork"  # with the worker's end of a socket attached; the answer is its process id
 REAP = b"reap"  # followed by a process id; the answer is its exit code
 
+_WORKER = "pinnsweep.runner.worker"
 _WITHOUT_TORCH = (
     "numpy.random",
     "pinnsweep.store.records",
@@ -38,37 +42,62 @@ def exit_with_parent() -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def serve(control: socket.socket) -> NoReturn:
+def serve(control: socket.socket, mode: str) -> NoReturn:
+    """Answer the pool. `mode` is how workers start: `fork` or `spawn`."""
     exit_with_parent()
+    if mode == "spawn":
+        _answer(control, _spawn)
     warnings.filterwarnings("ignore", ".*multi-threaded.*fork", DeprecationWarning)  # that thread
     gc.disable()  # collections during the imports would find nothing
     for module in _WITHOUT_TORCH:
         import_module(module)
     select.select([control], [], [])
-    worker = import_module("pinnsweep.runner.worker")
+    import_module(_WORKER)
     gc.freeze()  # and later ones would make each worker copy the pages that it could share
     gc.enable()
+
+    def fork(descriptor: int) -> int:
+        if pid := os.fork():
+            return pid
+        control.close()
+        _work(descriptor)
+
+    _answer(control, fork)
+
+
+def _answer(control: socket.socket, start_worker: Callable[[int], int]) -> NoReturn:
+    control.set_inheritable(False)
     while True:
         message, descriptors, _, _ = socket.recv_fds(control, 64, 1)
         if not message:
             os._exit(0)
         if message.startswith(REAP):
             answer = os.waitstatus_to_exitcode(os.waitpid(int(message[len(REAP) :]), 0)[1])
-        elif answer := os.fork():
-            os.close(descriptors[0])
         else:
-            try:
-                control.close()
-                exit_with_parent()
-                worker.serve(Connection(descriptors[0]))
-            except BaseException:
-                traceback.print_exc(file=sys.__stderr__)
-            finally:
-                os._exit(1)
+            answer = start_worker(descriptors[0])
+            os.close(descriptors[0])
         control.sendall(b"%d" % answer)
 
 
+def _spawn(descriptor: int) -> int:
+    os.set_inheritable(descriptor, True)
+    command = [sys.executable, "-P", "-m", __spec__.name, str(descriptor), "worker", *sys.path]
+    return os.posix_spawn(sys.executable, command, os.environ)
+
+
+def _work(descriptor: int) -> NoReturn:
+    try:
+        exit_with_parent()
+        import_module(_WORKER).serve(Connection(descriptor))
+    except BaseException:
+        traceback.print_exc(file=sys.__stderr__)
+    finally:
+        os._exit(1)
+
+
 if __name__ == "__main__":
-    descriptor, *folders = sys.argv[1:]
+    descriptor, mode, *folders = sys.argv[1:]
     sys.path += [folder for folder in folders if folder not in sys.path]
-    serve(socket.socket(fileno=int(descriptor)))
+    if mode == "worker":
+        _work(int(descriptor))
+    serve(socket.socket(fileno=int(descriptor)), mode)

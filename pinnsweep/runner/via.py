@@ -1,15 +1,13 @@
-"""Hands batches of runs to another Hydra launcher, such as submitit's for Slurm.
+"""Hands batches of runs to another Hydra launcher, such as submitit's for Slurm, and waits.
 
-A batch is a file in the sweep's folder. Its task trains it as a local sweep would, into the same
-store, so a task that is requeued goes on where it was. Removing the file calls the batch off.
+A task that dies disturbs no other. Once all have ended, its runs are submitted again.
 """
 
-import heapq
 import os
 import shutil
 import threading
+import time
 from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
 from copy import deepcopy
 from functools import partial
 from math import ceil
@@ -19,160 +17,198 @@ from typing import Any
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.core.plugins import Plugins
 from hydra.plugins.launcher import Launcher
-from omegaconf import DictConfig, open_dict
+from omegaconf import open_dict
 
 from pinnsweep.report.wording import counted
-from pinnsweep.runner import schedule
-from pinnsweep.runner.calls import Assignment, Pending
+from pinnsweep.runner.calls import Assignment
 from pinnsweep.runner.command import Command
-from pinnsweep.runner.hashing import Hasher, run_hash
-from pinnsweep.runner.pool import Pool
+from pinnsweep.runner.local_tasks import LocalTasks
 from pinnsweep.runner.progress import ProgressBar, say
-from pinnsweep.runner.slurm_array import SlurmArray
+from pinnsweep.runner.slurm_array import INHERIT_CPUS, SlurmArray, task_bytes
+from pinnsweep.runner.via_batches import pack, train_batch, write_batch
 from pinnsweep.settings.hydra_api import explained
-from pinnsweep.settings.schema import Resolution
-from pinnsweep.store.files import Damaged, encode, read_json, writing
-from pinnsweep.store.records import Store
+from pinnsweep.store.files import writing
 from pinnsweep.store.sweeps import Sweep
 from pinnsweep.support import machine
 from pinnsweep.support.errors import InputError
-from pinnsweep.support.files import replace_file
 
 TASK_SECONDS = 300  # the work that makes a place in a cluster's queue worth its wait
 MOST_TASKS = 1000  # Slurm's usual limit on an array
+SUBMISSIONS = 3  # of one run, before the command gives up on it
+MODEST_BYTES = 2**30  # what a task can expect from a cluster without asking
 
 
-def train(
-    work: Sequence[Assignment], command: Command, sweep: Sweep, watch: Callable[[], None]
-) -> int:
+def train(work: Sequence[Assignment], command: Command, sweep: Sweep, watch: Callable[[], None]) -> int:
     """Wait for the other launcher, and return the number of runs that it did not finish."""
     options = dict(command.via or {})
-    on_slurm = "Slurm" in str(options.get("_target_"))
-    if on_slurm and not shutil.which("sbatch"):
-        raise InputError(
-            "via=slurm needs sbatch, which is not here. Use a login node, or via=local."
-        )
     tasks, cpus = options.pop("tasks"), options.get("cpus_per_task") or 1
-    if on_slurm:
+    if _is_slurm(options):
+        if not shutil.which("sbatch"):
+            raise InputError(
+                "via=slurm needs sbatch, which is not here. Use a login node, or via=local."
+            )
+        options["setup"] = [*(options.get("setup") or ()), INHERIT_CPUS]
         tasks = tasks or min(ceil(sum(a.seconds for a in work) / TASK_SECONDS / cpus), MOST_TASKS)
-    batches = pack(work, tasks or max(1, (command.options.workers or machine.workers()) // cpus))
+    tasks = tasks or max(1, (command.options.workers or machine.workers()) // cpus)
+    workers = _workers_that_fit(work, options, cpus)
 
-    folder = sweep.folder.absolute() / "batches" / os.urandom(4).hex()
-    if "submitit_folder" in options and "%" in str(folder):
-        raise InputError(f"Slurm would expand the '%' in {folder}. Use a name and folder without.")
-    launcher = _launcher(command, options, partial(train_batch, folder, cpus))
-    runs = [pending for assignment in work for pending in assignment.runs]
-    waiting = {pending.run: (pending, sweep.store.attempts(pending.run)) for pending in runs}
-    say(f"Handing {counted(len(runs), 'run')} to {counted(len(batches), 'task')}.")
-    errors: list[BaseException] = []
+    runs = [pending.run for assignment in work for pending in assignment.runs]
+    waiting = {run: len(sweep.store.attempts(run)) for run in runs}
+    for number in range(SUBMISSIONS):
+        submission = Submission(pack(work, tasks), waiting, sweep)
+        submission.run(command, options, workers, watch)
+        if submission.refusal and not number:
+            raise InputError(
+                f"Slurm did not take the tasks: {submission.refusal}\nCheck the options under via."
+            )
+        work, cause = submission.lost(), submission.cause()
+        if left := submission.unfinished():
+            say(f"{counted(left, 'run')} did not finish: {cause}")
+            say(f"The tasks' logs are in {submission.logs}")
+        if not work:
+            break
+    if waiting:
+        say(f"Repeat the command to train the {counted(len(waiting), 'missing run')}.")
+    return sum(run in waiting or not sweep.store.ended(run) for run in runs)
 
-    def launch() -> None:
-        place = f"hydra.sweep.dir={QuotedString(str(folder), Quote.single).with_quotes()}"
+
+def _is_slurm(options: dict[str, Any]) -> bool:
+    return "Slurm" in str(options.get("_target_"))
+
+
+def _workers_that_fit(work: Sequence[Assignment], options: dict[str, Any], cpus: int) -> int:
+    """Return the workers of a task, and refuse a run that is too large for a task's memory."""
+    on_cpu = [one.runs for one in work if one.runs[0].resolution.settings.device == "cpu"]
+    need = machine.WORKER_BYTES
+    need += max((sum(p.resolution.memory for p in runs) for runs in on_cpu), default=0)
+    fix = f"Ask for via.mem_gb={ceil(need / 2**30) + 1}"
+    limit = task_bytes(options) if _is_slurm(options) else machine.free_memory()
+    if limit is None:
+        if need > MODEST_BYTES:
+            say(f"A run needs {need / 2**30:,.1f} GB. {fix} if the cluster's default is less.")
+        return cpus
+    if need > limit:
+        raise InputError(
+            f"A run needs {need / 2**30:,.1f} GB, and a task has {limit / 2**30:,.1f} GB. "
+            f"{fix if _is_slurm(options) else 'Use a cluster'}, or use a smaller network or fewer "
+            "points."
+        )
+    return min(cpus, int(limit // need))
+
+
+class Submission:
+    """One call of the launcher. Runs leave `waiting`, which counts their attempts, as they end."""
+
+    def __init__(
+        self, batches: list[list[Assignment]], waiting: dict[str, int], sweep: Sweep
+    ) -> None:
+        self.refusal = ""  # by sbatch
+        self._batches, self._waiting, self._store = batches, waiting, sweep.store
+        self._runs = {p.run: p for batch in batches for one in batch for p in one.runs}
+        self._folder = self.logs = sweep.folder.absolute() / "batches" / os.urandom(4).hex()
+        self._error = ""
+        self._tasks: SlurmArray | LocalTasks | None = None
+
+    def run(self, command: Command, options: dict[str, Any], workers: int, watch: Callable[[], None]) -> None:
+        """Submit the batches, and return once every task has ended."""
+        launcher = self._launcher(command, options, workers)
+        thread = threading.Thread(target=self._launch, args=(launcher,), daemon=True)
+        say(f"Handing {counted(len(self._runs), 'run')} to {counted(len(self._batches), 'task')}.")
+        seconds = sum(pending.resolution.seconds for pending in self._runs.values())
+        ended = False
         try:
-            jobs = [(f"+batch_number={number}", place) for number in range(len(batches))]
+            with writing(self._store.root):
+                for number, batch in enumerate(self._batches):
+                    write_batch(self._folder / f"{number}.json", batch, self._waiting)
+            thread.start()
+            with ProgressBar(len(self._runs), seconds) as progress:
+                while not ended:
+                    pause = 1 + len(self._waiting) / 1000
+                    if self._error:
+                        time.sleep(pause)
+                    thread.join(pause)
+                    ended = self._has_ended(thread.is_alive())
+                    self._cross_off(progress)
+                    progress.show()
+                    watch()
+        finally:
+            for file in self._folder.glob("*.json"):
+                file.unlink(missing_ok=True)
+            if self._tasks and not ended:
+                self._tasks.cancel()
+        if isinstance(self._tasks, SlurmArray) and not self._tasks.ids():
+            self.refusal = " ".join(self._error.split())
+
+    def _has_ended(self, launching: bool) -> bool:
+        """Return whether no task is left. Submitit raises at the first that has no result."""
+        unsettled = launching or (self._error and self.unfinished())
+        if self._tasks and self._tasks.ids() and unsettled:
+            return self._tasks.have_ended()
+        return not launching
+
+    def unfinished(self) -> int:
+        return len(self._runs.keys() & self._waiting.keys())
+
+    def lost(self) -> list[Assignment]:
+        """Return the runs of tasks that died. One that raised an error would raise it again."""
+        if self.refusal or (self._tasks and self._tasks.cancelled):
+            return []
+        left = [
+            one._replace(runs=runs)
+            for number, batch in enumerate(self._batches)
+            if not (self._folder / f"{number}.error").exists()
+            for one in batch
+            if (runs := tuple(p for p in one.runs if p.run in self._waiting))
+        ]
+        return sorted(left, key=lambda assignment: -assignment.seconds)
+
+    def cause(self) -> str:
+        """Return why some runs are unfinished, in one line."""
+        if self._tasks and self._tasks.cancelled:
+            return "the tasks were cancelled"
+        raised = [file.read_text() for file in sorted(self._folder.glob("*.error"))]
+        died = "a task died" if self._tasks and self._tasks.ids() else self._error
+        return (raised[0] if raised else self.refusal or died).strip().partition("\n")[0]
+
+    def _launcher(self, command: Command, options: dict[str, Any], workers: int) -> Launcher:
+        config = deepcopy(command.config)
+        with open_dict(config.hydra):
+            config.hydra.launcher = options
+            config.hydra.overrides.hydra = []  # a batch holds its settings; nothing is composed
+            config.hydra.sweep.dir = str(self._folder)
+        with explained("Check the options under via."):
+            if "submitit_folder" in options:
+                if "%" in str(self._folder):
+                    raise InputError(
+                        f"Slurm would expand the '%' in {self._folder}. "
+                        "Use a name and folder without."
+                    )
+                # The tasks are known by their folders, so each submission needs its own.
+                self.logs = Path(config.hydra.launcher.submitit_folder.partition("%")[0]).absolute()
+                if not self.logs.is_relative_to(self._folder):
+                    self.logs /= self._folder.name
+                config.hydra.launcher.submitit_folder = f"{self.logs}/%j"
+                self._tasks = (
+                    SlurmArray(self.logs, options)
+                    if _is_slurm(options)
+                    else LocalTasks(self.logs, len(self._batches))
+                )
+            task = partial(train_batch, self._folder, workers)
+            return Plugins.instance().instantiate_launcher(command.context, task, config)
+
+    def _launch(self, launcher: Launcher) -> None:
+        place = f"hydra.sweep.dir={QuotedString(str(self._folder), Quote.single).with_quotes()}"
+        jobs = [(f"+batch_number={number}", place) for number in range(len(self._batches))]
+        try:
             for returned in launcher.launch(jobs, initial_job_idx=0):
                 _ = returned.return_value
         except Exception as error:
-            errors.append(error)
+            self._error = str(error) or repr(error)
 
-    thread = threading.Thread(target=launch, daemon=True)
-    array = SlurmArray(folder) if on_slurm else None
-    try:
-        with writing(sweep.store.root):
-            for number, batch in enumerate(batches):
-                replace_file(folder / f"{number}.json", _encode(batch, waiting))
-        thread.start()
-        with ProgressBar(len(runs), sum(assignment.seconds for assignment in work)) as progress:
-            while thread.is_alive() and not (array and array.has_left_the_queue()):
-                thread.join(1 + len(waiting) / 1000)
-                _cross_off(waiting, sweep.store, progress)
-                progress.show()
-                watch()
-            _cross_off(waiting, sweep.store, progress)
-    finally:
-        for file in folder.glob("*.json"):
-            file.unlink(missing_ok=True)
-        if array and thread.is_alive():
-            array.cancel()
-    if errors and array and not array.ids() and len(waiting) == len(runs):
-        refusal = " ".join(str(errors[0]).split())
-        raise InputError(f"Slurm did not take the tasks: {refusal}\nCheck the options under via.")
-    if waiting:
-        cause = str(errors[0]).strip().partition("\n")[0] if errors else "the tasks were cancelled"
-        say(f"{counted(len(waiting), 'run')} did not finish: {cause}")
-        say(f"Repeat the command to train them. The tasks' logs are in {folder}")
-    return sum(p.run in waiting or not sweep.store.ended(p.run) for p in runs)
-
-
-def pack(work: Sequence[Assignment], tasks: int) -> list[list[Assignment]]:
-    """Batches of about equal cost. `work` comes longest first."""
-    batches: list[list[Assignment]] = [[] for _ in range(max(1, min(tasks, len(work))))]
-    loads = [(0.0, 0, number) for number in range(len(batches))]
-    for assignment in work:
-        seconds, size, number = loads[0]
-        batches[number].append(assignment)
-        heapq.heapreplace(loads, (seconds + assignment.seconds, size + 1, number))
-    return batches
-
-
-def _launcher(command: Command, options: dict[str, Any], task: partial[None]) -> Launcher:
-    config = deepcopy(command.config)
-    with open_dict(config.hydra):
-        config.hydra.launcher = options
-        config.hydra.overrides.hydra = []  # a batch holds its settings; nothing else is composed
-        config.hydra.sweep.dir = str(task.args[0])
-    with explained("Check the options under via."):
-        return Plugins.instance().instantiate_launcher(command.context, task, config)
-
-
-def _cross_off(
-    waiting: dict[str, tuple[Pending, Any]], store: Store, progress: ProgressBar
-) -> None:
-    """Listing the folder also makes NFS forget that a run was missing a moment ago."""
-    for run in waiting.keys() & {folder.name for folder in store.runs.glob("*")}:
-        pending, before = waiting[run]
-        if store.attempts(run) != before:
-            progress.advance(pending.resolution.seconds)
-            del waiting[run]
-
-
-class _CalledOff(Exception):
-    pass
-
-
-def train_batch(folder: Path, workers: int, config: DictConfig) -> None:
-    """The task function of the other launcher."""
-    file = folder / f"{config.batch_number}.json"
-
-    def watch() -> None:
-        if not file.exists():
-            raise _CalledOff
-
-    with suppress(Damaged, _CalledOff), closing(Pool()) as pool:
-        schedule.train(_decode(read_json(file)), pool, workers, watch)
-
-
-def _encode(batch: Sequence[Assignment], waiting: dict[str, tuple[Pending, Any]]) -> bytes:
-    resolutions = {id(p.resolution): p.resolution for one in batch for p in one.runs}
-    entries = {key: one.to_json() for key, one in resolutions.items()}
-    work = [([(p.run, p.seed, str(id(p.resolution))) for p in one.runs], *one[1:]) for one in batch]
-    attempts = {p.run: len(waiting[p.run][1]) for one in batch for p in one.runs}
-    return encode({"resolutions": entries, "assignments": work, "attempts": attempts})
-
-
-def _decode(content: dict[str, Any]) -> list[Assignment]:
-    """What is left of a batch: a requeued task must not begin anew, even with cache=false."""
-    resolutions = {key: Resolution.from_json(one) for key, one in content["resolutions"].items()}
-    hasher = Hasher()
-    digests = {key: hasher.configuration(one) for key, one in resolutions.items()}
-    work = []
-    for runs, *rest in content["assignments"]:
-        if any(run != run_hash(digests[key], seed) for run, seed, key in runs):
-            raise InputError(
-                "This node sees other data, source or package versions than the command."
-            )
-        whole = Assignment(tuple(Pending(r, seed, resolutions[k]) for r, seed, k in runs), *rest)
-        store, before = Store(whole.outputs), content["attempts"]
-        if left := tuple(p for p in whole.runs if len(store.attempts(p.run)) <= before[p.run]):
-            work.append(whole._replace(runs=left))
-    return work
+    def _cross_off(self, progress: ProgressBar) -> None:
+        """Count the stored runs. Listing their folder makes NFS forget that one was missing."""
+        stored = {folder.name for folder in self._store.runs.glob("*")}
+        for run in stored & self._runs.keys() & self._waiting.keys():
+            if len(self._store.attempts(run)) > self._waiting[run]:
+                progress.advance(self._runs[run].resolution.seconds)
+                del self._waiting[run]

@@ -90,8 +90,9 @@ def resolve(settings: Settings) -> Resolution:
     return found._replace(seconds=seconds, sources=sources, ignored=ignored(found.settings.net))
 
 
+@machine.elsewhere()
 def resolve_for_cluster(settings: Settings) -> Resolution:
-    """A run that asks for a GPU will find it on another machine."""
+    """Resolve a run that will find its memory and its GPU on another machine."""
     if not settings.device.startswith("cuda") or not may_use_gpu(settings.engine):
         return resolve(settings)
     found = resolve(replace(settings, engine="torch", device="cpu"))

@@ -179,7 +179,7 @@ def explained(advice: str = "") -> Iterator[None]:
     except MissingConfigException as error:
         group, _, name = (error.missing_cfg_file or "").rpartition("/")
         if group.startswith("hydra") and name in _EXTRAS:
-            fix = f"Install it with: pip install 'pinnsweep[{_EXTRAS[name]}]'"
+            fix = f"In pinnsweep's folder, run: pip install '.[{_EXTRAS[name]}]'"
             raise InputError(f"Hydra's {name} plugin is missing. {fix}") from None
         hint = suggest(name, error.options or sources.choices(group))
         raise InputError(f"{one_line(error)} {hint}") from None

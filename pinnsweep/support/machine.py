@@ -2,14 +2,35 @@
 
 import os
 import platform
+import sys
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache
 from importlib import metadata
 from math import ceil
 from pathlib import Path
 
+from pinnsweep.support.errors import InputError
+
 WORKER_BYTES = 200 * 2**20  # what a worker adds to the imports that all of them share
+
+_elsewhere = ContextVar("elsewhere", default=False)
+
+
+def require_unix() -> None:
+    if sys.platform == "win32":
+        raise InputError("On Windows, pinnsweep runs only inside WSL. Run `wsl --install` first.")
+
+
+@contextmanager
+def elsewhere() -> Iterator[None]:
+    """Lift the limit on memory, while a run is checked that another machine will train."""
+    token = _elsewhere.set(True)
+    try:
+        yield
+    finally:
+        _elsewhere.reset(token)
 
 
 def cores(root: Path = Path("/")) -> int:
@@ -25,6 +46,8 @@ def cores(root: Path = Path("/")) -> int:
 
 def free_memory(root: Path = Path("/")) -> int:
     """Bytes, counting file caches as free."""
+    if _elsewhere.get():
+        return sys.maxsize
     system = _entry(root / "proc/meminfo", "MemAvailable:") * 1024
     limits = [system or os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     for group in _cgroups(root, "memory"):

@@ -1,9 +1,13 @@
 """Needs the cluster that real_slurm.sh starts, so pytest does not collect it on its own."""
 
+import os
+import re
 import signal
 import subprocess
+from contextlib import suppress
+from pathlib import Path
 
-SWEEP = ["width=32,33", "seed=range(8)", "steps=10000", "name=sweep", "checkpoint_seconds=0.05"]
+SWEEP = ["width=32,33", "seed=range(6)", "steps=10000", "name=sweep", "checkpoint_seconds=0.05"]
 SLURM = ["via=slurm", "via.tasks=3"]
 
 
@@ -15,7 +19,18 @@ def stored(shell):
     return len(list(shell.folder.glob("outputs/runs/*")))
 
 
-def test_a_cancelled_sweep_resumes_with_the_same_numbers(shell):
+def task_of(shell):
+    """The process id and environment of a task of this test's sweep, if one is running."""
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            program, *words = (process / "cmdline").read_bytes().split(b"\0")
+            is_task = b"python" in program and b"submitit.core._submit" in words
+            if is_task and any(word.startswith(bytes(shell.folder)) for word in words):
+                return int(process.name), (process / "environ").read_bytes().split(b"\0")
+    return None
+
+
+def test_a_cancelled_sweep_resumes_and_outlives_a_dead_task(shell):
     shell.run(*SWEEP, "outputs=here")
 
     command = shell.start(*SWEEP, *SLURM)
@@ -25,7 +40,7 @@ def test_a_cancelled_sweep_resumes_with_the_same_numbers(shell):
     _, notices = command.communicate(timeout=120)
     assert command.returncode == 1
     assert "did not finish" in notices
-    assert 0 < stored(shell) < 16
+    assert 0 < stored(shell) < 12
 
     # Ctrl-C takes the array out of the queue.
     command = shell.start(*SWEEP, *SLURM)
@@ -36,8 +51,17 @@ def test_a_cancelled_sweep_resumes_with_the_same_numbers(shell):
     assert command.returncode == 130
     shell.wait_for(lambda: not slurm("squeue", "--noheader"), seconds=30)
 
-    _, notices = shell.run(*SWEEP, *SLURM)
+    # The first task is killed, as for its memory, while the second waits for its CPUs.
+    command = shell.start(*SWEEP, "via=slurm", "via.tasks=2", "via.cpus_per_task=2")
+    pid, environment = shell.wait_for(lambda: task_of(shell))
+    assert b"SRUN_CPUS_PER_TASK=2" in environment
+    os.kill(pid, signal.SIGKILL)
+    _, notices = command.communicate(timeout=120)
+    assert command.returncode == 0, notices
     assert "in the store" in notices
+    assert "did not finish: a task died" in notices
+    first, again = map(int, re.findall(r"Handing (\d+) run", notices))
+    assert again <= (first + 1) // 2
     assert shell.numbers("sweep") == shell.numbers("sweep", "here")
 
 
@@ -47,7 +71,7 @@ def wait_for_requeue(shell, task, restarts):
 
 
 def test_a_task_is_requeued_when_preempted_or_out_of_time(shell):
-    long = ["steps=300000", "name=sweep"]
+    long = ["steps=200000", "name=sweep"]
     undisturbed = shell.start(*long, "outputs=here")
     command = shell.start(*long, "via=slurm", "checkpoint_seconds=0.2")
     shell.wait_for(lambda: list(shell.folder.glob("outputs/checkpoints/*.npz")))

@@ -8,7 +8,7 @@ import pytest
 from pinnsweep.runner import via
 from pinnsweep.runner.command import Command
 from pinnsweep.runner.slurm_array import SlurmArray
-from pinnsweep.store.files import read_json
+from pinnsweep.runner.via_batches import read_batch
 from pinnsweep.support.errors import InputError
 
 pytest.importorskip("hydra_plugins.hydra_submitit_launcher")
@@ -59,41 +59,89 @@ def test_a_refusal_by_sbatch_is_bad_input(sweep, program):
         sweep("via=slurm", "name=5%noise")
 
 
+def looked_at(logs, **options):
+    array = SlurmArray(logs, options)
+    array._next_look = 0
+    return array.have_ended(), array.cancelled
+
+
 def test_an_array_is_not_given_up_while_sbatch_is_slow_or_squeue_filtered(
     tmp_path, program, monkeypatch
 ):
-    def has_left():
-        array = SlurmArray(tmp_path)
-        array._next_look = 0
-        return array.has_left_the_queue()
-
-    program("squeue", '[ -n "$SQUEUE_STATES" ] || echo 41')
+    program("squeue", '[ -n "$SQUEUE_STATES" ] || echo 41 PD N/A')
     monkeypatch.setenv("SQUEUE_STATES", "R")
-    (tmp_path / ".submitit").mkdir()
-    (tmp_path / ".submitit/3fa2.pkl").touch()
-    assert not has_left()
-    (tmp_path / ".submitit/41_0").mkdir()
-    assert not has_left()
-    program("squeue", "echo 40")
-    assert has_left()
+    (tmp_path / "3fa2.pkl").touch()
+    assert looked_at(tmp_path) == (False, False)
+    (tmp_path / "41_0").mkdir()
+    assert looked_at(tmp_path) == (False, False)
+    program("squeue", "exit 1")
+    assert looked_at(tmp_path) == (False, False)
+    program("squeue", "echo 40 R N/A")
+    assert looked_at(tmp_path) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "seen"),
+    [
+        ("F", "R", (False, False)),
+        ("NF", "CD", (True, False)),
+        ("CA", "CD", (True, False)),
+        ("CD", "CA", (True, True)),
+    ],
+)
+def test_an_array_is_cancelled_if_its_last_task_is(tmp_path, program, first, last, seen):
+    (tmp_path / "41_0").mkdir()
+    program("squeue", f"echo 41 {last} 2026-01-01T10:05:00; echo 41 {first} 2026-01-01T10:00:00")
+    assert looked_at(tmp_path) == seen
+
+
+def test_the_array_is_looked_for_on_its_own_cluster(tmp_path, program):
+    (tmp_path / "41_0").mkdir()
+    program("squeue", '[ "$1" != --clusters=far ] || printf "CLUSTER: far\\n41 R N/A\\n"')
+    program("scancel", f'echo "$@" > {tmp_path}/cancelled')
+    assert looked_at(tmp_path, additional_parameters={"clusters": "far"}) == (False, False)
+    SlurmArray(tmp_path, {"additional_parameters": {"clusters": "far"}}).cancel()
+    assert (tmp_path / "cancelled").read_text() == "--clusters=far --quiet 41\n"
+
+
+def test_srun_is_told_the_cpus_of_a_task(sweep, program):
+    program("srun", 'echo "$SRUN_CPUS_PER_TASK CPUs after $MODULE" >&2')
+    program("sbatch", 'SLURM_CPUS_PER_TASK=3 bash "$1"; exit 1')
+    with pytest.raises(InputError, match="3 CPUs after x"):
+        sweep("via=slurm", "via.cpus_per_task=3", "via.setup='export MODULE=x'")
+
+
+def test_a_run_must_fit_the_tasks_memory_and_not_this_machines(sweep, program, capfd):
+    program("srun", "exit 1")
+    program("sbatch", "echo submitted >&2; exit 1")
+    large = "optimizer=ssbroyden", "width=512", "depth=4"  # terabytes
+    with pytest.raises(InputError, match="GB are free"):
+        sweep(*large)
+    with pytest.raises(InputError, match=r"a task has 8\.0 GB\. Ask for via\.mem_gb=\d{4}"):
+        sweep(*large, "via=slurm", "via.mem_per_cpu=4G", "via.cpus_per_task=2")
+    with pytest.raises(InputError, match="submitted"):
+        sweep(*large, "via=slurm", "via.mem_gb=20000")
+    with pytest.raises(InputError, match="submitted"):
+        sweep(*large, "via=slurm")
+    assert "if the cluster's default is less" in capfd.readouterr().err
 
 
 def test_a_requeued_task_keeps_what_it_has_trained_again(sweep, monkeypatch, tmp_path):
     class Requeued:
         """Trains the first run of the batch, and reads the batch again."""
 
-        def __init__(self, command, options, task):
-            self.folder = task.args[0]
+        def __init__(self, submission):
+            self.folder = submission.logs
 
         def launch(self, jobs, initial_job_idx):
             for _ in range(2):
-                work = via._decode(read_json(self.folder / "0.json"))
+                work = read_batch(self.folder / "0.json")
                 left.append(len(work))
                 record = store.get(work[0].runs[0].run)
                 store.put(record.run, record.settings, record.result)
             return []
 
     left, store = [], sweep("width=4", "seed=0,1").sweep.store
-    monkeypatch.setattr(via, "_launcher", Requeued)
+    monkeypatch.setattr(via.Submission, "_launcher", lambda submission, *_: Requeued(submission))
     assert not sweep("width=4", "seed=0,1", "cache=false", "via=local", "via.tasks=1").failed
     assert left == [2, 1]
