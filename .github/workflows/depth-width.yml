@@ -15,6 +15,9 @@ jobs:
   reproduce:
     runs-on: ubuntu-latest
     timeout-minutes: 30
+    env:
+      # The CPU build of torch, instead of PyPI's CUDA build of 3 GB.
+      PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5

@@ -21,6 +21,7 @@ from pinnsweep.cli.arguments import COMMANDS, answered_flags
 from pinnsweep.runner.pool import Pool
 from pinnsweep.store.files import ADVICE, DiskError
 from pinnsweep.support.errors import InputError
+from pinnsweep.support.machine import require_unix
 
 # These take settings, and their `run` takes a pool too.
 _WITH_WORKERS = ("sweep", "race", "describe")
@@ -45,6 +46,7 @@ def run(words: list[str]) -> int:
     """Run one command, and return its exit code."""
     name, *words = words if words and words[0] in COMMANDS else ["sweep", *words]
     try:
+        require_unix()
         try:
             code = _call(name, words)
         except SystemExit as leaving:  # after --help

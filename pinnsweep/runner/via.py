@@ -38,7 +38,9 @@ SUBMISSIONS = 3  # of one run, before the command gives up on it
 MODEST_BYTES = 2**30  # what a task can expect from a cluster without asking
 
 
-def train(work: Sequence[Assignment], command: Command, sweep: Sweep, watch: Callable[[], None]) -> int:
+def train(
+    work: Sequence[Assignment], command: Command, sweep: Sweep, watch: Callable[[], None]
+) -> int:
     """Wait for the other launcher, and return the number of runs that it did not finish."""
     options = dict(command.via or {})
     tasks, cpus = options.pop("tasks"), options.get("cpus_per_task") or 1
@@ -109,7 +111,9 @@ class Submission:
         self._error = ""
         self._tasks: SlurmArray | LocalTasks | None = None
 
-    def run(self, command: Command, options: dict[str, Any], workers: int, watch: Callable[[], None]) -> None:
+    def run(
+        self, command: Command, options: dict[str, Any], workers: int, watch: Callable[[], None]
+    ) -> None:
         """Submit the batches, and return once every task has ended."""
         launcher = self._launcher(command, options, workers)
         thread = threading.Thread(target=self._launch, args=(launcher,), daemon=True)

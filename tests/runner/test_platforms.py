@@ -27,7 +27,7 @@ def test_without_forking_a_worker_is_a_new_interpreter(monkeypatch):
 
 def test_windows_is_told_about_wsl_in_one_line():
     ended = python(
-        "import signal, sys, shutil, argparse\n"
+        "import multiprocessing.connection, shutil, signal, subprocess, sys\n"
         "del signal.SIGUSR1, signal.SIGPIPE, signal.pthread_sigmask\n"
         "sys.platform, sys.modules['fcntl'], sys.argv = 'win32', None, ['pinnsweep', '--help']\n"
         "from pinnsweep.cli import main\n"

@@ -7,8 +7,9 @@ from dataclasses import replace
 
 import pytest
 
-from pinnsweep.runner import progress, schedule, via_batches
+from pinnsweep.runner import progress, schedule
 from pinnsweep.runner.calls import Pending
+from pinnsweep.runner.via_batches import pack
 from pinnsweep.settings.schema import NetSettings, Options, Resolution, Settings, Stage
 
 NATIVE = Settings("p", {}, engine="native", device="cpu")
@@ -57,12 +58,8 @@ def test_each_gpu_gets_one_worker():
 
 def test_batches_are_balanced_and_never_empty():
     work = schedule.assignments(runs(NATIVE, 1, 10) + runs(NATIVE, 20, 1), Options())
-    assert [sum(one.seconds for one in batch) for batch in via_batches.pack(work, 3)] == [
-        10,
-        10,
-        10,
-    ]
-    assert len(via_batches.pack(work[:2], 50)) == 2
+    assert [sum(one.seconds for one in batch) for batch in pack(work, 3)] == [10, 10, 10]
+    assert len(pack(work[:2], 50)) == 2
 
 
 def test_without_a_terminal_progress_is_an_occasional_line(monkeypatch, capsys):

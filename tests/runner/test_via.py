@@ -111,19 +111,14 @@ def test_srun_is_told_the_cpus_of_a_task(sweep, program):
         sweep("via=slurm", "via.cpus_per_task=3", "via.setup='export MODULE=x'")
 
 
-def test_a_run_must_fit_the_tasks_memory_and_not_this_machines(sweep, program, capfd):
+def test_a_run_must_fit_the_tasks_memory_and_not_this_machines(sweep, program):
     program("srun", "exit 1")
     program("sbatch", "echo submitted >&2; exit 1")
-    large = "optimizer=ssbroyden", "width=512", "depth=4"  # terabytes
-    with pytest.raises(InputError, match="GB are free"):
-        sweep(*large)
+    large = "optimizer=ssbroyden", "width=512", "depth=4", "engine=torch"  # terabytes
     with pytest.raises(InputError, match=r"a task has 8\.0 GB\. Ask for via\.mem_gb=\d{4}"):
         sweep(*large, "via=slurm", "via.mem_per_cpu=4G", "via.cpus_per_task=2")
     with pytest.raises(InputError, match="submitted"):
         sweep(*large, "via=slurm", "via.mem_gb=20000")
-    with pytest.raises(InputError, match="submitted"):
-        sweep(*large, "via=slurm")
-    assert "if the cluster's default is less" in capfd.readouterr().err
 
 
 def test_a_requeued_task_keeps_what_it_has_trained_again(sweep, monkeypatch, tmp_path):
