@@ -238,7 +238,7 @@ def test_a_problem_is_parsed_once_until_its_table_changes(tmp_path, monkeypatch)
     monkeypatch.chdir(tmp_path)
     content, file = {"domain": {"x": [0, 1]}, "data": {"rows": "r.csv"}}, "elsewhere/mine.yaml"
     (tmp_path / "r.csv").write_text("x,u\n0,1\n")
-    assert input_files(content, file) == [tmp_path / "r.csv"]
+    assert input_files(content, file) == {"data.rows": tmp_path / "r.csv"}
     assert load_problem(content, file) is (first := load_problem(dict(content), file))
     (tmp_path / "r.csv").write_text("x,u\n0,1\n1,2\n")
     assert load_problem(content, file) is not first

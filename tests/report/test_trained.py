@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -168,9 +169,9 @@ def test_loading_unpickles_nothing(copy, tmp_path):
 
     np.savez(copy / "arrays.npz", **{"state/unknowns": np.array([Trap()])})
     record = json.loads((copy / "record.json").read_text())
-    record["sizes"]["arrays.npz"] = (copy / "arrays.npz").stat().st_size
+    record["checksums"]["arrays.npz"] = zlib.crc32((copy / "arrays.npz").read_bytes())
     (copy / "record.json").write_text(json.dumps(record))
-    with pytest.raises(InputError, match="damaged"):
+    with pytest.raises(InputError, match=r"arrays in .* are damaged"):
         pinnsweep.load(copy)
     assert not (tmp_path / "ran").exists()
 

@@ -61,7 +61,8 @@ def test_a_line_search_gets_all_rows_unless_minibatches_are_asked_for(classifier
 def test_what_does_not_apply_is_dropped_with_a_notice(request_for, classifier):
     resolved = resolve(request_for("poisson", causal=1.0))
     assert resolved.settings == resolve(request_for("poisson")).settings
-    assert resolved.notices == ("causal does not apply to pde=poisson, which has no coordinate t.",)
+    (notice,) = resolved.notices
+    assert notice == "causal does not apply to pde=poisson, which has no coordinate t."
     assert resolve(replace(classifier, balance="ntk")).settings.balance == "none"
 
 
