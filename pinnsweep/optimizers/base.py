@@ -29,6 +29,7 @@ class Optimizer(ABC):
     compares_losses: ClassVar[bool] = True  # so it wants float64, whole batches and no dropout
     least_squares: ClassVar[bool] = False  # it needs residuals and their Jacobian
     stacks: ClassVar[bool] = False  # `adam_call` hands its steps to the back end
+    steered: ClassVar[bool] = False  # the run chooses its own scales, and when to end
     on_device: ClassVar[bool] = False  # a GPU speeds up most of its step
 
     @abstractmethod

@@ -17,6 +17,7 @@ OPTIMIZERS = {
     "lbfgs": "lbfgs.LBFGS",
     "ssbroyden": "ssbroyden.SSBroyden",
     "lm": "lm.LevenbergMarquardt",
+    "auto": "auto.Auto",
 }
 
 

@@ -12,12 +12,13 @@ from pinnsweep.problem.checks.mistakes import check_model
 from pinnsweep.problem.checks.warnings import find_warnings, mismatches
 from pinnsweep.problem.description import describe
 from pinnsweep.problem.lowering import Lowering
+from pinnsweep.problem.model import Model
 from pinnsweep.problem.outline import check_keys, section
 from pinnsweep.problem.reading.content import read_model
 from pinnsweep.problem.reading.overrides import choose_scales, choose_weights
 from pinnsweep.problem.reading.usage import unused_names
 from pinnsweep.problem.sampling import Sampling
-from pinnsweep.problem.scales.measure import measure
+from pinnsweep.problem.scales.measure import Scales, measure
 from pinnsweep.problem.scoring.scorer import Scorer
 from pinnsweep.problem.scoring.truth import read_truth
 from pinnsweep.problem.terms import Sample
@@ -44,21 +45,19 @@ class Problem:
         check_model(model)
         automatic = measure(model, sizes={}, offsets={})
         refuse_jumps(model, automatic)
-        self.scales = choose_scales(content.get("scaling"), model, scope, automatic)
-        lowering = Lowering(model, self.scales)
+        scales = choose_scales(content.get("scaling"), model, scope, automatic)
         weights = choose_weights(section(content, "loss_weights"), model, scope)
-        self._model, self._file, self._bundles = model, file, tuple(lowering.bundles(weights))
+        self._file, self.automatic = file, automatic
+        self.fixes_sizes = (scales.sizes, scales.offsets) != (automatic.sizes, automatic.offsets)
+        lowering = self._lower(model, scales, weights)
         self._defaults = {
             key: content[key] for key in SAMPLING_KEYS if content.get(key) is not None
         }
         self.sampling()
 
-        self.readout = lowering.readout()
         self.coordinates, self.time = model.domain.names, model.domain.time
         self.outputs, self.reads = self.readout.outputs, self.readout.reads
         self.periods = self.readout.periods
-        self.groups = tuple(bundle.group for bundle in self._bundles)
-        self.start = lowering.start
         self.unused = unused_names(content, [rule.likelihood.quantity for rule in model.rules])
         self.least_squares = all(rule.likelihood.squared for rule in model.rules)
 
@@ -71,11 +70,20 @@ class Problem:
             for warning in find_warnings(model, self.scales, automatic, self.mismatch)
         )
 
+    def _lower(self, model: Model, scales: Scales, weights: dict[str, float]) -> Lowering:
+        """Set all that depends on the scales."""
+        lowering = Lowering(model, scales)
+        self.model, self.scales, self.weights = model, scales, weights
+        self._bundles = tuple(lowering.bundles(weights))
+        self.groups = tuple(bundle.group for bundle in self._bundles)
+        self.readout, self.start = lowering.readout(), lowering.start
+        return lowering
+
     def sampling(self, *values: int | str | None, **keys: int | str | None) -> Sampling:
         """Check the `SAMPLING_KEYS`, in order or by name. The problem fills in any that is None."""
         keys |= zip(SAMPLING_KEYS, values, strict=False)
         given = self._defaults | {key: value for key, value in keys.items() if value is not None}
-        return draws_of.choose_sampling(given, self._bundles, len(self._model.domain.names))
+        return draws_of.choose_sampling(given, self._bundles, len(self.model.domain.names))
 
     def counts(self, sampling: Sampling) -> tuple[int, ...]:
         """Return each group's number of points in one draw."""
@@ -93,6 +101,26 @@ class Problem:
                 for position, bundle in enumerate(self._bundles)
             ]
 
+    @property
+    def drawn(self) -> list[bool]:
+        """Return, for each group, whether its points are drawn. Rows and lone points are not."""
+        return [draws_of.is_drawn(bundle) for bundle in self._bundles]
+
+    def draw_each(
+        self, sampling: Sampling, counts: Sequence[int], seed: int, index: int
+    ) -> list[Sample]:
+        """Return draw `index` with a number of points for each group that is drawn."""
+        each = (replace(sampling, points=count, boundary_points=count) for count in counts)
+        with about(self._file):
+            return [
+                draws_of.draw(bundle, own, (seed, position), range(index, index + 1))
+                for position, (bundle, own) in enumerate(zip(self._bundles, each, strict=True), 1)
+            ]
+
+    def points_inside(self, samples: Sequence[Sample]) -> int:
+        pairs = zip(self._bundles, samples, strict=True)
+        return max((len(s.inputs) for bundle, s in pairs if draws_of.is_inside(bundle)), default=0)
+
     def redraw(
         self,
         sampling: Sampling,
@@ -106,4 +134,4 @@ class Problem:
         return draws_of.towards_residuals(self._bundles, candidates, values, (seed, 0, index))
 
     def describe(self, sampling: Sampling) -> str:
-        return describe(self._model, self.scales, self._bundles, self.truth, sampling)
+        return describe(self.model, self.scales, self._bundles, self.truth, sampling)

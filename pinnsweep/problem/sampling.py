@@ -26,6 +26,7 @@ SAMPLERS: dict[str, samplers.Sampler | None] = {
 }
 # Points inside and for each condition, by the number of coordinates; the last serves for more.
 DEFAULT_POINTS = ((128, 32), (512, 128), (2048, 512), (4096, 1024))
+FIRST_RESIDUALS = (128, 1024)  # under points=auto: points on a line, and residuals elsewhere
 ADAPTIVE_STEPS = 250
 TRIES = 10 * MAX_POINTS  # candidates for one draw, where most are rejected
 CANDIDATES = 8  # for each point that `adaptive` keeps
@@ -40,6 +41,7 @@ class Sampling:
     sampler: str
     resample: int
     batch: int
+    refined: bool = False  # `points=auto`: the numbers are those of the first draw
 
     @property
     def every(self) -> int:
@@ -48,7 +50,7 @@ class Sampling:
 
     @property
     def adaptive(self) -> bool:
-        return self.sampler == "adaptive"
+        return self.sampler == "adaptive" or self.refined
 
     def wanted(self, bundle: Bundle) -> int:
         """The points asked for in a place. Equations at a face or a slice count as conditions."""
@@ -59,17 +61,29 @@ def is_inside(bundle: Bundle) -> bool:
     return isinstance(bundle.source, Place) and bundle.source.has_volume
 
 
+def is_drawn(bundle: Bundle) -> bool:
+    return isinstance(bundle.source, Place) and bundle.source.dimensions > 0
+
+
 def choose_sampling(
     given: Mapping[str, Any], bundles: Sequence[Bundle], coordinates: int
 ) -> Sampling:
     """From the keys that were set, on the command line or in the problem's file."""
     inside, outside = DEFAULT_POINTS[min(coordinates, len(DEFAULT_POINTS)) - 1]
     given = read(given, KEYS)
+    if refined := given.get("points") == "auto":
+        equations = sum(len(bundle.rules) for bundle in bundles if is_inside(bundle))
+        inside = FIRST_RESIDUALS[coordinates > 1] // min(
+            max(equations, 1), 2 + 6 * (coordinates > 1)
+        )
+        edges = sum(is_drawn(bundle) and not is_inside(bundle) for bundle in bundles)
+        outside = max(FIRST_RESIDUALS[1] // max(8, 2 * edges), 32)
+        given = given | {"points": inside, "sampler": "adaptive"}
     sampler, batch = given.get("sampler", "sobol"), given.get("batch", 0)
     points, boundary = given.get("points", inside), given.get("boundary_points", outside)
     resample = given.get("resample", ADAPTIVE_STEPS * (sampler == "adaptive"))
 
-    drawn = [b for b in bundles if isinstance(b.source, Place) and b.source.dimensions]
+    drawn = list(filter(is_drawn, bundles))
     rows = max((count(b.source.training) for b in bundles if isinstance(b.source, Rows)), default=0)
     batch = batch if batch < rows else 0
     if sampler == "adaptive" and drawn and (batch or not resample):
@@ -83,6 +97,7 @@ def choose_sampling(
         sampler if drawn else "sobol",
         resample if drawn and SAMPLERS[sampler] else 0,
         batch,
+        refined and bool(drawn),
     )
     for bundle in drawn:
         if (

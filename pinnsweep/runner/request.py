@@ -8,10 +8,10 @@ from typing import Any
 
 from pinnsweep.nets import names as nets
 from pinnsweep.optimizers.names import OPTIMIZERS, check, optimizer_class
-from pinnsweep.settings import sources
 from pinnsweep.settings.compose import JobConfig
 from pinnsweep.settings.declare import declared, read
 from pinnsweep.settings.schema import KEYS, NetSettings, Resolution, Settings, Stage
+from pinnsweep.settings.yaml_file import shipped
 from pinnsweep.support.errors import InputError, about, suggest
 
 
@@ -71,7 +71,7 @@ def _stages(content: dict[str, Any]) -> list[Stage]:
         takes = declared(optimizer_class(name))
         own = {key: value for key, value in entry.items() if key not in (*keys, "optimizer")}
         own |= {key: value for key, value in loose.items() if key in takes}
-        (usual,) = sources.shipped(f"optimizer/{name}")["stages"]
+        (usual,) = shipped(f"optimizer/{name}")["stages"]
         stages.append(Stage(name, options=own, **read(usual, keys) | read(entry, keys)))
         check(stages[-1])
     return _overridden(stages, content)

@@ -21,6 +21,7 @@ from pinnsweep.settings.declare import (
 
 MAX_WIDTH = 65_536
 MAX_WEIGHTS = 50_000_000
+MAX_WINDOWS = 1000
 MAX_POINTS = 10_000_000  # in one place
 
 _AUTO = {"auto": None}
@@ -110,7 +111,23 @@ class Settings:
     max_seconds: float = setting(0.0, NONNEGATIVE, "stop after this much training", words=off(0.0))
     patience: int = setting(0, whole(), "stop after this many steps without gain", words=off(0))
     keep: str = setting("last", one_of("last", "best"), "the weights to keep")
-    points: int | None = setting(None, whole(1, MAX_POINTS), "points inside", words=_AUTO)
+    tolerance: float = setting(
+        0.0, NONNEGATIVE, "stop at this residual on fresh points", words=off(0.0), inherited=True
+    )
+    windows: int | str = setting(
+        1,
+        whole(1, MAX_WINDOWS),
+        "time windows, each with its own network, or auto",
+        words={"auto": "auto"} | off(1),
+        inherited=True,
+    )
+    points: int | str | None = setting(
+        None,
+        whole(1, MAX_POINTS),
+        "points inside, or auto to follow the residual",
+        words={"auto": "auto"},
+        inherited=True,
+    )
     boundary_points: int | None = setting(
         None, whole(1, MAX_POINTS), "points for each condition", words=_AUTO
     )
@@ -139,6 +156,7 @@ class Settings:
         elsewhere=("gpu",),
     )
     tf32: bool = setting(False, SWITCH, "allow TF32 products on a GPU")
+    steered: bool = False  # `optimizer=auto` was asked for, whichever optimiser it has chosen
 
     def to_json(self) -> dict[str, Any]:
         return {**vars(self), "net": vars(self.net), "stages": [vars(s) for s in self.stages]}

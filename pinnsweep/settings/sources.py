@@ -5,7 +5,6 @@ Only groups are looked up in `./conf`, so that another project's `config.yaml` t
 
 import re
 from dataclasses import fields
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from hydra.conf import HydraConf
 
 from pinnsweep.settings.declare import read
 from pinnsweep.settings.schema import DEFAULTS, KEYS
-from pinnsweep.settings.yaml_file import read_yaml
+from pinnsweep.settings.yaml_file import OURS, shipped
 from pinnsweep.support.errors import InputError, suggest
 
 OF_A_RUN = ("pde", "net", "optimizer")
@@ -26,9 +25,6 @@ _ELSEWHERE = {
     **dict.fromkeys(("model", "arch", "architecture", "network"), "net"),
     **dict.fromkeys(("problem", "equation"), "pde"),
 }
-
-_PACKAGE = Path(__file__).resolve().parents[1]
-OURS = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 
 
 def places(config_path: str) -> list[Path]:
@@ -63,12 +59,6 @@ def choose(group: str, name: Any) -> str:
         hint = suggest(Path(name).name, choices(group))
         raise InputError(f"Unknown {group} '{name}'. {hint} Your own files go in ./conf/{group}/.")
     return name
-
-
-@cache
-def shipped(config_path: str) -> dict[str, Any]:
-    """Return the content of one of our own configs, whatever the user's folder holds."""
-    return read_yaml(OURS / f"{config_path}.yaml")[1]
 
 
 def default_choice(group: str) -> str | None:

@@ -1,14 +1,18 @@
 """YAML as people save it, with errors that name the file and the line."""
 
 import re
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from pinnsweep.support.digest import PACKAGE
 from pinnsweep.support.errors import InputError
 from pinnsweep.support.text import read_text
+
+OURS = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"
 
 # Plain words are typed as in YAML 1.2: NO stays a gas, 010 is ten, and 1e-3 is a number.
 _PLAIN = {
@@ -98,3 +102,9 @@ def _parse(text: str, path: Path) -> dict[str, Any]:
     if content is not None and not isinstance(content, dict):
         raise InputError(f"{path}: expected lines of 'key: value', with a space after the colon.")
     return content or {}
+
+
+@cache
+def shipped(config_path: str) -> dict[str, Any]:
+    """Return the content of one of our own configs, whatever the user's folder holds."""
+    return read_yaml(OURS / f"{config_path}.yaml")[1]

@@ -8,6 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple, get_args, get_
 import numpy as np
 
 Status = Literal["ok", "diverged", "error"]
+OVERFITTING = "; overfitting: the residual on fresh points is far above the loss"  # ends `stopped`
 FINISHED = "all steps were taken"  # `stopped`, for a run that nothing cut short
 
 FAILED_ERROR = 0.5  # a centered error that large is no solution
@@ -54,6 +55,8 @@ class Result:
     failed: ClassVar[Annotated[bool, Listed(always=True, of_run=True)]]  # see `fails`
     centered_l2: Annotated[float | None, _score(always=True)] = None  # over the truth's variation
     cpu_seconds: Annotated[float | None, _score()] = None  # of training, over all threads
+    points_used: Annotated[int | None, Listed()] = None  # inside, at the end
+    windows: Annotated[int | None, Listed()] = None
     nll: Annotated[float | None, _score()] = None  # the negative log-likelihood of the data
     accuracy: Annotated[float | None, _score(worst=0.0, summary=True, table="percent")] = None
     stack: Annotated[int, Listed()] = 1  # runs trained together, which share the time equally

@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import nn
 
-from pinnsweep.nets.build import build, seeded
+from pinnsweep.nets.build import seeded
 from pinnsweep.nets.names import Ports, is_shipped
+from pinnsweep.nets.piecewise import restored
 from pinnsweep.nets.source import is_installed, load_target
 from pinnsweep.problem.readout import Readout
 from pinnsweep.store.records import Record, find_trained
@@ -64,14 +65,11 @@ def load(run: str | Path, outputs: str | Path = "outputs") -> Solution:
 def rebuild(record: Record) -> Solution:
     _require_network(record)
     artifacts = record.artifacts("state", "model", "solution")
-    state = {name: torch.from_numpy(array) for name, array in artifacts.state.items()}
-    tail = state.pop("unknowns").double()
+    tail = torch.from_numpy(artifacts.state["unknowns"]).double()
     readout = Readout.from_json(artifacts.model["readout"])
     ports = Ports(len(readout.coordinates), readout.outputs, readout.periods, readout.reads)
-    with seeded(record.settings.seed):  # a module may draw constants that torch does not save
-        network = build(record.settings.net, ports, record.settings.dtype).double()
     try:
-        network.load_state_dict(state)
+        network = restored(record.settings, ports, artifacts.state, artifacts.model.get("pieces"))
     except RuntimeError:
         raise InputError(
             f"The weights of run {record.run} no longer fit {record.settings.net.target}. "

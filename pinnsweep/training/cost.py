@@ -1,7 +1,7 @@
 """Rough estimates of a run's time and memory. They order and refuse runs, and change no result."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pinnsweep.backends.traits import BACKENDS
 from pinnsweep.optimizers.names import create, optimizer_class
@@ -10,8 +10,10 @@ from pinnsweep.problem.terms import Group
 from pinnsweep.settings.schema import Settings, Stage
 from pinnsweep.support.errors import InputError
 from pinnsweep.support.machine import free_memory
+from pinnsweep.training.refinement import most_residuals
 
 FLOPS = {"float32": 4e10, "float64": 2e10}  # what one core sustains
+SLOWEST_STEP = 8.0  # estimated seconds, past which optimizer=auto does without a Jacobian
 GPU_FLOPS = 2e12  # a guess on the low side
 POINT_BYTES = (
     400  # for a point while it is drawn, packed and evaluated, in each coordinate's copies
@@ -47,6 +49,22 @@ class Cost:
     def seconds(self) -> float:
         """For all the steps, whatever `max_seconds` is."""
         return sum(stage.steps * self.step_seconds(stage) for stage in self.settings.stages)
+
+    def is_too_large(self, stage: Stage) -> bool:
+        """Return whether a step on one core would take too long, or more memory than is free."""
+        optimizer, grown = create(stage), self.grown()
+        work = optimizer.work(self.weights, grown.residuals, 6 * self.weights * grown.columns)
+        memory = optimizer.memory(self.weights, grown.residuals)
+        return work / FLOPS["float64"] > SLOWEST_STEP or memory > free_memory()
+
+    def grown(self) -> "Cost":
+        """Return the cost once `points=auto` has added all the points that it may."""
+        if self.settings.points != "auto":
+            return self
+        growth = most_residuals(self.weights, self.residuals) / self.residuals
+        return replace(
+            self, residuals=int(growth * self.residuals), columns=int(growth * self.columns)
+        )
 
     def memory(self) -> int:
         """Bytes at the peak. Raises `InputError` if an optimiser needs more than is free."""

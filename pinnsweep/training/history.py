@@ -32,15 +32,21 @@ class Curves(Recorder):
     """The loss, its terms and the error. The run-up serves log axes, and runs cut short."""
 
     def __init__(
-        self, objective: Objective, error: Callable[[np.ndarray], float | None], problem: str
+        self,
+        objective: Objective,
+        error: Callable[[np.ndarray], float | None],
+        problem: str,
+        open_ended: bool = False,
     ) -> None:
         super().__init__(self._measure)
         self.state["problem"] = np.array(problem)
-        self.objective, self.error = objective, error
+        self.objective, self.error, self.open_ended = objective, error, open_ended
         self.given = np.array([term.weight for term in objective.terms])
 
     def wait(self, at: Position, stage: Stage) -> int:
         gap, mark = max(stage.steps // RECORDS, 1), 0
+        if self.open_ended:  # it may end at any step, so each doubling of the steps gets eight
+            return -at.done % min(gap, 1 << max(at.done.bit_length() - 4, 0))
         while mark < min(at.done, gap):
             mark += max(mark, 1)
         return mark - at.done if at.done <= mark < gap else -at.done % gap
@@ -105,3 +111,18 @@ class Probes(Recorder):
             "units.saturated": rows[:, end::2],
             "units.dead": rows[:, end + 1 :: 2],
         }
+
+
+def joined(earlier: State, later: State, steps: int, seconds: float) -> State:
+    """Return two attempts' curves end to end, with the later one's probes.
+
+    The later one began after so many `steps` and `seconds`. Only the first one's terms are kept.
+    """
+    if not earlier:
+        return later
+    shifts = {"step": steps, "layers.step": steps, "seconds": seconds}
+    later = later | {key: later[key] + shift for key, shift in shifts.items()}
+    probes = {key: array for key, array in later.items() if key.startswith(("layers.", "units."))}
+    missing = np.full(len(later["step"]), np.nan)
+    curves = (key for key in earlier if key not in probes)
+    return {key: np.concatenate([earlier[key], later.get(key, missing)]) for key in curves} | probes

@@ -18,12 +18,17 @@ class Position:
     step: int = 0  # steps of all stages
     idle_until: int = 0  # the step that brings new points to an optimiser that has stalled
     seconds: float = 0.0
+    cpu_seconds: float = 0.0
     endings: list[str] = field(default_factory=list)  # why stages ended before their steps did
     diverged: bool = False
 
 
 class Stop(Exception):
     """A hook ends the stage. The message is recorded."""
+
+
+class Finish(Exception):
+    """A hook ends all the stages. The message is recorded."""
 
 
 class Hook(ABC):
@@ -46,3 +51,13 @@ class Hook(ABC):
 
     def restore(self, state: State) -> None:
         self.state = state
+
+
+def prefixed(owner: object, state: State) -> State:
+    """Return the state under names that let a checkpoint hold it beside others."""
+    return {f"{owner}:{key}": array for key, array in state.items()}
+
+
+def part_of(owner: object, saved: State) -> State:
+    prefix = f"{owner}:"
+    return {key.removeprefix(prefix): a for key, a in saved.items() if key.startswith(prefix)}

@@ -1,9 +1,11 @@
 """The one training loop: optimisers in stages, with hooks between their steps."""
 
 import json
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, replace
 from math import isfinite
+from time import perf_counter, process_time
 
 import numpy as np
 
@@ -11,9 +13,8 @@ from pinnsweep.backends.objective import AdamCall, Objective
 from pinnsweep.optimizers.base import Optimizer, Stalled, State
 from pinnsweep.optimizers.names import create
 from pinnsweep.store.result import FINISHED
-from pinnsweep.training.checkpoint import Checkpoint, Interrupted
 from pinnsweep.training.collocation import Collocation
-from pinnsweep.training.hook import Hook, Position, Stop
+from pinnsweep.training.hook import Finish, Hook, Position, Stop, part_of, prefixed
 
 DIVERGED = "the loss stopped being finite"
 OUT_OF_TIME = "max_seconds was reached"
@@ -24,7 +25,8 @@ class Loop:
 
     `run` is a generator. It yields each stretch of Adam steps for its caller to hand to the engine,
     alone or in a stack, and is sent the losses; sent None, it takes a step itself. No stretch has
-    more than `longest` steps, so that the clock and the checkpoint are looked at often.
+    more than `longest` steps, so that the clock is read often. `save` is offered a function that
+    returns the whole state at each pause.
     """
 
     def __init__(
@@ -36,12 +38,12 @@ class Loop:
         hooks: Sequence[Hook],
         longest: int,
         max_seconds: float,
-        checkpoint: Checkpoint | None,
+        save: Callable[[Callable[[], State]], None] | None,
         clock: Callable[[], float],
     ) -> None:
         self.objective, self.w, self.optimizers = objective, w, optimizers
         self.points, self.hooks = points, [points, *hooks]
-        self.longest, self.max_seconds, self.checkpoint = longest, max_seconds, checkpoint
+        self.longest, self.max_seconds, self.save = longest, max_seconds, save
         self.clock = clock
         self.at = Position()
         self.state: State = {}
@@ -52,8 +54,6 @@ class Loop:
 
     def run(self) -> Generator[AdamCall, np.ndarray | None, None]:
         at = self.at
-        if self.checkpoint and (saved := self.checkpoint.load()):
-            at = self._restore(saved)
         while at.stage < len(self.optimizers):
             optimizer = self.optimizers[at.stage]
             self.state = self.state or optimizer.init(self.objective.layout, self.w)
@@ -62,10 +62,14 @@ class Loop:
                     if self.max_seconds and at.seconds >= self.max_seconds:
                         at.endings.append(OUT_OF_TIME)
                         return
-                    self._save_if_due()
+                    if self.save:
+                        self.save(self._snapshot)
                     yield from self._advance(optimizer)
                     if at.diverged:
                         return
+            except Finish as reason:
+                at.endings.append(str(reason))
+                return
             except (Stalled, Stop) as reason:
                 at.endings.append(f"{optimizer.stage.optimizer}: {reason}")
             at.stage, at.done, at.idle_until, self.state = at.stage + 1, 0, 0, {}
@@ -76,15 +80,12 @@ class Loop:
         count = min(self._pause(optimizer), optimizer.stage.steps - at.done, self.longest)
         if self.max_seconds:
             count, optimizer = min(count, self._affordable()), self._rescheduled(optimizer)
-        start = self.clock()
-        try:
+        with self._timed():
             draws = self.points.draws(at.step, count)
             stretch = optimizer.adam_call(objective, self.w, self.state, at.done, draws)
             losses = (yield stretch) if stretch else None
             if losses is None:
                 losses = self._step(optimizer, count)
-        finally:
-            at.seconds += self.clock() - start
         at.diverged = not isfinite(losses[-1])
         at.done += len(losses) - at.diverged
         at.step += len(losses) - at.diverged
@@ -114,13 +115,23 @@ class Loop:
             optimizer.forget(self.state)
         for hook in self.hooks:
             if hook.wait(at, stage) == 0:
-                start = self.clock()
-                hook.act(at, self.w)
-                at.seconds += hook.timed * (self.clock() - start)
+                with self._timed() if hook.timed else nullcontext():
+                    hook.act(at, self.w)
                 if hook.changes_loss:
                     optimizer.forget(self.state)
         after = replace(at, done=at.done + 1, step=at.step + 1)
         return 1 + min(hook.wait(after, stage) for hook in self.hooks)
+
+    @contextmanager
+    def _timed(self) -> Iterator[None]:
+        """In a stack the clock gives this run's share, and processor time is shared alike."""
+        start, wall, cpu = self.clock(), perf_counter(), process_time()
+        try:
+            yield
+        finally:
+            seconds, busy = self.clock() - start, (process_time() - cpu) / (perf_counter() - wall)
+            self.at.seconds += seconds
+            self.at.cpu_seconds += seconds * busy
 
     def _affordable(self) -> int:
         """The steps that fit into the time left, at the pace so far."""
@@ -134,23 +145,14 @@ class Loop:
             return create(replace(stage, steps=last))
         return optimizer
 
-    def _save_if_due(self) -> None:
-        if not (self.checkpoint and self.checkpoint.due):
-            return
+    def _snapshot(self) -> State:
         arrays = {"w": self.w, "progress": np.array(json.dumps(asdict(self.at)))}
         for owner, state in enumerate([self.state, *(hook.state for hook in self.hooks)]):
-            arrays |= {f"{owner}:{key}": array for key, array in state.items()}
-        self.checkpoint.save(arrays)
-        if self.checkpoint.stopping:
-            raise Interrupted
+            arrays |= prefixed(owner, state)
+        return arrays
 
-    def _restore(self, saved: State) -> Position:
-        def part(owner: int) -> State:
-            prefix = f"{owner}:"
-            return {k.removeprefix(prefix): v for k, v in saved.items() if k.startswith(prefix)}
-
-        self.w[:], self.state = saved["w"], part(0)
+    def restore(self, saved: State) -> None:
+        self.w[:], self.state = saved["w"], part_of(0, saved)
         for owner, hook in enumerate(self.hooks, 1):
-            hook.restore(part(owner))
+            hook.restore(part_of(owner, saved))
         self.at = Position(**json.loads(str(saved["progress"])))
-        return self.at

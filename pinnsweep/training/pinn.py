@@ -9,13 +9,18 @@ from functools import cached_property
 
 import numpy as np
 import torch
+from torch import nn
 
 from pinnsweep.backends.choose import create, precompile
 from pinnsweep.backends.objective import Layout, Objective
 from pinnsweep.nets import probe
 from pinnsweep.nets.build import build
+from pinnsweep.nets.network import clone
+from pinnsweep.nets.piecewise import Piecewise
 from pinnsweep.optimizers.names import optimizer_class
 from pinnsweep.problem import load_problem
+from pinnsweep.problem.geometry.places import SURVEY
+from pinnsweep.problem.problem import Problem
 from pinnsweep.problem.scoring.scorer import Evaluator
 from pinnsweep.problem.terms import Group, Sample
 from pinnsweep.settings.schema import Settings
@@ -26,24 +31,41 @@ from pinnsweep.training.resolve import ports_of
 class Pinn:
     """Its layers take their starting weights from torch's global stream. Scores are in float64."""
 
-    def __init__(self, settings: Settings, threads: int = 1) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        threads: int = 1,
+        problem: Problem | None = None,
+        module: nn.Module | None = None,
+    ) -> None:
         self.settings, self.threads = settings, threads
-        self.problem = load_problem(settings.problem, settings.problem_file)
+        self.problem = problem or load_problem(settings.problem, settings.problem_file)
         self.ports = ports_of(self.problem)
-        self.module = build(settings.net, self.ports, settings.dtype)
+        self.module = build(settings.net, self.ports, settings.dtype) if module is None else module
         self.layout = Layout.of(self.module, len(self.problem.start))
         self._probed = np.empty(0)  # the points that `_probe` holds
+
+    @classmethod
+    def around(cls, module: nn.Module, settings: Settings) -> "Pinn":
+        """Return one that scores a finished module, which need not be one that can be traced."""
+        return cls(replace(settings, engine="torch", device="cpu"), module=module)
+
+    @cached_property
+    def objective(self) -> Objective:
+        settings = self.settings
         least_squares = any(optimizer_class(s.optimizer).least_squares for s in settings.stages)
         jacobian = ["jacobian"] if least_squares or settings.balance == "ntk" else []
-        self.objective = self._objective(self.problem.groups, "gradient", *jacobian)
+        return self._objective(self.problem.groups, "gradient", *jacobian)
 
     def start(self) -> np.ndarray:
         return self.layout.pack(self.module, self.problem.start, self.settings.dtype)
 
-    def load(self, state: dict[str, np.ndarray]) -> np.ndarray:
-        """Return the weight vector of a stored state."""
-        parts = [state[name].ravel() for name in (*self.layout.shapes, "unknowns")]
-        return np.concatenate(parts)
+    def trained(self, w: np.ndarray) -> nn.Module:
+        """Return a copy of the module with these weights, in float64."""
+        module = clone(self.module).double()
+        for name, values in self.layout.unpack(w.astype(float)).items():
+            module.get_parameter(name).data = torch.from_numpy(values)
+        return module
 
     def units(self, w: np.ndarray, inputs: np.ndarray) -> dict[str, tuple[float, float]]:
         return probe.units(self.module, self.layout.unpack(w), inputs)
@@ -57,10 +79,15 @@ class Pinn:
         """A quick `rel_l2`, on a few hundred points."""
         return self.problem.scorer.error(*self._network(w))
 
+    def residual(self, w: np.ndarray) -> float | None:
+        return self.problem.scorer.residual(self._fresh.values(w.astype(float)))
+
+    def landmarks(self, w: np.ndarray) -> dict[str, np.ndarray]:
+        """Return each field's values at even points of the place where it is solved for."""
+        return self.problem.scorer.landmarks(*self._network(w), SURVEY)
+
     def scored(self, result: Result, w: np.ndarray) -> Result:
-        scorer = self.problem.scorer
-        residual = scorer.residual(self._fresh.values(w.astype(float)))
-        return replace(result, residual=residual, **scorer.scores(*self._network(w)))
+        return replace(result, **self.problem.scorer.scores(*self._network(w)))
 
     def artifacts(
         self, w: np.ndarray, history: dict[str, np.ndarray], picture: bool = True
@@ -76,6 +103,8 @@ class Pinn:
             "readout": self.problem.readout.to_json(),
             "layers": probe.layers(self.settings.net, self.ports),
         }
+        if isinstance(self.module, Piecewise):
+            description["pieces"] = {"count": len(self.module.parts), "axis": self.module.axis}
         return Artifacts(history, solution, state | {"unknowns": self._tail(w)}, description)
 
     @cached_property

@@ -1,6 +1,6 @@
 """Everything that is decided and checked before a run is trained."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,14 +8,19 @@ from pinnsweep.backends.choose import choose, is_noisy
 from pinnsweep.nets import size
 from pinnsweep.nets.names import Ports
 from pinnsweep.optimizers.names import check, optimizer_class
-from pinnsweep.problem import load_problem
+from pinnsweep.problem import load_problem, windows
 from pinnsweep.problem.problem import Problem
 from pinnsweep.settings.declare import validated
-from pinnsweep.settings.schema import SAMPLING_KEYS, Resolution, Settings
+from pinnsweep.settings.schema import SAMPLING_KEYS, Resolution, Settings, Stage
+from pinnsweep.settings.yaml_file import shipped
 from pinnsweep.support.errors import InputError
 from pinnsweep.training.balance import BALANCES
 from pinnsweep.training.collocation import sampling_of
 from pinnsweep.training.cost import Cost
+from pinnsweep.training.stopping import interval
+
+STEERED_SHARE = 0.1  # of its steps, which such a run usually takes
+PATIENCE = 100  # steps of L-BFGS without a gain on fresh points
 
 
 def resolve(settings: Settings) -> Resolution:
@@ -30,25 +35,36 @@ def resolve(settings: Settings) -> Resolution:
         if getattr(settings, key) != off:
             notices.append(f"{key} does not apply to pde={settings.pde}, which {why}.")
             settings = replace(settings, **{key: off})
-    settings = _with_sampling(replace(settings, net=size.sized(settings.net, ports)), problem)
+    settings = replace(settings, net=size.sized(settings.net, ports))
+    if any(optimizer_class(stage.optimizer).steered for stage in settings.stages):
+        settings = _steered(settings, problem, notices)
+    settings = _with_sampling(settings, problem)
+    settings = _with_windows(settings, problem)
     _check_loss(settings, problem)
-    counts = problem.counts(sampling_of(settings, problem))
+    counts = _counts(settings, problem)
     settings, remarks = choose(settings, ports, problem.groups, sum(counts))
     weights = size.count(settings.net, ports)
     cost = Cost.of(settings, weights + len(problem.start), problem.groups, counts)
-    if cost.seconds < settings.max_seconds / 3:
+    if cost.seconds < settings.max_seconds / 3 and not settings.steered:
         notices.append(
             "The steps will probably run out before max_seconds does. "
             "To compare at equal time, add steps=1e9."
         )
     steps = sum(stage.steps for stage in settings.stages)
-    if settings.sampler == "adaptive" and steps <= (settings.resample or 0):
+    if (
+        settings.sampler == "adaptive"
+        and settings.points != "auto"
+        and steps <= (settings.resample or 0)
+    ):
         notices.append(
             f"sampler=adaptive first moves its points at step {settings.resample}, and "
             f"optimizer={settings.optimizer} ends by then. Lower resample, or add steps."
         )
-    seconds = min(cost.seconds, settings.max_seconds or cost.seconds)
-    return Resolution(settings, notices + remarks, weights, seconds, cost.memory(), problem.unused)
+    usual = STEERED_SHARE if settings.steered else 1
+    seconds = min(usual * cost.seconds, settings.max_seconds or cost.seconds)
+    return Resolution(
+        settings, notices + remarks, weights, seconds, cost.grown().memory(), problem.unused
+    )
 
 
 def ports_of(problem: Problem) -> Ports:
@@ -66,6 +82,17 @@ def _idle_settings(settings: Settings, problem: Problem) -> Iterator[tuple[str, 
         yield "balance", "none", "has only one term"
     elif settings.balance == "annealing" and ("equation" not in kinds or len(set(kinds)) == 1):
         yield "balance", "none", "has no conditions or data to anneal against an equation"
+
+
+def _with_windows(settings: Settings, problem: Problem) -> Settings:
+    if settings.windows == 1 or not (cause := windows.obstacle(problem.model)):
+        return settings
+    if settings.windows != "auto":
+        raise InputError(
+            f"windows={settings.windows} cuts time into windows, but pde={settings.pde} {cause}, "
+            "so it cannot be marched. Leave windows out."
+        )
+    return replace(settings, windows=1)
 
 
 def _check_loss(settings: Settings, problem: Problem) -> None:
@@ -87,10 +114,44 @@ def _check_loss(settings: Settings, problem: Problem) -> None:
         raise InputError(f"balance=ntk {cause}. Use balance=grad_norm.")
 
 
+def _steered(settings: Settings, problem: Problem, notices: list[str]) -> Settings:
+    """Return the settings of `optimizer=auto`, with another optimiser where need be."""
+    settings, ports = replace(settings, steered=True, keep="best"), ports_of(problem)
+    weights = size.count(settings.net, ports)
+    cost = Cost.of(
+        settings, weights, problem.groups, _counts(_with_sampling(settings, problem), problem)
+    )
+    *earlier, last = settings.stages
+    if is_noisy(settings.net, ports):
+        name, cause = "soap", "the network has dropout or other noise"
+    elif cost.is_too_large(last):
+        name = "soap"
+        cause = f"a Jacobian of {cost.residuals:,} residuals by {weights:,} weights is too large"
+    elif not problem.least_squares:
+        name, cause = "lbfgs", "the loss is no sum of squares"
+    else:
+        return settings
+    notices.append(f"optimizer=auto takes {name} for pde={settings.pde}, since {cause}.")
+    (usual,) = shipped(f"optimizer/{name}")["stages"]
+    own_steps = last.steps != shipped("optimizer/auto")["stages"][0]["steps"]
+    stage = check(Stage(**usual | ({"steps": last.steps} if own_steps else {})))
+    patience = settings.patience or PATIENCE * (name == "lbfgs")
+    windows = 1 if settings.windows == "auto" else settings.windows
+    return replace(settings, stages=(*earlier, stage), patience=patience, windows=windows)
+
+
+def _counts(settings: Settings, problem: Problem) -> Sequence[int]:
+    return problem.counts(sampling_of(settings, problem))
+
+
 def _with_sampling(settings: Settings, problem: Problem) -> Settings:
     """A problem's own minibatches are for the methods that can bear their noise."""
     kinds = (optimizer_class(stage.optimizer) for stage in settings.stages)
     if settings.batch is None and any(kind.compares_losses for kind in kinds):
         settings = replace(settings, batch=0)
+    if settings.points == "auto" and any(problem.drawn):
+        every = settings.resample or interval(settings.stages[-1])
+        settings = replace(settings, resample=every, batch=settings.batch or 0)
     chosen = sampling_of(settings, problem)
-    return replace(settings, **{key: getattr(chosen, key) for key in SAMPLING_KEYS})
+    settings = replace(settings, **{key: getattr(chosen, key) for key in SAMPLING_KEYS})
+    return replace(settings, points="auto") if chosen.refined else settings

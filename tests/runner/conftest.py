@@ -48,7 +48,7 @@ class Shell:
             stored = record.artifacts()
             arrays = {**stored.state, **stored.history, **stored.solution}
             found[job.run] = (
-                repr({**vars(record.result), "seconds": None}),
+                repr({**vars(record.result), "seconds": None, "cpu_seconds": None}),
                 {key: array.tobytes() for key, array in arrays.items() if key != "seconds"},
             )
         return found

@@ -12,7 +12,7 @@ SMALL = ["net=mlp,modified", "width=4", "seed=0,1", "steps=20"]
 
 def table(folder):
     rows = list(csv.DictReader((folder / "results.csv").read_text().splitlines()))
-    return [{**row, "seconds": None, "cached": None} for row in rows]
+    return [{**row, "seconds": None, "cpu_seconds": None, "cached": None} for row in rows]
 
 
 def test_two_commands_share_a_store_and_a_third_needs_no_torch(shell, write):

@@ -21,6 +21,7 @@ CHANGES = [
     *("dtype=float64", "max_seconds=5", "patience=5", "keep=best", "points=99", "batch=4"),
     *("boundary_points=9", "sampler=grid", "resample=5", "balance=ntk", "causal=1", "seed=1"),
     *("engine=torch", "device=cuda", "tf32=true", "optimizer=adamw", "optimizer.beta1=0.8"),
+    *("tolerance=1e-3", "windows=2", "points=auto"),
     *("pde.constants.a=1.5", "pde.scaling=none"),
     *("fourier_scale=3 embedding=fourier", "schedule=exponential"),
     *("decay_rate=0.5 schedule=exponential", "decay_steps=5 schedule=exponential"),

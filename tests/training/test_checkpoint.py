@@ -5,6 +5,8 @@ from pinnsweep.optimizers.names import OPTIMIZERS
 from pinnsweep.training.checkpoint import Checkpoint, Interrupted
 from pinnsweep.training.run import train
 
+UNTIMED = {"seconds": 0, "cpu_seconds": 0}
+
 
 class Impatient(Checkpoint):
     """Asks to stop at the given pause."""
@@ -22,7 +24,7 @@ class Impatient(Checkpoint):
 
 
 def assert_same(ours, theirs):
-    assert vars(ours[0]) | {"seconds": 0} == vars(theirs[0]) | {"seconds": 0}
+    assert vars(ours[0]) | UNTIMED == vars(theirs[0]) | UNTIMED
     np.testing.assert_equal(ours[1].state, theirs[1].state)
     np.testing.assert_equal(ours[1].history | {"seconds": 0}, theirs[1].history | {"seconds": 0})
 

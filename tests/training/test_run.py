@@ -10,7 +10,7 @@ from torch import nn
 
 from pinnsweep.optimizers.names import OPTIMIZERS
 from pinnsweep.settings.schema import Stage
-from pinnsweep.store.result import FINISHED
+from pinnsweep.store.result import FINISHED, OVERFITTING
 from pinnsweep.training.run import one_thread, run, train
 
 
@@ -150,7 +150,10 @@ def test_patience_stops_a_run_that_overfits_its_few_points(settings):
         train(settings("heat", "lm", **keys, **more))[0]
         for more in ({}, {"patience": 3}, {"patience": 3, "keep": "best"})
     )
-    assert stopped.stopped == "lm: the loss on fresh points or held-out data stopped falling"
+    assert (
+        stopped.stopped
+        == "lm: the loss on fresh points or held-out data stopped falling" + OVERFITTING
+    )
     assert stopped.steps == best.steps < full.steps
     shorter = train(settings("heat", "lm", **keys | {"steps": best.steps - 3}))[0]
     assert best.rel_l2 == shorter.rel_l2 != stopped.rel_l2

@@ -76,8 +76,7 @@ class Scorer:
         errors = self._errors(network, tail, truth.points, truth.values)
         unknowns = self._readout.constants(tail)
         truths = {name: float(exact[name]) for name in unknowns if name in exact}
-        points, masks = self._landmarks
-        marks = self._quantities(network, tail, points)
+        marks = self.landmarks(network, tail, FINGERPRINT)
         return {
             "rel_l2": _worst(errors),
             "field_errors": errors,
@@ -85,9 +84,15 @@ class Scorer:
             "reference_accuracy": truth.accuracy,
             "unknowns": unknowns,
             "unknown_errors": {k: abs(unknowns[k] - v) / (abs(v) or 1) for k, v in truths.items()},
-            "fingerprint": {name: marks[name][mask].tolist() for name, mask in masks.items()},
+            "fingerprint": {name: values.tolist() for name, values in marks.items()},
             **self._fit(network, tail),
         }
+
+    def landmarks(self, network: Evaluator, tail: np.ndarray, number: int) -> Points:
+        """Return each field at those of so many even points where it is solved for."""
+        points, masks = self._landmarks
+        values = self._quantities(network, tail, select(points, slice(number)))
+        return {k: values[k][mask[:number]] for k, mask in masks.items() if mask[:number].any()}
 
     def picture(self, network: Evaluator, tail: np.ndarray) -> dict[str, np.ndarray]:
         return self._canvas.paint(self._quantities(network, tail, self._canvas.points))
@@ -107,9 +112,8 @@ class Scorer:
     @cached_property
     def _landmarks(self) -> tuple[Points, Points]:
         model = self._model
-        points = select(model.interior.survey, slice(FINGERPRINT))
-        masks = {name: holds(name, points, model) for name in model.own_fields}
-        return points, {name: mask for name, mask in masks.items() if mask.any()}
+        points = model.interior.survey
+        return points, {name: holds(name, points, model) for name in model.own_fields}
 
     def _derivatives(self, network: Evaluator, points: Points) -> Sequence[np.ndarray]:
         return network(Sample(self._lowering.inputs(points), np.empty((count(points), 0))))

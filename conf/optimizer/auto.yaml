@@ -1,0 +1,7 @@
+# A second-order run that steers its own points, scales and time windows, and ends by itself.
+dtype: float64
+points: auto
+windows: auto
+tolerance: 1.0e-8
+stages:
+  - {optimizer: auto, steps: 2000}

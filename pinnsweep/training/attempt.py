@@ -1,0 +1,122 @@
+"""One network trained on one statement of a problem. Most runs are a single attempt."""
+
+from collections.abc import Callable, Generator, Iterator, Sequence
+from time import perf_counter
+
+import numpy as np
+
+from pinnsweep.backends.objective import AdamCall
+from pinnsweep.nets.build import seeded
+from pinnsweep.optimizers.base import State
+from pinnsweep.optimizers.names import create
+from pinnsweep.problem.problem import Problem
+from pinnsweep.settings.schema import Settings
+from pinnsweep.support.digest import digest
+from pinnsweep.training.balance import BALANCES
+from pinnsweep.training.causal import Causal
+from pinnsweep.training.collocation import Collocation, sampling_of
+from pinnsweep.training.cost import Cost
+from pinnsweep.training.history import Curves, Probes
+from pinnsweep.training.hook import Hook, Position
+from pinnsweep.training.loop import Loop
+from pinnsweep.training.pinn import Pinn
+from pinnsweep.training.refinement import Refinement
+from pinnsweep.training.stopping import REACHED, DiminishingReturns, Tolerance
+from pinnsweep.training.watch import Watch
+
+BRIEF_SECONDS = 0.005  # a few probes would take longer than such a run
+PAUSE_SECONDS = 0.2  # about how long a request to stop may wait for compiled steps
+
+
+class Attempt:
+    """After `run`, `w` holds the weights to keep, and the other attributes say how it went."""
+
+    at: Position
+    stopped: str
+    history: State
+    loss: float | None = None
+    residual: float | None = None
+    fresh_loss: float | None = None
+
+    def __init__(self, settings: Settings, problem: Problem, threads: int = 1) -> None:
+        self.settings = settings
+        self.optimizers = [create(stage) for stage in settings.stages]
+        kind = Refinement if sampling_of(settings, problem).refined else Collocation
+        with seeded(settings.seed):
+            self.pinn = Pinn(settings, threads, problem)
+            self.points = kind(settings, problem, self.pinn.objective)
+        self.w = self.pinn.start()
+        self.watch = self._watch()
+
+    def cost(self) -> Cost:
+        """Return the cost with the present numbers of points."""
+        counts = [len(sample.inputs) for sample in self.points.current()]
+        return Cost.of(self.settings, len(self.w), self.pinn.problem.groups, counts)
+
+    def run(
+        self,
+        further: Sequence[Hook] = (),
+        max_seconds: float = 0.0,
+        save: Callable[[Callable[[], State]], None] | None = None,
+        saved: State | None = None,
+        clock: Callable[[], float] = perf_counter,
+    ) -> Generator[AdamCall, np.ndarray | None, None]:
+        """Train with these `further` hooks, going on from `saved` if that is given."""
+        settings, pinn, points, w, cost = self.settings, self.pinn, self.points, self.w, self.cost()
+        open_ended = bool(settings.max_seconds or settings.tolerance or settings.steered)
+        curves = Curves(pinn.objective, pinn.error, digest(settings.problem), open_ended)
+        probes = Probes(
+            pinn.objective,
+            lambda w: pinn.units(w, points.current()[0].inputs),
+            sum(stage.steps for stage in settings.stages),
+            brief=cost.seconds < BRIEF_SECONDS,
+        )
+        hooks = [curves, probes, *self._hooks(), *further]
+        longest = max(1, int(PAUSE_SECONDS / min(map(cost.step_seconds, settings.stages))))
+        loop = Loop(
+            pinn.objective, w, self.optimizers, points, hooks, longest, max_seconds, save, clock
+        )
+        if saved:
+            loop.restore(saved)
+
+        yield from loop.run()
+
+        at = self.at = loop.at
+        curves.act(at, w)
+        probes.act(at, w)
+        self.history = curves.arrays() | probes.arrays()
+        at.diverged |= not np.isfinite(self.history["loss"][-1])
+        self.stopped = loop.stopped
+        if at.diverged:
+            return
+        if self.watch and settings.keep == "best" and REACHED not in at.endings:
+            self.w = self.watch.best(w)
+        self.loss = float(curves.given @ pinn.objective.term_losses(self.w))
+        self.residual = pinn.residual(self.w)
+        if pinn.problem.least_squares:
+            self.fresh_loss = pinn.fresh_loss()(self.w)
+
+    def _hooks(self) -> Iterator[Hook]:
+        settings, objective = self.settings, self.pinn.objective
+        if settings.causal and (time := self.pinn.problem.time) is not None:
+            yield Causal(objective, self.points, time, settings.causal)
+        if settings.balance in BALANCES:
+            yield BALANCES[settings.balance](objective, self.points)
+        if settings.tolerance:
+            yield Tolerance(self.pinn.residual, settings.tolerance)
+        if self.watch:
+            yield self.watch
+
+    def _watch(self) -> Watch | None:
+        """`keep=best` alone watches the training loss, unless that is a moving target."""
+        settings, pinn, last = self.settings, self.pinn, self.optimizers[-1]
+        if last.steered and not settings.patience:
+            return DiminishingReturns(
+                pinn.fresh_loss(), self.w, lambda: self.cost().step_seconds(last.stage)
+            )
+        if not (settings.patience or settings.keep == "best"):
+            return None
+        reweighed = settings.causal or settings.balance in BALANCES
+        moving = self.points.sampling.every or reweighed or settings.net.dropout
+        fresh = settings.patience or moving
+        return Watch(pinn.fresh_loss() if fresh else pinn.objective.loss, self.w, settings.patience)

@@ -1,0 +1,178 @@
+"""The attempts that make up a run: what to train next, and what has been kept so far."""
+
+import json
+from dataclasses import asdict
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from pinnsweep.nets.build import seeded
+from pinnsweep.nets.piecewise import Piecewise, Rescaled
+from pinnsweep.optimizers.base import State
+from pinnsweep.problem import load_problem, windows
+from pinnsweep.problem.problem import Problem
+from pinnsweep.problem.readout import Readout
+from pinnsweep.problem.restatement import Restatement, state_readout
+from pinnsweep.problem.tape import Points
+from pinnsweep.settings.schema import Settings
+from pinnsweep.store.result import OVERFITTING, Result
+from pinnsweep.training.attempt import Attempt
+from pinnsweep.training.history import joined
+from pinnsweep.training.hook import Hook, part_of, prefixed
+from pinnsweep.training.loop import OUT_OF_TIME
+from pinnsweep.training.march import March
+from pinnsweep.training.pinn import Pinn
+from pinnsweep.training.rescaling import Rescaling
+from pinnsweep.training.stopping import Deadline
+
+MOST_RESCALINGS = 3  # of one window
+WARM = False
+
+
+class Course:
+    """Hands out attempts until their windows cover the problem's time.
+
+    `result` sums up those that have ended, the discarded ones too.
+    """
+
+    def __init__(self, settings: Settings, threads: int = 1) -> None:
+        self.settings, self.threads = settings, threads
+        self.whole = load_problem(settings.problem, settings.problem_file)
+        self.march = March.of(settings, is_ode=self.whole.coordinates == ("t",))
+        self.result = Result("ok", engine=settings.engine, device=settings.device, cpu_seconds=0.0)
+        self.history: State = {}
+        self._extents: list[dict[str, tuple[float, float]]] = []  # each remeasuring of this window
+        self._kept: list[State] = []  # each window's weights `w`, with its frame
+        self._rescaling: Rescaling | None = None
+
+    def attempt(self) -> tuple[Attempt, list[Hook], float]:
+        """Return the next attempt, its further hooks, and the seconds that it may take."""
+        settings, march = self.settings, self.march
+        problem: Problem = self.whole
+        if settings.steered or not march.is_whole:
+            span = None if march.is_whole else (self._time(march.start), self._time(march.end))
+            extents = self._extents[-1] if self._extents else {}
+            start = self._state if self._kept else None
+            problem = Restatement(self.whole, span, start, extents, settings.steered)
+        self._attempt = attempt = Attempt(settings, problem, self.threads)
+        if WARM and self._kept:
+            attempt.w[:] = self._kept[-1]["w"]
+        measures = settings.steered and problem.least_squares and not self.whole.fixes_sizes
+        measures &= len(self._extents) < MOST_RESCALINGS
+        self._rescaling = (
+            Rescaling(attempt.pinn, may_shrink=len(self._extents) < 1) if measures else None
+        )
+        hooks: list[Hook] = [self._rescaling] if self._rescaling else []
+        if march.may_shorten and attempt.optimizers[-1].steered:
+            hooks.append(
+                Deadline(
+                    lambda w: self._figure(attempt.pinn.residual(w)), march.is_ode, march.passing
+                )
+            )
+        left = max(settings.max_seconds - self.result.seconds, 1e-9)
+        return attempt, hooks, left * march.share_of_rest if settings.max_seconds else 0.0
+
+    def conclude(self) -> bool:
+        """Keep or discard the attempt that has just run, and return whether the run is over."""
+        attempt, result, at = self._attempt, self.result, self._attempt.at
+        self.history = joined(self.history, attempt.history, result.steps, result.seconds)
+        result.steps += at.step
+        result.seconds += at.seconds
+        result.cpu_seconds = (result.cpu_seconds or 0) + at.cpu_seconds
+        if self._rescaling and self._rescaling.extents:
+            self._extents.append(dict(self._rescaling.extents))
+            return False
+        self._extents = []
+        hurried = OUT_OF_TIME in at.endings
+        figure = self._figure(attempt.residual) if self.march.may_shorten else 0.0
+        if not hurried and self.march.retry(figure):
+            return False
+        self._keep(attempt)
+        self.march.advance(figure)
+        return at.diverged or self.march.start == 1
+
+    def solution(self) -> tuple[Pinn, np.ndarray]:
+        """Return all that was kept as one network of the whole problem, and its weights."""
+        attempt = self._attempt
+        if attempt.pinn.problem is self.whole:
+            return attempt.pinn, attempt.w
+        parts = [self._part(kept) for kept in self._kept]
+        lengths = self.whole.readout.lengths[self._axis]
+        centre = self.whole.model.domain.centre[self._axis]
+        edges = [(self._time(float(kept["end"])) - centre) / lengths for kept in self._kept[:-1]]
+        if edges and self._time(0) > self._time(1):
+            parts, edges = parts[::-1], edges[::-1]
+        module = Piecewise(parts, torch.tensor(edges, dtype=torch.float64), self._axis)
+        pinn = Pinn.around(module, self.settings)
+        return pinn, pinn.layout.pack(
+            module, attempt.w[attempt.pinn.layout.weights :].tolist(), "float64"
+        )
+
+    def snapshot(self) -> State:
+        facts = {"march": asdict(self.march), "result": vars(self.result), "extents": self._extents}
+        state = {"facts": np.array(json.dumps(facts | {"kept": len(self._kept)}))}
+        for owner, part in enumerate([self.history, *self._kept]):
+            state |= prefixed(owner, part)
+        return state
+
+    def restore(self, state: State) -> None:
+        facts = json.loads(str(state["facts"]))
+        self.march, self.result = March(**facts["march"]), Result(**facts["result"])
+        self._extents = facts["extents"]
+        self.history, *self._kept = (part_of(owner, state) for owner in range(1 + facts["kept"]))
+
+    def _figure(self, residual: float | None) -> float:
+        """Return what the march judges the present window by. A diverged one has no residual."""
+        if residual is None or not np.isfinite(residual):
+            return np.inf
+        problem = self._attempt.pinn.problem
+        return residual * (
+            1 if self.march.is_ode else windows.stiffness(problem.model, problem.scales)
+        )
+
+    def _keep(self, attempt: Attempt) -> None:
+        """A run's loss and residual are those of its worst window."""
+        result, problem = self.result, attempt.pinn.problem
+        before, after = problem.frame() if isinstance(problem, Restatement) else np.zeros((2, 0))
+        self._kept.append(
+            {"w": attempt.w, "before": before, "after": after, "end": np.array(self.march.end)}
+        )
+        result.weights += attempt.pinn.layout.weights
+        result.windows = len(self._kept)
+        result.points_used = problem.points_inside(attempt.points.current()) or None
+        if attempt.at.diverged:
+            result.status, result.loss, result.residual = "diverged", None, None
+            result.stopped = attempt.stopped
+        elif len(self._kept) == 1 or (attempt.residual or 0) > (result.residual or 0):
+            result.loss, result.residual = attempt.loss, attempt.residual
+            result.fresh_loss, result.stopped = attempt.fresh_loss, attempt.stopped
+            if result.overfits:  # then it has not converged, whatever the optimiser made of it
+                result.stopped = f"{attempt.stopped.replace('converged: ', '')}{OVERFITTING}"
+
+    @property
+    def _axis(self) -> int:
+        return self.whole.time or 0
+
+    def _time(self, share: float) -> float:
+        first, last = windows.whole_span(self.whole.model)
+        return first * (1 - share) + last * share
+
+    def _part(self, kept: State) -> Rescaled:
+        frame = (torch.from_numpy(kept[side]) for side in ("before", "after"))
+        return Rescaled(self._template.trained(kept["w"]), *frame)
+
+    def _state(self, points: Points) -> Points:
+        """Return what the last window that was kept hands over at these points."""
+        x = torch.from_numpy(self.whole.model.domain.array(points))
+        values = self._readout.evaluate(self._part(self._kept[-1]), x, ())
+        return {name: values[name].detach().numpy() for name in windows.state_of(self.whole.model)}
+
+    @cached_property
+    def _readout(self) -> Readout:
+        return state_readout(self.whole)
+
+    @cached_property
+    def _template(self) -> Pinn:
+        with seeded(self.settings.seed):
+            return Pinn(self.settings)
