@@ -94,7 +94,9 @@ def _fields(command: Command, plan: _Planning, first: int) -> list[list[_Entrant
                 "race cannot compare them. Give it a number in place of ${seed}."
             )
         entrants.setdefault(identity(job), _Entrant(words, job))
-    fields = grouped(entrants.values(), lambda entrant: entrant.job.problem)
+    # Two spellings of one run are listed once in the manifest, so they are one entrant.
+    spellings = grouped(entrants.values(), lambda entrant: (entrant.job.run, entrant.job.problem))
+    fields = grouped((alike[0] for alike in spellings), lambda entrant: entrant.job.problem)
     if min(map(len, fields)) < 2:
         raise InputError(
             "A race needs at least two different configurations of each problem. Give a key "

@@ -63,6 +63,7 @@ def test_a_time_limit_stops_training_and_names_no_winner(race, kind, capsys):
     [
         (["seed=0,1,2"], "at least two different configurations"),
         (["optimizer=lm", RATES], "at least two different configurations"),
+        (["pde.loss_weights.start=2,2.0"], "at least two different configurations"),
         ([RATES, "seed=4294967295"], "Give a lower seed"),
         ([RATES, "pde.constants.c=${seed}"], "each seed is another problem"),
         (["experiment=search"], "cannot be a race"),
