@@ -9,7 +9,7 @@ import numpy as np
 from pinnsweep.report import racing, remarks
 from pinnsweep.report.race import Race, RaceRow
 from pinnsweep.report.table import Column, Table, tables
-from pinnsweep.report.verdict import Verdict, command_line, key_of
+from pinnsweep.report.verdict import Verdict, commands
 from pinnsweep.report.wording import MISSING, counted, decimal, listed
 
 
@@ -60,12 +60,11 @@ def _unfinished(race: Race) -> Verdict:
         if standing.confirming
         else f"round {racing.SCREENING.index(standing.wanted) + 1}"
     )
-    words = [word for word in race.sweep.command if key_of(word) not in ("cache", "time_limit")]
     return Verdict(
         f"The race {how} in {when}, with {counted(len(standing.contenders), 'configuration')} "
         "still in, so it names no winner.",
         "To finish it, keeping the finished runs:",
-        [command_line(words)],
+        commands([race.sweep]),
     )
 
 

@@ -36,7 +36,7 @@ def verdict(comparison: Comparison, sweeps: Sequence[Sweep]) -> Verdict:
             f"The sweep is unfinished, with results for {sum(run.ended for run in runs):,} of "
             f"{counted(len(runs), 'run')}, so it names no winner.",
             "To train the rest:",
-            _commands(unfinished),
+            commands(unfinished),
         )
     if math.isinf(best.median):
         return Verdict(
@@ -57,7 +57,7 @@ def verdict(comparison: Comparison, sweeps: Sequence[Sweep]) -> Verdict:
     return Verdict(
         _doubt(comparison),
         "To add seeds, keeping the finished runs:",
-        _commands(sweeps, seed=_seed_list({run.job.keys["seed"] for run in runs}, more)),
+        commands(sweeps, seed=_seed_list({run.job.keys["seed"] for run in runs}, more)),
     )
 
 
@@ -72,15 +72,21 @@ def _unverified(comparison: Comparison, sweeps: Sequence[Sweep]) -> Verdict:
             f"{best.label} has the lowest {noun}, {median}. This is unverified, and names no winner"
         )
     finding += f": a low {noun} can hide a large error."
-    if all(VERIFY in (word.lstrip("+") for word in sweep.command) for sweep in sweeps):
+    if all(map(_sought_a_reference, sweeps)):
         return Verdict(
             finding, f"{VERIFY} found no reference, so give the problem `exact` or `reference`."
         )
     return Verdict(
         finding,
         "To verify it against a computed reference, keeping the finished runs:",
-        _commands(sweeps, reference="auto"),
+        commands(sweeps, reference="auto"),
     )
+
+
+def _sought_a_reference(sweep: Sweep) -> bool:
+    """Return whether the sweep ran under `reference=auto`, which is a race's default."""
+    typed = [word.lstrip("+") for word in sweep.command if key_of(word) == "reference"]
+    return typed[-1] == VERIFY if typed else sweep.kind != "sweep"
 
 
 def _score(comparison: Comparison, row: Row) -> str:
@@ -135,11 +141,12 @@ def command_line(arguments: Sequence[str]) -> str:
     return " ".join(["pinnsweep", *words])
 
 
-def _commands(sweeps: Sequence[Sweep], **changed: str) -> list[str]:
-    """Return the sweeps' commands without `cache=false`, which would train everything again."""
-    dropped, added = {"cache", *changed}, [f"{key}={value}" for key, value in changed.items()]
-    commands = (
+def commands(sweeps: Sequence[Sweep], **changed: str) -> list[str]:
+    """Return the sweeps' commands without `cache` and `time_limit`, which could stall them."""
+    dropped = {"cache", "time_limit", *changed}
+    added = [f"{key}={value}" for key, value in changed.items()]
+    lines = (
         command_line([*(word for word in sweep.command if key_of(word) not in dropped), *added])
         for sweep in sweeps
     )
-    return list(dict.fromkeys(commands))
+    return list(dict.fromkeys(lines))

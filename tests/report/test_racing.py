@@ -104,6 +104,19 @@ def test_finalists_that_cannot_be_told_apart_get_a_bound(stored):
     assert "at most 1.3 times apart" in found["verdict"]
 
 
+def test_a_race_by_residual_names_no_winner(stored):
+    residuals = iter(np.geomspace(1e-6, 1e-2, 16))
+    race = stored([([], [0.0] * 8)] * 2, rel_l2=None, each=lambda _: {"residual": next(residuals)})
+    (found,) = findings(race)
+    assert (found["winner"], [row["dropped_out"] for row in found["rows"]]) == (
+        None,
+        [None, "final"],
+    )
+    assert "reference=auto found no reference" in found["verdict"]
+    race.command.append("reference=off")
+    assert findings(race)[0]["commands"] == ["pinnsweep race width=1,2,3,4 reference=auto"]
+
+
 def test_diverged_finalists_get_neither_a_bound_nor_a_win(stored):
     often = [1e-3] * 17 + [math.inf] * 15
     (found,) = findings(stored([([], often), ([], often)]))
