@@ -64,7 +64,7 @@ def refuse_arguments(
     product = f" For a product, write {name}*(...)." * (name in kinds and len(args) == 1)
     for arg in args:
         if kinds.get(str(arg)) == "field" and str(arg) != name:
-            moves = is_field and len(jets.reads[str(arg)]) < len(jets.coordinates)
+            moves = is_field and not _fills(str(arg), jets)
             raise InputError(NO_MOVING_BOUNDARY if moves else NO_UNKNOWN_LAW + product)
         read = set(symbols_in(arg)) & set(jets.coordinates)
         if is_field and len(read) == 1 and not arg.is_Symbol:
@@ -72,7 +72,7 @@ def refuse_arguments(
 
 
 @contextmanager
-def fixed_in_advance(text: str, kinds: Mapping[str, str]) -> Iterator[None]:
+def fixed_in_advance(text: str, kinds: Mapping[str, str], jets: Jets) -> Iterator[None]:
     """Name the cause of an error, if the text that says where a boundary lies is solved for."""
     try:
         yield
@@ -82,9 +82,8 @@ def fixed_in_advance(text: str, kinds: Mapping[str, str]) -> Iterator[None]:
         paths = set(re.findall(r"(\w+)\(\s*t\s*\)", text)) - f.UNARY.keys() - kinds.keys()
         if not (names := sorted(solved | paths)):
             raise
-        is_level = re.search("[<>≤≥]", text) and "coordinate" not in map(kinds.get, words)
         advice = NO_MOVING_BOUNDARY
-        if is_level:
+        if re.search("[<>≤≥]", text) and any(_fills(name, jets) for name in names):
             advice = f"switch between formulas with where(). If this is an obstacle: {NO_CONTACT}"
         raise InputError(
             f"it depends on {names[0]} for its place, which only constants and coordinates may "
@@ -93,6 +92,15 @@ def fixed_in_advance(text: str, kinds: Mapping[str, str]) -> Iterator[None]:
 
 
 def place_text(relation: str) -> str:
-    """Return the positions after 'at', and the test after 'if', of an equation or a condition."""
-    found = re.findall(r"\bat\s+\w+\s*=(.*?)(?=,|\band\b|\bif\b|$)|\bif\b(.*)", relation)
+    """Return the positions after 'at', the test after 'if', and the s(t) of u(s(t), t)."""
+    found = re.findall(
+        r"\bat\s+\w+\s*=(.*?)(?=,|\band\b|\bif\b|$)|\bif\b(.*)"
+        r"|\b(?!diff|integral|min|max)\w+\((\w+\(t\)),\s*t\)",
+        relation,
+    )
     return " ".join(part for parts in found for part in parts)
+
+
+def _fills(name: str, jets: Jets) -> bool:
+    """Return whether this is a field of all the coordinates, which a boundary's position is not."""
+    return len(jets.reads.get(name, ())) == len(jets.coordinates)

@@ -155,7 +155,7 @@ def _domain(
     parameters = section(content, "parameters")
     for name, ends in (section(content, "domain") | parameters).items():
         key = "parameters" if name in parameters else "domain"
-        with about(f"{key}.{name}"), fixed_in_advance(str(ends), scope.kinds):
+        with about(f"{key}.{name}"), fixed_in_advance(str(ends), scope.kinds, scope.jets):
             if name != "t" and "t" in scope.coordinates and "t" in names_in(str(ends)):
                 raise InputError(
                     f"it depends on t, but may use only constants: {NO_MOVING_BOUNDARY}"

@@ -48,7 +48,7 @@ def _inequality(value: object, scope: Scope) -> Expr:
         raise InputError(
             f"this is not an inequality. Join several with 'and', or write {_EXAMPLE}."
         )
-    with fixed_in_advance(str(value), scope.kinds):
+    with fixed_in_advance(str(value), scope.kinds, scope.jets):
         test, _ = split_jumps(parse_test(formula_text(value), scope))
         return restricted(test, scope, "coordinate")
 

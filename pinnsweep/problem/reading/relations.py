@@ -26,7 +26,10 @@ def relation_rules(
     atlas: PlaceFinder,
 ) -> Iterator[Rule]:
     for name, value in entries.items():
-        with about(f"{kind}s.{name}"), fixed_in_advance(place_text(str(value)), scope.kinds):
+        with (
+            about(f"{kind}s.{name}"),
+            fixed_in_advance(place_text(str(value)), scope.kinds, scope.jets),
+        ):
             text = " ".join(formula_text(value).split())
             if "periodic" in text.split() and "periodic" not in scope.kinds:
                 raise InputError(
