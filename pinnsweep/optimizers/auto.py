@@ -1,10 +1,26 @@
 """The step of `optimizer=auto`. Its points, scales and windows are steered from `training`."""
 
+import numpy as np
+
+from pinnsweep.backends.objective import Array, Layout
+from pinnsweep.optimizers.base import State
+from pinnsweep.optimizers.damped import GRAM_FLOOR, DampedSystem
 from pinnsweep.optimizers.lm import LevenbergMarquardt
+
+HELD_STEPS = 5  # at the Gram matrix's floor, after which a QR is worth its cost
+CROWDED = 1.75  # residuals a weight: a run that needs so many is limited by its points
 
 
 class Auto(LevenbergMarquardt):
-    """Levenberg-Marquardt with enough damping for a Cholesky factor, so that no step needs a QR."""
+    """Levenberg-Marquardt that keeps to Cholesky factors until their floor is what holds it up."""
 
-    least_damping = 2e-15
     steered = True
+
+    def init(self, layout: Layout, w: Array) -> State:
+        return super().init(layout, w) | {"held": np.array(0)}
+
+    def least_damping(self, system: DampedSystem, state: State) -> float:
+        floor, (residuals, weights) = 2 * GRAM_FLOOR * system.trace, system.jacobian.shape
+        held = state["damping"] < floor and residuals < CROWDED * weights
+        state["held"][()] = (state["held"] + 1) * held
+        return super().least_damping(system, state) if state["held"] > HELD_STEPS else floor

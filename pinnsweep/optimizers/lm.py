@@ -11,7 +11,6 @@ a Jacobian, and they let the damping fall much sooner.
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import isfinite
-from typing import ClassVar
 
 import numpy as np
 
@@ -35,7 +34,6 @@ class LevenbergMarquardt(Optimizer):
     corrections: int = setting(8, whole(0, 100), "the most further solves with one factor")
 
     least_squares = True
-    least_damping: ClassVar[float] = EPSILON**2  # as a share of the trace of J^T J
 
     def init(self, layout: Layout, w: Array) -> State:
         damping = np.array(float(self.damping))
@@ -43,6 +41,9 @@ class LevenbergMarquardt(Optimizer):
 
     def forget(self, state: State) -> None:
         state["mark"][()] = np.inf
+
+    def least_damping(self, system: DampedSystem, state: State) -> float:
+        return EPSILON**2 * system.trace
 
     def step(self, objective: Objective, w: Array, state: State, done: int) -> float:
         algebra = algebra_of(w, objective.pool)
@@ -59,7 +60,7 @@ class LevenbergMarquardt(Optimizer):
             raise Stalled("the Jacobian is not finite")
         if not (loss and system.trace):
             raise Stalled("the gradient is zero")
-        damping = max(float(state["damping"]), self.least_damping * system.trace)
+        damping = max(float(state["damping"]), self.least_damping(system, state))
         if loss < WORTHWHILE * state["mark"] or damping > NEARLY_UNDAMPED * system.trace:
             state["mark"][()], state["idle"][()] = loss, 0
         elif state["idle"] >= IDLE_STEPS:

@@ -8,7 +8,7 @@ from pinnsweep.training.hook import Finish, Hook, Position
 from pinnsweep.training.pinn import Pinn
 
 LOOKS = (15, 30, 60)  # the steps at which a solution is measured
-MISMATCH = 4  # times too large or too small, for a scale to be worth starting again for
+MISMATCH = 6  # times too large or too small, for a scale to be worth starting again for
 SIGNIFICANT = 3  # times the residual: a field that varies less may only be unfinished
 
 
@@ -31,7 +31,7 @@ class Rescaling(Hook):
             offset, size = scales.offsets.get(field, 0.0), scales.sizes[field]
             reach = abs(values - offset).max() / size
             if reach > MISMATCH or (
-                self.may_shrink and noise < reach and max(half / size, noise) < 1 / MISMATCH**2
+                self.may_shrink and noise < reach and max(half / size, noise) < 1 / (3 * MISMATCH)
             ):
                 wrong = True
             extents[field] = (float(middle), float(max(half, min(noise, 1) * size, 1e-3 * size)))

@@ -12,9 +12,11 @@ from pinnsweep.training.watch import Watch
 REACHED = "the residual on fresh points reached the tolerance"
 UNPAID = "more work no longer paid"
 
-GAIN = 1.5  # what the residual must fall by, over the latest stretch, for training to go on
-FEWEST_STEPS, MOST_STEPS = 30, 100  # of such a stretch
-HORIZON = 12.0
+GAIN = 1.7  # what the residual must fall by, over the latest stretch, for training to go on
+# A stretch has 100 steps, or so many steps and estimated seconds. A run whose loss is still above
+# `UNSOLVED` gets the longer one, since it may be crossing a plateau.
+MOST_STEPS, STRETCH, LONGER_STRETCH = 100, (20, 10.0), (60, 25.0)
+UNSOLVED = 1e-4
 # At these steps, how many times its goal a window's figure may be: for a PDE, and for an ODE.
 DEADLINES = ({70: 30}, {40: 1e4, 60: 30, 80: 0})
 
@@ -59,7 +61,8 @@ class DiminishingReturns(Watch):
         row = [at.step, self.work + self.every * self.step_seconds(), float(self.state["lowest"])]
         rows = self.state["rows"] = np.vstack([self.state["rows"], row])
         steps, work = (rows[-1] - rows).T[:2]
-        earlier = rows[(steps >= FEWEST_STEPS) & ((work >= HORIZON) | (steps >= MOST_STEPS))]
+        fewest, least = LONGER_STRETCH if rows[-1, 2] > UNSOLVED else STRETCH
+        earlier = rows[((steps >= fewest) & (work >= least)) | (steps >= MOST_STEPS)]
         if len(earlier) and earlier[-1, 2] < GAIN**2 * rows[-1, 2]:
             raise Finish(UNPAID)
 
