@@ -8,7 +8,7 @@ AUTO = "optimizer=auto"
 
 
 def _uses_auto(runs: Sequence[Run]) -> bool:
-    return any(run.job.keys.get("optimizer") == "auto" for run in runs)
+    return any(run.steered for run in runs)
 
 
 def _may_try_auto(runs: Sequence[Run]) -> bool:

@@ -31,6 +31,7 @@ class Run:
     is_fit: bool = False  # the problem has data and no equations
     holds_out: bool = False  # some rows of the data are kept out of training
     least_squares: bool = True  # no data have classes, or a noise level to learn
+    steered: bool = False  # by `optimizer=auto`, under whatever name
 
     @property
     def status(self) -> str:
@@ -127,6 +128,7 @@ def _read(job: Job, store: Store) -> Run:
         not record.settings.problem.get("equations"),
         any(table.get("holdout") for table in tables),
         all(t.get("likelihood") in (None, "gaussian") and not t.get("noise") for t in tables),
+        record.settings.steered,
     )
 
 

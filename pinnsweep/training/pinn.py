@@ -87,7 +87,11 @@ class Pinn:
         return self.problem.scorer.landmarks(*self._network(w), SURVEY)
 
     def scored(self, result: Result, w: np.ndarray) -> Result:
-        return replace(result, **self.problem.scorer.scores(*self._network(w)))
+        scorer = self.problem.scorer
+        if any(term.kind == "data" for group in self.problem.groups for term in group.terms):
+            values = self._fresh.values(w.astype(float))
+            result = replace(result, equation_residual=scorer.residual(values, with_data=False))
+        return replace(result, **scorer.scores(*self._network(w)))
 
     def artifacts(
         self, w: np.ndarray, history: dict[str, np.ndarray], picture: bool = True

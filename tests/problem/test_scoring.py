@@ -35,6 +35,32 @@ scaling: none""")
     assert (scores["unknowns"], scores["unknown_errors"]) == ({"a": 2.5}, {"a": 0.25})
 
 
+@pytest.mark.parametrize(
+    ("exact", "output", "expected"),
+    [
+        ("20 + x", [1, 20.1], 0.1 * 3**0.5),
+        ("293 + x", [1, 293.1], 0.1 * 3**0.5),
+        ("293 + sin(x)^2 + cos(x)^2", [294 * 1.01], 0.01),
+        ("0", [0.1], 0.1),
+    ],
+)
+def test_the_centered_error_is_that_of_the_worst_field(load, exact, output, expected):
+    problem = load(f"""{LINE}
+fields: [u, v]
+equations: {{one: u_xx = 0, two: v = x}}
+exact: {{u: {exact}, v: x}}
+scaling: none""")
+    scores = problem.scorer.scores(answering(problem, output, [1.001, 0]), NO_UNKNOWNS)
+    assert scores["centered_l2"] == pytest.approx(expected, rel=1e-3)
+
+
+def test_the_residual_can_leave_out_the_data(load):
+    problem = load(f"{LINE}equations: {{a: u_x = 1}}\ndata: {{d: d.csv}}", d={"x": X, "u": X})
+    values = [np.full(4, 0.1), np.full(4, 0.7)]
+    assert problem.scorer.residual(values) == pytest.approx(0.5)
+    assert problem.scorer.residual(values, with_data=False) == pytest.approx(0.1)
+
+
 def test_a_field_is_scored_and_drawn_where_its_equation_holds(load):
     problem = load(f"{LINE}equations: {{a: u_x = 1 if x > 0}}\nexact: {{u: abs(x)}}\nscaling: none")
     network = answering(problem, [1, 0])

@@ -52,7 +52,8 @@ class Maker:
                 content |= {"status": "diverged", "steps": 31, "rel_l2": None}
             table = {"file": "d.csv", "holdout": 0.2}
             statement = {"data": {"d": table}} if fit else {"equations": {HOSTILE: "u_xx = 1"}}
-            settings = Settings(keys["pde"], statement | self.statement, seed=seed)
+            steered = keys["optimizer"] == "auto"
+            settings = Settings(keys["pde"], statement | self.statement, seed=seed, steered=steered)
             environment = {"torch": "2.13.0", "hardware": self.hardware}
             made = artifacts(seed) if artifacts else None
             self.sweep.store.put(run, settings, Result(**content), made, environment)

@@ -4,6 +4,7 @@ The parser marks each derivative of a formula that has a switch. Whether it real
 whether it does so where the equation holds, is found here from its values.
 """
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -26,7 +27,7 @@ def refuse_jumps(model: Model, scales: Scales) -> None:
                     model.jets.substitute_marked(rule.residual, model.ansatz)
                 )
                 for formula, along in (mark.args for mark in (*rule.jumps, *in_ansatz)):
-                    if found := _find_jump(formula, along.name, rule.source, model, scales):
+                    if found := find_jump(formula, along.name, rule.source, model, scales):
                         raise InputError(
                             f"it differentiates by {along} across a jump {found}, which loses the "
                             "continuity of the flux. Use a field for each side, narrowed with "
@@ -34,8 +35,18 @@ def refuse_jumps(model: Model, scales: Scales) -> None:
                         )
 
 
-def _find_jump(formula: Expr, along: str, place: Place, model: Model, scales: Scales) -> str | None:
-    """Cross each switch on straight paths, where only this coordinate and the fields change."""
+def find_jump(
+    formula: Expr,
+    along: str,
+    place: Place,
+    model: Model,
+    scales: Scales,
+    among: Sequence[Expr] = (),
+) -> str | None:
+    """Cross each switch on straight paths, where only this coordinate and the fields change.
+
+    Return where the formula jumps, if it does. `among` names the switches to try, by default all.
+    """
     rng, rows = np.random.default_rng(0), count(place.survey)
     start, end = dict(place.survey), place.survey | {along: rng.permutation(place.survey[along])}
     for symbol, (field, orders) in model.jets.used(formula).items():
@@ -57,7 +68,7 @@ def _find_jump(formula: Expr, along: str, place: Place, model: Model, scales: Sc
         return value(switch, states) > 0
 
     usual = np.fmax(*(abs(value(formula, side)) for side in ends))
-    for switch in switches(formula):
+    for switch in among or switches(formula):
         first, last = (is_on(switch, side) for side in ends)
         yes, no = np.where(first[:, None], *ends), np.where(first[:, None], *ends[::-1])
         yes, no = bisect(partial(is_on, switch), yes, no)

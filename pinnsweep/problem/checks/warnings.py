@@ -6,7 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 from sympy import Expr, Symbol
 
+from pinnsweep.problem.checks.boundaries import bare_faces
+from pinnsweep.problem.checks.interfaces import lost_fluxes
 from pinnsweep.problem.checks.periodic import not_periodic
+from pinnsweep.problem.checks.uniqueness import free_constants, zero_solution
 from pinnsweep.problem.formulas.calculus import partial, replace, symbols_in
 from pinnsweep.problem.model import Model, Rows, Rule, Unknown
 from pinnsweep.problem.scales.gauge import Gauge
@@ -55,7 +58,12 @@ def find_warnings(
                 f"{scales.terms[rule.name]:.2g}. Errors are measured against it, so check both."
             )
     yield from not_periodic(model, scales)
-    yield from _few_initial_conditions(model)
+    with np.errstate(all="ignore"):
+        missing = [*_few_initial_conditions(model), *bare_faces(model, scales)]
+        missing += lost_fluxes(model, scales)
+        # A missing condition may also let zero or a constant through, and adding it mends all.
+        missing = missing or [*zero_solution(model, scales), *free_constants(model, scales)]
+    yield from missing
     yield from _undefined_at_start(model, used)
     yield from _far_starts(model, used)
     for name in model.idle_cuts:

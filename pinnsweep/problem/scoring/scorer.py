@@ -24,6 +24,7 @@ Evaluator = Callable[[Sample], Sequence[np.ndarray]]
 FRESH = (2048, 512)  # points inside, and for each condition
 SUBSAMPLE = 512  # points for the error in a run's history
 FINGERPRINT = 48
+FLAT = 1e-9  # a reference that varies by less than this share of its size is a constant
 
 
 class Scorer:
@@ -55,14 +56,14 @@ class Scorer:
             for bundle in self._bundles
         ]
 
-    def residual(self, values: Sequence[np.ndarray]) -> float | None:
+    def residual(self, values: Sequence[np.ndarray], with_data: bool = True) -> float | None:
         """Return the root mean square of the squared terms on `fresh`, automatically scaled."""
         rules = [rule for bundle in self._bundles for rule in bundle.rules]
         used, automatic = self._lowering.scales.terms, self._automatic.terms
         sizes = [
             _rms(value) * used[rule.name] / automatic[rule.name]
             for rule, value in zip(rules, values, strict=True)
-            if rule.likelihood.squared
+            if rule.likelihood.squared and (with_data or rule.kind != "data")
         ]
         return _rms(np.array(sizes)) if sizes else None
 
@@ -79,6 +80,7 @@ class Scorer:
         marks = self.landmarks(network, tail, FINGERPRINT)
         return {
             "rel_l2": _worst(errors),
+            "centered_l2": _worst({k: error * self._centering(k) for k, error in errors.items()}),
             "field_errors": errors,
             "absolute": [name for name, true in truth.values.items() if not np.nansum(abs(true))],
             "reference_accuracy": truth.accuracy,
@@ -133,6 +135,19 @@ class Scorer:
             known = ~np.isnan(true)
             errors[name] = _rms(found[name][known] - true[known]) / (_rms(true[known]) or 1)
         return errors
+
+    def _centering(self, name: str) -> float:
+        """Return the factor that turns a field's error into one over the reference's variation.
+
+        A constant has no variation, and keeps its relative error. A zero has no size either, so
+        its error is taken over the field's automatic size.
+        """
+        true = self._truth.values[name]
+        true = true[~np.isnan(true)]
+        size, variation = _rms(true), _rms(true - true.mean())
+        if not size:
+            return 1 / self._automatic.sizes.get(name, 1.0)
+        return size / variation if variation > max(FLAT, self._truth.accuracy or 0) * size else 1.0
 
     def _fit(self, network: Evaluator, tail: np.ndarray) -> dict[str, float]:
         """Return `nll` and `accuracy` on held-out rows. A plain fit without any uses its own."""
