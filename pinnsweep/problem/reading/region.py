@@ -15,9 +15,9 @@ from pinnsweep.problem.formulas.tokens import spelling
 from pinnsweep.problem.formulas.unsupported import fixed_in_advance
 from pinnsweep.problem.geometry.domain import Domain
 from pinnsweep.problem.geometry.polygons import ROUNDING, TYPED, Polygon, snapped
-from pinnsweep.problem.outline import check_keys, find_table, formula_text, names, outlines
+from pinnsweep.problem.outline import check_keys, formula_text, names, outlines
 from pinnsweep.problem.reading.entries import member, read_number, restricted
-from pinnsweep.problem.reading.measurements import TABLE_KEYS, column_titles
+from pinnsweep.problem.reading.measurements import TABLE_KEYS, read_named
 from pinnsweep.support.errors import InputError, about
 
 _EXAMPLE = "{polygon: outline.csv} or {polygon: [[0, 0], [1, 0], [0, 1]]}"
@@ -66,7 +66,8 @@ def _polygon(entry: Mapping[str, Any], scope: Scope, box: Domain, file: str) -> 
     for number, source in enumerate(sources, 1):
         with about(f"outline {number}" if len(sources) > 1 else "polygon"):
             if isinstance(source, str):
-                corners = _read_corners(source, entry, plane, file)
+                table = read_named({**entry, "file": source}, file, plane, plane)
+                corners = np.column_stack([table[name] for name in plane])
             else:
                 corners = _typed_corners(source, scope)
             found.append(_simple(corners, box.low[axes], box.high[axes], plane))
@@ -85,15 +86,6 @@ def _plane(typed: object, box: Domain) -> list[str]:
         if len(plane) != 2 or plane[0] == plane[1]:
             raise InputError(f"a polygon has two. Write them as in [{space[0]}, {space[1]}].")
     return plane
-
-
-def _read_corners(name: str, entry: Mapping[str, Any], plane: list[str], file: str) -> np.ndarray:
-    from pinnsweep.problem.tables import read_table
-
-    titles = list(map(column_titles(entry.get("columns") or {}, plane).get, plane, plane))
-    options = {key: entry[key] for key in TABLE_KEYS if key in entry and key != "columns"}
-    table = read_table(find_table(name, file), titles, **options)
-    return np.column_stack([table[title] for title in titles])
 
 
 def _typed_corners(typed: object, scope: Scope) -> np.ndarray:
