@@ -7,8 +7,9 @@ from pinnsweep.optimizers.base import State
 from pinnsweep.optimizers.damped import GRAM_FLOOR, DampedSystem
 from pinnsweep.optimizers.lm import LevenbergMarquardt
 
-HELD_STEPS = 5  # at the Gram matrix's floor, after which a QR is worth its cost
-CROWDED = 1.75  # residuals a weight: a run that needs so many is limited by its points
+# Steps at the Gram matrix's floor after which a QR is worth its cost, and the same if crowded.
+HELD_STEPS = (5, 15)
+CROWDED = 1.75  # residuals a weight: a run that needs so many is mostly limited by its points
 
 
 class Auto(LevenbergMarquardt):
@@ -21,6 +22,7 @@ class Auto(LevenbergMarquardt):
 
     def least_damping(self, system: DampedSystem, state: State) -> float:
         floor, (residuals, weights) = 2 * GRAM_FLOOR * system.trace, system.jacobian.shape
-        held = state["damping"] < floor and residuals < CROWDED * weights
+        held = state["damping"] < floor
         state["held"][()] = (state["held"] + 1) * held
-        return super().least_damping(system, state) if state["held"] > HELD_STEPS else floor
+        freed = state["held"] > HELD_STEPS[residuals > CROWDED * weights]
+        return super().least_damping(system, state) if freed else floor

@@ -17,6 +17,7 @@ GAIN = 1.7  # what the residual must fall by, over the latest stretch, for train
 # `UNSOLVED` gets the longer one, since it may be crossing a plateau.
 MOST_STEPS, STRETCH, LONGER_STRETCH = 100, (20, 10.0), (60, 25.0)
 UNSOLVED = 1e-4
+LONG_RUN = (100, 40.0)  # steps and estimated seconds, past both of which the gain must grow
 # At these steps, how many times its goal a window's figure may be: for a PDE, and for an ODE.
 DEADLINES = ({70: 30}, {40: 1e4, 60: 30, 80: 0})
 
@@ -63,7 +64,8 @@ class DiminishingReturns(Watch):
         steps, work = (rows[-1] - rows).T[:2]
         fewest, least = LONGER_STRETCH if rows[-1, 2] > UNSOLVED else STRETCH
         earlier = rows[((steps >= fewest) & (work >= least)) | (steps >= MOST_STEPS)]
-        if len(earlier) and earlier[-1, 2] < GAIN**2 * rows[-1, 2]:
+        gain = GAIN * max(1, min(at.step / LONG_RUN[0], self.work / LONG_RUN[1])) ** 2
+        if len(earlier) and earlier[-1, 2] < gain**2 * rows[-1, 2]:
             raise Finish(UNPAID)
 
 
