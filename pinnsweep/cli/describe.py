@@ -13,6 +13,7 @@ from pinnsweep.runner.command import Command
 from pinnsweep.runner.plan import Planner
 from pinnsweep.runner.pool import Pool
 from pinnsweep.runner.progress import say
+from pinnsweep.runner.references import References
 from pinnsweep.runner.request import Request, labels
 from pinnsweep.settings.schema import Resolution, Settings
 from pinnsweep.store.records import Store
@@ -28,8 +29,8 @@ def run(words: list[str], pool: Pool) -> int:
             "A search chooses its runs as it goes, so there is nothing to describe yet. "
             "Describe one trial's settings, without the experiment."
         )
-    wanted = command.grid()
     planner = Planner(Store(command.options.outputs), pool, command.options, bool(command.via))
+    wanted = References(planner, pool, command.options).provide(command.grid())
     resolved = planner.resolve(list(dict.fromkeys(request for request, _ in wanted)))
     texts = pool.map([Call("describe", found.settings) for found in resolved.values()], 1)
     problems: dict[str, list[tuple[Request, Resolution]]] = {}

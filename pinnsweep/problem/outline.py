@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from pinnsweep.problem import limits
-from pinnsweep.settings.schema import PROBLEM_SECTIONS
+from pinnsweep.settings.schema import PROBLEM_SECTIONS, SCORING_KEYS
 from pinnsweep.support.errors import InputError, suggest
 
 
@@ -14,6 +14,11 @@ def check_keys(entry: Mapping[str, Any], known: Iterable[str]) -> None:
     for key in entry:
         if key not in known:
             raise InputError(f"unknown key '{key}'. {suggest(str(key), known)}")
+
+
+def unscored(content: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the problem without all that only scores."""
+    return {key: value for key, value in content.items() if key not in SCORING_KEYS}
 
 
 def section(content: Mapping[str, Any], key: str) -> dict[str, Any]:

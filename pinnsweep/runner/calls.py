@@ -1,6 +1,8 @@
 """What the command and its workers send each other."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from pinnsweep.settings.schema import Options, Resolution, Settings
@@ -28,6 +30,23 @@ class Notice(str):
 
 class InputsChanged(InputError):
     """A run would be stored under the hash of files that are no longer the ones it reads."""
+
+
+class Pair(NamedTuple):
+    """Two stored runs of one problem, the better of which may become its reference."""
+
+    runs: Sequence[str]
+    quantities: Sequence[str]  # what the problem scores, if not its fields
+    outputs: str
+    table: Path  # where the reference goes
+
+
+class FoundReference(NamedTuple):
+    """What `reference=auto` has found for a problem."""
+
+    reference: dict[str, Any] | None  # the entry for its file
+    text: str  # follows "The reference for pde=NAME"
+    runs: Sequence[str] = ()
 
 
 class Pending(NamedTuple):

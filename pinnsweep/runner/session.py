@@ -16,6 +16,7 @@ from pinnsweep.runner.plan import Plan, Planner
 from pinnsweep.runner.pool import Pool
 from pinnsweep.runner.progress import say
 from pinnsweep.runner.race import race
+from pinnsweep.runner.references import References
 from pinnsweep.runner.request import Request
 from pinnsweep.store.files import DiskError
 from pinnsweep.store.records import Store
@@ -36,6 +37,7 @@ class Session:
         self._command, self._pool = command, pool
         self._store = Store(command.options.outputs)
         self._planner = Planner(self._store, pool, command.options, remote=bool(command.via))
+        self.references = References(self._planner, pool, command.options, self._train_references)
         self._listed: set[tuple[str | None, str]] = set()
         self._said: set[str] = set()
         self._deadline = time.monotonic() + (command.options.time_limit or math.inf)
@@ -67,7 +69,7 @@ class Session:
     def plan(self, wanted: Sequence[tuple[Request, int]]) -> Plan:
         """Check these requests and seeds, and find which are stored. Nothing is listed yet."""
         with _writable():
-            plan = self._planner.plan(wanted)
+            plan = self._planner.plan(self.references.provide(wanted))
         ignored = _ignored(wanted, [*plan.jobs, *(self.sweep.jobs if self._listed else ())])
         plan.notices = dict.fromkeys(ignored) | plan.notices
         return plan
@@ -84,7 +86,7 @@ class Session:
         if stored := len({job.run for job in plan.jobs if job.cached}):
             say(f"Found {counted(stored, 'run')} in the store; cache=false trains again.")
         if plan.pending:
-            self._train(plan)
+            self._train(plan, self.sweep)
         if plan.unscored:
             self._score(plan)
         return plan.jobs
@@ -104,7 +106,17 @@ class Session:
                 self.sweep.jobs.append(job)
         self.sweep.save()
 
-    def _train(self, plan: Plan) -> None:
+    def _train_references(self, plan: Plan) -> None:
+        """Train runs that no sweep lists. They may take half of what is left of a `time_limit`."""
+        deadline, self._deadline = self._deadline, (time.monotonic() + self._deadline) / 2
+        try:
+            self._train(plan, Sweep("references", self._store.root / "references", self._store))
+        except _TimeIsUp:
+            self._pool.stop()
+        finally:
+            self._deadline = deadline
+
+    def _train(self, plan: Plan, sweep: Sweep) -> None:
         command = self._command
         self._watch_the_clock()
         self._store.tidy()
@@ -118,7 +130,7 @@ class Session:
             from pinnsweep.runner import via
 
             self._pool.close()
-            self.failed += via.train(work, command, self.sweep, self._watch_the_clock)
+            self.failed += via.train(work, command, sweep, self._watch_the_clock)
         else:
             workers = command.options.workers
             self.failed += schedule.train(work, self._pool, workers, self._watch_the_clock)

@@ -20,6 +20,7 @@ from pinnsweep.backends.traits import may_use_gpu
 from pinnsweep.nets.size import ignored
 from pinnsweep.nets.source import source_files
 from pinnsweep.problem import load_problem
+from pinnsweep.runner import reference_work
 from pinnsweep.runner.calls import Assignment, Failure, InputsChanged, Notice
 from pinnsweep.runner.hashing import Hasher, versions
 from pinnsweep.settings.schema import Resolution, Settings
@@ -175,4 +176,6 @@ FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     "gpus": lambda _: gpus(),
     "train": train,
     "score": score,
+    "find_reference": reference_work.find_reference,
+    "judge": reference_work.judge,
 }

@@ -30,7 +30,11 @@ def refuse_stale_reference(
 ) -> None:
     """A table is the solution for one value of a constant, and would score others wrongly."""
     reference = problem.get("reference")
-    if not reference or (isinstance(reference, dict) and "solver" in reference):
+    if (
+        not reference
+        or reference == "auto"
+        or (isinstance(reference, dict) and "solver" in reference)
+    ):
         return
     for name, new in _constants(problem).items():
         if new == _constants(saved).get(name):

@@ -206,6 +206,12 @@ class Options:
     stack: int | None = setting(
         None, whole(1, 1024), "the most runs in one stack", words=_AUTO | off(1)
     )
+    reference: str | None = setting(
+        None,
+        matching("auto", "Give auto or off. A table goes in pde.reference=FILE.", "auto"),
+        "compute a reference for a problem that has none",
+        words=off("off"),
+    )
     cache: bool = setting(True, SWITCH, "false trains stored runs again")
     checkpoint_seconds: float = setting(60.0, POSITIVE, "time between a run's checkpoints")
     time_limit: float | None = setting(

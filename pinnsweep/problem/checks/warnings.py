@@ -58,12 +58,7 @@ def find_warnings(
                 f"{scales.terms[rule.name]:.2g}. Errors are measured against it, so check both."
             )
     yield from not_periodic(model, scales)
-    with np.errstate(all="ignore"):
-        missing = [*_few_initial_conditions(model), *bare_faces(model, scales)]
-        missing += lost_fluxes(model, scales)
-        # A missing condition may also let zero or a constant through, and adding it mends all.
-        missing = missing or [*zero_solution(model, scales), *free_constants(model, scales)]
-    yield from missing
+    yield from wrongly_posed(model, scales)
     yield from _undefined_at_start(model, used)
     yield from _far_starts(model, used)
     for name in model.idle_cuts:
@@ -77,6 +72,15 @@ def find_warnings(
             "no rows are held out, so the fit is scored on the rows that it was trained on. Add "
             "'holdout: 0.2' to the data."
         )
+
+
+def wrongly_posed(model: Model, scales: Scales) -> list[str]:
+    """Return the warnings that the problem has another solution than the one that is meant."""
+    with np.errstate(all="ignore"):
+        missing = [*_few_initial_conditions(model), *bare_faces(model, scales)]
+        missing += lost_fluxes(model, scales)
+        # A missing condition may also let zero or a constant through, and adding it mends all.
+        return missing or [*zero_solution(model, scales), *free_constants(model, scales)]
 
 
 def _few_initial_conditions(model: Model) -> Iterator[str]:

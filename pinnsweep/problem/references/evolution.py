@@ -1,4 +1,4 @@
-"""The input of both solvers: fields of x and t, each with a time derivative and initial value."""
+"""The spectral solvers' input: fields of x and t, each with a rate and an initial value."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

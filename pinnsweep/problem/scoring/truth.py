@@ -17,6 +17,7 @@ from pinnsweep.problem.outline import check_keys, names, table_entry
 from pinnsweep.problem.reading.entries import member
 from pinnsweep.problem.reading.measurements import TABLE_KEYS, read_columns
 from pinnsweep.problem.tape import Points, evaluate, select
+from pinnsweep.settings.declare import POSITIVE, Setting, read
 from pinnsweep.support.errors import InputError, about
 
 GRID = {1: 2001, 2: 100}  # points along each axis of a box, as in the published set-ups
@@ -64,8 +65,9 @@ def _reference(typed: object, file: str, model: Model) -> tuple[Points, Points, 
     if typed is None:
         return _even_points(model), {}, None
     if "solver" not in (entry := table_entry(typed)):
-        check_keys(entry, TABLE_KEYS)
-        return *read_columns(entry, file, model.domain, model.jets, model.quantities), None
+        check_keys(entry, (*TABLE_KEYS, "accuracy"))
+        stated = read(entry, {"accuracy": Setting(POSITIVE)}).get("accuracy")
+        return *read_columns(entry, file, model.domain, model.jets, model.quantities), stated
     from pinnsweep.problem.references import solve
 
     check_keys(entry, ["solver"])

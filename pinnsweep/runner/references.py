@@ -1,0 +1,199 @@
+"""`reference=auto`: gives each problem that has nothing to score against an ordinary `reference`.
+
+That names a solver if one applies. Otherwise two networks are trained like any other runs, and the
+better one becomes a table if they agree. The store keeps each outcome under `references/`.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pinnsweep.problem.outline import names, unscored
+from pinnsweep.runner.calls import Call, FoundReference, Pair
+from pinnsweep.runner.hashing import Hasher
+from pinnsweep.runner.plan import Plan, Planner
+from pinnsweep.runner.pool import Pool
+from pinnsweep.runner.progress import say
+from pinnsweep.runner.request import Request, build_request
+from pinnsweep.settings import sources
+from pinnsweep.settings.compose import JobConfig
+from pinnsweep.settings.schema import DEFAULTS, SAMPLING_KEYS, Options, Settings
+from pinnsweep.store.files import Damaged, encode, read_json, writing
+from pinnsweep.store.records import Store
+from pinnsweep.support import machine
+from pinnsweep.support.digest import code_digest, digest
+from pinnsweep.support.errors import InputError, about
+from pinnsweep.support.files import replace_file
+
+Jobs = list[tuple[Request, int]]
+
+# Each network with its size, and a seed that no sweep is likely to share with it.
+NETWORKS: dict[str, dict[str, Any]] = {
+    "mlp": {"depth": 4, "width": 20, "seed": 1_000_001},
+    "modified": {"depth": 3, "budget": 1300, "seed": 1_000_002},
+}
+
+
+def independent_pair(settings: Settings) -> Jobs:
+    """Return two self-steering runs of this problem. No other setting carries over to them."""
+    problem = {k: v for k, v in unscored(settings.problem).items() if k not in SAMPLING_KEYS}
+    jobs = []
+    for net, keys in NETWORKS.items():
+        chosen = {"net": net, "optimizer": "auto"}
+        groups = {group: sources.shipped(f"{group}/{name}") for group, name in chosen.items()}
+        tree = DEFAULTS | groups | keys | {"pde": problem, "init": "glorot"}
+        files = dict.fromkeys(chosen, Path()) | {"pde": Path(settings.problem_file)}
+        config = JobConfig(tree, chosen | {"pde": settings.pde}, files, {}, reads_seed=False)
+        jobs.append((build_request(config), keys["seed"]))
+    return jobs
+
+
+class References:
+    """Finds each problem's reference once. Without `train`, it only says what it would train."""
+
+    def __init__(
+        self,
+        planner: Planner,
+        pool: Pool,
+        options: Options,
+        train: Callable[[Plan], None] | None = None,
+    ) -> None:
+        self.by_default = False  # set it to act as `reference=auto` does, unless that is `off`
+        self._planner, self._pool, self._options, self._train = planner, pool, options, train
+        self._store, self._hasher = Store(options.outputs), Hasher()
+        self._found: dict[str, FoundReference] = {}  # by the digest of the problem
+        self._provided: dict[Request, Request] = {}
+        self._own: set[str] = set()
+
+    def provide(self, wanted: Sequence[tuple[Request, int]]) -> Jobs:
+        """Return the jobs, with a `reference` in each problem that asks for one and can have it."""
+        lacking: dict[str, list[Request]] = {}
+        for request in dict.fromkeys(one for one, _ in wanted if one not in self._provided):
+            self._provided[request] = self._without_auto(request)
+            if self._needs_one(request.settings):
+                problem = self._hasher.problem(self._provided[request].settings)
+                lacking.setdefault(problem, []).append(request)
+        self._find({key: group for key, group in lacking.items() if key not in self._found})
+        for problem, requests in lacking.items():
+            for request in requests:
+                self._provided[request] = _with(request, self._found[problem].reference)
+        return [(self._provided[request], seed) for request, seed in wanted]
+
+    def _without_auto(self, request: Request) -> Request:
+        problem = request.settings.problem
+        if problem.get("reference") != "auto":
+            return request
+        rest = {key: value for key, value in problem.items() if key != "reference"}
+        return replace(request, settings=replace(request.settings, problem=rest))
+
+    def _needs_one(self, settings: Settings) -> bool:
+        typed = self._options.reference
+        asked = typed == "auto" or settings.problem.get("reference") == "auto"
+        if typed == "off" or not (asked or self.by_default):
+            return False
+        if (own := _own_truth(settings.problem)) and asked and settings.pde not in self._own:
+            self._own.add(settings.pde)
+            say(
+                f"pde={settings.pde} has its own `{own}`, which is used in place of reference=auto."
+            )
+        return not own
+
+    def _find(self, lacking: dict[str, list[Request]]) -> None:
+        """Fill in these references: from the store, from a solver, or from two networks."""
+        firsts = {problem: requests[0] for problem, requests in lacking.items()}
+        pairs = {problem: independent_pair(one.settings) for problem, one in firsts.items()}
+        files = {key: self._file(pairs[key], one.settings) for key, one in firsts.items()}
+        stored = {key: found for key, file in files.items() if (found := self._recall(file))}
+        new = [problem for problem in lacking if problem not in stored]
+        # Bad input is refused before any time is spent on a reference.
+        self._planner.resolve([_with(one, None) for problem in new for one in lacking[problem]])
+        solved = self._map({key: Call("find_reference", pairs[key][0][0].settings) for key in new})
+        fresh = {problem: found for problem, found in solved.items() if found}
+        left = [problem for problem in new if problem not in fresh]
+        if left and self._train:
+            trained = self._trained({problem: pairs[problem] for problem in left})
+            calls = {
+                key: Call(
+                    "judge",
+                    Pair(
+                        runs,
+                        _scored(firsts[key].settings),
+                        self._options.outputs,
+                        files[key].with_suffix(".npz"),
+                    ),
+                )
+                for key, runs in trained.items()
+            }
+            fresh |= self._map(calls)
+        for problem, found in fresh.items():
+            with writing(self._store.root):
+                replace_file(files[problem], encode(found._asdict()))
+        later = "will come from two independent solutions, trained first, if they agree"
+        unfinished = FoundReference(
+            None, "is missing: its runs did not finish" if self._train else later
+        )
+        for problem, request in firsts.items():
+            found = self._found[problem] = (stored | fresh).get(problem, unfinished)
+            ending = " Runs are ranked by residual." * (not found.reference and found.text != later)
+            say(f"The reference for {_title(request)} {found.text}.{ending}")
+
+    def _trained(self, pairs: dict[str, Jobs]) -> dict[str, list[str]]:
+        """Train all pairs side by side, and return the runs of those that have finished."""
+        with about("reference=auto"):
+            plan = self._planner.plan([job for pair in pairs.values() for job in pair])
+        if plan.pending and self._train:
+            say("No solver applies, so two different networks will solve for a reference, once.")
+            self._train(plan)
+        runs = iter(str(job.run) for job in plan.jobs)
+        found = {problem: [next(runs) for _ in pair] for problem, pair in pairs.items()}
+        return {key: pair for key, pair in found.items() if all(map(self._store.ended, pair))}
+
+    def _map(self, calls: dict[str, Call]) -> dict[str, Any]:
+        found = self._pool.map(list(calls.values()), self._options.workers or machine.workers())
+        return dict(zip(calls, found, strict=True))
+
+    def _file(self, pair: Jobs, settings: Settings) -> Path:
+        requests = [self._hasher.request(request.settings) for request, _ in pair]
+        key = digest([requests, _scored(settings), code_digest("trained")])
+        return self._store.root.absolute() / "references" / f"{key}.json"
+
+    def _recall(self, file: Path) -> FoundReference | None:
+        with suppress(Damaged, LookupError, TypeError):
+            content = read_json(file)
+            reference, table = content["reference"], file.with_suffix(".npz")
+            has_table = "file" in (reference or {})
+            if self._options.cache and (table.is_file() or not has_table):
+                moved = reference | {"file": str(table)} if has_table else reference
+                return FoundReference(moved, content["text"], content["runs"])
+        return None
+
+
+def _own_truth(problem: dict[str, Any]) -> str | None:
+    """Return the key that gives the problem's solution. True values of unknowns alone do not."""
+    exact, unknowns = problem.get("exact"), problem.get("unknowns")
+    if problem.get("reference") not in (None, "auto"):
+        return "reference"
+    if isinstance(exact, dict) and isinstance(unknowns, dict):
+        exact = exact.keys() - unknowns.keys()
+    return "exact" if exact else None
+
+
+def _with(request: Request, reference: dict[str, Any] | None) -> Request:
+    """Return the request with this reference. Without one, `score` has nothing to choose from."""
+    dropped = ("reference",) if reference else ("reference", "score")
+    problem = {k: v for k, v in request.settings.problem.items() if k not in dropped}
+    problem |= {"reference": reference} if reference else {}
+    return replace(request, settings=replace(request.settings, problem=problem))
+
+
+def _scored(settings: Settings) -> list[str]:
+    with suppress(InputError):  # loading the problem refuses it, in its own words
+        return list(map(str, names(settings.problem.get("score"))))
+    return []
+
+
+def _title(request: Request) -> str:
+    edits = (key for key in request.typed if key.startswith("pde.constants."))
+    return " ".join([f"pde={request.settings.pde}", *(f"{k}={request.typed[k]}" for k in edits)])
