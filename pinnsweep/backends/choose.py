@@ -9,7 +9,7 @@ from torch import nn
 
 from pinnsweep.backends.objective import Layout, Objective
 from pinnsweep.backends.torch.checks import check_for_autograd, is_random
-from pinnsweep.backends.torch.devices import cuda_fails, gpus
+from pinnsweep.backends.torch.devices import cuda_failure, gpus
 from pinnsweep.backends.torch.objective import TorchObjective
 from pinnsweep.backends.torch.stack import StackedObjective
 from pinnsweep.backends.traits import BACKENDS, candidates, may_use_gpu
@@ -22,12 +22,11 @@ from pinnsweep.nets.size import count
 from pinnsweep.problem.terms import Group
 from pinnsweep.settings.schema import NetSettings, Settings
 from pinnsweep.support.errors import InputError
+from pinnsweep.support.tasks import TaskPool
 
 # Operations in a step from which a GPU is chosen: some milliseconds of a core's time, against the
 # one or so that a GPU should need just to go through a step's kernels. An estimate, not measured.
 _GPU_FROM = 2e8
-
-_CUDA_FAILS = "torch cannot use the GPU; check that the driver suits this build of torch"
 
 
 def choose(
@@ -86,7 +85,9 @@ def create(
             return TorchObjective(*common)
         case "torch" if isinstance(_shared_trace(net, ports), str):
             noise = settings.seed if is_noisy(net, ports) else None
-            return TorchObjective(*common, noise=noise, tf32=settings.tf32)
+            objective = TorchObjective(*common, noise=noise, tf32=settings.tf32)
+            objective.pool = TaskPool(threads)
+            return objective
     return StackedObjective(_trace_of(net, ports, module), *common, tf32=settings.tf32)
 
 
@@ -122,7 +123,9 @@ def _reason(device: str, work: float) -> str:
     if device == "cuda":
         return "device=auto: large runs train on the GPU, with the torch engine."
     if work >= _GPU_FROM:
-        return f"device=auto: large runs train on the CPU, because {_CUDA_FAILS}."
+        return (
+            f"device=auto: large runs train on the CPU, as the GPU fails: {cuda_failure('cuda')}."
+        )
     return "device=auto: small runs train on the CPU. Give device=cuda to use the GPU."
 
 
@@ -130,7 +133,7 @@ def _device(settings: Settings, work: float) -> str:
     device = settings.device
     if device == "auto":
         large = may_use_gpu(settings.engine) and work >= _GPU_FROM
-        return "cuda" if large and gpus() and not cuda_fails() else "cpu"
+        return "cuda" if large and gpus() and not cuda_failure("cuda") else "cpu"
     if device == "cpu":
         return device
     if not may_use_gpu(engine := settings.engine):
@@ -140,8 +143,11 @@ def _device(settings: Settings, work: float) -> str:
         raise InputError(f"device={device} needs a GPU, but {cause}. Use device=cpu.")
     if int(device.partition(":")[2] or 0) >= gpus():
         raise InputError(f"device={device} does not exist: the last GPU is cuda:{gpus() - 1}.")
-    if cuda_fails():
-        raise InputError(f"device={device}: {_CUDA_FAILS}, or use device=cpu.")
+    if cause := cuda_failure(device):
+        raise InputError(
+            f"device={device} fails: {cause}. Install a build of torch that suits this GPU and "
+            "its driver, or use device=cpu."
+        )
     return device
 
 

@@ -10,13 +10,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from pinnsweep.backends.arrays import Array
 from pinnsweep.problem.terms import Group, Sample
 from pinnsweep.support.tasks import TaskPool
 
 if TYPE_CHECKING:
     from torch import nn
-
-Array = Any  # a NumPy array, or a torch tensor on any device
 
 
 @dataclass(frozen=True)
@@ -90,7 +89,8 @@ class Objective(ABC):
 
     Terms that are not `squared` enter with the plain formula. Terms are numbered through the
     groups in order. Vectors go in and come out as NumPy arrays of `dtype`, and every array that
-    comes out is the caller's to keep.
+    comes out is the caller's to keep. Given weights from `place`, the methods that optimisers
+    call return arrays of that kind instead: `loss_and_gradient`, `residuals` and `jacobian`.
     """
 
     def __init__(self, layout: Layout, groups: Sequence[Group], dtype: str) -> None:
@@ -107,6 +107,10 @@ class Objective(ABC):
 
     def compile(self, *parts: str) -> None:  # noqa: B027
         """Make `values`, `gradient` or `jacobian` ready now, rather than at its first use."""
+
+    def place(self, array: np.ndarray) -> Array:
+        """Return the array where optimisers should compute: itself, or a copy on a device."""
+        return array
 
     def load(self, samples: Sequence[Sample], draws: int = 1) -> None:
         """Set each group's points, select the first draw and clear the point weights.
@@ -136,10 +140,10 @@ class Objective(ABC):
         """Return each term's unweighted value at each of its points."""
 
     @abstractmethod
-    def loss_and_gradient(self, w: np.ndarray) -> tuple[float, np.ndarray]: ...
+    def loss_and_gradient(self, w: Array) -> tuple[float, Array]: ...
 
     @abstractmethod
-    def jacobian(self, w: np.ndarray) -> np.ndarray:
+    def jacobian(self, w: Array) -> Array:
         """Return the Jacobian of `residuals`, as [residuals, weights] in either memory order."""
 
     def loss(self, w: np.ndarray) -> float:
@@ -163,7 +167,7 @@ class Objective(ABC):
         finally:
             self.weigh(terms, points)
 
-    def residuals(self, w: np.ndarray) -> np.ndarray:
+    def residuals(self, w: Array) -> Array:
         """Return the vector whose squares sum to the loss. Every term must be `squared`."""
         parts = [np.sqrt(self.shares(i)) * v for i, v in enumerate(self.values(w))]
         return np.concatenate(parts).astype(self.dtype, copy=False)

@@ -15,14 +15,17 @@ from torch.nn import functional
 from pinnsweep.compiler.algebra import ZERO, call, evaluate, lift, variable
 from pinnsweep.compiler.functions import formula
 from pinnsweep.compiler.graph import Graph, Node, Op
-from pinnsweep.compiler.jets import Entry, Jet
+from pinnsweep.compiler.jets import Entry, Jet, Ratio
 
 Columns = list[Any]  # of tensors and None
+Ratios = tuple[tuple[int, float], ...]
 
 
 class JetProgram:
-    def __init__(self, graph: Graph, jet: Jet) -> None:
-        self.graph, self.jet = graph, jet
+    """`ratios` gives each axis of the jet's Laplacian with its factor."""
+
+    def __init__(self, graph: Graph, jet: Jet, ratios: Ratios = ()) -> None:
+        self.graph, self.jet, self.ratios = graph, jet, ratios
 
     def __call__(self, tensors: Mapping[str, Tensor], x: Tensor) -> list[Tensor]:
         """Return the output's jet. The tensors and the points `x` have a leading axis of runs."""
@@ -35,11 +38,11 @@ class JetProgram:
                 first = [o.index(1) if sum(o) == 1 else None for o in self.jet.columns[1:]]
                 result = [x, *(None if axis is None else unit[:, axis, None] for axis in first)]
             elif node.op == "tensor":
-                result = [tensors[node.detail].reshape(len(x), 1, node.width), *blank]
+                result = [self.tensor(node, tensors[node.detail], x.shape[1]), *blank]
             elif node.op == "number":
                 result = [node.detail, *blank]
             elif node.op == "linear":
-                result = _linear(node, args[0], tensors[node.detail[0]])
+                result = self.linear(node, args[0], tensors[node.detail[0]], x.shape[1])
             elif node.op == "take":
                 result = [None if c is None else _take(c, node.detail) for c in args[0]]
             elif node.op == "concat":
@@ -50,18 +53,28 @@ class JetProgram:
         shape = jets[-1][0].shape
         return [x.new_zeros(shape) if c is None else c.expand(shape) for c in jets[-1]]
 
+    def tensor(self, node: Node, stored: Tensor, points: int) -> Tensor:
+        return stored.reshape(len(stored), 1, node.width)
+
+    def linear(self, node: Node, columns: Columns, stored: Tensor, points: int) -> Columns:
+        runs, n = len(stored), columns[0].shape[2]
+        matrix = stored.reshape(runs, n, -1) if node.detail[1] else stored.reshape(runs, -1, n).mT
+        return [None if column is None else torch.bmm(column, matrix) for column in columns]
+
     def _elementwise(self, node: Node, args: Sequence[Columns], like: Tensor) -> Columns:
         pattern = tuple(
             arg[0] if isinstance(arg[0], float) else tuple(c is not None for c in arg)
             for arg in args
         )
-        rule = _chain_rule(self.jet, node.op, node.detail, pattern)
+        rule = _chain_rule(self.jet, self.ratios, node.op, node.detail, pattern)
         shape = (len(like), 1, node.width)
         return [None if value is None else _widen(value, shape) for value in rule(args, like)]
 
 
 @cache
-def _chain_rule(jet: Jet, op: Op, detail: Any, pattern: tuple[Any, ...]) -> Callable[..., Columns]:
+def _chain_rule(
+    jet: Jet, ratios: Ratios, op: Op, detail: Any, pattern: tuple[Any, ...]
+) -> Callable[..., Columns]:
     """Return straight-line torch code that computes a node's jet from its operands' jets.
 
     `pattern` gives each operand's value if it is a number, or else which columns are nonzero.
@@ -80,6 +93,7 @@ def _chain_rule(jet: Jet, op: Op, detail: Any, pattern: tuple[Any, ...]) -> Call
     }
     general = jet.chain(formula(Node(op, 0, detail=detail), *operands))
     zeros = {entry: ZERO if column is None else entry for entry, column in entries.items()}
+    zeros |= {variable(Ratio(axis)): lift(ratio) for axis, ratio in ratios}
     rules = [lift(rule) for rule in evaluate(general, zeros, lift, call)]
     values = evaluate(rules, entries, partial(like.new_full, ()), _apply)
     code.output([None if j and rules[j] == ZERO else v.node for j, v in enumerate(values)])
@@ -96,12 +110,6 @@ def _widen(value: Tensor, shape: tuple[int, int, int]) -> Tensor:
     if not value.dim():
         return value.expand(shape)
     return value if value.shape[2] == shape[2] else value.expand(-1, -1, shape[2])
-
-
-def _linear(node: Node, columns: Columns, stored: Tensor) -> Columns:
-    runs, n = len(stored), columns[0].shape[2]
-    matrix = stored.reshape(runs, n, -1) if node.detail[1] else stored.reshape(runs, -1, n).mT
-    return [None if column is None else torch.bmm(column, matrix) for column in columns]
 
 
 def _take(column: Tensor, taken: tuple[int, ...]) -> Tensor:

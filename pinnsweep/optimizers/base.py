@@ -6,10 +6,11 @@ from typing import ClassVar
 
 import numpy as np
 
+from pinnsweep.backends.arrays import Array
 from pinnsweep.backends.objective import AdamCall, Layout, Objective
 from pinnsweep.settings.schema import Stage
 
-State = dict[str, np.ndarray]
+State = dict[str, Array]  # an optimiser keeps scalars on the host, and the rest beside the weights
 
 
 class Stalled(Exception):
@@ -31,12 +32,15 @@ class Optimizer(ABC):
     stacks: ClassVar[bool] = False  # `adam_call` hands its steps to the back end
     steered: ClassVar[bool] = False  # the run chooses its own scales, and when to end
     on_device: ClassVar[bool] = False  # a GPU speeds up most of its step
+    # The operations of a step from which `device=auto` takes a GPU. It is an estimate:
+    # several times what a core gets through while a GPU's kernels for that step are launched.
+    gpu_from: ClassVar[float] = 2e9
 
     @abstractmethod
-    def init(self, layout: Layout, w: np.ndarray) -> State: ...
+    def init(self, layout: Layout, w: Array) -> State: ...
 
     @abstractmethod
-    def step(self, objective: Objective, w: np.ndarray, state: State, done: int) -> float:
+    def step(self, objective: Objective, w: Array, state: State, done: int) -> float:
         """Update `w` and `state` in place after `done` earlier steps; return the loss before.
 
         If that loss is not finite, nothing is updated.

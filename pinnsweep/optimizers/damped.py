@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cached_property
 
-from pinnsweep.backends.objective import Array
+from pinnsweep.backends.arrays import Array, cast, double, namespace, norm
 from pinnsweep.optimizers.algebra.base import Algebra, Solve
 from pinnsweep.optimizers.algebra.choose import algebra_of
 
@@ -62,7 +62,7 @@ class DampedSystem:
 
     @cached_property
     def _single_gram(self) -> Array:
-        return self.algebra.gram(self.algebra.cast(self._tall, self.algebra.xp.float32))
+        return self.algebra.gram(cast(self._tall, namespace(self._tall).float32))
 
     @cached_property
     def _qr(self) -> Callable[[float], Solve]:
@@ -106,11 +106,10 @@ class _RefiningSolver(_NormalSolver):
     def __call__(self, r: Array) -> Array:
         if not self._fallback:
             v = super().__call__(r)
-            norm = self.system.algebra.xp.linalg.norm
-            size = last = float(norm(v))
+            size = last = norm(v)
             for _ in range(REFINEMENTS):
                 v, before = super().again(v, r + self.system.times(v)), v
-                change = float(norm(v - before))
+                change = norm(v - before)
                 if change * change <= REFINED * size * last:  # the next would be change^2 / last
                     return v
                 last = change
@@ -123,5 +122,5 @@ class _RefiningSolver(_NormalSolver):
 
 def _divide(algebra: Algebra, root: Array, vector: Array) -> Array:
     """Return (R^T R)^-1 times the vector, in float64."""
-    half = algebra.solve_upper(root, algebra.cast(vector, root.dtype), transposed=True)
-    return algebra.double(algebra.solve_upper(root, half))
+    half = algebra.solve_upper(root, cast(vector, root.dtype), transposed=True)
+    return double(algebra.solve_upper(root, half))

@@ -4,6 +4,7 @@ from math import isfinite
 
 import numpy as np
 
+from pinnsweep.backends.arrays import Array, double, norm
 from pinnsweep.backends.objective import Objective
 from pinnsweep.optimizers.base import Optimizer, State
 from pinnsweep.settings.schema import Stage
@@ -28,18 +29,16 @@ class Descent(Optimizer):
     has_rate, compares_losses, on_device = True, False, True
     decoupled = False  # decay shrinks the weights themselves, instead of joining the gradient
 
-    def direction(
-        self, objective: Objective, gradient: np.ndarray, state: State, done: int
-    ) -> np.ndarray:
+    def direction(self, objective: Objective, gradient: Array, state: State, done: int) -> Array:
         raise NotImplementedError
 
-    def step(self, objective: Objective, w: np.ndarray, state: State, done: int) -> float:
+    def step(self, objective: Objective, w: Array, state: State, done: int) -> float:
         loss, gradient = objective.loss_and_gradient(w)
         if not isfinite(loss):
             return loss
         stage, rate = self.stage, float(rates(self.stage, done, 1)[0])
-        if stage.clip and (norm := float(np.linalg.norm(gradient.astype(float)))) > stage.clip:
-            gradient *= stage.clip / norm
+        if stage.clip and (length := norm(double(gradient))) > stage.clip:
+            gradient *= stage.clip / length
         if stage.weight_decay:
             network = slice(objective.layout.weights)  # unknown constants do not decay
             if self.decoupled:

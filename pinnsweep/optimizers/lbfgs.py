@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-from scipy.linalg.blas import dtrsv
-
+from pinnsweep.backends.arrays import Array, namespace, zeros
+from pinnsweep.optimizers.algebra.choose import algebra_of
 from pinnsweep.optimizers.base import State
 from pinnsweep.optimizers.quasi_newton import QuasiNewton
 from pinnsweep.settings.declare import setting, whole
@@ -16,28 +15,26 @@ class LBFGS(QuasiNewton):
 
     history: int = setting(50, whole(1, 1000), "the pairs that are remembered")
 
-    def identity(self, size: int) -> State:
+    def identity(self, w: Array) -> State:
         pairs = self.history
-        return {
-            "s": np.zeros((pairs, size)),
-            "y": np.zeros((pairs, size)),
-            "sy": np.zeros((pairs, pairs)),
-        }
+        widths = {"s": len(w), "y": len(w), "sy": pairs}
+        return {name: zeros((pairs, width), w) for name, width in widths.items()}
 
-    def times(self, state: State, vector: np.ndarray) -> np.ndarray:
+    def times(self, state: State, vector: Array) -> Array:
         updates, pairs = int(state["updates"]), self.history
         if not updates:
             return vector
         s, y = state["s"][:updates], state["y"][:updates]
-        by_age = np.arange(max(updates - pairs, 0), updates) % pairs
-        sy, newest = state["sy"][by_age][:, by_age], y[by_age[-1]]
-        first, second = np.empty((2, len(by_age)))
-        first[by_age] = dtrsv(sy, (s @ vector)[by_age])
+        by_age = namespace(s).arange(max(updates - pairs, 0), updates, device=s.device) % pairs
+        sy, newest = state["sy"][by_age][:, by_age], y[(updates - 1) % pairs]
+        first, second = zeros((2, len(by_age)), s)
+        solve = algebra_of(s).solve_upper
+        first[by_age] = solve(sy, (s @ vector)[by_age])
         result = (vector - first @ y) * (sy[-1, -1] / (newest @ newest))
-        second[by_age] = dtrsv(sy, sy.diagonal() * first[by_age] - (y @ result)[by_age], trans=1)
+        second[by_age] = solve(sy, sy.diagonal() * first[by_age] - (y @ result)[by_age], True)
         return result + second @ s
 
-    def update(self, state: State, s: np.ndarray, y: np.ndarray, bend: float) -> None:
+    def update(self, state: State, s: Array, y: Array, bend: float) -> None:
         slot = int(state["updates"]) % self.history
         state["s"][slot], state["y"][slot] = s, y
         state["sy"][:, slot] = state["s"] @ y

@@ -14,7 +14,8 @@ from math import isfinite
 
 import numpy as np
 
-from pinnsweep.backends.objective import Array, Layout, Objective
+from pinnsweep.backends.arrays import Array, cast, double
+from pinnsweep.backends.objective import Layout, Objective
 from pinnsweep.optimizers.algebra.choose import algebra_of
 from pinnsweep.optimizers.base import Optimizer, Stalled, State
 from pinnsweep.optimizers.damped import DampedSystem
@@ -34,6 +35,7 @@ class LevenbergMarquardt(Optimizer):
     corrections: int = setting(8, whole(0, 100), "the most further solves with one factor")
 
     least_squares = True
+    gpu_from = 5e10  # its step has a dozen passes
 
     def init(self, layout: Layout, w: Array) -> State:
         damping = np.array(float(self.damping))
@@ -46,16 +48,14 @@ class LevenbergMarquardt(Optimizer):
         return EPSILON**2 * system.trace
 
     def step(self, objective: Objective, w: Array, state: State, done: int) -> float:
-        algebra = algebra_of(w, objective.pool)
-
         def residuals(move: Array | float) -> Array:
-            return algebra.double(objective.residuals(algebra.cast(w + move, w.dtype)))
+            return double(objective.residuals(cast(w + move, w.dtype)))
 
         r = residuals(0.0)
         loss = float(r @ r)
         if not isfinite(loss):
             return loss
-        system = DampedSystem(algebra.double(objective.jacobian(w)), algebra)
+        system = DampedSystem(double(objective.jacobian(w)), algebra_of(w, objective.pool))
         if not isfinite(system.trace):
             raise Stalled("the Jacobian is not finite")
         if not (loss and system.trace):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pinnsweep.backends.arrays import Array, all_finite, cast, double, norm, zeros
 from pinnsweep.backends.objective import Layout, Objective
 from pinnsweep.optimizers.base import Optimizer, Stalled, State
 
@@ -16,20 +17,20 @@ class Trial(NamedTuple):
     length: float
     loss: float
     slope: float
-    w: np.ndarray
-    gradient: np.ndarray  # float64
+    w: Array
+    gradient: Array  # float64
 
 
-def search(objective: Objective, start: Trial, direction: np.ndarray, first: float) -> Trial | None:
+def search(objective: Objective, start: Trial, direction: Array, first: float) -> Trial | None:
     """Return a point that meets the strong Wolfe conditions (Nocedal and Wright, section 3.5).
 
     Failing that, return the lowest with enough decrease, or else None.
     """
     low, high, length = start, None, first
     for _ in range(TRIALS):
-        w = (start.w + length * direction).astype(objective.dtype, copy=False)
+        w = cast(start.w + length * direction, start.w.dtype)
         loss, gradient = objective.loss_and_gradient(w)
-        gradient = gradient.astype(float, copy=False)
+        gradient = double(gradient)
         slope = float(gradient @ direction)
         trial = Trial(length, loss if isfinite(loss + slope) else inf, slope, w, gradient)
         if trial.loss > start.loss + DECREASE * length * start.slope or trial.loss >= low.loss:
@@ -62,55 +63,53 @@ class QuasiNewton(Optimizer):
     """H estimates the inverse Hessian. It is kept when the points are redrawn."""
 
     @abstractmethod
-    def identity(self, size: int) -> State:
+    def identity(self, w: Array) -> State:
         """The arrays that stand for H = I."""
 
     @abstractmethod
-    def times(self, state: State, vector: np.ndarray) -> np.ndarray:
+    def times(self, state: State, vector: Array) -> Array:
         """H times the vector."""
 
     @abstractmethod
-    def update(self, state: State, s: np.ndarray, y: np.ndarray, bend: float) -> None:
+    def update(self, state: State, s: Array, y: Array, bend: float) -> None:
         """Learn from the step s that changed the gradient by y; `bend` is s . H^-1 s."""
 
-    def init(self, layout: Layout, w: np.ndarray) -> State:
-        known = {"loss": np.array(np.nan), "gradient": np.zeros(len(w)), "updates": np.array(0)}
-        return known | self.identity(len(w))
+    def init(self, layout: Layout, w: Array) -> State:
+        known = {"loss": np.array(np.nan), "gradient": zeros(len(w), w), "updates": np.array(0)}
+        return known | self.identity(w)
 
     def forget(self, state: State) -> None:
         state["loss"][()] = np.nan
 
-    def step(self, objective: Objective, w: np.ndarray, state: State, done: int) -> float:
+    def step(self, objective: Objective, w: Array, state: State, done: int) -> float:
         loss, gradient = float(state["loss"]), state["gradient"]
         if not isfinite(loss):
             loss, gradient[:] = objective.loss_and_gradient(w)
             if not isfinite(loss):
                 return loss
-        if not np.isfinite(gradient).all():
+        if not all_finite(gradient):
             raise Stalled("the gradient is not finite")
         if not gradient.any():
             raise Stalled("the gradient is zero")
         found = self._search(objective, w, loss, state)
         if found is None and state["updates"]:
-            state.update(self.identity(len(w)), updates=np.array(0))
+            state.update(self.identity(w), updates=np.array(0))
             found = self._search(objective, w, loss, state)
         if found is None:
-            advice = "; dtype=float64 goes further" if w.dtype == np.float32 else ""
+            advice = "; dtype=float64 goes further" if objective.dtype == np.float32 else ""
             raise Stalled(f"the line search found no lower loss, even after a restart{advice}")
-        s, y = found.w.astype(float) - w, found.gradient - gradient
-        if s @ y > 1e-14 * np.linalg.norm(s) * np.linalg.norm(y) and s @ gradient < 0:
+        s, y = double(found.w) - w, found.gradient - gradient
+        if s @ y > 1e-14 * norm(s) * norm(y) and s @ gradient < 0:
             self.update(state, s, y, -found.length * float(s @ gradient))
             state["updates"] += 1
         w[:], gradient[:], state["loss"][()] = found.w, found.gradient, found.loss
         return loss
 
-    def _search(
-        self, objective: Objective, w: np.ndarray, loss: float, state: State
-    ) -> Trial | None:
+    def _search(self, objective: Objective, w: Array, loss: float, state: State) -> Trial | None:
         gradient = state["gradient"]
         direction = -self.times(state, gradient)
         slope = float(gradient @ direction)
         if not slope < 0:
             return None
-        first = 1.0 if state["updates"] else min(1.0, 1 / float(np.linalg.norm(gradient)))
+        first = 1.0 if state["updates"] else min(1.0, 1 / norm(gradient))
         return search(objective, Trial(0.0, loss, slope, w, gradient), direction, first)

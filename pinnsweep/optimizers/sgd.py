@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
+from pinnsweep.backends.arrays import Array, namespace
 from pinnsweep.backends.objective import Layout, Objective
 from pinnsweep.optimizers.base import State
 from pinnsweep.optimizers.descent import Descent
@@ -14,12 +13,10 @@ from pinnsweep.settings.declare import SHARE, setting
 class SGD(Descent):
     momentum: float = setting(0.9, SHARE, "the share of the last step that is kept")
 
-    def init(self, layout: Layout, w: np.ndarray) -> State:
-        return {"velocity": np.zeros_like(w)}
+    def init(self, layout: Layout, w: Array) -> State:
+        return {"velocity": namespace(w).zeros_like(w)}
 
-    def direction(
-        self, objective: Objective, gradient: np.ndarray, state: State, done: int
-    ) -> np.ndarray:
+    def direction(self, objective: Objective, gradient: Array, state: State, done: int) -> Array:
         velocity = state["velocity"]
         velocity *= self.momentum
         velocity += gradient

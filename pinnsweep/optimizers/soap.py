@@ -7,8 +7,7 @@ any side of a matrix longer than `LONGEST` are not rotated.
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
-
+from pinnsweep.backends.arrays import Array, all_finite, cast, copy, double, eye, namespace, zeros
 from pinnsweep.backends.objective import Layout, Objective
 from pinnsweep.optimizers.base import State
 from pinnsweep.optimizers.descent import Descent
@@ -27,27 +26,25 @@ class Soap(Descent):
 
     decoupled = True
 
-    def init(self, layout: Layout, w: np.ndarray) -> State:
-        state = {"mean": np.zeros_like(w), "square": np.zeros_like(w)}
+    def init(self, layout: Layout, w: Array) -> State:
+        state = {name: namespace(w).zeros_like(w) for name in ("mean", "square")}
         for key, view in _sides(layout, w):
-            state[f"covariance.{key}"] = np.zeros((len(view), len(view)))
-            state[f"basis.{key}"] = np.eye(len(view), dtype=w.dtype)
+            state[f"covariance.{key}"] = zeros((len(view), len(view)), w)
+            state[f"basis.{key}"] = cast(eye(len(view), w), w.dtype)
         return state
 
-    def direction(
-        self, objective: Objective, gradient: np.ndarray, state: State, done: int
-    ) -> np.ndarray:
+    def direction(self, objective: Objective, gradient: Array, state: State, done: int) -> Array:
         beta1, beta2, eps = self.beta1, self.beta2, self.eps
         layout, mean, square = objective.layout, state["mean"], state["square"]
         mean += (1 - beta1) * (gradient - mean)
         square += (1 - beta2) * (_rotate(layout, state, gradient) ** 2 - square)
-        spread = np.sqrt(square / (1 - beta2 ** (done + 1))) + eps
+        spread = namespace(square).sqrt(square / (1 - beta2 ** (done + 1))) + eps
         scaled = _rotate(layout, state, mean) / (1 - beta1 ** (done + 1)) / spread
         direction = _rotate(layout, state, scaled, back=True)
-        for key, view in _sides(layout, gradient.astype(float)):
+        for key, view in _sides(layout, double(gradient)):
             covariance = state[f"covariance.{key}"]
             covariance += (1 - beta2) * (view @ view.T - covariance)
-        if done % self.refresh == 0 and np.isfinite(gradient).all():
+        if done % self.refresh == 0 and all_finite(gradient):
             _refresh(layout, state, first=done == 0)
         return direction
 
@@ -55,7 +52,7 @@ class Soap(Descent):
         return 8 * (12 * weights + 4 * min(weights, LONGEST) ** 2)
 
 
-def _sides(layout: Layout, vector: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+def _sides(layout: Layout, vector: Array) -> Iterator[tuple[str, Array]]:
     """A view of each matrix in `vector` for each side that is rotated, with that side first."""
     for name, matrix in layout.unpack(vector).items():
         if matrix.ndim == 2:
@@ -64,8 +61,8 @@ def _sides(layout: Layout, vector: np.ndarray) -> Iterator[tuple[str, np.ndarray
                     yield f"{name}.{side}", view
 
 
-def _rotate(layout: Layout, state: State, vector: np.ndarray, back: bool = False) -> np.ndarray:
-    rotated = vector.copy()
+def _rotate(layout: Layout, state: State, vector: Array, back: bool = False) -> Array:
+    rotated = copy(vector)
     for key, view in _sides(layout, rotated):
         basis = state[f"basis.{key}"]
         view[:] = (basis if back else basis.T) @ view
@@ -74,14 +71,15 @@ def _rotate(layout: Layout, state: State, vector: np.ndarray, back: bool = False
 
 def _refresh(layout: Layout, state: State, first: bool) -> None:
     """One round of subspace iteration, with the second moments following their basis vectors."""
+    xp = namespace(state["square"])
     for key, square in _sides(layout, state["square"]):
         covariance, basis = state[f"covariance.{key}"], state[f"basis.{key}"]
-        ties = TIE_BREAK * covariance.trace() * np.linspace(1, 0, len(basis))
-        covariance = covariance + np.diag(ties)
+        ties = xp.linspace(1, 0, len(basis), dtype=xp.float64, device=basis.device)
+        covariance = covariance + xp.diag(TIE_BREAK * covariance.trace() * ties)
         if first:
-            basis[:] = np.linalg.eigh(covariance)[1][:, ::-1]
+            basis[:] = xp.fliplr(xp.linalg.eigh(covariance)[1])
             continue
-        image = covariance @ basis
-        order = np.argsort(-np.einsum("ij,ij->j", basis, image), kind="stable")
+        image = covariance @ double(basis)
+        order = xp.argsort(-xp.einsum("ij,ij->j", double(basis), image), stable=True)
         square[:] = square[order]
-        basis[:] = np.linalg.qr(image[:, order])[0]
+        basis[:] = xp.linalg.qr(image[:, order])[0]

@@ -3,38 +3,36 @@
 from math import sqrt
 
 import numpy as np
-from scipy.linalg.blas import dsymv, dsyr, dsyr2
 
+from pinnsweep.backends.arrays import Array, eye
+from pinnsweep.optimizers.algebra.choose import algebra_of
 from pinnsweep.optimizers.base import State
 from pinnsweep.optimizers.quasi_newton import QuasiNewton
 
 
 class SSBroyden(QuasiNewton):
-    """H is `scale` times one triangle of `matrix`, so that rescaling it costs no pass over it.
+    """H is `scale` times `matrix`, so that rescaling it costs no pass over it."""
 
-    BLAS is given `matrix.T`, which has Fortran's order and is therefore updated in place.
-    """
+    def identity(self, w: Array) -> State:
+        return {"matrix": eye(len(w), w), "scale": np.array(1.0)}
 
-    def identity(self, size: int) -> State:
-        return {"matrix": np.eye(size), "scale": np.array(1.0)}
+    def times(self, state: State, vector: Array) -> Array:
+        return algebra_of(vector).symmetric_times(state["matrix"], float(state["scale"]), vector)
 
-    def times(self, state: State, vector: np.ndarray) -> np.ndarray:
-        return dsymv(float(state["scale"]), state["matrix"].T, vector)
-
-    def update(self, state: State, s: np.ndarray, y: np.ndarray, bend: float) -> None:
+    def update(self, state: State, s: Array, y: Array, bend: float) -> None:
         hy = self.times(state, y)
         ys, yhy = float(y @ s), float(y @ hy)
         if not yhy > 0:  # rounding has spoilt H; the next failed search restarts it
             return
         tau, phi = _coefficients(bend / ys, yhy / ys, len(s))
         # tau H' = H - hy hy^T / yhy + phi yhy v v^T + tau s s^T / ys, with v = s / ys - hy / yhy
-        scale, matrix = float(state["scale"]), state["matrix"].T
+        scale, matrix, algebra = float(state["scale"]), state["matrix"], algebra_of(s)
         partner = (phi * yhy / ys + tau) / (2 * ys) * s - phi / ys * hy
-        dsyr2(1 / scale, s, partner, a=matrix, overwrite_a=True)
-        dsyr((phi - 1) / (yhy * scale), hy, a=matrix, overwrite_a=True)
+        algebra.add_outer(matrix, 1 / scale, s, partner)
+        algebra.add_outer(matrix, (phi - 1) / (yhy * scale), hy)
         state["scale"] /= tau
         if not 1e-50 < state["scale"] < 1e50:
-            matrix *= state["scale"]
+            matrix *= float(state["scale"])
             state["scale"][()] = 1
 
     def memory(self, weights: int, residuals: int) -> int:

@@ -9,6 +9,10 @@ class InputError(ValueError):
     """Bad input. The message names the cause and the fix; the command exits 2 with no traceback."""
 
 
+class CaptureFailed(Exception):
+    """A step could not be captured as a CUDA graph. A new process can still take it eagerly."""
+
+
 def suggest(given: str, known: Iterable[str]) -> str:
     """A sentence that offers the known name nearest to `given`, or else lists them all."""
     names = sorted(known)

@@ -3,7 +3,7 @@
 import gc
 import weakref
 from contextlib import contextmanager, nullcontext
-from unittest.mock import Mock
+from unittest.mock import Mock, patch
 
 import numpy as np
 import pytest
@@ -13,6 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from pinnsweep.backends.objective import AdamCall, AdamSteps
+from pinnsweep.backends.torch import devices
 from pinnsweep.backends.torch.devices import random_stream, record_graph
 from pinnsweep.backends.torch.objective import TorchObjective
 from pinnsweep.backends.torch.stack import Stack, StackedObjective
@@ -20,6 +21,7 @@ from pinnsweep.compiler.trace import trace
 from pinnsweep.nets.build import build, seeded
 from pinnsweep.nets.names import Ports
 from pinnsweep.settings.schema import NetSettings
+from pinnsweep.support.errors import CaptureFailed
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
@@ -48,7 +50,8 @@ def with_torch_optim(objective, w, steps):
     losses = []
     for objective.draw in steps.draws:
         w = torch.cat([weights, unknown]).detach().numpy()
-        loss, gradient = TorchObjective.loss_and_gradient(objective, w)
+        with patch.object(StackedObjective, "_evaluate", TorchObjective._evaluate):
+            loss, gradient = objective.loss_and_gradient(w)
         gradient *= min(1, (steps.clip or np.inf) / np.linalg.norm(gradient))
         weights.grad, unknown.grad = torch.tensor(gradient[:-1]), torch.tensor(gradient[-1:])
         optimizer.step()
@@ -155,6 +158,16 @@ def test_noise_drawn_on_the_cpu_follows_the_key_on_a_gpu_too(monkeypatch):
     assert torch.equal(before, torch.get_rng_state())
 
 
+def test_a_stack_is_sized_by_the_memory_of_its_device(member, monkeypatch):
+    objective, capacities = member(0, 0.01, device="meta").objective, []
+    for gigabytes in (1e-9, 8, 80):
+        properties = Mock(return_value=Mock(total_memory=gigabytes * 1e9))
+        monkeypatch.setattr(torch.cuda, "get_device_properties", properties)
+        capacities.append(objective.capacity())
+    assert capacities[0] == 1
+    assert capacities[2] == pytest.approx(10 * capacities[1], rel=1e-3)
+
+
 @pytest.fixture
 def capture(monkeypatch):
     """Stands in for torch's CUDA calls. `failure` is what capture raises."""
@@ -175,14 +188,15 @@ def capture(monkeypatch):
     return state
 
 
-def test_failed_capture_gives_a_notice_and_no_graph(capture, capsys):
+def test_failed_capture_is_raised_and_a_process_told_so_does_not_try(capture, monkeypatch):
     assert record_graph(Mock(), torch.device("cuda")) == capture.graph.replay
     capture.failure = RuntimeError("operation not permitted when stream is capturing\nMore")
-    assert record_graph(Mock(), torch.device("cuda")) is None
-    assert capsys.readouterr().err == (
-        "CUDA graph capture failed, so steps run eagerly: "
-        "operation not permitted when stream is capturing\n"
-    )
+    with pytest.raises(CaptureFailed, match=r"when stream is capturing$"):
+        record_graph(Mock(), torch.device("cuda"))
+    monkeypatch.setattr(devices, "_capturing", True)  # to be restored afterwards
+    devices.run_eagerly()
+    assert record_graph(step := Mock(), torch.device("cuda")) is None
+    assert not step.called
 
 
 def test_no_dead_graph_is_left_to_be_freed_in_mid_capture(capture):
@@ -202,6 +216,5 @@ def test_memory_running_out_in_capture_is_left_to_the_caller(capture):
 
 
 @pytest.mark.gpu
-def test_the_step_is_really_captured(member, capsys):
+def test_the_step_is_really_captured(member):
     assert Stack([member(0, 0.01, device="cuda")])._replay is not None
-    assert not capsys.readouterr().err

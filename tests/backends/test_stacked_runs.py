@@ -7,6 +7,8 @@ import pytest
 import torch
 
 from pinnsweep.backends.objective import Objective
+from pinnsweep.backends.torch import devices
+from pinnsweep.backends.torch.objective import TorchObjective
 from pinnsweep.backends.torch.stack import Stack, StackedObjective
 from pinnsweep.runner.schedule import stack_key
 from pinnsweep.settings.schema import NetSettings, Settings, Stage
@@ -50,6 +52,8 @@ def test_each_run_follows_its_trajectory_under_plain_autograd(device, monkeypatc
     together = stacked(runs)
     assert [result.stack for result, _ in together] == [3, 3, 3]
     monkeypatch.setattr(StackedObjective, "adam", Objective.adam)
+    monkeypatch.setattr(StackedObjective, "_evaluate", TorchObjective._evaluate)
+    monkeypatch.setattr(StackedObjective, "nested_autograd", True)
     for run, found in zip(runs, together, strict=True):
         assert_same(found, train(replace(run, device="cpu")))
 
@@ -115,12 +119,23 @@ def test_only_runs_that_differ_in_seed_or_rate_share_a_key():
         assert stack_key(settings(**alone)) is None
 
 
-def test_a_gpu_that_torch_cannot_use_is_not_chosen(monkeypatch):
+@pytest.mark.parametrize(("counted", "cause"), [(False, "driver does not suit"), (True, "kernel")])
+def test_a_gpu_that_torch_cannot_use_is_not_chosen(counted, cause, monkeypatch, request):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: True)
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: counted)
+    old_card = "def ones(*_, device): raise RuntimeError('no kernel image is available')"
+    probe = devices._PROBE.replace("import sys, torch", f"import sys\nclass torch:\n {old_card}")
+    monkeypatch.setattr(devices, "_PROBE", probe)
+    devices.cuda_failure.cache_clear()
+    request.addfinalizer(devices.cuda_failure.cache_clear)
     large = resolve(Settings("heat", HEAT, points=10**5))
     assert (large.settings.engine, large.settings.device) == ("native", "cpu")
-    assert any("driver" in notice for notice in large.notices)
-    with pytest.raises(InputError, match="driver"):
+    assert any(cause in notice for notice in large.notices)
+    with pytest.raises(InputError, match=cause):
         settings(device="cuda")
+
+
+@pytest.mark.gpu
+def test_a_working_gpu_passes_the_probe():
+    assert devices.cuda_failure("cuda") is None

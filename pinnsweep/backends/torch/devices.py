@@ -1,14 +1,28 @@
 """Device queries, precision, random state and CUDA graphs for the `torch` engine."""
 
 import gc
+import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import numpy as np
 import torch
 
+from pinnsweep.support.errors import CaptureFailed
+
 _WARM_UP = 3  # calls before capture, in which libraries set themselves up
+_PROBE = """
+import sys, torch
+try:
+    torch.ones(2, device=sys.argv[1]).sum().item()
+except Exception as error:
+    print(error)
+    sys.exit(1)
+"""
+
+_capturing = True
 
 
 def gpus() -> int:
@@ -16,12 +30,33 @@ def gpus() -> int:
     return torch.cuda.device_count()
 
 
-def cuda_fails() -> bool:
-    """Return whether torch cannot use the GPUs that NVML counts, as with an old driver.
+def memory(device: torch.device) -> int:
+    """Return a GPU's bytes. What is free would make a stack's size depend on other programs."""
+    return int(torch.cuda.get_device_properties(device).total_memory)
 
-    This initialises CUDA, which is slow and forbids a fork, so call it only to choose a GPU.
+
+@cache
+def cuda_failure(device: str) -> str | None:
+    """Return why torch cannot compute on a GPU that NVML counts, or None if it can.
+
+    A driver may be too old, or this build may have no kernels for the card. So one small kernel is
+    run, in a process of its own, which leaves no context behind to hold the GPU's memory.
     """
-    return torch.backends.cuda.is_built() and not torch.cuda.is_available()
+    if not torch.backends.cuda.is_built():
+        return None
+    if not torch.cuda.is_available():
+        return "its driver does not suit this build of torch"
+    command = [sys.executable, "-P", "-c", _PROBE, device]
+    probe = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    cause = probe.stdout.strip().partition("\n")[0] or "a small kernel crashed"
+    # A GPU that admits one process at a time is busy with another of our own.
+    return cause if probe.returncode and "busy" not in cause else None
+
+
+def run_eagerly() -> None:
+    """Capture no more graphs in this process."""
+    global _capturing
+    _capturing = False
 
 
 @contextmanager
@@ -60,12 +95,13 @@ def random_stream(device: torch.device, key: tuple[int, ...]) -> Iterator[None]:
 
 
 def record_graph(step: Callable[[], None], device: torch.device) -> Callable[[], None] | None:
-    """Return `step` captured as a CUDA graph, or None if the device is not a GPU.
+    """Return `step` captured as a CUDA graph, or None if steps run eagerly, as on a CPU.
 
     `step` is called a few times first. It must use the same buffers on every call, and never wait
-    for the device. Where capture fails, there is a notice and no graph.
+    for the device. A failed capture can spoil torch's allocator, so it raises
+    `CaptureFailed`, after which this process should not use the GPU.
     """
-    if device.type != "cuda":
+    if device.type != "cuda" or not _capturing:
         return None
     # Finished runs hold their graphs in cycles. Freeing one in mid-capture would ruin the capture.
     gc.collect()
@@ -86,6 +122,5 @@ def record_graph(step: Callable[[], None], device: torch.device) -> Callable[[],
             raise
         except RuntimeError as error:
             cause = str(error).strip().partition("\n")[0]
-            print(f"CUDA graph capture failed, so steps run eagerly: {cause}", file=sys.stderr)
-            return None
+            raise CaptureFailed(cause) from error
     return graph.replay

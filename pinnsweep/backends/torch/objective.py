@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from pinnsweep.backends.arrays import Array, to_host
 from pinnsweep.backends.objective import Layout, Objective
 from pinnsweep.backends.torch.devices import matmul_precision, random_stream
 from pinnsweep.nets.network import clone
@@ -46,6 +47,8 @@ class TorchObjective(Objective):
     that seed and `self.step`. A point's value and derivatives come from one pass, so from one mask.
     """
 
+    nested_autograd = True  # even values need a graph, for the derivatives by the inputs
+
     def __init__(
         self,
         module: nn.Module,
@@ -58,6 +61,7 @@ class TorchObjective(Objective):
     ) -> None:
         super().__init__(layout, groups, dtype)
         self.device, self.noise, self.tf32 = torch.device(device), noise, tf32
+        self.resident = self.device.type != "cpu"  # optimisers work on its tensors
         self.block = _BLOCK if self.device.type == "cpu" else _GPU_BLOCK
         self.module = clone(module).to(self.device, getattr(torch, dtype))
         self.module.train(noise is not None)
@@ -69,6 +73,10 @@ class TorchObjective(Objective):
         self._leaves = [*self._parameters.values(), self._unknowns]
         self._vmap_works = noise is None
         self.points: list[tuple[Tensor, Tensor]] = []  # inputs and columns, [draws, points, n]
+        self._weighting: Tensor | None = None
+
+    def place(self, array: np.ndarray) -> Array:
+        return torch.tensor(array, device=self.device) if self.resident else array
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(np.array(array, self.dtype, order="C")).to(self.device)
@@ -80,18 +88,21 @@ class TorchObjective(Objective):
             return self.tensor(array).view(draws, len(array) // draws, array.shape[1])
 
         self.points = [(by_draw(sample.inputs), by_draw(sample.columns)) for sample in samples]
+        self._weighting = None
+
+    def weigh(self, terms: np.ndarray, points: Mapping[int, np.ndarray] | None = None) -> None:
+        super().weigh(terms, points)
+        self._weighting = None
 
     def values(self, w: np.ndarray) -> list[np.ndarray]:
-        result = [np.empty(count, self.dtype) for count in self.counts]
-        with self._at(w):
-            for terms, rows, block in self._blocks():
-                for term, value in zip(terms, self._evaluate(*block), strict=True):
-                    result[term][rows] = value.detach().cpu().numpy()
-        return result
+        return np.split(to_host(self._values(w)), np.cumsum(self.counts)[:-1])
 
-    def loss_and_gradient(self, w: np.ndarray) -> tuple[float, np.ndarray]:
+    def residuals(self, w: Array) -> Array:
+        return _as_given(w, self._all_shares().sqrt() * self._values(w))
+
+    def loss_and_gradient(self, w: Array) -> tuple[float, Array]:
         loss, gradient = self._w.new_zeros(()), torch.zeros_like(self._w)
-        shares = [self.tensor(self.shares(term)) for term in range(len(self.terms))]
+        shares = self._all_shares().split(self.counts)
         with self._at(w):
             for terms, rows, block in self._blocks():
                 pairs = zip(terms, self._evaluate(*block), strict=True)
@@ -101,9 +112,28 @@ class TorchObjective(Objective):
                 part = torch.stack(parts).sum()
                 gradient += self._flat_gradient(part)
                 loss += part.detach()
-        return float(loss), gradient.cpu().numpy()
+        return float(loss), _as_given(w, gradient)
 
-    def jacobian(self, w: np.ndarray) -> np.ndarray:
+    def jacobian(self, w: Array) -> Array:
+        return _as_given(w, self._unweighted_jacobian(w).mul_(self._all_shares().sqrt()[:, None]))
+
+    def _all_shares(self) -> Tensor:
+        """Return the `shares` of all terms in a row. They cross to the device once."""
+        if self._weighting is None:
+            shares = [self.shares(term) for term in range(len(self.terms))]
+            self._weighting = self.tensor(np.concatenate(shares))
+        return self._weighting
+
+    def _values(self, w: Array) -> Tensor:
+        result = self._w.new_empty(sum(self.counts))
+        parts = result.split(self.counts)
+        with self._at(w), torch.set_grad_enabled(self.nested_autograd):
+            for terms, rows, block in self._blocks():
+                for term, value in zip(terms, self._evaluate(*block), strict=True):
+                    parts[term][rows] = value.detach()
+        return result
+
+    def _unweighted_jacobian(self, w: Array) -> Tensor:
         if self._vmap_works:
             try:
                 return self._jacobian(w, self._rows_together, _JACOBIAN_BLOCK // len(w) + 1)
@@ -114,20 +144,16 @@ class TorchObjective(Objective):
         # Masks depend on how points are split, so with dropout the blocks are those of `values`.
         return self._jacobian(w, self._rows_in_turn, 32 if self.noise is None else None)
 
-    def _jacobian(
-        self, w: np.ndarray, method: Callable[..., list[Tensor]], size: int | None
-    ) -> np.ndarray:
-        result = np.empty((sum(self.counts), len(w)), self.dtype)
-        parts = np.split(result, np.cumsum(self.counts)[:-1])
+    def _jacobian(self, w: Array, method: Callable[..., list[Tensor]], size: int | None) -> Tensor:
+        result = self._w.new_empty(sum(self.counts), len(w))
+        parts = result.split(self.counts)
         with self._at(w):
             for terms, rows, block in self._blocks(size):
                 for term, matrix in zip(terms, method(*block), strict=True):
-                    parts[term][rows] = matrix.cpu().numpy()
-        for term, part in enumerate(parts):
-            part *= np.sqrt(self.shares(term))[:, None]
+                    parts[term][rows] = matrix
         return result
 
-    def _rows_together(self, group: Group, inputs: Tensor, columns: Tensor) -> list[Tensor]:
+    def _rows_together(self, number: int, inputs: Tensor, columns: Tensor) -> list[Tensor]:
         """Give each point its own copy of the weights: one reverse pass then yields every row."""
         points = len(inputs)
         *copies, unknowns = leaves = [
@@ -139,20 +165,24 @@ class TorchObjective(Objective):
 
         inputs = inputs.detach().requires_grad_()
         outputs = torch.vmap(alone)(dict(zip(self._parameters, copies, strict=True)), inputs)
-        values = term_values(group, input_derivatives(outputs, inputs), columns, unknowns)
+        values = term_values(
+            self.groups[number], input_derivatives(outputs, inputs), columns, unknowns
+        )
         rows = [gradients(value.sum(), leaves, retain_graph=True) for value in values]
         return [torch.cat([g.reshape(points, g[0].numel()) for g in row], dim=1) for row in rows]
 
-    def _rows_in_turn(self, group: Group, inputs: Tensor, columns: Tensor) -> list[Tensor]:
+    def _rows_in_turn(self, number: int, inputs: Tensor, columns: Tensor) -> list[Tensor]:
         return [
             torch.stack([self._flat_gradient(entry, retain_graph=True) for entry in value])
-            for value in self._evaluate(group, inputs, columns)
+            for value in self._evaluate(number, inputs, columns)
         ]
 
-    def _evaluate(self, group: Group, inputs: Tensor, columns: Tensor) -> list[Tensor]:
+    def _evaluate(self, number: int, inputs: Tensor, columns: Tensor) -> list[Tensor]:
         inputs = inputs.detach().requires_grad_()
         outputs = self.module(inputs.clone())  # a copy, which the module may update in place
-        return term_values(group, input_derivatives(outputs, inputs), columns, self._unknowns)
+        return term_values(
+            self.groups[number], input_derivatives(outputs, inputs), columns, self._unknowns
+        )
 
     def _flat_gradient(self, scalar: Tensor, retain_graph: bool = False) -> Tensor:
         parts = gradients(scalar, self._leaves, retain_graph=retain_graph)
@@ -160,19 +190,24 @@ class TorchObjective(Objective):
 
     def _blocks(
         self, size: int | None = None
-    ) -> Iterator[tuple[range, slice, tuple[Group, Tensor, Tensor]]]:
-        """Yield the current draw in blocks: term numbers, rows, and (group, inputs, columns)."""
+    ) -> Iterator[tuple[range, slice, tuple[int, Tensor, Tensor]]]:
+        """Yield the current draw in blocks: terms, rows, and (group number, inputs, columns)."""
         size = size or self.block
         end = 0
-        for group, (inputs, columns) in zip(self.groups, self.points, strict=True):
-            terms = range(end, end := end + len(group.terms))
+        for number, (inputs, columns) in enumerate(self.points):
+            terms = range(end, end := end + len(self.groups[number].terms))
             for start in range(0, inputs.shape[1], size):
                 rows = slice(start, start + size)
-                yield terms, rows, (group, inputs[self.draw, rows], columns[self.draw, rows])
+                yield terms, rows, (number, inputs[self.draw, rows], columns[self.draw, rows])
 
     @contextmanager
-    def _at(self, w: np.ndarray) -> Iterator[None]:
-        self._w.copy_(self.tensor(w))
+    def _at(self, w: Array) -> Iterator[None]:
+        self._w.copy_(w if isinstance(w, Tensor) else self.tensor(w))
         key = (0,) if self.noise is None else (self.noise, self.step)
         with torch.enable_grad(), matmul_precision(self.tf32), random_stream(self.device, key):
             yield
+
+
+def _as_given(w: Array, result: Tensor) -> Array:
+    """Return the result as the kind of array that the weights were given in."""
+    return result if isinstance(w, Tensor) else to_host(result)

@@ -6,50 +6,36 @@ another. A step reads and writes only buffers that stay in place, so a GPU can r
 """
 
 from collections.abc import Hashable, Sequence
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from pinnsweep.backends.objective import AdamCall, AdamSteps
-from pinnsweep.backends.torch.devices import matmul_precision, record_graph
-from pinnsweep.backends.torch.objective import TorchObjective, term_values
-from pinnsweep.compiler.interpreter import JetProgram
-from pinnsweep.compiler.jets import Jet
-from pinnsweep.compiler.trace import Trace
-from pinnsweep.problem.terms import Derivative
+from pinnsweep.backends.torch.devices import matmul_precision, memory, record_graph
+from pinnsweep.backends.torch.objective import term_values
+from pinnsweep.backends.torch.traced import TracedObjective, reader
 
 _CPU_BYTES = 2**27  # for a stack's activations: a CPU does not report that memory has run out
+_GPU_SHARE = 0.5  # of its memory: capture holds the activations of a step in a pool of their own
 
 
-class StackedObjective(TorchObjective):
-    """A traced module on the `torch` engine. On its own it steps as a stack of one run."""
+class StackedObjective(TracedObjective):
+    """A traced objective that can join a stack. On its own it steps as a stack of one run."""
 
-    def __init__(self, trace: Trace, module: nn.Module, *others: Any, **options: Any) -> None:
-        super().__init__(module, *others, **options)
-        self.graph = trace.graph
-        self.fixed = {name: self.tensor(array) for name, array in trace.tensors(module).items()}
-        self._alone: Stack | None = None
-
-    @cached_property
-    def jets(self) -> list[Jet]:
-        wanted = [[d.orders for d in group.derivatives.values()] for group in self.groups]
-        return [Jet.covering(orders, self.graph[0].width) for orders in wanted]
+    _alone: "Stack | None" = None
 
     def kind(self, steps: AdamSteps) -> Hashable:
         """Return a key that is equal for runs of one problem that can share a stack."""
         recipe = (steps.beta1, steps.beta2, steps.eps, steps.clip, steps.weight_decay)
         return self.graph, self.counts, self.dtype, self.device, self.tf32, steps.decoupled, recipe
 
-    def capacity(self) -> int | None:
-        """Return the most runs that a stack may hold on a CPU, or None on a GPU."""
-        if self.device.type != "cpu":
-            return None
-        columns = max(len(jet.columns) for jet in self.jets) * min(max(self.counts), self.block)
-        numbers = 4 * columns * sum(node.width for node in self.graph) + 8 * self.layout.size
-        return max(_CPU_BYTES // (numbers * self.dtype.itemsize), 1)
+    def capacity(self) -> int:
+        """Return the most runs that a stack may hold in the device's memory."""
+        room = _CPU_BYTES if self.device.type == "cpu" else _GPU_SHARE * memory(self.device)
+        points = min(max(self.counts), self.block)
+        numbers = self.numbers_per_point * points + 8 * self.layout.size
+        return max(int(room) // (numbers * self.dtype.itemsize), 1)
 
     def adam(
         self, w: np.ndarray, mean: np.ndarray, square: np.ndarray, steps: AdamSteps
@@ -67,7 +53,7 @@ class Stack:
         model, steps, runs = requests[0].objective, requests[0].steps, len(requests)
         self.kind, self.runs, self.recipe = model.kind(steps), runs, steps
         self.layout, self.groups, self.block = model.layout, model.groups, model.block
-        self.programs = [JetProgram(model.graph, jet) for jet in model.jets]
+        self.programs = model.programs
 
         def buffer(*shape: int) -> Tensor:
             return torch.zeros(
@@ -159,11 +145,8 @@ class Stack:
         inputs, columns = (buffer[:, rows] for buffer in self.points[number])
         jet = program(self.fixed | dict(zip(layout.slices, parameters, strict=True)), inputs)
 
-        def derivative(wanted: Derivative) -> Tensor:
-            return jet[program.jet.columns.index(wanted.orders)][..., wanted.output]
-
         shares = self.shares[sum(len(earlier.terms) for earlier in self.groups[:number]) :]
-        values = term_values(group, derivative, columns, unknowns[:, None])
+        values = term_values(group, reader(program.jet, jet), columns, unknowns[:, None])
         parts = [
             share[:, rows] * (value * value if term.squared else value)
             for term, value, share in zip(group.terms, values, shares, strict=False)

@@ -1,10 +1,9 @@
-"""What an optimiser may ask of its arrays beyond indexing, arithmetic and `@`."""
+"""What an optimiser may ask of its arrays beyond what NumPy and torch spell alike."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
 
-from pinnsweep.backends.objective import Array
+from pinnsweep.backends.arrays import Array
 
 Solve = Callable[[Array], Array]
 
@@ -12,24 +11,15 @@ Solve = Callable[[Array], Array]
 class Algebra(ABC):
     """Linear algebra where the weights are. Only what returns a Python number leaves there."""
 
-    xp: Any  # numpy or torch, for the functions that both spell alike
-
     @abstractmethod
-    def cast(self, array: Array, dtype: Any) -> Array:
-        """Return the array in this dtype of `xp`, without a copy if it has that already."""
-
-    def double(self, array: Array) -> Array:
-        return self.cast(array, self.xp.float64)
-
-    def times(self, matrix: Array, vector: Array) -> Array:
-        return matrix @ vector
+    def times(self, matrix: Array, vector: Array) -> Array: ...
 
     @abstractmethod
     def squared_norm(self, matrix: Array) -> float: ...
 
     @abstractmethod
     def gram(self, tall: Array) -> Array:
-        """Return a matrix whose upper triangle is that of tall^T tall."""
+        """Return tall^T tall, in the form that `cholesky` takes."""
 
     @abstractmethod
     def cholesky(self, matrix: Array, shift: float) -> Array | None:
@@ -38,6 +28,14 @@ class Algebra(ABC):
     @abstractmethod
     def solve_upper(self, root: Array, vector: Array, transposed: bool = False) -> Array:
         """Return R^-1 or R^-T times the vector, where R is the upper triangle of `root`."""
+
+    @abstractmethod
+    def symmetric_times(self, matrix: Array, scale: float, vector: Array) -> Array:
+        """Return scale * matrix @ vector, for a matrix that `add_outer` keeps."""
+
+    @abstractmethod
+    def add_outer(self, matrix: Array, scale: float, x: Array, y: Array | None = None) -> None:
+        """Add scale * x x^T, or scale * (x y^T + y x^T), to at least one triangle of a matrix."""
 
     @abstractmethod
     def damped_qr(self, tall: Array, wide: bool) -> Callable[[float], Solve]:

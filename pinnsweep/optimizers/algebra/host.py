@@ -1,10 +1,9 @@
 """The algebra of NumPy arrays, by BLAS and LAPACK."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from scipy.linalg.blas import dtrsv, strsv
+from scipy.linalg.blas import dsymv, dsyr, dsyr2, dtrsv, strsv
 from scipy.linalg.lapack import dgemqrt, dgeqrt, dtpmqrt, dtpqrt
 
 from pinnsweep.optimizers.algebra import tiles
@@ -15,13 +14,10 @@ PANEL = 32  # columns that a QR factorisation treats together
 
 
 class HostAlgebra(Algebra):
-    xp = np
+    """Symmetric matrices are kept as one triangle."""
 
     def __init__(self, pool: TaskPool) -> None:
         self.pool = pool
-
-    def cast(self, array: np.ndarray, dtype: Any) -> np.ndarray:
-        return array.astype(dtype, copy=False)
 
     def times(self, matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
         return tiles.times(matrix, vector, self.pool)
@@ -39,6 +35,18 @@ class HostAlgebra(Algebra):
         self, root: np.ndarray, vector: np.ndarray, transposed: bool = False
     ) -> np.ndarray:
         return (strsv if root.dtype == np.float32 else dtrsv)(root, vector, trans=transposed)
+
+    def symmetric_times(self, matrix: np.ndarray, scale: float, vector: np.ndarray) -> np.ndarray:
+        return dsymv(scale, matrix.T, vector)
+
+    def add_outer(
+        self, matrix: np.ndarray, scale: float, x: np.ndarray, y: np.ndarray | None = None
+    ) -> None:
+        """BLAS is given `matrix.T`, which has Fortran's order and is therefore updated in place."""
+        if y is None:
+            dsyr(scale, x, a=matrix.T, overwrite_a=True)
+        else:
+            dsyr2(scale, x, y, a=matrix.T, overwrite_a=True)
 
     def damped_qr(self, tall: np.ndarray, wide: bool) -> Callable[[float], Solve]:
         """`tall` is factorised once. For each damping, sqrt(damping) I is folded into its R."""
