@@ -32,7 +32,7 @@ class Equation:
         return np.mean(self.bounds, axis=1)
 
     @property
-    def adam_call(self) -> np.ndarray:
+    def stretch(self) -> np.ndarray:
         """Networks see (point - middle) * stretch, which spans [-1, 1]."""
         return 2 / np.ptp(self.bounds, axis=1)
 
@@ -62,7 +62,7 @@ EQUATIONS = {
 
 @dataclass(frozen=True)
 class Case:
-    """Full-batch Adam on fixed points."""
+    """Full-batch training on fixed points."""
 
     depth: int
     width: int
@@ -72,6 +72,7 @@ class Case:
     boundary_points: int | None = None  # for each condition
     steps: int = 5000
     dtype: str = "float32"
+    optimizer: str = "adam"
 
     @property
     def equation(self) -> Equation:
@@ -116,6 +117,11 @@ CASES = {
     "burgers": Case(8, 20, pde="burgers", points=10_000, boundary_points=100, steps=100),
     "4x256": Case(4, 256, points=4096, steps=10),
     "float64": Case(3, 32, dtype="float64"),
+}
+LM = {"dtype": "float64", "optimizer": "lm"}
+LM_CASES = {
+    "3x32_lm": Case(3, 32, **LM),
+    "burgers_lm": Case(4, 20, pde="burgers", points=3744, boundary_points=128, steps=30, **LM),
 }
 
 

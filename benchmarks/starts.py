@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from omegaconf import OmegaConf
 
-from benchmarks.cases import CASES, Case, Start
+from benchmarks.cases import CASES, LM_CASES, Case, Start
 from benchmarks.loops.plain_loop import Network
 from benchmarks.measure import ROOT
 from benchmarks.peak import peak_flops
@@ -33,7 +33,8 @@ def start_of(case: Case) -> Start:
 
 if __name__ == "__main__":
     folder, *names = sys.argv[1:]
+    cases = CASES | LM_CASES
     for name in names:
-        np.savez(Path(folder, f"{name}.npz"), **start_of(CASES[name])._asdict())
-    dtypes = sorted({CASES[name].dtype for name in names})
+        np.savez(Path(folder, f"{name}.npz"), **start_of(cases[name])._asdict())
+    dtypes = sorted({cases[name].dtype for name in names})
     print(json.dumps({dtype: peak_flops(dtype) for dtype in dtypes}))
