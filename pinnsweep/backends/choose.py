@@ -143,9 +143,9 @@ def _device(settings: Settings, work: float) -> str:
         raise InputError(f"device={device} needs a GPU, but {cause}. Use device=cpu.")
     if int(device.partition(":")[2] or 0) >= gpus():
         raise InputError(f"device={device} does not exist: the last GPU is cuda:{gpus() - 1}.")
-    if cause := cuda_failure(device):
+    if failure := cuda_failure(device):
         raise InputError(
-            f"device={device} fails: {cause}. Install a build of torch that suits this GPU and "
+            f"device={device} fails: {failure}. Install a build of torch that suits this GPU and "
             "its driver, or use device=cpu."
         )
     return device

@@ -70,6 +70,7 @@ class Assignment(NamedTuple):
     again: bool = False  # train even a run that is stored
     threads: int = 1
     failures: int = 0
+    eager: bool = False  # capturing its step as a CUDA graph has failed
 
     @property
     def seconds(self) -> float:

@@ -17,12 +17,12 @@ from pinnsweep.store.files import DiskError
 from pinnsweep.store.records import Store
 from pinnsweep.store.result import Result
 from pinnsweep.support import machine
-from pinnsweep.support.errors import InputError
+from pinnsweep.support.errors import CaptureFailed, InputError
 
 # Larger stacks gain little on a CPU, and leave other cores without work. A stack's size changes
 # its rounding, so float64, which promises equal bits, is stacked there only on request.
 CPU_STACK = {"float32": 16, "float64": 1}
-LARGEST = 64  # runs in one task on a GPU, whose memory may split it further
+LARGEST = 256  # runs in one task on a GPU, whose memory may split it further
 
 
 def stack_key(settings: Settings) -> str | None:
@@ -69,12 +69,15 @@ def train(
     queues: defaultdict[str, deque[Call]] = defaultdict(deque)
     on_cpu = [assignment for assignment in work if _device(assignment) == "cpu"]
     memory = max((sum(p.resolution.memory for p in one.runs) for one in on_cpu), default=0)
-    cores = min(workers or machine.cores(), machine.cores())
-    workers = max(1, min(workers or machine.workers(memory), len(on_cpu)))
+    devices = {_device(assignment) for assignment in work}
+    gpus = _gpus(pool, devices)
+    free = max(1, machine.cores() - len(slots(devices, 0, gpus)))  # a GPU's worker takes a core
+    cores = min(workers or free, free)
+    workers = max(1, min(workers or min(machine.workers(memory), free), len(on_cpu)))
     for assignment in work:
         with_idle_cores = assignment._replace(threads=max(1, cores // workers))
         queues[_device(assignment)].append(Call("train", with_idle_cores))
-    places = slots(queues, workers, _gpus(pool, queues))
+    places = slots(devices, workers, gpus)
     _compile_once(pool, work, workers)
 
     crashed, runs = 0, sum(len(assignment.runs) for assignment in work)
@@ -128,6 +131,9 @@ def _retries(assignment: Assignment, outcome: list[str] | Failure) -> list[Assig
         return [assignment._replace(runs=left)] if left else []
     if isinstance(outcome.error, DiskError | InputsChanged):
         raise outcome.error
+    if isinstance(outcome.error, CaptureFailed) and not assignment.eager:
+        say(f"CUDA graph capture failed, so a new worker takes the steps eagerly: {outcome.cause}")
+        return [assignment._replace(eager=True)]
     if not assignment.failures:
         say(f"Trying {counted(len(assignment.runs), 'run')} again: {outcome.cause}")
         return [assignment._replace(runs=(pending,), failures=1) for pending in assignment.runs]

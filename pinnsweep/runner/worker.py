@@ -15,7 +15,7 @@ from typing import Any
 import torch
 
 from pinnsweep.backends.cpu.runtime import prepare
-from pinnsweep.backends.torch.devices import gpus
+from pinnsweep.backends.torch.devices import gpus, run_eagerly
 from pinnsweep.backends.traits import may_use_gpu
 from pinnsweep.nets.size import ignored
 from pinnsweep.nets.source import source_files
@@ -27,7 +27,7 @@ from pinnsweep.settings.schema import Resolution, Settings
 from pinnsweep.store.files import DiskError
 from pinnsweep.store.records import Store
 from pinnsweep.support import machine
-from pinnsweep.support.errors import InputError
+from pinnsweep.support.errors import CaptureFailed, InputError
 from pinnsweep.training.checkpoint import Checkpoint, Interrupted
 from pinnsweep.training.collocation import sampling_of
 from pinnsweep.training.resolve import resolve as resolve_run
@@ -70,6 +70,8 @@ def serve(connection: Connection) -> None:
         except (InputError, DiskError) as error:
             plain = type(error) if isinstance(error, DiskError | InputsChanged) else InputError
             outcome = Failure(str(error), traceback.format_exc(), plain(str(error)))
+        except CaptureFailed as error:
+            outcome = Failure(str(error), traceback.format_exc(), error)
         except (Exception, SystemExit) as error:
             cause = f"{type(error).__name__}: {error}".partition("\n")[0].removesuffix(": ")
             outcome = Failure(cause, traceback.format_exc())
@@ -127,6 +129,8 @@ def score(assignment: Assignment) -> None:
 
 def train(assignment: Assignment) -> list[str]:
     """Return the runs that are now in the store: all of them, unless SIGTERM came."""
+    if assignment.eager:
+        run_eagerly()
     _require_unchanged(assignment.runs[0].resolution)
     store = Store(assignment.outputs)
     # Another command that shares the store may have been faster.

@@ -84,7 +84,7 @@ class _Stacks:
             if isinstance(objective, StackedObjective):
                 kinds[objective.kind(steps)][index] = AdamCall(objective, w, mean, square, steps)
         for requests in kinds.values():
-            capacity = next(iter(requests.values())).objective.capacity() or self.limit
+            capacity = next(iter(requests.values())).objective.capacity()
             while requests:
                 stacks = -(-len(requests) // min(capacity, self.limit))
                 members = list(requests)[::stacks]
