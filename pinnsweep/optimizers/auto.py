@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from pinnsweep.backends.objective import Array, Layout
+from pinnsweep.backends.arrays import Array
+from pinnsweep.backends.objective import Layout
 from pinnsweep.optimizers.base import State
 from pinnsweep.optimizers.damped import GRAM_FLOOR, DampedSystem
 from pinnsweep.optimizers.lm import LevenbergMarquardt
