@@ -16,19 +16,23 @@ def unreadable(path: Path | str, error: OSError) -> InputError:
 
 
 def read_text(path: Path | str) -> str:
-    """Return the file's text, without byte-order marks and with `\\n` ends."""
+    """Return the file's text, as `decode` gives it."""
     try:
-        content = Path(path).read_bytes()
+        return decode(Path(path).read_bytes())
     except OSError as error:
         raise unreadable(path, error) from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def decode(content: bytes) -> str:
+    """Return the text, without byte-order marks and with `\\n` ends."""
     # Unguided, the library takes a short file's UTF-8 for cp1252, and its cp1252 for UTF-16.
     encodings, threshold = (_WIDE, 1) if b"\0" in content else (_NARROW, inf)
     matches = from_bytes(content, cp_isolation=encodings, threshold=threshold)
     match = min(matches, key=lambda match: match.encoding == "cp1252", default=None)
     if match is None or "\0" in (text := str(match)):
-        raise InputError(
-            f"{path}: this is not text in UTF-8, UTF-16 or cp1252. Save it as UTF-8 text."
-        )
+        raise InputError("this is not text in UTF-8, UTF-16 or cp1252. Save it as UTF-8 text.")
     # Files joined end to end keep their marks, and DOS programs end a file with Ctrl-Z.
     text = text.replace("\ufeff", "").removesuffix("\x1a")
     return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -1,17 +1,21 @@
 """Tables of numbers as people save them. What could be read in two ways is refused."""
 
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
+from pinnsweep.problem.tables.array_files import ARRAY_FILES
 from pinnsweep.problem.tables.arrays import read_arrays
-from pinnsweep.problem.tables.delimited import read_delimited
+from pinnsweep.problem.tables.delimited import TextOptions, read_delimited, read_text_table
 from pinnsweep.problem.tables.names import Wanted
+from pinnsweep.problem.tables.workbook import sheet_as_text
 from pinnsweep.support.errors import InputError, about
-from pinnsweep.support.text import read_text
+from pinnsweep.support.text import unreadable
 
-_OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".mat", ".npy", ".h5", ".parquet", ".gz", ".zip")
+_WORKBOOKS = (".xlsx", ".xlsm")
+_OTHER_FORMATS = (".xls", ".ods", ".npy", ".h5", ".hdf5", ".parquet", ".gz", ".zip")
 
 
 def read_table(
@@ -22,33 +26,56 @@ def read_table(
     *,
     decimal: str | None = None,
     header: Sequence[str] | None = None,
+    sheet: str | None = None,
 ) -> dict[str, np.ndarray]:
-    """Return the named columns of a text table or an `.npz` file, in float64.
+    """Return the named columns of a text table, a workbook, an `.npz` or a `.mat` file, in float64.
 
     `required` columns (the coordinates) have a number in every row. Of the `optional` ones (the
     measurements) at least one must be there; those that are not are left out, and NaN marks a
     cell that was not measured. `axes` names the axes of gridded arrays, `decimal` is the decimal
-    mark where the file does not show it, and `header` names the columns of a file without one.
+    mark where the file does not show it, `header` names the columns of a file without one, and
+    `sheet` chooses among a workbook's tables. Notices go to standard error.
     """
-    path = Path(path)
-    wanted = Wanted(tuple(required), tuple(name for name in optional if name not in required))
+    path, coordinates = Path(path), set(required)
+    wanted = Wanted(tuple(required), tuple(name for name in optional if name not in coordinates))
     suffix = path.suffix.lower()
-    text = None if suffix in {".npz", *_OTHER_FORMATS} else read_text(path)
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise unreadable(path, error) from None
     with about(str(path)):
-        if suffix in _OTHER_FORMATS:
-            raise InputError(f"{suffix} files are not read. Save the table as CSV or .npz.")
-        for key, names in (("axes", axes), ("header", header)):
-            if names is not None and not isinstance(names, list | tuple):
-                raise InputError(f"`{key}` must be a list of names, such as [x, t].")
-        if text is None:
-            if decimal is not None or header is not None:
-                raise InputError("`decimal` and `header` apply only to text tables. Remove them.")
-            columns = read_arrays(path, wanted, axes)
+        _check_options(suffix, axes, decimal, header, sheet)
+        options = TextOptions(decimal, None if header is None else list(map(str, header)), [])
+        if suffix in ARRAY_FILES:
+            columns = read_arrays(ARRAY_FILES[suffix](content), wanted, axes)
+        elif suffix in _WORKBOOKS:
+            text = sheet_as_text(content, wanted, sheet, decimal or ".")
+            columns = read_delimited(text, wanted, options)
         else:
-            if axes is not None:
-                raise InputError("`axes` applies only to .npz files. Remove it.")
-            columns = read_delimited(text, wanted, decimal, header)
+            columns = read_text_table(content, wanted, options)
         measured = [name for name in wanted.optional if name in columns]
         if measured and all(np.isnan(columns[name]).all() for name in measured):
             raise InputError(f"every cell of {', '.join(measured)} is empty. Fill in the values.")
+    for notice in options.notices:
+        print(f"{path}: {notice}", file=sys.stderr)
     return columns
+
+
+def _check_options(
+    suffix: str, axes: object, decimal: object, header: object, sheet: object
+) -> None:
+    if suffix in _OTHER_FORMATS:
+        raise InputError(
+            f"{suffix} files are not read. Save the table as CSV, .xlsx, .npz or .mat."
+        )
+    for key, names in (("axes", axes), ("header", header)):
+        if names is not None and not isinstance(names, list | tuple):
+            raise InputError(f"`{key}` must be a list of names, such as [x, t].")
+    if suffix in ARRAY_FILES and (decimal is not None or header is not None):
+        raise InputError("`decimal` and `header` do not apply to arrays. Remove them.")
+    if suffix not in ARRAY_FILES and axes is not None:
+        raise InputError("`axes` applies only to .npz and .mat files. Remove it.")
+    if suffix not in _WORKBOOKS and sheet is not None:
+        raise InputError("`sheet` applies only to .xlsx files. Remove it.")
+    if decimal not in (None, ".", ","):
+        raise InputError(f'`decimal` is {decimal!r}, but must be "." or ",", with the quotes.')

@@ -1,47 +1,149 @@
 """Text tables: the rows below the header, checked to line up with it."""
 
+import io
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
-from pinnsweep.problem.tables.header import Header, find_layout, given_layout, headers_in
+from pinnsweep.problem.tables.bulk import read_in_bulk
+from pinnsweep.problem.tables.dates import holds_dates, to_days
+from pinnsweep.problem.tables.header import (
+    Header,
+    find_layout,
+    given_layout,
+    headers_in,
+    row_separator,
+)
 from pinnsweep.problem.tables.lines import Line, content_lines, split
-from pinnsweep.problem.tables.names import Wanted
+from pinnsweep.problem.tables.names import Block, Wanted
 from pinnsweep.problem.tables.numbers import is_number, to_numbers
 from pinnsweep.support.errors import InputError, about
+from pinnsweep.support.text import decode
+
+BULK_BYTES = 2**20  # a smaller file is read before pandas would be imported
 
 Cells = tuple[int, list[str]]
 
 
-def read_delimited(
-    text: str, wanted: Wanted, decimal: str | None, header: Sequence[str] | None
-) -> dict[str, np.ndarray]:
-    if decimal not in (None, ".", ","):
-        raise InputError(f'`decimal` is {decimal!r}, but must be "." or ",", with the quotes.')
-    lines = content_lines(text)
-    if header is None:
+class TextOptions(NamedTuple):
+    """What the user has said about a table, and a list for what the user should hear about it."""
+
+    decimal: str | None
+    header: list[str] | None
+    notices: list[str]
+
+
+def read_text_table(content: bytes, wanted: Wanted, options: TextOptions) -> dict[str, np.ndarray]:
+    """Return the wanted columns of a text file. A fault is always found by `read_delimited`."""
+    if len(content) >= BULK_BYTES:
+        with suppress(InputError):
+            if columns := _read_clean(content, wanted, options):
+                return columns
+    return read_delimited(decode(content), wanted, options)
+
+
+def _read_clean(content: bytes, wanted: Wanted, options: TextOptions) -> dict[str, np.ndarray]:
+    """Find the header in the file's start, and read the rest in bulk. Return {} if that fails."""
+    file = io.BytesIO(content)
+    head = file.readlines(BULK_BYTES // 64)
+    head += islice(file, 20)
+    text = decode(b"".join(head))
+    if text.count("\n") != len(head):  # these lines are not the text's
+        return {}
+    lines = list(content_lines(text))
+    layout, blocks = _layout(lines, wanted, options)
+    if layout.start == len(lines) or _skipped_rows(lines[: layout.start], layout, wanted):
+        return {}
+    first = lines[layout.start].number
+    body = content[sum(map(len, head[: first - 1])) :]
+    positions = {position for block in blocks for position in block.positions.values()}
+    mark = options.decimal or _usual_mark(layout)
+    columns = read_in_bulk(body, layout.separator, len(layout.titles), positions, mark)
+    return _stacked(columns, blocks, wanted, range(first, first + len(body))) if columns else {}
+
+
+def read_delimited(text: str, wanted: Wanted, options: TextOptions) -> dict[str, np.ndarray]:
+    """Return the wanted columns, looking at every line and cell."""
+    lines = list(content_lines(text))
+    layout, blocks = _layout(lines, wanted, options)
+    names = {position: name for block in blocks for name, position in block.positions.items()}
+    rows, skipped = (
+        _rows(lines[layout.start :], layout, wanted),
+        _skipped_rows(lines, layout, wanted),
+    )
+    if not rows and 0 not in names:  # labels such as #1 open every row
+        rows, skipped = list(split(skipped, layout.separator)), []
+    if not rows:
+        raise InputError(f"there are no rows below the header in line {layout.line.number}.")
+    if skipped:
+        options.notices.append(
+            f"skipped {len(skipped):,} of the lines as comments, although they fit the header, "
+            f"the first being line {skipped[0].number}. Remove their # or % to read them."
+        )
+    _check_alignment(rows, layout, max(names))
+    numbers = [number for number, _ in rows]
+    cells = {position: [row[position] for _, row in rows] for position in names}
+    columns = {}
+    for position in [position for position in names if holds_dates(cells[position])]:
+        columns[position], notice = to_days(cells.pop(position), numbers, names[position])
+        options.notices.append(notice)
+    columns |= to_numbers(cells, names, numbers, _usual_mark(layout), options.decimal)
+    return _stacked(columns, blocks, wanted, numbers)
+
+
+def _layout(lines: list[Line], wanted: Wanted, options: TextOptions) -> tuple[Header, list[Block]]:
+    if options.header is None:
         layout = find_layout(lines, wanted)
     else:
-        layout = given_layout(lines, [str(title) for title in header], wanted)
+        layout = given_layout(lines, options.header, wanted)
     with about(f"in line {layout.line.number}", ", "):
-        positions = wanted.positions(layout.titles)
+        return layout, wanted.blocks(layout.titles)
 
-    rows = _rows(lines[layout.start :], layout, wanted)
-    _check_alignment(rows, layout, max(positions.values()))
-    numbers = [number for number, _ in rows]
-    cells = {name: [row[position] for _, row in rows] for name, position in positions.items()}
-    columns = to_numbers(cells, numbers, "," if layout.separator == ";" else ".", decimal)
 
-    filled = ~np.all([np.isnan(column) for column in columns.values()], axis=0)
-    if not filled.any():
-        raise InputError(f"the columns {', '.join(columns)} hold no numbers. Fill in the values.")
-    for name in wanted.required:
-        if (gaps := np.flatnonzero(np.isnan(columns[name]) & filled)).size:
-            raise InputError(
-                f"line {numbers[gaps[0]]} has no number in column '{name}', so its place is not "
-                "known. Fill it in, or start the line with # to skip it."
-            )
-    return {name: column[filled] for name, column in columns.items()}
+def _usual_mark(layout: Header) -> str:
+    return "," if layout.separator == ";" else "."
+
+
+def _stacked(
+    columns: dict[int, np.ndarray], blocks: list[Block], wanted: Wanted, lines: Sequence[int]
+) -> dict[str, np.ndarray]:
+    """Return the blocks one below another, without the rows in which nothing is filled in."""
+    empty = {position: np.isnan(column) for position, column in columns.items()}
+    filled = ~np.all(list(empty.values()), axis=0)
+    present = {name for block in blocks for name in (*block.positions, *block.constants)}
+    names = [name for name in wanted.required + wanted.optional if name in present]
+    if not (count := int(filled.sum())):
+        raise InputError(f"the columns {', '.join(names)} hold no numbers. Fill in the values.")
+    required = set(wanted.required)
+    for block in blocks:
+        for name in (name for name in names if name in required and name not in block.constants):
+            gaps = empty[block.positions[name]] & filled if name in block.positions else filled
+            if gaps.any():
+                raise InputError(
+                    f"line {lines[gaps.argmax()]} has no number in column '{name}', so its place "
+                    "is not known. Fill it in, or start the line with # to skip it."
+                )
+    kept = slice(None) if count == len(filled) else filled
+
+    def part(block: Block, name: str) -> np.ndarray:
+        if name in block.positions:
+            return columns[block.positions[name]][kept]
+        return np.full(count, block.constants.get(name, np.nan))
+
+    return {name: np.concatenate([part(block, name) for block in blocks]) for name in names}
+
+
+def _skipped_rows(lines: Sequence[Line], layout: Header, wanted: Wanted) -> list[Line]:
+    """Return the comments below the header that would be rows without their sign."""
+    below = (line for line in lines if line.comment and line.number > layout.line.number)
+    return [
+        line
+        for line in below
+        if row_separator(line, layout.titles, layout.separator, wanted) == layout.separator
+    ]
 
 
 def _rows(lines: Sequence[Line], layout: Header, wanted: Wanted) -> list[Cells]:

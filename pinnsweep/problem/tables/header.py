@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from pinnsweep.problem.tables.dates import is_date
 from pinnsweep.problem.tables.lines import SEPARATORS, Line, split_one
 from pinnsweep.problem.tables.names import Wanted
 from pinnsweep.problem.tables.numbers import is_missing, is_number
@@ -17,6 +18,11 @@ _SYMBOL = (
     r"(\^?-?[0-9]|⁻?[¹²³⁴])?"
 )
 _BRACKETED = r"[(\[](1|.*[^\d.,].*|)[)\]]"  # but (5) is an accountant's -5, in a row of data
+# Between spaces, a unit belongs to the name before it, and so does COMSOL's `@ t=0.1, Re=100`.
+_WORD = re.compile(
+    r'"[^"]*"|[^\s(\[]+(?:\s*(?:\(.{0,80}?\)+|\[.{0,80}?\]))?'
+    r"(?: @ (?:\d+: )?\w+=[^\s,;]+(?:[,;] ?\w+=[^\s,;]+)*)?"
+)
 _UNIT = re.compile(rf"|-|a\.u\.|{_BRACKETED}|{_SYMBOL}([ */·.(]+{_SYMBOL}\)?)*")
 
 
@@ -40,7 +46,7 @@ def find_layout(lines: Sequence[Line], wanted: Wanted) -> Header:
             fitting = [
                 Header(header, titles, separator, index)
                 for header, titles, own in headers
-                if (separator := _row_separator(line, titles, own, wanted))
+                if (separator := row_separator(line, titles, own, wanted))
             ]
             if fitting:
                 return _nearest(fitting, wanted)
@@ -52,7 +58,8 @@ def find_layout(lines: Sequence[Line], wanted: Wanted) -> Header:
             header, titles, own = next(found for found in headers if found[0] == headers[-1][0])
             return Header(header, titles, own, index)  # reading this row will name its fault
     if headers:
-        raise InputError(f"there are no rows below the header in line {headers[-1][0].number}.")
+        header, titles, own = next(found for found in headers if found[0] == headers[-1][0])
+        return Header(header, titles, own, lines.index(header) + 1)  # only comments follow
     raise _no_header(lines, wanted)
 
 
@@ -62,7 +69,7 @@ def given_layout(lines: Sequence[Line], titles: list[str], wanted: Wanted) -> He
         wanted.positions(titles)
     for index, line in enumerate(lines[:MAX_PREAMBLE]):
         if _is_row(line):
-            separator = _row_separator(line, titles, "\t", wanted) or max(
+            separator = row_separator(line, titles, "\t", wanted) or max(
                 SEPARATORS, key=lambda s: sum(map(is_number, split_one(line, s)))
             )
             return Header(Line(0, "", True), titles, separator, index)
@@ -83,10 +90,8 @@ def _splittings(line: Line) -> Iterator[tuple[list[str], str]]:
             while titles and not titles[-1]:
                 titles.pop()
             yield titles, separator
-    # Between spaces, a unit belongs to the name before it, and wide gaps allow names with spaces.
-    words = re.findall(r'"[^"]*"|[^\s(\[]+(?:\s*(?:\(.*?\)+|\[.*?\]))?', line.text)
-    yield [word.strip('"') for word in words], " "
-    yield re.split(r"\s{2,}", line.text.strip()), " "
+    yield [word.strip('"') for word in _WORD.findall(line.text)], " "
+    yield re.split(r"\s{2,}", line.text.strip()), " "  # wide gaps allow names with spaces
 
 
 def _headers_below(lines: Sequence[Line], index: int, wanted: Wanted) -> Iterator[Line]:
@@ -102,11 +107,13 @@ def _is_row(line: Line) -> bool:
     """Return whether the line is mostly numbers under some separator."""
     splits = (split_one(line, separator) for separator in SEPARATORS)
     return not line.comment and any(
-        2 * sum(map(is_number, cells)) > sum(map(bool, cells)) for cells in splits
+        2 * sum(map(is_number, cells)) > sum(map(bool, cells)) - sum(map(is_date, cells))
+        for cells in splits
     )
 
 
-def _row_separator(line: Line, titles: list[str], own: str, wanted: Wanted) -> str | None:
+def row_separator(line: Line, titles: list[str], own: str, wanted: Wanted) -> str | None:
+    """Return the separator under which the line is a row below these titles, if there is one."""
     positions = [found[0] for found in wanted.candidates(titles).values()]
     for separator in (own, *SEPARATORS):
         cells = split_one(line, separator)
@@ -114,12 +121,16 @@ def _row_separator(line: Line, titles: list[str], own: str, wanted: Wanted) -> s
             cells.pop()
         if (
             len(cells) == len(titles)
-            and all(is_number(cells[i]) or is_missing(cells[i]) for i in positions)
-            and any(is_number(cells[i]) for i in positions)
+            and all(_is_value(cells[i]) or is_missing(cells[i]) for i in positions)
+            and any(_is_value(cells[i]) for i in positions)
             and not _are_units(line, titles, separator)
         ):
             return separator
     return None
+
+
+def _is_value(cell: str) -> bool:
+    return is_number(cell) or is_date(cell)
 
 
 def _are_units(line: Line, titles: list[str], separator: str) -> bool:

@@ -21,15 +21,13 @@ class Line(NamedTuple):
     comment: bool
 
 
-def content_lines(text: str) -> list[Line]:
-    """Return the lines other than blank rows, rules, code fences and Excel's `sep=` line."""
-    lines = []
+def content_lines(text: str) -> Iterator[Line]:
+    """Yield the lines other than blank rows, rules, code fences and Excel's `sep=` line."""
     for number, line in enumerate(text.split("\n"), 1):
         if sign := _COMMENT.match(line):
-            lines.append(Line(number, line[sign.end() :], True))
+            yield Line(number, line[sign.end() :], True)
         elif line.strip() == '"' or not _NO_CELLS.fullmatch(line):
-            lines.append(Line(number, line, False))
-    return lines
+            yield Line(number, line, False)
 
 
 def split(lines: Sequence[Line], separator: str) -> Iterator[tuple[int, list[str]]]:

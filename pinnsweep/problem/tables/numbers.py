@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -50,8 +50,12 @@ def is_missing(cell: str) -> bool:
 
 
 def to_numbers(
-    columns: dict[str, list[str]], lines: Sequence[int], usual_mark: str, decimal: str | None
-) -> dict[str, np.ndarray]:
+    columns: dict[int, list[str]],
+    names: Mapping[int, str],
+    lines: Sequence[int],
+    usual_mark: str,
+    decimal: str | None,
+) -> dict[int, np.ndarray]:
     """Return the columns in float64, with NaN for cells that were not measured.
 
     `decimal` is the user's word on the decimal mark. `usual_mark` is the one that goes with the
@@ -59,29 +63,29 @@ def to_numbers(
     """
     if (plain := _plain_numbers(columns, decimal or usual_mark)) is not None:
         return plain
-    tidied = {name: [_tidy(cell) for cell in cells] for name, cells in columns.items()}
+    tidied = {at: [_tidy(cell) for cell in cells] for at, cells in columns.items()}
     first_lines: dict[str, int] = {}
     for line, row in zip(lines, zip(*tidied.values(), strict=True), strict=True):
-        for name, cell in zip(tidied, row, strict=True):
+        for at, cell in zip(tidied, row, strict=True):
             if cell not in first_lines and cell.lower() not in _NOT_MEASURED:
-                _check(cell, name, line, decimal)
+                _check(cell, names[at], line, decimal)
                 first_lines[cell] = line
     mark = decimal or _decimal_mark(first_lines, usual_mark)
     values = {cell: _read(cell, mark) for cell in first_lines}
     return {
-        name: np.array([values.get(cell, math.nan) for cell in cells], np.float64)
-        for name, cells in tidied.items()
+        at: np.array([values.get(cell, math.nan) for cell in cells], np.float64)
+        for at, cells in tidied.items()
     }
 
 
-def _plain_numbers(columns: dict[str, list[str]], mark: str) -> dict[str, np.ndarray] | None:
-    """Convert plainly written numbers. This is the fast path for large files."""
+def _plain_numbers(columns: dict[int, list[str]], mark: str) -> dict[int, np.ndarray] | None:
+    """Return the columns if all their numbers are plainly written, which saves checking each."""
     if any(re.search(rf"[^0-9eE{mark}+\- ]", "".join(cells)) for cells in columns.values()):
         return None
     try:
         arrays = {
-            name: np.array([float(cell.replace(mark, ".") or "nan") for cell in cells])
-            for name, cells in columns.items()
+            at: np.array([float(cell.replace(mark, ".") or "nan") for cell in cells])
+            for at, cells in columns.items()
         }
     except ValueError:
         return None
