@@ -9,17 +9,15 @@ import numpy as np
 import pandas as pd
 
 from pinnsweep.problem.tables import read_table
-from pinnsweep.problem.tables.delimited import TextOptions, read_delimited
-from pinnsweep.problem.tables.names import Wanted
 
 ROWS = 1_000_000
 LIMIT = 2  # times pandas' time
 
 
 def seconds(read: Callable[..., object], *arguments: object) -> float:
-    """Return the least process time of five calls."""
+    """Return the least process time of three calls."""
     times = []
-    for _ in range(5):
+    for _ in range(3):
         start = time.process_time()
         read(*arguments)
         times.append(time.process_time() - start)
@@ -40,10 +38,8 @@ def main() -> None:
                 comments="",
             )
             ours, theirs = seconds(read_table, file, ["x", "t"], ["u"]), seconds(pd.read_csv, file)
-            by_cell = read_delimited(
-                file.read_text(), Wanted(("x", "t"), ("u",)), TextOptions(None, None, [])
-            )
-            np.testing.assert_equal(read_table(file, ["x", "t"], ["u"]), by_cell)
+            exact = np.loadtxt(file, delimiter=",", skiprows=1).T
+            np.testing.assert_array_equal(list(read_table(file, ["x", "t"], ["u"]).values()), exact)
             print(
                 f"{digits} digits: {ours:.2f} s, pandas {theirs:.2f} s, {ours / theirs:.2f} times"
             )

@@ -195,4 +195,7 @@ def test_a_matlab_grid_is_a_reference_given_its_names_and_axes(tmp_path):
         "conditions": {"start": "u = x at t = 0"},
         "reference": {"file": "shock.mat", "columns": {"u": "usol"}, "axes": ["x", "t"]},
     }
-    load_problem(problem, str(tmp_path / "shock.yaml"))
+    assert load_problem(problem, str(tmp_path / "shock.yaml")).truth
+    table = read_table(tmp_path / "shock.mat", ["x", "t"], ["usol"], ["x", "t"])
+    assert_equal(table["usol"], table["x"] + 10 * table["t"])
+    assert len(table["usol"]) == 12

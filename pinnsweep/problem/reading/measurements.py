@@ -17,7 +17,7 @@ from pinnsweep.problem.reading.entries import member, read_number
 from pinnsweep.problem.tape import Points, count, select
 from pinnsweep.support.errors import InputError, about, suggest
 
-TABLE_KEYS = ("file", "columns", "axes", "decimal", "header")
+TABLE_KEYS = ("file", "columns", "axes", "decimal", "header", "sheet")
 SLACK = 1e-3  # of a half-width: how far outside the box a rounded coordinate may lie
 
 
@@ -70,6 +70,7 @@ def read_named(
         [titles.get(axis, axis) for axis in map(str, axes)] if isinstance(axes, list) else axes,
         decimal=entry.get("decimal"),
         header=entry.get("header"),
+        sheet=entry.get("sheet"),
     )
     return {name: table[title] for name, title in titles.items() if title in table}
 

@@ -95,9 +95,9 @@ def _shapes(arrays: dict[str, np.ndarray]) -> str:
 
 
 def _part_hint(stored: Arrays, wanted: Wanted) -> str:
-    """Return how to name one column of the first matrix in the file, if there is one."""
+    """Return how to name one column of the first narrow matrix in the file, if there is one."""
     for title, unpack in islice(stored.items(), _SHOWN):
-        if (array := unpack()).ndim == 2 and not _is_vector(array):
+        if (array := unpack()).ndim == 2 and 1 < min(array.shape) <= _SHOWN:
             index = ":, 0" if array.shape[0] >= array.shape[1] else "0, :"
             name = next((n for n in wanted.required + wanted.optional if n.isidentifier()), "x")
             return (

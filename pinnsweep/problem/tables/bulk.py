@@ -11,25 +11,30 @@ _PLAIN = bytes(range(32, 127)).translate(None, b'"#%')  # no quote, comment or c
 
 
 def read_in_bulk(
-    body: bytes, separator: str, width: int, positions: Collection[int], mark: str
+    content: bytes, start: int, separator: str, width: int, positions: Collection[int], mark: str
 ) -> dict[int, np.ndarray] | None:
-    """Return these columns, or None unless every line is a full row with plain numbers in them.
+    """Return these columns of the lines from byte `start` on, with the values of `to_numbers`.
 
-    The values are those that `to_numbers` gives. Everything else is left to it, to read or refuse.
+    Return None unless every line is a full row, with plain numbers in these columns.
     """
     import pandas as pd
 
-    body = body.rstrip(b"\r\n")
     spaced = separator == " "
-    skeleton = body.translate(None, _PLAIN + b"\t" if spaced else _without(separator))
+    cells = _PLAIN + b"\t" if spaced else _PLAIN.replace(separator.encode(), b"")
+    # The rows' separators and line ends. Slicing the content first would copy it.
+    above = len(content[:start].translate(None, cells))
+    below = len(content[-80:]) - len(content[-80:].rstrip(b"\r\n"))
+    skeleton = content.translate(None, cells)[above : -below or None]
     rows, end = skeleton.count(b"\n") + 1, b"\r\n" if b"\r" in skeleton else b"\n"
     gaps = b"" if spaced else separator.encode() * (width - 1)
     if mark == separator or skeleton + end != (gaps + end) * rows:
         return None
+    body = io.BytesIO(content)
+    body.seek(start)
     try:
         with warnings.catch_warnings(action="ignore"):  # mixed types; and 3.1 is exact unasked
             frame = pd.read_csv(
-                io.BytesIO(body),
+                body,
                 sep=r"\s+" if spaced else separator,
                 header=None,
                 usecols=None if spaced else sorted(positions),
@@ -46,8 +51,4 @@ def read_in_bulk(
     columns = {position: frame[position].to_numpy() for position in positions}
     if any(c.dtype.kind not in "if" or np.isinf(c).any() for c in columns.values()):
         return None
-    return {position: column.astype(np.float64, copy=False) for position, column in columns.items()}
-
-
-def _without(separator: str) -> bytes:
-    return _PLAIN.replace(separator.encode(), b"")
+    return {position: np.require(column, np.float64, "W") for position, column in columns.items()}

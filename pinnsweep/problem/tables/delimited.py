@@ -58,11 +58,11 @@ def _read_clean(content: bytes, wanted: Wanted, options: TextOptions) -> dict[st
     if layout.start == len(lines) or _skipped_rows(lines[: layout.start], layout, wanted):
         return {}
     first = lines[layout.start].number
-    body = content[sum(map(len, head[: first - 1])) :]
+    start = sum(map(len, head[: first - 1]))
     positions = {position for block in blocks for position in block.positions.values()}
     mark = options.decimal or _usual_mark(layout)
-    columns = read_in_bulk(body, layout.separator, len(layout.titles), positions, mark)
-    return _stacked(columns, blocks, wanted, range(first, first + len(body))) if columns else {}
+    columns = read_in_bulk(content, start, layout.separator, len(layout.titles), positions, mark)
+    return _stacked(columns, blocks, wanted, range(first, first + len(content))) if columns else {}
 
 
 def read_delimited(text: str, wanted: Wanted, options: TextOptions) -> dict[str, np.ndarray]:
@@ -133,6 +133,8 @@ def _stacked(
             return columns[block.positions[name]][kept]
         return np.full(count, block.constants.get(name, np.nan))
 
+    if len(blocks) == 1:
+        return {name: part(blocks[0], name) for name in names}
     return {name: np.concatenate([part(block, name) for block in blocks]) for name in names}
 
 
