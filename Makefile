@@ -4,7 +4,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 FLOORS ?= $(VENV)/floors
 
-.PHONY: run test test-docs test-floors lint reproduce bench
+.PHONY: run test test-docs test-floors lint reproduce bench gpu-check
 
 run: $(VENV)/has-base
 	$(BIN)/pinnsweep experiment=depth_width
@@ -40,6 +40,10 @@ reproduce: $(VENV)/has-base
 
 bench: $(VENV)/has-rivals
 	$(BIN)/python -m benchmarks
+
+# Installs nothing: PYTHON is one that has this machine's torch, the other dependencies and pytest.
+gpu-check:
+	$(PYTHON) -m benchmarks.gpu_check
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

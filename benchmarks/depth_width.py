@@ -12,6 +12,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=Case.steps)
     parser.add_argument("--no-plain", action="store_true", help="skip the loop's several minutes")
+    parser.add_argument("--plain-share", type=float, default=1, help="of the steps, scaled up")
     options = parser.parse_args(arguments)
     heading("The depth-and-width table: the whole command on all cores, the plain loop on one")
 
@@ -32,9 +33,14 @@ def main(arguments: list[str] | None = None) -> None:
         ]
     }
     if not options.no_plain:
-        plain = wholes["plain loop"] = python("-m", "benchmarks.loops.plain_loop", options.steps)
-        records = map(json.loads, plain.output.splitlines())
-        runs["plain loop"] = [(run["shape"], run["seconds"], run["error"]) for run in records]
+        steps = max(round(options.steps * options.plain_share), 1)
+        plain, scale = python("-m", "benchmarks.loops.plain_loop", steps), options.steps / steps
+        records = [json.loads(line) for line in plain.output.splitlines()]
+        runs["plain loop"] = [(r["shape"], scale * r["seconds"], r["error"]) for r in records]
+        untaken = (scale - 1) * sum(record["seconds"] for record in records)
+        plain = wholes["plain loop"] = plain._replace(seconds=plain.seconds + untaken)
+        if untaken:
+            print(f"- The plain loop took {steps} steps; its times are scaled to {options.steps}")
 
     table([_row(shape, runs) for shape in SHAPES])
     for name, whole in wholes.items():
@@ -42,7 +48,7 @@ def main(arguments: list[str] | None = None) -> None:
     print(f"- pinnsweep's is the median of {', '.join(f'{r.seconds:.2f}' for r, _ in repeats)} s")
     verdict("Largest pinnsweep process, GB", max(r.megabytes for r, _ in repeats) / 1e3, at_most=1)
     if not options.no_plain:
-        verdict("Times faster than the plain loop", plain.seconds / ours.seconds, at_least=35)
+        verdict("Times faster than the plain loop", plain.seconds / ours.seconds, at_least=45)
 
 
 def _row(shape: str, runs: dict[str, list[tuple[str, float, float]]]) -> dict[str, str]:

@@ -8,9 +8,11 @@ import ctypes
 import os
 import platform
 import re
+import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -36,8 +38,9 @@ def python(
     one_core: bool = False,
     variables: Mapping[str, str] | None = None,
     folder: Path = ROOT,
+    limit: float | None = None,
 ) -> Measured:
-    """Run this interpreter with the arguments, in `folder`."""
+    """Run this interpreter with the arguments, in `folder`. Past `limit`, raise `TimeoutError`."""
     # Workers that outlive their parent become our children, so that their peaks are counted.
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)
     command, cores = [sys.executable, *map(str, arguments)], os.sched_getaffinity(0)
@@ -51,7 +54,11 @@ def python(
             stderr=errors,
             preexec_fn=lambda: os.sched_setaffinity(0, {max(cores)} if one_core else cores),
         )
+        alarm = threading.Timer(limit or 0, os.kill, (process.pid, signal.SIGTERM))
+        if limit is not None:
+            alarm.start()
         _, status, usage = os.wait4(process.pid, 0)
+        alarm.cancel()
         seconds, peak = time.perf_counter() - began, usage.ru_maxrss
         process.returncode = os.waitstatus_to_exitcode(status)
         with suppress(ChildProcessError):
@@ -59,8 +66,10 @@ def python(
                 peak = max(peak, os.wait4(-1, 0)[2].ru_maxrss)
         output.seek(0)
         errors.seek(0)
+        if process.returncode and limit is not None and seconds >= limit:
+            raise TimeoutError(f"stopped after {seconds:.0f} s")
         if process.returncode:
-            sys.exit(f"{' '.join(command)} failed:\n{errors.read()}")
+            sys.exit(f"{' '.join(command)} failed:\n{output.read()}{errors.read()}")
         return Measured(seconds, peak * 1024 / 1e6, output.read())
 
 
@@ -71,16 +80,20 @@ def pinnsweep(
     cache: Path | None = None,
     folder: Path = ROOT,
     store: Path | None = None,
+    checkout: Path = ROOT,
+    limit: float | None = None,
 ) -> tuple[Measured, list[dict[str, str]]]:
     """The command, with an empty store unless one is given, and the rows of its results.csv."""
     with tempfile.TemporaryDirectory() as empty:
         outputs = store or empty
         measured = python(
-            *("-m", "pinnsweep", *overrides),
+            *("-P", "-m", "pinnsweep", *overrides),
             *(f"device={device}", "name=timed", f"outputs={outputs}"),
             one_core=one_core,
             folder=folder,
-            variables={"PINNSWEEP_CACHE": str(cache)} if cache else None,
+            limit=limit,
+            variables={"PYTHONPATH": str(checkout)}
+            | ({"PINNSWEEP_CACHE": str(cache)} if cache else {}),
         )
         with Path(outputs, "sweeps/timed/results.csv").open(encoding="utf-8-sig") as results:
             return measured, list(csv.DictReader(results))
@@ -88,7 +101,7 @@ def pinnsweep(
 
 def heading(title: str, *packages: str) -> None:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    versions = ", ".join(f"{name} {version(name)}" for name in ("pinnsweep", "torch", *packages))
+    versions = ", ".join(f"{name} {version(name)}" for name in ("torch", *packages))
     print(f"\n## {title}\n")
     print(
         f"{model[1] if model else platform.machine()}, {len(os.sched_getaffinity(0))} cores, "

@@ -70,6 +70,13 @@ def main(arguments: list[str] | None = None) -> None:
         verdict("Matrix products on 3x32, % of peak", 100 * shares["3x32"], at_least=60)
 
 
+def rival(name: str, case: Case, start: Path) -> Entry:
+    """Train the case with a loop of `benchmarks.loops`, on one core."""
+    whole = python("-m", "benchmarks.loops", name, json.dumps(asdict(case)), start, one_core=True)
+    timing = Timing(*json.loads(whole.output.splitlines()[-1]))
+    return Entry(name, case.steps, timing, whole.megabytes)
+
+
 def _shortened(case: Case, share: float) -> Case:
     return replace(case, steps=max(round(case.steps * share), min(case.steps, 3)))
 
@@ -85,17 +92,10 @@ def _race(case: Case, short: Case, rivals: list[str], start: Path, cache: Path) 
         entry = Entry("pinnsweep", case.steps, Timing(min(seconds), error), whole.megabytes)
         return entry, whole.seconds - sum(seconds)
 
-    def rival(name: str, case: Case) -> Entry:
-        whole = python(
-            "-m", "benchmarks.loops", name, json.dumps(asdict(case)), start, one_core=True
-        )
-        timing = Timing(*json.loads(whole.output.splitlines()[-1]))
-        return Entry(name, case.steps, timing, whole.megabytes)
-
     (brief, cold), (full, warm) = ours(short), ours(case)
     full = full._replace(timing=full.timing._replace(compilation=max(cold - warm, 0)))
-    compiled = [rival(name, case) for name in rivals if name not in EAGER]
-    eager = [rival(name, short) for name in rivals if name in EAGER]
+    compiled = [rival(name, case, start) for name in rivals if name not in EAGER]
+    eager = [rival(name, short, start) for name in rivals if name in EAGER]
     return [full, *compiled, *([brief] if eager and short != case else []), *eager]
 
 

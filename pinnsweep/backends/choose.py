@@ -9,30 +9,26 @@ from torch import nn
 
 from pinnsweep.backends.objective import Layout, Objective
 from pinnsweep.backends.torch.checks import check_for_autograd, is_random
-from pinnsweep.backends.torch.devices import cuda_failure, gpus
+from pinnsweep.backends.torch.devices import cuda_failure, gpus, memory
 from pinnsweep.backends.torch.objective import TorchObjective
 from pinnsweep.backends.torch.stack import StackedObjective
-from pinnsweep.backends.traits import BACKENDS, candidates, may_use_gpu
+from pinnsweep.backends.traits import BACKENDS, Demand, candidates, may_use_gpu
 from pinnsweep.compiler.graph import Untraceable
-from pinnsweep.compiler.jets import Jet
 from pinnsweep.compiler.trace import Trace, trace
 from pinnsweep.nets.build import accepted, build, seeded
 from pinnsweep.nets.names import Ports, is_shipped, roughness
-from pinnsweep.nets.size import count
 from pinnsweep.problem.terms import Group
 from pinnsweep.settings.schema import NetSettings, Settings
 from pinnsweep.support.errors import InputError
 from pinnsweep.support.tasks import TaskPool
 
-# Operations in a step from which a GPU is chosen: some milliseconds of a core's time, against the
-# one or so that a GPU should need just to go through a step's kernels. An estimate, not measured.
-_GPU_FROM = 2e8
+_SURELY_FITS = 1e9  # bytes that any GPU has
 
 
 def choose(
-    settings: Settings, ports: Ports, groups: Sequence[Group], points: int
+    settings: Settings, ports: Ports, groups: Sequence[Group], demand: Demand
 ) -> tuple[Settings, list[str]]:
-    """Return the settings without `auto`, and notices. `points` counts those of one step."""
+    """Return the settings without `auto`, and notices."""
     net = settings.net
     orders = {wanted.orders for group in groups for wanted in group.derivatives.values()}
     order = max(map(sum, orders), default=0)
@@ -43,10 +39,9 @@ def choose(
     obstacle = _shared_trace(net, ports)
     if isinstance(obstacle, str):
         notices += check_for_autograd(net, ports, order)
-    work = 6 * count(net, ports) * points * len(Jet.covering(orders, ports.inputs).columns)
-    device = _device(settings, work)
+    device = _device(settings, demand)
     if settings.device == "auto" and may_use_gpu(settings.engine) and gpus():
-        notices.append(_reason(device, work))
+        notices.append(_reason(device, demand))
     able = [
         name for name, one in candidates(settings.engine).items() if one.on_gpu or device == "cpu"
     ]
@@ -119,21 +114,19 @@ def precompile(objective: Objective, settings: Settings, ports: Ports, *parts: s
         create(sibling, ports, module, layout, objective.groups).compile(*parts)
 
 
-def _reason(device: str, work: float) -> str:
+def _reason(device: str, demand: Demand) -> str:
     if device == "cuda":
         return "device=auto: large runs train on the GPU, with the torch engine."
-    if work >= _GPU_FROM:
-        return (
-            f"device=auto: large runs train on the CPU, as the GPU fails: {cuda_failure('cuda')}."
-        )
+    if demand.large:
+        return f"device=auto: large runs train on the CPU, as {_obstacle('cuda', demand)}."
     return "device=auto: small runs train on the CPU. Give device=cuda to use the GPU."
 
 
-def _device(settings: Settings, work: float) -> str:
+def _device(settings: Settings, demand: Demand) -> str:
     device = settings.device
     if device == "auto":
-        large = may_use_gpu(settings.engine) and work >= _GPU_FROM
-        return "cuda" if large and gpus() and not cuda_failure("cuda") else "cpu"
+        large = may_use_gpu(settings.engine) and demand.large
+        return "cuda" if large and gpus() and not _obstacle("cuda", demand) else "cpu"
     if device == "cpu":
         return device
     if not may_use_gpu(engine := settings.engine):
@@ -143,12 +136,18 @@ def _device(settings: Settings, work: float) -> str:
         raise InputError(f"device={device} needs a GPU, but {cause}. Use device=cpu.")
     if int(device.partition(":")[2] or 0) >= gpus():
         raise InputError(f"device={device} does not exist: the last GPU is cuda:{gpus() - 1}.")
-    if failure := cuda_failure(device):
-        raise InputError(
-            f"device={device} fails: {failure}. Install a build of torch that suits this GPU and "
-            "its driver, or use device=cpu."
-        )
+    if obstacle := _obstacle(device, demand):
+        raise InputError(f"device={device} cannot be used, as {obstacle}. Use device=cpu.")
     return device
+
+
+def _obstacle(gpu: str, demand: Demand) -> str | None:
+    """Return why a GPU that exists cannot train the run, if it cannot."""
+    if failure := cuda_failure(gpu):
+        return f"the GPU fails with this build of torch ({failure})"
+    if demand.memory > _SURELY_FITS and demand.memory > (room := memory(torch.device(gpu))):
+        return f"the optimiser needs {demand.memory / 1e9:,.1f} GB of the GPU's {room / 1e9:,.1f}"
+    return None
 
 
 @lru_cache(maxsize=256)

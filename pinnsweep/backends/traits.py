@@ -12,6 +12,13 @@ class Backend(NamedTuple):
     dispatch_seconds: float  # what a step costs however small it is
 
 
+class Demand(NamedTuple):
+    """What a run asks of its device."""
+
+    large: bool = False  # its steps repay a GPU
+    memory: int = 0  # the bytes that its optimiser holds
+
+
 # By the value of `engine`, in the order that `engine=auto` prefers them.
 BACKENDS = {
     "native": Backend(

@@ -31,7 +31,6 @@ class Optimizer(ABC):
     least_squares: ClassVar[bool] = False  # it needs residuals and their Jacobian
     stacks: ClassVar[bool] = False  # `adam_call` hands its steps to the back end
     steered: ClassVar[bool] = False  # the run chooses its own scales, and when to end
-    on_device: ClassVar[bool] = False  # a GPU speeds up most of its step
     # The operations of a step from which `device=auto` takes a GPU. It is an estimate:
     # several times what a core gets through while a GPU's kernels for that step are launched.
     gpu_from: ClassVar[float] = 2e9

@@ -26,7 +26,7 @@ def rates(stage: Stage, done: int, count: int) -> np.ndarray:
 class Descent(Optimizer):
     """Moves by the learning rate times a `direction` that is made from the gradient."""
 
-    has_rate, compares_losses, on_device = True, False, True
+    has_rate, compares_losses = True, False
     decoupled = False  # decay shrinks the weights themselves, instead of joining the gradient
 
     def direction(self, objective: Objective, gradient: Array, state: State, done: int) -> Array:

@@ -72,7 +72,9 @@ def versions() -> dict[str, str]:
 @cache
 def environment(gpu: str | None = None) -> dict[str, str]:
     """What a run's record says about where it was trained."""
-    ours = {"pinnsweep": metadata.version("pinnsweep"), "python": platform.python_version()}
+    ours = {"pinnsweep": "not installed", "python": platform.python_version()}
+    with suppress(metadata.PackageNotFoundError):  # a checkout runs as it lies
+        ours["pinnsweep"] = metadata.version("pinnsweep")
     return {**ours, **versions(), "hardware": gpu or _processor()}
 
 

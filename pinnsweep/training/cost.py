@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from pinnsweep.backends.traits import BACKENDS
+from pinnsweep.backends.traits import BACKENDS, Demand
 from pinnsweep.optimizers.names import create, optimizer_class
 from pinnsweep.problem.sampling import CANDIDATES
 from pinnsweep.problem.terms import Group
@@ -38,11 +38,20 @@ class Cost:
             columns += count * (1 + sum(map(max, by_axis)))
         return cls(settings, weights, residuals, columns)
 
+    def step_work(self, stage: Stage) -> float:
+        """Return the floating-point operations of a typical step."""
+        return create(stage).work(self.weights, self.residuals, 6 * self.weights * self.columns)
+
+    def demand(self) -> Demand:
+        """Return what the choice of a device needs to know. Stages count by their steps."""
+        stages = self.settings.stages
+        surplus = sum(s.steps * (self.step_work(s) - create(s).gpu_from) for s in stages)
+        memory = max(create(stage).memory(self.weights, self.residuals) for stage in stages)
+        return Demand(surplus > 0, memory)
+
     def step_seconds(self, stage: Stage) -> float:
-        optimizer = create(stage)
-        work = optimizer.work(self.weights, self.residuals, 6 * self.weights * self.columns)
-        on_gpu = self.settings.device.startswith("cuda") and optimizer.on_device
-        speed = GPU_FLOPS if on_gpu else FLOPS[self.settings.dtype]
+        work = self.step_work(stage)
+        speed = GPU_FLOPS if self.settings.device.startswith("cuda") else FLOPS[self.settings.dtype]
         return BACKENDS[self.settings.engine].dispatch_seconds + work / speed
 
     @property
@@ -51,11 +60,11 @@ class Cost:
         return sum(stage.steps * self.step_seconds(stage) for stage in self.settings.stages)
 
     def is_too_large(self, stage: Stage) -> bool:
-        """Return whether a step on one core would take too long, or more memory than is free."""
+        """Return whether a step on a core or a named GPU needs too much time or memory."""
         optimizer, grown = create(stage), self.grown()
-        work = optimizer.work(self.weights, grown.residuals, 6 * self.weights * grown.columns)
+        speed = GPU_FLOPS if self.settings.device.startswith("cuda") else FLOPS["float64"]
         memory = optimizer.memory(self.weights, grown.residuals)
-        return work / FLOPS["float64"] > SLOWEST_STEP or memory > free_memory()
+        return grown.step_work(stage) / speed > SLOWEST_STEP or memory > free_memory()
 
     def grown(self) -> "Cost":
         """Return the cost once `points=auto` has added all the points that it may."""

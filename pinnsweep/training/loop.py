@@ -9,12 +9,14 @@ from time import perf_counter, process_time
 
 import numpy as np
 
+from pinnsweep.backends.arrays import Array, to_host
 from pinnsweep.backends.objective import AdamCall, Objective
 from pinnsweep.optimizers.base import Optimizer, Stalled, State
 from pinnsweep.optimizers.names import create
 from pinnsweep.store.result import FINISHED
 from pinnsweep.training.collocation import Collocation
 from pinnsweep.training.hook import Finish, Hook, Position, Stop, part_of, prefixed
+from pinnsweep.training.placement import Placement
 
 DIVERGED = "the loss stopped being finite"
 OUT_OF_TIME = "max_seconds was reached"
@@ -41,7 +43,8 @@ class Loop:
         save: Callable[[Callable[[], State]], None] | None,
         clock: Callable[[], float],
     ) -> None:
-        self.objective, self.w, self.optimizers = objective, w, optimizers
+        self.objective, self.optimizers = objective, optimizers
+        self.weights = Placement(objective, w)
         self.points, self.hooks = points, [points, *hooks]
         self.longest, self.max_seconds, self.save = longest, max_seconds, save
         self.clock = clock
@@ -53,10 +56,16 @@ class Loop:
         return DIVERGED if self.at.diverged else "; ".join(self.at.endings) or FINISHED
 
     def run(self) -> Generator[AdamCall, np.ndarray | None, None]:
+        yield from self._stages()
+        self.weights.on_host()
+
+    def _stages(self) -> Generator[AdamCall, np.ndarray | None, None]:
         at = self.at
         while at.stage < len(self.optimizers):
             optimizer = self.optimizers[at.stage]
-            self.state = self.state or optimizer.init(self.objective.layout, self.w)
+            if not self.state:
+                w = self.weights.for_steps(optimizer)
+                self.state = optimizer.init(self.objective.layout, w)
             try:
                 while at.done < optimizer.stage.steps:
                     if self.max_seconds and at.seconds >= self.max_seconds:
@@ -81,16 +90,16 @@ class Loop:
         if self.max_seconds:
             count, optimizer = min(count, self._affordable()), self._rescheduled(optimizer)
         with self._timed():
-            draws = self.points.draws(at.step, count)
-            stretch = optimizer.adam_call(objective, self.w, self.state, at.done, draws)
+            w, draws = self.weights.for_steps(optimizer), self.points.draws(at.step, count)
+            stretch = optimizer.adam_call(objective, w, self.state, at.done, draws)
             losses = (yield stretch) if stretch else None
             if losses is None:
-                losses = self._step(optimizer, count)
+                losses = self._step(optimizer, w, count)
         at.diverged = not isfinite(losses[-1])
         at.done += len(losses) - at.diverged
         at.step += len(losses) - at.diverged
 
-    def _step(self, optimizer: Optimizer, most: int) -> np.ndarray:
+    def _step(self, optimizer: Optimizer, w: Array, most: int) -> np.ndarray:
         """The loss before one step, or a zero for each of up to `most` steps that are sat out.
 
         An optimiser that has got all there is from its points waits for the next ones. It stalls
@@ -99,7 +108,7 @@ class Loop:
         at = self.at
         if at.step >= at.idle_until:
             try:
-                return np.array([optimizer.step(self.objective, self.w, self.state, at.done)])
+                return np.array([optimizer.step(self.objective, w, self.state, at.done)])
             except Stalled:
                 wait = -at.step % self.points.period
                 if not 0 < wait < optimizer.stage.steps - at.done:
@@ -116,7 +125,7 @@ class Loop:
         for hook in self.hooks:
             if hook.wait(at, stage) == 0:
                 with self._timed() if hook.timed else nullcontext():
-                    hook.act(at, self.w)
+                    hook.act(at, self.weights.on_host())
                 if hook.changes_loss:
                     optimizer.forget(self.state)
         after = replace(at, done=at.done + 1, step=at.step + 1)
@@ -146,13 +155,15 @@ class Loop:
         return optimizer
 
     def _snapshot(self) -> State:
-        arrays = {"w": self.w, "progress": np.array(json.dumps(asdict(self.at)))}
-        for owner, state in enumerate([self.state, *(hook.state for hook in self.hooks)]):
+        own = {key: to_host(array) for key, array in self.state.items()}
+        arrays = {"w": self.weights.on_host(), "progress": np.array(json.dumps(asdict(self.at)))}
+        for owner, state in enumerate([own, *(hook.state for hook in self.hooks)]):
             arrays |= prefixed(owner, state)
         return arrays
 
     def restore(self, saved: State) -> None:
-        self.w[:], self.state = saved["w"], part_of(0, saved)
+        self.weights.on_host()[:] = saved["w"]
         for owner, hook in enumerate(self.hooks, 1):
             hook.restore(part_of(owner, saved))
         self.at = Position(**json.loads(str(saved["progress"])))
+        self.state = self.weights.restored(self.optimizers[self.at.stage], part_of(0, saved))

@@ -42,9 +42,10 @@ def resolve(settings: Settings) -> Resolution:
     settings = _with_windows(settings, problem)
     _check_loss(settings, problem)
     counts = _counts(settings, problem)
-    settings, remarks = choose(settings, ports, problem.groups, sum(counts))
     weights = size.count(settings.net, ports)
     cost = Cost.of(settings, weights + len(problem.start), problem.groups, counts)
+    settings, remarks = choose(settings, ports, problem.groups, cost.grown().demand())
+    cost = replace(cost, settings=settings)
     if cost.seconds < settings.max_seconds / 3 and not settings.steered:
         notices.append(
             "The steps will probably run out before max_seconds does. "

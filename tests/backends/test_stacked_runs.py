@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from pinnsweep.backends import choose
 from pinnsweep.backends.objective import Objective
 from pinnsweep.backends.torch import devices
 from pinnsweep.backends.torch.objective import TorchObjective
@@ -13,6 +14,7 @@ from pinnsweep.backends.torch.stack import Stack, StackedObjective
 from pinnsweep.runner.schedule import stack_key
 from pinnsweep.settings.schema import NetSettings, Settings, Stage
 from pinnsweep.support.errors import InputError
+from pinnsweep.training import cost
 from pinnsweep.training.checkpoint import Checkpoint, Interrupted
 from pinnsweep.training.resolve import resolve
 from pinnsweep.training.run import train
@@ -139,3 +141,54 @@ def test_a_gpu_that_torch_cannot_use_is_not_chosen(counted, cause, monkeypatch, 
 @pytest.mark.gpu
 def test_a_working_gpu_passes_the_probe():
     assert devices.cuda_failure("cuda") is None
+
+
+@pytest.mark.parametrize(
+    ("stage", "width", "points", "gigabytes", "device"),
+    [
+        ("lm", 20, 4000, 80, "cpu"),  # large for Adam, but a core's algebra beats the launches
+        ("adam", 20, 8000, 80, "cuda"),
+        ("lm", 40, 8000, 80, "cuda"),
+        ("lm", 40, 8000, 1.1, "cpu"),
+    ],
+)
+def test_the_optimisers_work_chooses_the_device(
+    stage, width, points, gigabytes, device, monkeypatch
+):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(choose, "cuda_failure", lambda device: None)
+    monkeypatch.setattr(choose, "memory", lambda device: gigabytes * 1e9)
+    monkeypatch.setattr(cost, "free_memory", lambda: 1e11)
+    net, stages = NetSettings(width=width, depth=4), (Stage(stage),)
+    found = resolve(Settings("heat", HEAT, net=net, stages=stages, points=points))
+    assert found.settings.device == device
+    assert any("GB of the GPU's 1.1" in notice for notice in found.notices) == (gigabytes < 2)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("second", ["lm", "ssbroyden", "soap"])
+def test_a_run_on_tensors_is_the_native_one_and_resumes_with_the_same_bits(
+    second, device, tmp_path
+):
+    class StopsInSecondStage(Checkpoint):
+        def save(self, arrays):
+            super().save(arrays)
+            self.stopping = any('"step": 5,' in str(array) for array in arrays.values())
+
+    stages = (Stage("adam", 2, 0.01), Stage(second, 5, 0.01), Stage("adam", 2, 0.01))
+    run = settings(stages=stages, resample=3, sampler="random", device=device)
+    result, whole = train(run)
+    native = train(replace(run, engine="native", device="cpu"))
+    assert result.steps == 9
+    np.testing.assert_allclose(whole.history["loss"], native[1].history["loss"], rtol=1e-6)
+    with pytest.raises(Interrupted):
+        train(run, StopsInSecondStage(tmp_path / "saved", every=0))
+    np.testing.assert_equal(train(run, Checkpoint(tmp_path / "saved"))[1].state, whole.state)
+
+
+def test_weights_stay_on_the_device_until_a_hook_reads_them(monkeypatch):
+    placed, place = [], StackedObjective.place
+    monkeypatch.setattr(StackedObjective, "place", lambda *a: placed.append(1) or place(*a))
+    result, artifacts = train(settings(stages=(Stage("soap", 100, 0.01),)))
+    assert result.steps == 100
+    assert 0 < len(placed) <= len(artifacts.history["step"]) < 30

@@ -13,6 +13,7 @@ import torch
 from pinnsweep.backends import choose as choose_module
 from pinnsweep.backends.choose import choose, create
 from pinnsweep.backends.objective import Layout
+from pinnsweep.backends.traits import Demand
 from pinnsweep.nets.build import build, seeded
 from pinnsweep.nets.names import Ports
 from pinnsweep.nets.network import clone
@@ -56,8 +57,8 @@ def own(tmp_path, monkeypatch):
     return write
 
 
-def chosen(net, points=100, **choices):
-    return choose(Settings("p", {}, net=sized(net, LINE), **choices), LINE, BENDING, points)
+def chosen(net, large=False, **choices):
+    return choose(Settings("p", {}, net=sized(net, LINE), **choices), LINE, BENDING, Demand(large))
 
 
 @pytest.mark.parametrize(
@@ -284,10 +285,10 @@ def test_dropout_trains_with_masks_and_scores_without():
 @pytest.mark.parametrize(
     ("gpus", "choices", "outcome"),
     [
-        (0, {"points": 10**6}, ("native", "cpu", None)),
+        (0, {"large": True}, ("native", "cpu", None)),
         (1, {}, ("native", "cpu", "small runs train on the CPU")),
-        (1, {"points": 10**6}, ("torch", "cuda", "large runs train on the GPU")),
-        (1, {"points": 10**6, "engine": "native"}, ("native", "cpu", None)),
+        (1, {"large": True}, ("torch", "cuda", "large runs train on the GPU")),
+        (1, {"large": True, "engine": "native"}, ("native", "cpu", None)),
         (2, {"device": "cuda:1"}, ("torch", "cuda:1", None)),
         (0, {"device": "cuda"}, "device=cuda needs a GPU.*Use device=cpu"),
         (2, {"device": "cuda:2"}, "does not exist: the last GPU is cuda:1"),

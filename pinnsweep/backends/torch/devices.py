@@ -45,7 +45,7 @@ def cuda_failure(device: str) -> str | None:
     if not torch.backends.cuda.is_built():
         return None
     if not torch.cuda.is_available():
-        return "its driver does not suit this build of torch"
+        return "the driver does not suit it"
     command = [sys.executable, "-P", "-c", _PROBE, device]
     probe = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
     cause = probe.stdout.strip().partition("\n")[0] or "a small kernel crashed"
