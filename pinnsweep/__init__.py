@@ -1,7 +1,7 @@
 """Find out which neural network solves your differential equation best.
 
-`sweep`, `race` and `results` return DataFrames, and `load` a trained network. Each is imported when
-first used, since the command line starts here too.
+`sweep`, `solve`, `race` and `results` return DataFrames, and `load` a trained network. Each is
+imported when first used, since the command line starts here too.
 """
 
 from importlib import import_module
@@ -9,7 +9,7 @@ from typing import Any
 
 from pinnsweep.support.errors import InputError
 
-__all__ = ["InputError", "load", "race", "results", "sweep"]
+__all__ = ["InputError", "load", "race", "results", "solve", "sweep"]
 
 
 def __getattr__(name: str) -> Any:

@@ -22,6 +22,14 @@ def sweep(overrides: Sequence[str] | str = ()) -> pd.DataFrame:
     return _run(overrides, "sweep")
 
 
+def solve(overrides: Sequence[str] | str = ()) -> pd.DataFrame:
+    """Do what `pinnsweep solve OVERRIDES` does, and return one row for each network, best first.
+
+    Only the answer has an `error_estimate`. If no row has one, no solution can be vouched for.
+    """
+    return _run(overrides, "solve")
+
+
 def race(overrides: Sequence[str] | str = ()) -> pd.DataFrame:
     """Do what `pinnsweep race OVERRIDES` does, and return one row for each run.
 

@@ -24,7 +24,7 @@ from pinnsweep.support.errors import InputError
 from pinnsweep.support.machine import require_unix
 
 # These take settings, and their `run` takes a pool too.
-_WITH_WORKERS = ("sweep", "race", "describe")
+_WITH_WORKERS = ("sweep", "solve", "race", "describe")
 
 
 def main() -> NoReturn:

@@ -5,12 +5,20 @@ from typing import NoReturn
 
 from pinnsweep.support.errors import InputError, suggest
 
-COMMANDS = ("race", "describe", "report", "check", "predict")  # each is a module in this folder
+COMMANDS = (
+    "solve",
+    "race",
+    "describe",
+    "report",
+    "check",
+    "predict",
+)  # each is a module in this folder
 
 HELP = """\
 Find out which neural network solves your differential equation best.
 
   pinnsweep [-m] KEY=VALUE[,VALUE...] ...   train every combination, then print the table
+  pinnsweep solve KEY=VALUE ...             the best solution in the time given, and its error
   pinnsweep race KEY=VALUE[,VALUE...] ...   a sweep that spends its seeds on the contenders
   pinnsweep describe KEY=VALUE ...          the problem, shapes, weights and engine; trains nothing
   pinnsweep report [SWEEP...]               the table again, or pictures with --format html
@@ -18,6 +26,7 @@ Find out which neural network solves your differential equation best.
   pinnsweep predict RUN... POINTS.csv       a trained solution at those points, as CSV
 
 Try:
+  pinnsweep solve pde=burgers
   pinnsweep experiment=depth_width
   pinnsweep net=mlp,modified width=32,45 seed=0,1,2
   pinnsweep pde=heat optimizer=lm shape=2x20,3x16 'seed=range(6)'
@@ -28,8 +37,9 @@ Groups; add your own as ./conf/GROUP/NAME.yaml:
 Settings and their defaults; docs/settings.md explains them:
 {settings}
 
-Exit codes: 0 done (divergence is a result), 1 a run crashed or a check failed, 2 bad input,
-130 and 143 interrupted. Finished runs are kept, and the same command goes on from there.
+Exit codes: 0 done (divergence is a result), 1 a run crashed, a check failed or solve cannot vouch
+for a solution, 2 bad input, 130 and 143 interrupted. Finished runs are kept, and the same command
+goes on from there.
 """
 
 

@@ -16,4 +16,4 @@ def run(words: list[str], pool: Pool, kind: str = "sweep") -> int:
     session.run()
     pool.stop()
     finish(session.sweep)
-    return 1 if session.failed else 0
+    return 1 if session.failed or any(answer.cause for answer in session.sweep.answers) else 0

@@ -1,12 +1,14 @@
 """Everything that a format may show of some sweeps."""
 
 from collections.abc import Iterator, Sequence
+from itertools import starmap
 from typing import Any
 
 from pinnsweep.report.comparison import compare
 from pinnsweep.report.race import races
 from pinnsweep.report.race_table import race_table
 from pinnsweep.report.runs import listing, read_runs
+from pinnsweep.report.solve_table import solve_table
 from pinnsweep.report.table import tables
 from pinnsweep.report.verdict import key_of
 from pinnsweep.store.sweeps import Sweep
@@ -21,14 +23,20 @@ class Report:
         self.swept = [key for sweep in sweeps for key in sweep.swept]
         typed = [key_of(word) for sweep in sweeps for word in sweep.command if "=" in word]
         chosen = list(dict.fromkeys([*self.swept, *typed]))
-        # A race chose its seeds by their results, so its runs are never pooled with others.
-        grids = [sweep for sweep in sweeps if sweep.kind != "race"]
+        # A race or a solve chose its runs by their results, so they are never pooled with others.
+        grids = [sweep for sweep in sweeps if sweep.kind == "sweep"]
         pooled = compare(self.runs if len(grids) == len(sweeps) else read_runs(grids), chosen)
         raced = [race for s in sweeps if s.kind == "race" for race in races(s, chosen)]
         for race in raced if len(sweeps) > 1 else ():
             race.title += f", race {race.sweep.name}"
-        self.comparisons = [*raced, *pooled]
-        self.tables = [*map(race_table, raced), *tables(pooled, grids)]
+        solves = [sweep for sweep in sweeps if sweep.kind == "solve"]
+        solved = [(one, s) for s in solves for one in compare(read_runs([s]), chosen)]
+        self.comparisons = [*(one for one, _ in solved), *raced, *pooled]
+        self.tables = [
+            *starmap(solve_table, solved),
+            *map(race_table, raced),
+            *tables(pooled, grids),
+        ]
 
     def listing(self) -> Iterator[dict[str, Any]]:
         return listing(self.runs, self.swept)

@@ -11,7 +11,7 @@ import numpy as np
 
 from pinnsweep.store.records import Record, Store
 from pinnsweep.store.result import COLUMNS, Result, ResultColumn
-from pinnsweep.store.sweeps import Job, Sweep, open_sweep
+from pinnsweep.store.sweeps import FINAL, TRIAL, Job, Sweep, open_sweep
 
 ALWAYS_LISTED = ("pde", "net", "depth", "width", "activation", "optimizer", "seed")
 
@@ -40,6 +40,10 @@ class Run:
     @property
     def cached(self) -> bool:
         return self.job.cached
+
+    @property
+    def error_estimate(self) -> float | None:
+        return self.job.error_estimate
 
     @property
     def stopped(self) -> str | None:
@@ -172,4 +176,5 @@ def listing(runs: Sequence[Run], swept: Iterable[str]) -> Iterator[dict[str, Any
     for run in runs:
         row = {"run": run.job.run, **{name: run.job.keys.get(name) for name in names}}
         row |= {"phase": run.job.phase} if run.job.phase else {}
+        row |= {"error_estimate": None} if run.job.phase in (TRIAL, FINAL) else {}
         yield row | {k: v for k, v in run.figures().items() if v is not None or k not in row}

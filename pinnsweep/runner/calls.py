@@ -75,3 +75,36 @@ class Assignment(NamedTuple):
     @property
     def seconds(self) -> float:
         return sum(pending.resolution.seconds for pending in self.runs)
+
+
+class Stint(NamedTuple):
+    """One run's turn in a `solve`, until `time.monotonic` reads `end`."""
+
+    assignment: Assignment
+    end: float
+    last: bool
+
+
+class Outcome(NamedTuple):
+    """The stored run that a turn has ended in."""
+
+    run: str
+    max_seconds: float = 0.0  # if it was cut short
+    covered: float | None = None  # the share of the span that was trained, if not all
+
+
+class Survey(NamedTuple):
+    """What `solve` reads off a problem before it trains."""
+
+    coordinates: int
+    wavenumbers: dict[str, float]  # of the coordinates whose scale is left to it
+    integrable: bool  # a classical integrator solves it
+    doubt: str  # why no solution could be vouched for, if so
+
+
+class Shortlist(NamedTuple):
+    """The stored runs among which `solve` chooses, lowest residual first."""
+
+    runs: Sequence[str]
+    outputs: str
+    survey: Survey

@@ -18,6 +18,7 @@ from pinnsweep.runner.progress import say
 from pinnsweep.runner.race import race
 from pinnsweep.runner.references import References
 from pinnsweep.runner.request import Request
+from pinnsweep.runner.solve import Solver
 from pinnsweep.store.files import DiskError
 from pinnsweep.store.records import Store
 from pinnsweep.store.sweeps import Job, Sweep, all_sweeps, new_sweep
@@ -43,12 +44,14 @@ class Session:
         self._deadline = time.monotonic() + (command.options.time_limit or math.inf)
 
     def run(self) -> None:
-        """Train the command's grid, race or search, as far as its `time_limit` allows."""
+        """Train the command's grid, race, solve or search, as far as its `time_limit` allows."""
         command = self._command
         command.context.callbacks.on_multirun_start(config=command.config, config_name="config")
         try:
             if command.kind == "race":
-                race(command, self.plan, self._race_round)
+                race(command, self.plan, self._round)
+            elif command.kind == "solve":
+                Solver(command, self._pool, self.plan, self._round).run()
             elif command.is_search:
                 from pinnsweep.runner.search import search
 
@@ -145,7 +148,7 @@ class Session:
         work = (Assignment((one,), options.outputs) for one in plan.unscored.values())
         self._pool.map([Call("score", one) for one in work], options.workers or machine.workers())
 
-    def _race_round(self, plan: Plan) -> Sweep:
+    def _round(self, plan: Plan) -> Sweep:
         self.carry_out(plan)
         return self.sweep
 

@@ -20,12 +20,13 @@ from pinnsweep.backends.traits import may_use_gpu
 from pinnsweep.nets.size import ignored
 from pinnsweep.nets.source import source_files
 from pinnsweep.problem import load_problem
-from pinnsweep.runner import reference_work
-from pinnsweep.runner.calls import Assignment, Failure, InputsChanged, Notice
-from pinnsweep.runner.hashing import Hasher, versions
+from pinnsweep.runner import reference_work, solve_work
+from pinnsweep.runner.calls import Assignment, Failure, InputsChanged, Notice, Outcome, Stint
+from pinnsweep.runner.hashing import Hasher, run_hash, versions
 from pinnsweep.settings.schema import Resolution, Settings
 from pinnsweep.store.files import DiskError
 from pinnsweep.store.records import Store
+from pinnsweep.store.result import Result
 from pinnsweep.support import machine
 from pinnsweep.support.errors import CaptureFailed, InputError
 from pinnsweep.training.checkpoint import Checkpoint, Interrupted
@@ -33,6 +34,7 @@ from pinnsweep.training.collocation import sampling_of
 from pinnsweep.training.resolve import resolve as resolve_run
 from pinnsweep.training.run import rescore
 from pinnsweep.training.run import train as train_run
+from pinnsweep.training.turn import Turn
 
 SETUP_SECONDS = 0.01  # building, scoring and storing, which even a run of no steps takes
 
@@ -148,13 +150,41 @@ def train(assignment: Assignment) -> list[str]:
             pairs = enumerate(zip(settings, checkpoints, strict=True))
             trained = ((i, *train_run(one, at, assignment.threads)) for i, (one, at) in pairs)
         for index, result, artifacts in trained:
-            on_gpu = result.device.startswith("cuda")
-            environment = machine.environment(torch.cuda.get_device_name() if on_gpu else None)
             run, problem = runs[index].run, runs[index].resolution.problem
-            store.put(run, settings[index], result, artifacts, environment | versions(), problem)
+            store.put(run, settings[index], result, artifacts, _environment(result), problem)
             checkpoints[index].discard()
             stored.append(run)
     return stored
+
+
+def take_turn(stint: Stint) -> Outcome | None:
+    """Train a run until its turn ends, and store what it has reached. Return None after SIGTERM.
+
+    A run that is cut short keeps its checkpoint, and is stored as a run with `max_seconds`.
+    """
+    work, turn = stint.assignment, Turn(stint.end, stint.last)
+    (pending,), store = work.runs, Store(work.outputs)
+    run, settings, resolution = pending.run, pending.settings, pending.resolution
+    _require_unchanged(resolution)
+    checkpoint = Checkpoint(store.checkpoint(run), work.checkpoint_seconds)
+    with _stopping_on_sigterm([checkpoint]):
+        result, artifacts = train_run(settings, checkpoint, work.threads, turn)
+        if turn.cut:
+            settings = replace(settings, max_seconds=max(round(result.seconds, 2), 0.01))
+            run = run_hash(
+                _hasher.configuration(resolution._replace(settings=settings)), pending.seed
+            )
+        store.put(run, settings, result, artifacts, _environment(result), resolution.problem)
+        if turn.cut:
+            return Outcome(run, settings.max_seconds, turn.covered)
+        checkpoint.discard()
+        return Outcome(run)
+    return None
+
+
+def _environment(result: Result) -> dict[str, str]:
+    on_gpu = result.device.startswith("cuda")
+    return machine.environment(torch.cuda.get_device_name() if on_gpu else None) | versions()
 
 
 @contextmanager
@@ -180,6 +210,9 @@ FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     "gpus": lambda _: gpus(),
     "train": train,
     "score": score,
+    "survey": solve_work.survey,
+    "take_turn": take_turn,
+    "answer": solve_work.answer,
     "find_reference": reference_work.find_reference,
     "judge": reference_work.judge,
 }

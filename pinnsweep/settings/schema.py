@@ -215,8 +215,13 @@ class Options:
     cache: bool = setting(True, SWITCH, "false trains stored runs again")
     checkpoint_seconds: float = setting(60.0, POSITIVE, "time between a run's checkpoints")
     time_limit: float | None = setting(
-        None, POSITIVE, "seconds for the whole command", words=off(inf), elsewhere=("timeout",)
+        None,
+        POSITIVE,
+        "seconds for the whole command; 60 for solve",
+        words=off(inf),
+        elsewhere=("timeout",),
     )
+    field: str = setting("default", matching(".+", "Give a name."), "the networks that solve tries")
     name: str | None = setting(
         None,
         matching(

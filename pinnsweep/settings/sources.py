@@ -17,6 +17,7 @@ from pinnsweep.support.errors import InputError, suggest
 
 OF_A_RUN = ("pde", "net", "optimizer")
 GROUPS = (*OF_A_RUN, "experiment", "via")
+_FOLDERS = (*GROUPS, "field")
 SUFFIXES = (".yaml", ".yml")
 
 # What other tools call our keys. The nearest spelling would mislead: `decay_rate`, or none.
@@ -28,7 +29,7 @@ _ELSEWHERE = {
 
 
 def places(config_path: str) -> list[Path]:
-    theirs = [Path("conf", config_path)] if config_path.partition("/")[0] in GROUPS else []
+    theirs = [Path("conf", config_path)] if config_path.partition("/")[0] in _FOLDERS else []
     return [*theirs, OURS / config_path]
 
 

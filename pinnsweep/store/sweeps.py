@@ -15,6 +15,7 @@ from pinnsweep.support.errors import InputError, suggest
 from pinnsweep.support.files import replace_file
 
 SCREEN, CONFIRM = "screen", "confirm"
+TRIAL, FINAL = "trial", "final"
 
 
 @dataclass(slots=True)
@@ -25,7 +26,23 @@ class Job:
     problem: str  # equal for runs whose errors can be compared
     run: str | None = None
     cached: bool = False
-    phase: str = ""  # in a race, SCREEN or CONFIRM
+    phase: str = ""  # in a race, SCREEN or CONFIRM; in a solve, TRIAL or FINAL
+    error_estimate: float | None = None  # of the run that a solve vouches for
+
+
+@dataclass
+class Answer:
+    """A solve's verdict on one problem: an `error_estimate`, or the `cause` of having none."""
+
+    run: str  # the best one, or nothing if none has a solution
+    rival: str = ""  # the independent run that it was compared with
+    error_estimate: float | None = None
+    evidence: str = ""
+    cause: str = ""
+    is_posed: bool = True  # if not, no training can remove the cause
+    unfinished: bool = False  # the run or its rival was stopped by the clock
+    problem: str = ""
+    command: list[str] = field(default_factory=list)  # the arguments that train the run again
 
 
 @dataclass
@@ -40,6 +57,7 @@ class Sweep:
     jobs: list[Job] = field(default_factory=list)
     kind: str = "sweep"  # or the command that chose its jobs, as "race"
     timed_out: bool = False  # `time_limit` ended it
+    answers: list[Answer] = field(default_factory=list)  # of a solve, one for each problem
 
     def save(self) -> None:
         """Write the manifest. Jobs that differ only in their seed share an entry."""
@@ -52,6 +70,7 @@ class Sweep:
         manifest = {
             "kind": self.kind,
             "timed_out": self.timed_out,
+            "answers": [vars(answer) for answer in self.answers],
             "command": self.command,
             "experiment": self.experiment,
             "expect": self.expect,
@@ -95,6 +114,10 @@ def open_sweep(name_or_folder: str | Path | None, outputs: str | Path = "outputs
         ]
         rest = {key: manifest[key] for key in ("command", "experiment", "expect", "swept")}
         rest |= {key: manifest[key] for key in ("kind", "timed_out") if key in manifest}
+        rest["answers"] = [Answer(**answer) for answer in manifest.get("answers", ())]
+        estimates = {(one.run, one.problem): one.error_estimate for one in rest["answers"]}
+        for job in jobs if estimates else ():
+            job.error_estimate = estimates.get((job.run, job.problem))
     except (Damaged, LookupError, TypeError, ValueError) as error:
         if isinstance(error, InputError):
             raise

@@ -20,22 +20,27 @@ from pinnsweep.settings.schema import Settings
 from pinnsweep.store.result import Artifacts, Result
 from pinnsweep.training.checkpoint import Checkpoint, Interrupted
 from pinnsweep.training.course import Course
-from pinnsweep.training.hook import part_of, prefixed
+from pinnsweep.training.hook import Finish, part_of, prefixed
+from pinnsweep.training.loop import OUT_OF_TIME
 from pinnsweep.training.pinn import Pinn
 from pinnsweep.training.resolve import ports_of
+from pinnsweep.training.turn import Turn
 
 Training = Generator[AdamCall, np.ndarray | None, tuple[Result, Artifacts]]
 
 
 def train(
-    settings: Settings, checkpoint: Checkpoint | None = None, threads: int = 1
+    settings: Settings,
+    checkpoint: Checkpoint | None = None,
+    threads: int = 1,
+    turn: Turn | None = None,
 ) -> tuple[Result, Artifacts]:
     """Train and score a run, going on from `checkpoint` if that holds anything.
 
     `threads` spreads the native engine's blocks of points and changes no result. Divergence is a
-    result; `Interrupted` is raised after `checkpoint.request_stop()`.
+    result; `Interrupted` is raised after `checkpoint.request_stop()`. A `turn` may end it early.
     """
-    running, losses = run(settings, checkpoint, threads), None
+    running, losses = run(settings, checkpoint, threads, turn=turn), None
     with one_thread():
         try:
             while True:
@@ -50,6 +55,7 @@ def run(
     checkpoint: Checkpoint | None = None,
     threads: int = 1,
     clock: Callable[[], float] = perf_counter,
+    turn: Turn | None = None,
 ) -> Training:
     """`train` as a generator that yields its stretches of Adam. Drive it inside `one_thread`."""
     for stage in settings.stages:
@@ -60,12 +66,19 @@ def run(
         course.restore(part_of("course", saved))
 
     def save(snapshot: Callable[[], State]) -> None:
-        if checkpoint and checkpoint.due:
-            checkpoint.save(snapshot() | prefixed("course", course.snapshot()))
+        is_over = turn is not None and turn.is_over()
+        if checkpoint and (checkpoint.due or is_over):
+            if not (turn and turn.cut):
+                checkpoint.save(snapshot() | prefixed("course", course.snapshot()))
             if checkpoint.stopping:
                 raise Interrupted
+        if turn and is_over:
+            turn.cut = True
+            raise Finish(OUT_OF_TIME)
 
     while True:
+        if turn:
+            turn.begin(course.march)
         attempt, hooks, seconds = course.attempt()
         yield from attempt.run(hooks, seconds, save, saved, clock)
         if course.conclude():

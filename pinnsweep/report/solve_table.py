@@ -1,0 +1,132 @@
+"""A solve's table: each network that was tried, then the answer and how far to trust it."""
+
+import math
+import shlex
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from pinnsweep.report import labels
+from pinnsweep.report.comparison import Comparison
+from pinnsweep.report.runs import Run
+from pinnsweep.report.table import Column, Table
+from pinnsweep.report.verdict import Verdict, command_line, commands, key_of
+from pinnsweep.report.wording import MISSING, counted, decimal, listed, scientific
+from pinnsweep.store.result import Result
+from pinnsweep.store.sweeps import Answer, Sweep
+
+CUT = "*"
+UNDERESTIMATE = 10  # times the estimate, for a true error to be worth a warning
+_USUAL = {"activation": "tanh", "embedding": "none", "adaptive": False}
+
+
+def solve_table(comparison: Comparison, sweep: Sweep) -> Table:
+    order = {job.run: position for position, job in enumerate(sweep.jobs)}
+    runs = sorted(comparison.runs, key=lambda run: order[run.job.run])
+    answer = next((one for one in sweep.answers if one.problem == runs[0].job.problem), None)
+    names = _names(runs, [*sweep.swept, *comparison.settings])
+    marks = [CUT * bool(run.job.keys.get("max_seconds")) for run in runs]
+
+    def cells(write: Callable[[Result], str]) -> list[str]:
+        return [write(run.result) if run.result and run.ended else MISSING for run in runs]
+
+    columns = [
+        Column("network", names, is_setting=True),
+        Column("weights", cells(lambda result: str(result.weights))),
+        Column("seconds", cells(lambda result: f"{result.seconds:.1f}"), marks=marks),
+        Column("residual", cells(lambda result: _figure(result, result.residual))),
+    ]
+    if answer and answer.error_estimate is not None:
+        estimates = [scientific(answer.error_estimate), *[MISSING] * (len(runs) - 1)]
+        columns.append(Column("estimate", estimates))
+    if any(run.result and run.result.rel_l2 is not None for run in runs):
+        columns.append(Column("true error", cells(lambda result: _figure(result, result.rel_l2))))
+    return Table(
+        f"{comparison.title}: the best solution in the time given",
+        f"{counted(len(runs), 'network')} tried",
+        columns,
+        _verdict(answer, runs[0], names[0], sweep),
+        list(_notes(columns, any(marks))),
+        list(_warnings(runs[0])),
+        has_winner=bool(answer and not answer.cause),
+    )
+
+
+def _figure(result: Result, value: float | None) -> str:
+    return scientific(math.inf if result.status != "ok" else math.nan if value is None else value)
+
+
+def _names(runs: Sequence[Run], varying: Sequence[str]) -> list[str]:
+    """Return short names such as `mlp 3x22 sin`, with any further keys that tell them apart."""
+    rows = [run.job.keys for run in runs]
+    names = [
+        " ".join([keys["net"], labels.value(keys, "shape"), *_traits(keys)]).replace("  ", " ")
+        for keys in rows
+    ]
+    for key in dict.fromkeys([*varying, "seed"]):
+        longer = [
+            f"{name} {labels.label(keys, [key])}".rstrip() if names.count(name) > 1 else name
+            for name, keys in zip(names, rows, strict=True)
+        ]
+        if key != "max_seconds" and len(set(longer)) > len(set(names)):
+            names = longer
+    return names
+
+
+def _traits(keys: labels.Keys) -> Iterator[str]:
+    for key, usual in _USUAL.items():
+        if keys.get(key) not in (None, usual):
+            yield key if keys[key] is True else keys[key]
+
+
+def _notes(columns: Sequence[Column], is_cut: bool) -> Iterator[str]:
+    if is_cut:
+        yield f"{CUT} stopped by the clock, before its own end"
+    if columns[-1].header == "true error":
+        yield "The true error is only shown: neither the choice nor the estimate reads it."
+
+
+def _warnings(best: Run) -> Iterator[str]:
+    result, estimate = best.result, best.job.error_estimate
+    if result is None or result.rel_l2 is None or estimate is None:
+        return
+    if result.rel_l2 > UNDERESTIMATE * max(estimate, result.reference_accuracy or 0):
+        yield (
+            f"The true error is over {UNDERESTIMATE} times the estimate. Either the reference "
+            "is not that accurate, or it solves another problem, or the estimate is too low."
+        )
+
+
+def _verdict(answer: Answer | None, best: Run, name: str, sweep: Sweep) -> Verdict:
+    if answer is None:
+        return Verdict(
+            "The solve was interrupted, and has no answer.", "To go on:", commands([sweep])
+        )
+    if answer.cause:
+        finding = f"Cannot vouch for any solution: {answer.cause}."
+        if answer.is_posed and answer.unfinished:
+            typed = [w.partition("=")[2] for w in sweep.command if key_of(w) == "time_limit"]
+            longer = labels.written(max(300.0, 5 * float(typed[-1] if typed else 0)))
+            invitation = "The networks were still training. To give them more time:"
+            return Verdict(finding, invitation, commands([sweep], time_limit=longer))
+        if not answer.run:
+            return Verdict(finding)
+        return Verdict(finding, "To look at the unverified first row:", [_predict(answer, sweep)])
+    assert best.result is not None and answer.error_estimate is not None
+    result = best.result
+    windows = f" in {result.windows} time windows" if (result.windows or 1) > 1 else ""
+    true = "" if result.rel_l2 is None else f" (true error {scientific(result.rel_l2)})"
+    constants = [f"{key} = {decimal(value, 5)}" for key, value in result.unknowns.items()]
+    return Verdict(
+        f"{name} solves it{windows}, with an estimated relative L2 error of "
+        f"{scientific(answer.error_estimate)}{true}. {answer.evidence}"
+        + (f" It gives {listed(constants, len(constants))}." if constants else ""),
+        f"To use run {answer.run}, and to train it again:",
+        [_predict(answer, sweep), command_line(answer.command)],
+    )
+
+
+def _predict(answer: Answer, sweep: Sweep) -> str:
+    root = sweep.store.root
+    is_usual = root.resolve() == Path("outputs").resolve()
+    where = "" if is_usual else f" outputs={shlex.quote(str(root))}"
+    return f"pinnsweep predict {answer.run} POINTS.csv{where}"
