@@ -39,6 +39,7 @@ class Session:
         self._store = Store(command.options.outputs)
         self._planner = Planner(self._store, pool, command.options, remote=bool(command.via))
         self.references = References(self._planner, pool, command.options, self._train_references)
+        self.references.by_default = command.kind == "race"
         self._listed: set[tuple[str | None, str]] = set()
         self._said: set[str] = set()
         self._deadline = time.monotonic() + (command.options.time_limit or math.inf)

@@ -49,6 +49,11 @@ def test_each_problem_has_its_own_race_which_reuses_stored_runs(race):
     assert [(job.run, job.cached) for job in again.jobs] == [(job.run, True) for job in both.jobs]
 
 
+def test_a_race_computes_the_reference_that_its_problem_lacks(race):
+    (found,) = Report([race("lr=1e-7,3e-2", "~pde.exact")]).comparisons
+    assert (found.measure.column, found.winner.label) == ("rel_l2", "lr=0.03")
+
+
 @pytest.mark.parametrize("kind", ["race", "sweep"])
 def test_a_time_limit_stops_training_and_names_no_winner(race, kind, capsys):
     stopped = race(RATES, "seed=7,5", "time_limit=1e-9", kind=kind)
