@@ -20,7 +20,7 @@ _OVERRULED = {"shape": ("depth", "width", "budget"), "width": ("budget",), "budg
 Member = dict[str, Any]
 
 
-class Field:
+class FieldFile:
     def __init__(self, name: str) -> None:
         file = sources.find(f"field/{sources.choose('field', name)}")
         assert file is not None

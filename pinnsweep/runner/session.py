@@ -18,7 +18,7 @@ from pinnsweep.runner.progress import say
 from pinnsweep.runner.race import race
 from pinnsweep.runner.references import References
 from pinnsweep.runner.request import Request
-from pinnsweep.runner.solve import Solver
+from pinnsweep.runner.solve import Contest
 from pinnsweep.store.files import DiskError
 from pinnsweep.store.records import Store
 from pinnsweep.store.sweeps import Job, Sweep, all_sweeps, new_sweep
@@ -52,7 +52,7 @@ class Session:
             if command.kind == "race":
                 race(command, self.plan, self._round)
             elif command.kind == "solve":
-                Solver(command, self._pool, self.plan, self._round).run()
+                Contest(command, self._pool, self.plan, self._round).run()
             elif command.is_search:
                 from pinnsweep.runner.search import search
 

@@ -26,7 +26,7 @@ from pinnsweep.runner.calls import (
     Survey,
 )
 from pinnsweep.runner.command import Command
-from pinnsweep.runner.field import Field
+from pinnsweep.runner.field import FieldFile
 from pinnsweep.runner.hashing import Hasher
 from pinnsweep.runner.plan import Plan
 from pinnsweep.runner.pool import Pool, Slot
@@ -99,7 +99,7 @@ def standing(outcome: Outcome, residual: float, is_ode: bool) -> tuple[float, fl
     return residual, residual
 
 
-class Solver:
+class Contest:
     """`plan` checks jobs, and `enlist` adds those of a plan to the sweep that it returns."""
 
     def __init__(
@@ -128,7 +128,7 @@ class Solver:
             )
         if not isfinite(self._end):
             raise InputError("solve shares out a time_limit, and needs one. Give time_limit=600.")
-        field = Field(self._options.field)
+        field = FieldFile(self._options.field)
         grid = overrides.grid(command.arguments)
         grids = grouped(grid, lambda words: hasher.problem(command.job(words)[0].settings))
         calls = [Call("survey", command.job(words[0])[0].settings) for words in grids]
