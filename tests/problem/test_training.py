@@ -57,3 +57,22 @@ def test_changing_exact_changes_no_trained_weight(sample):
     for _, artifacts in runs[1:]:
         for name, weights in runs[0][1].state.items():
             np.testing.assert_array_equal(artifacts.state[name], weights)
+
+
+def test_the_engines_agree_on_tables_parameters_integrals_and_inequalities(tmp_path):
+    (tmp_path / "d.csv").write_text("x,D\n0,1\n0.3,2\n0.6,1.5\n1,3\n")
+    content = {
+        "domain": {"x": [0, 1]},
+        "parameters": {"k": [1, 2]},
+        "define": {"D": {"file": "d.csv"}},
+        "equations": {"growth": "diff(D*u, x) = k*integral(u, x)"},
+        "conditions": {"left": "u = 1 at x = 0", "rising": "u_x >= 0"},
+    }
+    file, stage = str(tmp_path / "mine.yaml"), Stage("lm", 3, None)
+    native, eager = (
+        train(settings(content, file, stage, engine=engine).settings)[0]
+        for engine in ("native", "torch")
+    )
+    assert (native.engine, eager.engine) == ("native", "torch")
+    assert native.loss == pytest.approx(eager.loss, rel=1e-6)
+    assert list(native.fingerprint) == ["u"]

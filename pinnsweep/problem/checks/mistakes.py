@@ -45,7 +45,7 @@ def _trained(rule: Rule, model: Model) -> set[str]:
     if not (names := model.jets.fields(rule.residual) | unknowns):
         raise InputError(
             "it holds no field or unknown, or they cancel, so training cannot change it. "
-            f"The fields are: {', '.join(model.fields)}."
+            f"The fields are: {', '.join(model.own_fields)}."
         )
     for name in sorted(names & model.linked.keys()):
         first = model.linked[name]

@@ -23,7 +23,8 @@ def choose_scales(scaling: object, model: Model, scope: Scope, automatic: Scales
             f"scaling: it is {scaling!r}. Use auto, none, or sizes by name, as in {{u: 300}}."
         )
     inputs, sizes, offsets, terms = (dict[str, float]() for _ in range(4))
-    sized = [name for name in (*model.fields, *model.unknowns) if name not in model.linked]
+    hidden = {*model.linked, *model.auxiliary}
+    sized = [name for name in (*model.fields, *model.unknowns) if name not in hidden]
     for typed, value in scaling.items():
         with about(f"scaling.{typed}"):
             name = spelling(typed)

@@ -1,5 +1,6 @@
 """Entries of `define` that name a table, and whether each table covers the places that use it."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,6 +18,7 @@ from pinnsweep.problem.reading.measurements import SLACK, TABLE_KEYS, read_named
 from pinnsweep.problem.tape import Points
 from pinnsweep.support.errors import InputError, about, suggest
 
+_FILE = re.compile(r"[\w./ -]+\.(csv|tsv|txt|dat|npz|mat|xlsx)", re.IGNORECASE)
 SCATTERED = 3  # coordinates, at most, of points that fill no grid
 FARTHEST = 0.25  # of a table's width: how far past a few scattered points it may ever reach
 SWING = 0.01  # of the largest value: a spline that crosses zero by more is refused
@@ -25,6 +27,11 @@ SWING = 0.01  # of the largest value: a spline that crosses zero by more is refu
 def read_tabulated(entries: Mapping[str, Any], file: str, scope: Scope) -> dict[str, Tabulated]:
     """Return each table as a function of the coordinates that it has."""
     tables = {spelling(k): entry for k, entry in entries.items() if isinstance(entry, Mapping)}
+    for name, text in entries.items():
+        if isinstance(text, str) and _FILE.fullmatch(text):
+            raise InputError(
+                f"define.{name}: it is not a formula. Write a table as {{file: {text}}}."
+            )
     functions = {}
     for name, entry in tables.items():
         with about(f"define.{name}"):
