@@ -71,7 +71,9 @@ class Lowering:
         model, scales = self.model, self.scales
         rule = model.linked.get(field)
         names = rule.likelihood.outputs() if rule else [output_name(field)]
-        output, *_ = [model.jets.add(name, model.jets.reads[field]) for name in names]
+        hidden = model.auxiliary.get(field)
+        inputs = hidden.inputs if hidden else model.jets.reads[field]
+        output, *_ = [model.jets.add(name, inputs) for name in names]
         self.outputs += names
         if rule:
             self.quantities |= rule.likelihood.link(scales.terms[rule.name])

@@ -70,6 +70,7 @@ class Auxiliary(NamedTuple):
     text: str  # the integral as typed
     integrand: Expr
     extent: float  # its usual size over the integrand's
+    inputs: tuple[int, ...] = ()  # of its network, which may be more axes than it depends on
 
 
 @dataclass(frozen=True, eq=False)

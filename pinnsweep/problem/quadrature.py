@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from sympy import Expr
@@ -13,6 +14,8 @@ from pinnsweep.support.errors import InputError
 # By the number of coordinates that shape a region: the steps along a line, the first cells across
 # the lines, and the error allowed in one cell, as a share of the box.
 RESOLUTION = {1: (2**16, 0, 0.0), 2: (1024, 128, 1e-11), 3: (128, 12, 1e-6)}
+CELLS = 2**18  # of the grid on which a region's pieces are counted
+SPECK = 2e-4  # of the region: a smaller piece does not count
 PIECES = 64  # into which a range is cut at first, so that a narrow peak is seen
 
 
@@ -61,15 +64,10 @@ def region_share(domain: Domain, axes: Sequence[int]) -> float:
     across the other axes by adaptive quadrature.
     """
     steps, cells, tolerance = RESOLUTION[len(axes)]
-    shapes = {k: domain.region[k] for k, read in region_axes(domain).items() if read <= set(axes)}
-    part = replace(domain, region=shapes)
+    part = _shaped_by(domain, axes)
+    inside = partial(_inside, part, list(axes))
     if part.section and not part.cuts:
         return float(part.section.kept.area / np.prod(2 * domain.half[list(axes)]))
-
-    def inside(unit: np.ndarray) -> np.ndarray:
-        x = np.broadcast_to(domain.centre, (len(unit), len(domain.names))).copy()
-        x[:, axes] = domain.low[list(axes)] + 2 * domain.half[list(axes)] * unit
-        return part.inside(domain.points(x))
 
     def chords(lines: np.ndarray) -> np.ndarray:
         along = np.linspace(0, 1, steps + 1)
@@ -90,6 +88,30 @@ def region_share(domain: Domain, axes: Sequence[int]) -> float:
         return np.concatenate([chords(chunk) for chunk in chunks])
 
     return float(section(np.empty((1, 0)))[0])
+
+
+def is_connected(domain: Domain, axes: Sequence[int]) -> bool:
+    """Return whether the region is one piece on a grid, but for specks that a cusp leaves."""
+    from scipy.ndimage import label
+
+    shape = [round(CELLS ** (1 / len(axes)))] * len(axes)
+    unit = (np.indices(shape).reshape(len(axes), -1).T + 0.5) / shape
+    kept = _inside(_shaped_by(domain, axes), list(axes), unit).reshape(shape)
+    sizes = np.bincount(label(kept, np.ones([3] * len(axes)))[0].ravel())[1:]
+    return bool((sizes > SPECK * sizes.sum()).sum() <= 1)
+
+
+def _shaped_by(domain: Domain, axes: Sequence[int]) -> Domain:
+    names = [name for name, read in region_axes(domain).items() if read <= set(axes)]
+    return replace(domain, region={name: domain.region[name] for name in names})
+
+
+def _inside(domain: Domain, axes: list[int], unit: np.ndarray) -> np.ndarray:
+    """Return whether points of the unit cube over these axes are in the region."""
+    points = {x: np.broadcast_to(v, len(unit)) for x, v in domain.points(domain.centre).items()}
+    for axis, column in zip(axes, unit.T, strict=True):
+        points[domain.names[axis]] = domain.low[axis] + 2 * domain.half[axis] * column
+    return domain.inside(points)
 
 
 def _adaptive(

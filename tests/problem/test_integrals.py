@@ -22,7 +22,7 @@ def model_of(domain, **keys):
 
 def basis(model, name, orders, points):
     """Each product of Chebyshev polynomials, or of waves on a periodic axis, differentiated."""
-    domain, axes = model.domain, model.jets.reads.get(name, ())
+    domain, axes = model.domain, model.auxiliary[name].inputs
     size, factors = 21 if len(axes) == 1 else 13, [np.ones((count(points), 1))]
     for axis in axes:
         x, order = (
@@ -192,6 +192,7 @@ def test_what_computes_an_integral_is_hidden_but_hashed(load):
     """)
     assert (problem.readout.names, problem.readout.unknowns) == (("u", "mass", "idle"), ())
     assert problem.unused == ("idle",)
+    assert set(problem.reads) == {(0, 1)}
     assert problem.counts(problem.sampling())[[g.name for g in problem.groups].index("total")] == 1
     assert "mass" in (text := problem.describe(problem.sampling())) and "[integral" not in text
 
@@ -221,6 +222,11 @@ def test_it_is_refused_by_name(refusal, text, cause):
     box = {"x": [0, 1], "y": [0, 1], "t": [0, 1]}
     region = {"disc": "x^2 + y^2 <= 1"}
     assert cause in refusal({"domain": box, "region": region, "equations": {"mine": text}})
+
+
+def test_no_flux_joins_separate_pieces(refusal):
+    content = {"domain": {"x": [-1, 1]}, "region": {"gap": "abs(x) >= 0.3"}}
+    assert "separate pieces" in refusal(content | {"equations": {"mine": "u = integral(u^2)"}})
 
 
 def test_only_known_integrals_may_fix_a_number(refusal):

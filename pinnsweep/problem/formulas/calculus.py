@@ -47,6 +47,11 @@ class Jets:
         self.reads[field] = tuple(reads)
         return self._symbol(FieldDerivative(field, (0,) * len(self.coordinates)))
 
+    def gradient(self, field: str, axis: int) -> Symbol:
+        """Return the symbol of a first derivative, even along an axis that the field ignores."""
+        orders = tuple(int(i == axis) for i in range(len(self.coordinates)))
+        return self._symbol(FieldDerivative(field, orders))
+
     def used(self, formula: Expr) -> dict[Symbol, FieldDerivative]:
         return {s: self.slopes[s] for s in symbols_in(formula) if s in self.slopes}
 

@@ -5,6 +5,8 @@ range or region of size V obeys f = I/V + div(q), where the flux q does not cros
 the divergence theorem, such a flux exists only for the true I.
 """
 
+import dataclasses
+import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import product
 from math import prod
@@ -21,11 +23,18 @@ from pinnsweep.problem.formulas.scope import Integration, Scope
 from pinnsweep.problem.geometry.domain import ROUNDING, Domain
 from pinnsweep.problem.geometry.locate import PlaceFinder
 from pinnsweep.problem.model import Auxiliary, Rule, Unknown
-from pinnsweep.problem.quadrature import RESOLUTION, integrate_known, region_axes, region_share
+from pinnsweep.problem.quadrature import (
+    RESOLUTION,
+    integrate_known,
+    is_connected,
+    region_axes,
+    region_share,
+)
 from pinnsweep.problem.reading.relations import with_normals
 from pinnsweep.support.errors import InputError, about
 
 Ranges = dict[int, tuple[float, float]]  # by axis
+_INSIDE = Where()
 
 
 class _Requirement(NamedTuple):
@@ -35,7 +44,7 @@ class _Requirement(NamedTuple):
     kind: Literal["equation", "condition"]
     text: str
     residual: Expr
-    where: Where
+    where: Where | None  # None for the whole box, outside the region too
 
 
 class Integrals:
@@ -76,9 +85,12 @@ class Integrals:
         return self._definite(integrand, {axis: self._whole(axis) for axis in self.scope.space})
 
     def rules(self, atlas: PlaceFinder) -> Iterator[Rule]:
-        for name, kind, text, marked, where in self._requirements:
+        cut = self._requirements and atlas.domain.region
+        box = PlaceFinder(dataclasses.replace(atlas.domain, region={})) if cut else atlas
+        for name, kind, text, marked, typed in self._requirements:
             with about(text):
-                (residual, jumps), place = split_jumps(marked), atlas.place(where)
+                where, finder = (_INSIDE, box) if typed is None else (typed, atlas)
+                (residual, jumps), place = split_jumps(marked), finder.place(where)
                 residual, entry = with_normals(residual, place), name.partition(".")[0]
             yield Rule(name, kind, entry, text, residual, place, where, jumps, auxiliary=True)
 
@@ -178,6 +190,11 @@ class Integrals:
             return clean * f.number(volume)
         if (key := (integrand, *ranges.items())) in self._values:
             return self._values[key]
+        if shaped and not is_connected(domain, shaped):
+            raise InputError(
+                "an integral over a region in separate pieces is not supported. Solve each piece "
+                "on its own, or drop the region and write integral(where(..., f, 0))."
+            )
         name, opened = self._next_name(), self._explicit(integrand)
         reads = {*ranges, *self.jets.axes(integrand)}
         size = Auxiliary(self._text, clean, volume)
@@ -231,11 +248,25 @@ class Integrals:
         parts = []
         for number, factors in enumerate(product(*ramps)):
             label = f"[{name}]" + "'" * number
-            self.auxiliary[label], self.scope.kinds[label] = size, "integral"
-            parts.append(
-                Mul(self.jets.add(label, sorted(reads)) if reads else Symbol(label), *factors)
-            )
+            self.scope.kinds[label] = "integral"
+            value = self.jets.add(label, sorted(reads)) if reads else Symbol(label)
+            self.auxiliary[label] = size._replace(inputs=self._inputs(label)) if reads else size
+            parts.append(Mul(value, *factors))
         return Add(*parts)
+
+    def _inputs(self, label: str) -> tuple[int, ...]:
+        """Return the inputs of a network that the field can share, and hold it level along others.
+
+        A network of its own would double the weights, which second-order methods cannot afford.
+        """
+        reads = self.jets.reads[label]
+        taken = (self.jets.reads[field] for field in self.scope.named("field"))
+        inputs = min((axes for axes in taken if set(reads) <= set(axes)), key=len, default=reads)
+        for axis in sorted(set(inputs) - set(reads)):
+            x, name = self.scope.coordinates[axis], re.sub(r"[][]", "", label)
+            what, slope = f"it does not change with {x}", self.jets.gradient(label, axis)
+            self._require(f"{name}.level_{x}", "equation", what, slope, None)
+        return inputs
 
     def _shaped_axes(self, ranges: Ranges) -> list[int]:
         """Return the axes along which the region cuts the ranges."""
@@ -301,10 +332,10 @@ class Integrals:
         kind: Literal["equation", "condition"],
         what: str,
         residual: Expr,
-        where: Where | None = None,
+        where: Where | None = _INSIDE,
     ) -> None:
         text = f"{self._text}: {what}"
-        self._requirements.append(_Requirement(name, kind, text, residual, where or Where()))
+        self._requirements.append(_Requirement(name, kind, text, residual, where))
 
 
 def _root(residual: Expr, symbol: Symbol) -> float:

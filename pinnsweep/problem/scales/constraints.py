@@ -16,7 +16,7 @@ from pinnsweep.problem.tape import evaluate
 def auxiliary_sizes(model: Model, rest: Sizes, sizes: Sizes, given: Sizes) -> dict[str, float]:
     """Return the sizes, with each integral's taken from its integrand's. Inner ones come first."""
     found = dict(sizes)
-    for name, (_, integrand, extent) in model.auxiliary.items():
+    for name, (_, integrand, extent, _) in model.auxiliary.items():
         gauge = Gauge(Rule(name, "equation", name, "", integrand, model.interior), model, rest)
         size = extent * np.nanmean(abs(evaluate(integrand, gauge.state(found))))
         if name not in given and 0 < size < np.inf:
