@@ -87,7 +87,7 @@ def _few_initial_conditions(model: Model) -> Iterator[str]:
     time, jets = model.domain.time, model.jets
     if time is None or time in model.domain.periodic:
         return
-    for field in (field for field in model.fields if field not in model.ansatz):
+    for field in (field for field in model.own_fields if field not in model.ansatz):
         rules = [rule for rule in model.rules if field in jets.fields(rule.residual)]
         slopes = (s for r in rules if r.kind == "equation" for s in jets.used(r.residual).values())
         order = max((orders[time] for name, orders in slopes if name == field), default=0)

@@ -103,7 +103,8 @@ def _cached(solver: str, model: Model) -> tuple[Points, Points, float]:
         values, accuracy = compute()
         found = {"values": values, "accuracy": np.array(max(accuracy, ROUNDING))}
         publish(file, npz.pack(found))
-    return axes, dict(zip(model.fields, found["values"], strict=True)), float(found["accuracy"])
+    fields = dict(zip(model.fields, found["values"], strict=True))
+    return axes, {name: fields[name] for name in model.own_fields}, float(found["accuracy"])
 
 
 def _converge(method: Method, x: np.ndarray, t: np.ndarray) -> tuple[np.ndarray, float]:
