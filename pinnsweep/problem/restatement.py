@@ -23,7 +23,8 @@ class Restatement(Problem):
     """It has the solution of the `whole` problem, on `span` if that is given.
 
     Scales are measured anew, around any `extents`. Those that the problem's file sets are kept,
-    except that a `conditioned` loss always divides a term by its measured size.
+    except that a `conditioned` loss always divides a term by its measured size. The network of
+    a `mirrored` one sees time reversed.
     """
 
     def __init__(
@@ -33,6 +34,7 @@ class Restatement(Problem):
         start: windows.State | None,
         extents: Extents,
         conditioned: bool,
+        mirrored: bool = False,
     ) -> None:
         vars(self).update(vars(whole))
         self._whole = whole
@@ -50,6 +52,8 @@ class Restatement(Problem):
         scales = measure(model, sizes, offsets)
         self.automatic = scales if span else _comparable(whole, model, scales)
         stretch = {x: whole.scales.inputs[x] / whole.automatic.inputs[x] for x in scales.inputs}
+        if mirrored:
+            stretch["t"] *= -1
         terms = {k: v for k, v in whole.scales.terms.items() if v != whole.automatic.terms[k]}
         fitted = {rule.name: whole.scales.terms[rule.name] for rule in model.linked.values()}
         scales = replace(

@@ -27,7 +27,6 @@ from pinnsweep.training.rescaling import Rescaling
 from pinnsweep.training.stopping import Deadline
 
 MOST_RESCALINGS = 3  # of one window
-WARM = False
 
 
 class Course:
@@ -47,16 +46,24 @@ class Course:
         self._rescaling: Rescaling | None = None
 
     def attempt(self) -> tuple[Attempt, list[Hook], float]:
-        """Return the next attempt, its further hooks, and the seconds that it may take."""
+        """Return the next attempt, its further hooks, and the seconds that it may take.
+
+        A PDE's window starts from the weights and scales of the one before. It sees time mirrored,
+        so that it begins exactly as that one ends.
+        """
         settings, march = self.settings, self.march
         problem: Problem = self.whole
+        warm = bool(self._kept) and not (march.is_ode or self._extents)
         if settings.steered or not march.is_whole:
             span = None if march.is_whole else (self._time(march.start), self._time(march.end))
-            extents = self._extents[-1] if self._extents else {}
             start = self._state if self._kept else None
-            problem = Restatement(self.whole, span, start, extents, settings.steered)
+            extents = self._extents[-1] if self._extents else {}
+            if warm:
+                extents = dict(zip(problem.model.fields, self._kept[-1]["extents"], strict=True))
+            mirrored = len(self._kept) % 2 == 1
+            problem = Restatement(problem, span, start, extents, settings.steered, mirrored)
         self._attempt = attempt = Attempt(settings, problem, self.threads)
-        if WARM and self._kept:
+        if warm:
             attempt.w[:] = self._kept[-1]["w"]
         measures = settings.steered and problem.least_squares and not self.whole.fixes_sizes
         measures &= len(self._extents) < MOST_RESCALINGS
@@ -66,9 +73,7 @@ class Course:
         hooks: list[Hook] = [self._rescaling] if self._rescaling else []
         if march.may_shorten and attempt.optimizers[-1].steered:
             hooks.append(
-                Deadline(
-                    lambda w: self._figure(attempt.pinn.residual(w)), march.is_ode, march.passing
-                )
+                Deadline(lambda w: self._figure(attempt.pinn.residual(w)), march.deadlines)
             )
         left = max(settings.max_seconds - self.result.seconds, 1e-9)
         return attempt, hooks, left * march.share_of_rest if settings.max_seconds else 0.0
@@ -89,7 +94,7 @@ class Course:
         if not hurried and self.march.retry(figure):
             return False
         self._keep(attempt)
-        self.march.advance(figure)
+        self.march.advance(attempt.residual or 0.0, figure)
         return at.diverged or self.march.start == 1
 
     def solution(self) -> tuple[Pinn, np.ndarray]:
@@ -135,8 +140,18 @@ class Course:
         """A run's loss and residual are those of its worst window."""
         result, problem = self.result, attempt.pinn.problem
         before, after = problem.frame() if isinstance(problem, Restatement) else np.zeros((2, 0))
+        scales = problem.scales
+        extents = [
+            (scales.offsets.get(name, 0), scales.sizes[name]) for name in problem.model.fields
+        ]
         self._kept.append(
-            {"w": attempt.w, "before": before, "after": after, "end": np.array(self.march.end)}
+            {
+                "w": attempt.w,
+                "before": before,
+                "after": after,
+                "end": np.array(self.march.end),
+                "extents": np.array(extents),
+            }
         )
         result.weights += attempt.pinn.layout.weights
         result.windows = len(self._kept)

@@ -5,36 +5,37 @@ from math import inf
 
 from pinnsweep.settings.schema import Settings
 
-SLACK = 10  # times the tolerance, for a window's residual to pass
-DRIFT = 1e-3  # of a field's size: what a PDE's window, which is dear, may lose and still pass
-FIRST, SHORTEST = 1 / 4, 1e-9
+SLACK = 10  # times the tolerance, for an ODE's window to pass
+DRIFT = 5e-3  # of a field's size: what a PDE's window, which is dear, may lose and still pass
+FIRST_DRIFT = 1e-6  # the same for the first of several, which sets the length of the others
+SHORTEST = 1e-9
 PAYS = 2  # what shortening a PDE's window should divide its drift by
-HOPELESS = 1e4  # times the goal, for a window to be quartered and not halved
-LENIENT_AFTER, DOUBLING = 40, 4  # attempts, after which the goal doubles every so many more
+HOPELESS = 1e4  # times the mark, for a window to be quartered and not halved
+LENIENT_AFTER, DOUBLING = 40, 4  # attempts, after which the mark doubles every so many more
 
 
 @dataclass
 class March:
     """The window from `start` to `end` is the one to train now.
 
-    An ODE's window is judged by its residual, and a PDE's by its drift: the residual times the
-    ratio of an equation's largest part to its time derivative.
+    A window is judged by one figure. An ODE's is its residual. A PDE's is its drift: the residual
+    times the ratio of an equation's largest part to its time derivative.
     """
 
-    windows: int  # 0 lets the residual choose them
+    windows: int  # 0 lets the figures choose them
     is_ode: bool
-    goal: float
+    tolerance: float
     start: float = 0.0
     length: float = 1.0
     attempts: int = 0
     rejected: float = inf  # the best figure of a longer window from this start
     futile: int = 0  # shortenings in a row that did not pay
+    attainable: float = 0.0  # a figure that shortening has been seen not to improve on
 
     @classmethod
     def of(cls, settings: Settings, is_ode: bool) -> "March":
         windows = 0 if settings.windows == "auto" else int(settings.windows)
-        goal = max(SLACK * settings.tolerance, 0 if is_ode and settings.tolerance else DRIFT)
-        return cls(windows, is_ode, goal, length=1 / (windows or 1))
+        return cls(windows, is_ode, settings.tolerance, length=1 / (windows or 1))
 
     @property
     def end(self) -> float:
@@ -54,28 +55,41 @@ class March:
         return not self.windows and self.length > SHORTEST
 
     @property
-    def passing(self) -> float:
+    def mark(self) -> float:
         """Return the figure that a window must reach. It rises, so that every march ends."""
-        return self.goal * 2 ** (max(self.attempts - LENIENT_AFTER, 0) / DOUBLING)
+        usual = DRIFT  # also for a run that has named no tolerance to aim at
+        if self.tolerance and self.is_ode:
+            usual = 0.0
+        elif self.tolerance and not (self.start or self.is_whole):
+            usual = FIRST_DRIFT
+        lenience = 2 ** (max(self.attempts - LENIENT_AFTER, 0) / DOUBLING)
+        return max(usual, SLACK * self.tolerance, self.attainable) * lenience
+
+    @property
+    def deadlines(self) -> dict[int, float]:
+        """Return steps of `optimizer=auto`, each with the figure above which the attempt ends."""
+        if self.is_ode:
+            return {40: HOPELESS * self.mark, 60: 30 * self.mark, 80: 0}
+        return {70: 10 * self.mark} if self.is_whole else {50: 0}
 
     def retry(self, figure: float) -> bool:
         """Return whether the window that reached this figure is to be replaced by another."""
         self.attempts += 1
-        if figure <= self.passing or not self.may_shorten:
+        pays = self.is_ode or PAYS * figure < self.rejected
+        if figure <= self.mark or not self.may_shorten or (not pays and figure <= DRIFT):
             return False
-        self.futile = 0 if self.is_ode or PAYS * figure < self.rejected else self.futile + 1
-        self.rejected = min(self.rejected, figure)
+        self.futile, self.rejected = 0 if pays else self.futile + 1, min(self.rejected, figure)
         if self.futile < 2:
-            halvings = 1 + (self.is_whole or figure > HOPELESS * self.passing)
+            halvings = 1 + (self.is_whole or figure > HOPELESS * max(self.mark, FIRST_DRIFT))
             self.length = (self.end - self.start) / 2**halvings
         elif self.start == 0:  # what is hard is no matter of time
             self.windows, self.length = 1, 1.0
         else:
-            self.goal, self.length, self.futile = PAYS * self.rejected, 2 * self.length, 0
+            self.attainable, self.length, self.futile = PAYS * self.rejected, 2 * self.length, 0
         return True
 
-    def advance(self, figure: float) -> None:
-        """Move on to the next window, which is longer after an easy one."""
-        easy = not self.windows and self.rejected == inf and figure <= self.passing / SLACK
+    def advance(self, residual: float, figure: float) -> None:
+        """Move on to the next window, which is longer after one that was easy."""
+        easy = residual <= self.tolerance or figure <= self.mark / (SLACK if self.is_ode else 1e5)
+        self.length *= 2 if easy and not self.windows and self.rejected == inf else 1
         self.start, self.rejected, self.futile = self.end, inf, 0
-        self.length *= 2 if easy else 1

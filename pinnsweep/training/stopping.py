@@ -12,14 +12,13 @@ from pinnsweep.training.watch import Watch
 REACHED = "the residual on fresh points reached the tolerance"
 UNPAID = "more work no longer paid"
 
-GAIN = 1.7  # what the residual must fall by, over the latest stretch, for training to go on
+# What the residual must fall by, over the latest stretch, for training to go on. It rises with the
+# square of the work so far, and is 2 once a run has taken both of `LONG_RUN`.
+LEAST_GAIN, LONG_RUN = 1.2, (110, 40.0)  # steps, and estimated seconds
 # A stretch has 100 steps, or so many steps and estimated seconds. A run whose loss is still above
 # `UNSOLVED` gets the longer one, since it may be crossing a plateau.
 MOST_STEPS, STRETCH, LONGER_STRETCH = 100, (20, 10.0), (60, 25.0)
 UNSOLVED = 1e-4
-LONG_RUN = (100, 40.0)  # steps and estimated seconds, past both of which the gain must grow
-# At these steps, how many times its goal a window's figure may be: for a PDE, and for an ODE.
-DEADLINES = ({70: 30}, {40: 1e4, 60: 30, 80: 0})
 
 
 def interval(stage: Stage) -> int:
@@ -64,21 +63,21 @@ class DiminishingReturns(Watch):
         steps, work = (rows[-1] - rows).T[:2]
         fewest, least = LONGER_STRETCH if rows[-1, 2] > UNSOLVED else STRETCH
         earlier = rows[((steps >= fewest) & (work >= least)) | (steps >= MOST_STEPS)]
-        gain = GAIN * max(1, min(at.step / LONG_RUN[0], self.work / LONG_RUN[1])) ** 2
+        gain = max(LEAST_GAIN, 1 + min(at.step / LONG_RUN[0], self.work / LONG_RUN[1]) ** 2)
         if len(earlier) and earlier[-1, 2] < gain**2 * rows[-1, 2]:
             raise Finish(UNPAID)
 
 
 class Deadline(Hook):
-    """Ends a window that is far from its `goal`, since a shorter one will get there sooner."""
+    """Ends a window whose figure is over the limit for its step. A shorter one will do better."""
 
-    def __init__(self, figure: Callable[[np.ndarray], float], is_ode: bool, goal: float) -> None:
+    def __init__(self, figure: Callable[[np.ndarray], float], limits: dict[int, float]) -> None:
         super().__init__()
-        self.figure, self.goal, self.limits = figure, goal, DEADLINES[is_ode]
+        self.figure, self.limits = figure, limits
 
     def wait(self, at: Position, stage: Stage) -> int:
         return min((step - at.step for step in self.limits if step >= at.step), default=stage.steps)
 
     def act(self, at: Position, w: np.ndarray) -> None:
-        if self.figure(w) > self.limits[at.step] * self.goal:
+        if self.figure(w) > self.limits[at.step]:
             raise Finish(UNPAID)

@@ -148,7 +148,7 @@ def test_a_march_that_nothing_helps_still_ends(is_ode):
     while march.start < 1:
         assert march.attempts < 400
         if not march.retry(0.1):
-            march.advance(0.1)
+            march.advance(0.1, 0.1)
 
 
 @pytest.mark.parametrize(
