@@ -10,8 +10,8 @@ from pathlib import Path
 
 from benchmarks.measure import ROOT, heading, pinnsweep, table
 
-CLOSED_FORMS = """advection heat helmholtz_wang klein_gordon kovasznay poisson poisson2d reaction wave
-    clamped_beam find_dispersion l_shape long_span plucked_string ring_advection rotation
+CLOSED_FORMS = """advection heat helmholtz_wang klein_gordon kovasznay poisson poisson2d reaction
+    wave clamped_beam find_dispersion l_shape long_span plucked_string ring_advection rotation
     thin_tissue"""
 TARGETS = {
     **{"burgers": 2e-6, "allen_cahn": 1e-4, "kdv": 3e-5, "schroedinger": 1e-3, "helmholtz": 1e-5},

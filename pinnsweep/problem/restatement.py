@@ -65,9 +65,8 @@ class Restatement(Problem):
         truth = whole.truth
         if span:
             rows = (min(span) <= truth.points["t"]) & (truth.points["t"] <= max(span))
-            truth = replace(
-                truth, points=select(truth.points, rows), values=select(truth.values, rows)
-            )
+            values = select(truth.values, rows) if rows.any() else {}
+            truth = replace(truth, points=select(truth.points, rows), values=values)
         self.scorer = Scorer(lowering, self._bundles, self.readout, truth, self.automatic)
 
     def frame(self) -> tuple[np.ndarray, np.ndarray]:

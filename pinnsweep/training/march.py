@@ -91,5 +91,6 @@ class March:
     def advance(self, residual: float, figure: float) -> None:
         """Move on to the next window, which is longer after one that was easy."""
         easy = residual <= self.tolerance or figure <= self.mark / (SLACK if self.is_ode else 1e5)
-        self.length *= 2 if easy and not self.windows and self.rejected == inf else 1
+        longer = easy and not self.windows and self.rejected == inf
         self.start, self.rejected, self.futile = self.end, inf, 0
+        self.length *= 2 if longer else 1

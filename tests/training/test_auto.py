@@ -143,6 +143,18 @@ def test_a_march_covers_all_the_time_however_little_it_is_given():
 
 
 @pytest.mark.parametrize("is_ode", [True, False])
+def test_windows_leave_no_gap(is_ode):
+    march, rng, reached = March(0, is_ode, 1e-8), np.random.default_rng(0), 0.0
+    assert march.retry(1.0)
+    while march.start < 1:
+        if not march.retry(figure := rng.choice([1e-9, 1e-9, 1e-2])):
+            assert march.start == reached
+            reached = march.end
+            march.advance(figure, figure)
+    assert reached == 1
+
+
+@pytest.mark.parametrize("is_ode", [True, False])
 def test_a_march_that_nothing_helps_still_ends(is_ode):
     march = March(0, is_ode, 1e-7)
     while march.start < 1:

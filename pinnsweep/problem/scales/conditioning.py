@@ -44,7 +44,7 @@ def condition_factors(model: Model) -> dict[str, float]:
     conditions = [
         rule
         for rule in model.rules
-        if rule.kind == "condition" and getattr(rule.source, "dimensions", 0)
+        if rule.kind == "condition" and isinstance(rule.source, Place) and rule.source.dimensions
     ]
     allowed = CONDITIONS * max(sum(rule.kind == "equation" for rule in model.rules), 1)
     factors = {rule.name: min(1.0, allowed / len(conditions)) for rule in conditions}
