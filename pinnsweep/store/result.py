@@ -150,7 +150,8 @@ class Artifacts:
     solution: a picture's worth of the solution on a grid over one or two coordinates, the others
               held at mid-range: `axes` (their names), `axis.<name>`, `held` (text such as
               "z = 0.5"), `field.<name>` and, where known, `reference.<name>`; NaN outside the
-              region.
+              region. With parameters, `cases` labels their values: the first is mid-range, and
+              the arrays of the others are `case<i>.field.<name>` and `case<i>.reference.<name>`.
     state:    the model's `state_dict`, and `unknowns` (the tail of the weight vector).
     model:    JSON. `ports` are the network's inputs, outputs and periods; `readout` turns outputs
               into fields; `layers` lists, for a diagram, each layer's `name`, `kind`, `width`,

@@ -120,8 +120,9 @@ class Integrals:
         for field in sorted(self.jets.fields(integrand)):
             if not axes or axes & set(self.jets.reads[field]):
                 raise InputError(
-                    f"it integrates over {variable}, but holds {field} with no argument. Write "
-                    f"{field}({variable}), or move it outside the integral."
+                    f"it integrates over {variable}, which is no coordinate, but holds {field} "
+                    f"with no argument. Write {field}({variable}), move {field} outside the "
+                    f"integral, or integrate over one of {', '.join(self.scope.coordinates)}."
                 )
         if len(axes) != 1:
             raise InputError(
