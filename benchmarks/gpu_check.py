@@ -39,26 +39,26 @@ class Check:
         self.cores, self.deadline = len(os.sched_getaffinity(0)), time.monotonic() + SECONDS
         self.names = ("CPU tensors" if rehearsal else "GPU", f"CPU, {self.cores} cores")
 
-    @property
-    def left(self) -> float:
-        return max(self.deadline - time.monotonic(), 1)
+    def left(self, most: float = SECONDS) -> float | None:
+        """Return a command's seconds. A rehearsal has no limit, since its machine may be busy."""
+        return None if self.rehearsal else min(max(self.deadline - time.monotonic(), 1), most)
 
     def tests(self) -> bool:
         """Without a GPU, the tests that need one are collected and skipped."""
         options = ("-q", "-m", "gpu", "-p", "no:cacheprovider", "--tb=short")
-        output = python("-m", "pytest", *options, *TESTS, limit=TESTS_SECONDS).output
+        output = python("-m", "pytest", *options, *TESTS, limit=self.left(TESTS_SECONDS)).output
         print(f"- The gpu tests: {output.splitlines()[-1]}", flush=True)
         return self.rehearsal or "skipped" not in output.splitlines()[-1]
 
     def train(self, on: dict[str, str], *overrides: str) -> tuple:
         engine, device = f"engine={on['engine']}", on["device"]
-        return pinnsweep(*overrides, engine, device=device, limit=self.left)
+        return pinnsweep(*overrides, engine, device=device, limit=self.left())
 
     def large_run(self) -> bool:
         overrides = ("optimizer=lm", *self.sizes.lm)
         runs = [self.train(on, *overrides)[1][0] for on in (self.gpu, NATIVE)]
         losses = [float(run["loss"]) for run in runs]
-        paces = [float(run["seconds"]) / int(run["steps"]) for run in runs]
+        paces = [float(run["seconds"]) / int(run["steps_taken"]) for run in runs]
         print(f"\n`{' '.join(overrides)}`, with {int(runs[0]['weights']):,} weights:")
         table(
             [
@@ -121,7 +121,7 @@ def main(arguments: list[str] | None = None) -> None:
     failed = []
     for part in (check.tests, check.large_run, check.many_runs):
         try:
-            passed = time.monotonic() < check.deadline and part()
+            passed = (check.rehearsal or time.monotonic() < check.deadline) and part()
         except (TimeoutError, SystemExit) as cause:  # the other parts may still tell something
             print(f"- {part.__name__}: {cause}", flush=True)
             passed = False
