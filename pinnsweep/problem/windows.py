@@ -12,9 +12,13 @@ from pinnsweep.problem.geometry.domain import ROUNDING, Domain
 from pinnsweep.problem.geometry.locate import RAREST
 from pinnsweep.problem.geometry.places import Place
 from pinnsweep.problem.model import Model, Rule
+from pinnsweep.problem.references.events import stopping_times
 from pinnsweep.problem.scales.gauge import Gauge
 from pinnsweep.problem.scales.measure import Scales
 from pinnsweep.problem.tape import Points, evaluate
+from pinnsweep.support.errors import InputError
+
+MOST_JUMPS = 100
 
 Span = tuple[float, float]  # the time at which a window starts, and that at which it ends
 State = Callable[[Points], Points]  # from points, to the value of each formula of `state_of` there
@@ -47,6 +51,18 @@ def whole_span(model: Model) -> Span:
     low, high = model.domain.bounds["t"]
     forwards = any(_time_of(rule, model.domain) == low for rule in model.rules)
     return (low, high) if forwards else (high, low)
+
+
+def jumps(model: Model) -> list[float]:
+    """Return the shares of the span at which a forcing jumps, unless they are too many."""
+    (first, last), formulas = whole_span(model), [rule.residual for rule in model.rules]
+    try:
+        times, _ = stopping_times(formulas, "t", model.domain.bounds["t"], longest_step=0)
+    except InputError:
+        return []
+    shares = sorted(float((time - first) / (last - first)) for time in times)
+    inner = [share for share in shares if ROUNDING < share < 1 - ROUNDING]
+    return inner if len(inner) <= MOST_JUMPS else []
 
 
 def state_of(model: Model) -> dict[str, Expr]:

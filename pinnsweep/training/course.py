@@ -13,7 +13,7 @@ from pinnsweep.optimizers.base import State
 from pinnsweep.problem import load_problem, windows
 from pinnsweep.problem.problem import Problem
 from pinnsweep.problem.readout import Readout
-from pinnsweep.problem.restatement import Restatement, state_readout
+from pinnsweep.problem.restatement import Extents, Restatement, state_readout
 from pinnsweep.problem.tape import Points
 from pinnsweep.settings.schema import Settings
 from pinnsweep.store.result import OVERFITTING, Result
@@ -26,6 +26,7 @@ from pinnsweep.training.pinn import Pinn
 from pinnsweep.training.rescaling import Rescaling
 from pinnsweep.training.stopping import Deadline
 
+NEARLY_SPENT = 0.9  # of `max_seconds`
 MOST_RESCALINGS = 3  # of one window
 
 
@@ -38,7 +39,7 @@ class Course:
     def __init__(self, settings: Settings, threads: int = 1) -> None:
         self.settings, self.threads = settings, threads
         self.whole = load_problem(settings.problem, settings.problem_file)
-        self.march = March.of(settings, is_ode=self.whole.coordinates == ("t",))
+        self.march = March.of(settings, self.whole.model)
         self.result = Result("ok", engine=settings.engine, device=settings.device, cpu_seconds=0.0)
         self.history: State = {}
         self._extents: list[dict[str, tuple[float, float]]] = []  # each remeasuring of this window
@@ -57,9 +58,7 @@ class Course:
         if settings.steered or not march.is_whole:
             span = None if march.is_whole else (self._time(march.start), self._time(march.end))
             start = self._state if self._kept else None
-            extents = self._extents[-1] if self._extents else {}
-            if warm:
-                extents = dict(zip(problem.model.fields, self._kept[-1]["extents"], strict=True))
+            extents = self._extents[-1] if self._extents else self._expected_extents()
             mirrored = len(self._kept) % 2 == 1
             problem = Restatement(problem, span, start, extents, settings.steered, mirrored)
         self._attempt = attempt = Attempt(settings, problem, self.threads)
@@ -95,6 +94,8 @@ class Course:
             return False
         self._keep(attempt)
         self.march.advance(attempt.residual or 0.0, figure)
+        if hurried and result.seconds >= NEARLY_SPENT * self.settings.max_seconds:
+            self.march.hurry()
         return at.diverged or self.march.start == 1
 
     def solution(self) -> tuple[Pinn, np.ndarray]:
@@ -127,6 +128,22 @@ class Course:
         self._extents = facts["extents"]
         self.history, *self._kept = (part_of(owner, state) for owner in range(1 + facts["kept"]))
 
+    def _expected_extents(self) -> Extents:
+        """Return a window's likely scales. An ODE's fields vary about their starting values."""
+        if not self._kept:
+            return {}
+        last, march = self._kept[-1], self.march
+        extents = dict(zip(self.whole.model.fields, map(tuple, last["extents"]), strict=True))
+        if not march.is_ode:
+            return extents
+        before = float(last["start"])
+        values = self._state({"t": np.array([self._time(march.start), self._time(before)])})
+        longer = (march.end - march.start) / (march.start - before)
+        for field, (_, size) in extents.items():
+            if (ends := values.get(f"start({field})")) is not None:
+                extents[field] = (ends[0], max(np.ptp(ends), size / 2) * longer)
+        return extents
+
     def _figure(self, residual: float | None) -> float:
         """Return what the march judges the present window by. A diverged one has no residual."""
         if residual is None or not np.isfinite(residual):
@@ -149,6 +166,7 @@ class Course:
                 "w": attempt.w,
                 "before": before,
                 "after": after,
+                "start": np.array(self.march.start),
                 "end": np.array(self.march.end),
                 "extents": np.array(extents),
             }

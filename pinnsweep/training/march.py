@@ -1,8 +1,11 @@
 """Chooses time windows. Times are shares of the span, from 0 where the problem starts to 1."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf
 
+from pinnsweep.problem.model import Model
+from pinnsweep.problem.windows import jumps
 from pinnsweep.settings.schema import Settings
 
 SLACK = 10  # times the tolerance, for an ODE's window to pass
@@ -27,20 +30,26 @@ class March:
     tolerance: float
     start: float = 0.0
     length: float = 1.0
-    attempts: int = 0
+    jumps: Sequence[float] = ()  # of the forcing; no window but the whole span reaches across one
+    attempts: float = 0  # those that passed count a quarter
     rejected: float = inf  # the best figure of a longer window from this start
     futile: int = 0  # shortenings in a row that did not pay
     attainable: float = 0.0  # a figure that shortening has been seen not to improve on
 
     @classmethod
-    def of(cls, settings: Settings, is_ode: bool) -> "March":
-        windows = 0 if settings.windows == "auto" else int(settings.windows)
-        return cls(windows, is_ode, settings.tolerance, length=1 / (windows or 1))
+    def of(cls, settings: Settings, model: Model) -> "March":
+        count = 0 if settings.windows == "auto" else int(settings.windows)
+        is_ode, breaks = model.domain.names == ("t",), [] if count else jumps(model)
+        return cls(count, is_ode, settings.tolerance, length=1 / (count or 1), jumps=breaks)
 
     @property
     def end(self) -> float:
         """A remainder of under a third of a window joins it."""
-        return 1.0 if self.start + 4 / 3 * self.length > 1 else self.start + self.length
+        ahead = [
+            jump for jump in self.jumps if jump > self.start and (self.start or self.length < 1)
+        ]
+        last = min(ahead, default=1.0)
+        return last if self.start + 4 / 3 * self.length > last else self.start + self.length
 
     @property
     def is_whole(self) -> bool:
@@ -48,7 +57,9 @@ class March:
 
     @property
     def share_of_rest(self) -> float:
-        return (self.end - self.start) / (1 - self.start)
+        """Return the share of the seconds left that this window may take."""
+        share = (self.end - self.start) / (1 - self.start)
+        return share if self.windows else max(share, 1 / 3)
 
     @property
     def may_shorten(self) -> bool:
@@ -74,10 +85,10 @@ class March:
 
     def retry(self, figure: float) -> bool:
         """Return whether the window that reached this figure is to be replaced by another."""
-        self.attempts += 1
         pays = self.is_ode or PAYS * figure < self.rejected
         if figure <= self.mark or not self.may_shorten or (not pays and figure <= DRIFT):
             return False
+        self.attempts += 1
         self.futile, self.rejected = 0 if pays else self.futile + 1, min(self.rejected, figure)
         if self.futile < 2:
             halvings = 1 + (self.is_whole or figure > HOPELESS * max(self.mark, FIRST_DRIFT))
@@ -88,9 +99,14 @@ class March:
             self.attainable, self.length, self.futile = PAYS * self.rejected, 2 * self.length, 0
         return True
 
+    def hurry(self) -> None:
+        """Make one window of all the rest, since time has run out."""
+        if not self.windows:
+            self.length, self.jumps = 1.0, ()
+
     def advance(self, residual: float, figure: float) -> None:
         """Move on to the next window, which is longer after one that was easy."""
         easy = residual <= self.tolerance or figure <= self.mark / (SLACK if self.is_ode else 1e5)
         longer = easy and not self.windows and self.rejected == inf
         self.start, self.rejected, self.futile = self.end, inf, 0
-        self.length *= 2 if longer else 1
+        self.length, self.attempts = self.length * (2 if longer else 1), self.attempts + 1 / 4

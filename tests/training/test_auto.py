@@ -31,6 +31,12 @@ SWING = """
     conditions: {place: u = cos(24) at t = 12, pace: u_t = -2*sin(24) at t = 12}
     exact: {u: cos(2*t), speed: -2*sin(2*t)}
 """
+PULSE = """
+    domain: {t: [0, 4]}
+    equations: {dose: "u_t = -u + where(1.3 < t < 2.1, 2, 0)"}
+    conditions: {start: u = 0 at t = 0}
+    exact: {u: "2*(exp(min(2.1 - t, 0)) - exp(min(1.3 - t, 0)))"}
+"""
 STRING = """
     domain: {x: [0, 1], t: [0, 1]}
     equations: {wave: u_tt = u_xx}
@@ -74,7 +80,7 @@ def trained(problem, *words):
     return train(resolved(problem, *words).settings)
 
 
-@pytest.mark.parametrize("problem", [GROWTH, SWING], ids=["unstable", "backwards"])
+@pytest.mark.parametrize("problem", [GROWTH, SWING, PULSE], ids=["unstable", "backwards", "jumps"])
 def test_windows_solve_what_one_network_does_not(problem):
     result, artifacts = trained(problem)
     assert result.rel_l2 < 1e-6
