@@ -18,7 +18,7 @@ from pinnsweep.problem.tables.header import (
     row_separator,
 )
 from pinnsweep.problem.tables.lines import Line, content_lines, split
-from pinnsweep.problem.tables.names import Block, Wanted
+from pinnsweep.problem.tables.names import Snapshot, Wanted
 from pinnsweep.problem.tables.numbers import is_number, to_numbers
 from pinnsweep.support.errors import InputError, about
 from pinnsweep.support.text import decode
@@ -94,7 +94,9 @@ def read_delimited(text: str, wanted: Wanted, options: TextOptions) -> dict[str,
     return _stacked(columns, blocks, wanted, numbers)
 
 
-def _layout(lines: list[Line], wanted: Wanted, options: TextOptions) -> tuple[Header, list[Block]]:
+def _layout(
+    lines: list[Line], wanted: Wanted, options: TextOptions
+) -> tuple[Header, list[Snapshot]]:
     if options.header is None:
         layout = find_layout(lines, wanted)
     else:
@@ -108,7 +110,7 @@ def _usual_mark(layout: Header) -> str:
 
 
 def _stacked(
-    columns: dict[int, np.ndarray], blocks: list[Block], wanted: Wanted, lines: Sequence[int]
+    columns: dict[int, np.ndarray], blocks: list[Snapshot], wanted: Wanted, lines: Sequence[int]
 ) -> dict[str, np.ndarray]:
     """Return the blocks one below another, without the rows in which nothing is filled in."""
     empty = {position: np.isnan(column) for position, column in columns.items()}
@@ -128,7 +130,7 @@ def _stacked(
                 )
     kept = slice(None) if count == len(filled) else filled
 
-    def part(block: Block, name: str) -> np.ndarray:
+    def part(block: Snapshot, name: str) -> np.ndarray:
         if name in block.positions:
             return columns[block.positions[name]][kept]
         return np.full(count, block.constants.get(name, np.nan))

@@ -75,7 +75,7 @@ def _matches(names: Sequence[str], titles: Sequence[str]) -> dict[str, list[int]
     return found
 
 
-class Block(NamedTuple):
+class Snapshot(NamedTuple):
     """Columns that hold one table. A file with a column for each time has one for each time."""
 
     positions: dict[str, int]
@@ -126,7 +126,7 @@ class Wanted:
         """Return each name's column, refusing a match that is ambiguous or shared."""
         return self.blocks(titles)[0].positions
 
-    def blocks(self, titles: Sequence[str]) -> list[Block]:
+    def blocks(self, titles: Sequence[str]) -> list[Snapshot]:
         """Return the columns for each value of the names that follow an `@`, or else one block."""
         if self.lacking(titles):
             raise InputError(self.complaint(titles))
@@ -152,7 +152,7 @@ class Wanted:
             )
         constants = (dict(zip(in_titles.values(), values, strict=True)) for values in own)
         pairs = zip(own.values(), constants, strict=True)
-        return [Block(shared | columns, at) for columns, at in pairs] or [Block(shared, {})]
+        return [Snapshot(shared | columns, at) for columns, at in pairs] or [Snapshot(shared, {})]
 
 
 def _check_owners(found: dict[str, list[int]], titles: Sequence[str]) -> None:
