@@ -20,6 +20,10 @@ def measured(quantity: str) -> Symbol:
     return Symbol(f"measured({quantity})")
 
 
+def stated_error(quantity: str) -> Symbol:
+    return Symbol(f"error({quantity})")
+
+
 @dataclass(frozen=True)
 class Gaussian:
     """Least squares: noise of one size everywhere. Equations and conditions are costed alike."""
@@ -48,9 +52,23 @@ class Gaussian:
 
 
 @dataclass(frozen=True)
+class KnownNoise(Gaussian):
+    """Each reading has a stated deviation. One of the `typical` size is costed as a plain one."""
+
+    typical: float = 1.0  # the geometric mean, over the rows that `nll` judges
+
+    def cost(self, residual: Expr, scale: float) -> Expr:
+        return residual * f.number(self.typical / scale) / stated_error(self.quantity)
+
+    def nll(self, costs: np.ndarray, trained: np.ndarray, scale: float) -> np.ndarray:
+        return ((costs * scale / self.typical) ** 2 + log(2 * pi)) / 2 + log(self.typical)
+
+
+@dataclass(frozen=True)
 class LearnedNoise(Gaussian):
     """A second field, the linked one, is the standard deviation (Nix and Weigend 1994)."""
 
+    hides_column: bool = False  # the table has a column with the name of that field
     squared = False
 
     def link(self, scale: float) -> dict[str, Expr]:

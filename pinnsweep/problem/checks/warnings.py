@@ -11,6 +11,7 @@ from pinnsweep.problem.checks.interfaces import lost_fluxes
 from pinnsweep.problem.checks.periodic import not_periodic
 from pinnsweep.problem.checks.uniqueness import free_constants, zero_solution
 from pinnsweep.problem.formulas.calculus import partial, replace, symbols_in
+from pinnsweep.problem.likelihoods import LearnedNoise
 from pinnsweep.problem.model import Model, Rows, Rule, Unknown
 from pinnsweep.problem.scales.gauge import Gauge
 from pinnsweep.problem.scales.measure import Scales, measure
@@ -56,6 +57,12 @@ def find_warnings(
                 f"`exact` does not satisfy {rule.subject}: it is off by "
                 f"{mismatch[rule.name] * scales.terms[rule.name]:.2g}, where the term's scale is "
                 f"{scales.terms[rule.name]:.2g}. Errors are measured against it, so check both."
+            )
+    for name, rule in model.linked.items():
+        if isinstance(rule.likelihood, LearnedNoise) and rule.likelihood.hides_column:
+            yield (
+                f"{rule.subject}: 'noise: {name}' learns the noise, and ignores the table's column "
+                f"of that name. If that holds the readings' deviations, write 'error: {name}'."
             )
     yield from not_periodic(model, scales)
     yield from wrongly_posed(model, scales)

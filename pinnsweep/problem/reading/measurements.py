@@ -1,6 +1,7 @@
 """Entries of `data` and `reference`: which columns they hold, and the rules that data make."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,18 @@ from pinnsweep.problem.formulas.calculus import Jets, split_jumps, symbols_in
 from pinnsweep.problem.formulas.scope import Scope
 from pinnsweep.problem.formulas.tokens import spelling
 from pinnsweep.problem.geometry.domain import Domain
-from pinnsweep.problem.likelihoods import LIKELIHOODS, Gaussian, LearnedNoise, measured
+from pinnsweep.problem.likelihoods import (
+    LIKELIHOODS,
+    Gaussian,
+    KnownNoise,
+    LearnedNoise,
+    measured,
+    stated_error,
+)
 from pinnsweep.problem.model import Rows, Rule
 from pinnsweep.problem.outline import check_keys, find_table
 from pinnsweep.problem.reading.entries import member, read_number
+from pinnsweep.problem.reading.error_bars import noise_columns, read_errors
 from pinnsweep.problem.tape import Points, count, select
 from pinnsweep.support.errors import InputError, about, suggest
 
@@ -22,10 +31,15 @@ SLACK = 1e-3  # of a half-width: how far outside the box a rounded coordinate ma
 
 
 def read_columns(
-    entry: Mapping[str, Any], file: str, domain: Domain, jets: Jets, quantities: Mapping[str, Expr]
+    entry: Mapping[str, Any],
+    file: str,
+    domain: Domain,
+    jets: Jets,
+    quantities: Mapping[str, Expr],
+    further: Sequence[str] = (),
 ) -> tuple[Points, Points]:
-    """Return a table's coordinates and its quantities, with NaN for missing values."""
-    titles = column_titles(entry.get("columns") or {}, [*domain.names, *quantities])
+    """Return a table's coordinates, and its quantities and `further` columns with NaN for gaps."""
+    titles = column_titles(entry.get("columns") or {}, [*domain.names, *quantities, *further])
     reads = {k: [domain.names[i] for i in jets.axes(v)] for k, v in quantities.items()}
     required = [x for x in domain.names if all(x in read for read in reads.values())]
     path = find_table(entry.get("file"), file)
@@ -53,7 +67,7 @@ def read_columns(
             f"first at {domain.spell(points, int(outside.argmax()))}. Check the units, or widen "
             "the domain."
         )
-    return points, values
+    return points, values | {name: columns[name] for name in further if name in columns}
 
 
 def read_named(
@@ -95,9 +109,12 @@ def data_rules(
     noises: Sequence[str],
 ) -> Iterator[Rule]:
     """Return one rule for each measured column. Columns filled in the same rows share points."""
-    check_keys(entry, (*TABLE_KEYS, "likelihood", "noise", "holdout"))
+    check_keys(entry, (*TABLE_KEYS, "likelihood", "noise", "error", "holdout"))
     quantities = {k: v for k, v in observable(scope).items() if k not in noises}
-    points, values = read_columns(entry, file, domain, scope.jets, quantities)
+    further = [k for k in noise_columns(entry) if k not in (*domain.names, *quantities)]
+    points, values = read_columns(entry, file, domain, scope.jets, quantities, further)
+    others = {title: values.pop(title) for title in further if title in values}
+    errors = read_errors(entry, values, others, scope)
     held = _holdout(entry.get("holdout") or 0, count(points), scope)
     together: dict[bytes, list[str]] = {}
     for quantity, column in values.items():
@@ -107,10 +124,16 @@ def data_rules(
         if not (filled & ~held).any():
             raise InputError(f"every row of '{members[0]}' is held out. Lower `holdout`.")
         table = points | {measured(quantity).name: values[quantity] for quantity in members}
+        table |= {stated_error(k).name: errors[k] for k in members if k in errors}
         kept = select(table, filled & held) if (filled & held).any() else None
         rows = Rows(select(table, filled & ~held), kept)
         for quantity in members:
             likelihood = _likelihood(entry, quantity, values[quantity][filled])
+            if quantity in errors:
+                judged = (kept or rows.training)[stated_error(quantity).name]
+                likelihood = KnownNoise(quantity, typical=float(np.exp(np.log(judged).mean())))
+            elif isinstance(likelihood, LearnedNoise):
+                likelihood = replace(likelihood, hides_column=likelihood.linked in others)
             if likelihood.classifies and scope.kinds[quantity] != "field":
                 raise InputError(f"'{quantity}' holds classes, so it must be listed in `fields`.")
             yield Rule(
