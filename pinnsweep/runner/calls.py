@@ -46,7 +46,7 @@ class FoundReference(NamedTuple):
 
     reference: dict[str, Any] | None  # the entry for its file
     text: str  # follows "The reference for pde=NAME"
-    runs: Sequence[str] = ()
+    runs: Sequence[str] = ()  # those that were compared; a table comes from the first
 
 
 class Pending(NamedTuple):

@@ -36,12 +36,13 @@ def judge(pair: Pair) -> FoundReference:
         return _none(found.cause)._replace(runs=pair.runs)
     with writing(store.root):
         replace_file(pair.table, npz.pack(points | found.values))
+    runs = pair.runs[::-1] if found.better else pair.runs
     text = (
-        f"is run {pair.runs[found.better]}, accurate to about {found.accuracy:.0e}. Its "
+        f"is run {runs[0]}, accurate to about {found.accuracy:.0e}. Its "
         f"residual is {found.residual:.0e}, and another network differs from it by "
         f"{found.distance:.0e} of its variation"
     )
-    return FoundReference({"file": str(pair.table), "accuracy": found.accuracy}, text, pair.runs)
+    return FoundReference({"file": str(pair.table), "accuracy": found.accuracy}, text, runs)
 
 
 def _none(cause: str) -> FoundReference:
