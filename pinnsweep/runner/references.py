@@ -22,7 +22,7 @@ from pinnsweep.settings.compose import JobConfig
 from pinnsweep.settings.schema import DEFAULTS, SAMPLING_KEYS, Options, Settings
 from pinnsweep.store.files import Damaged, encode, read_json, writing
 from pinnsweep.store.records import Store
-from pinnsweep.support import machine
+from pinnsweep.support import machine, npz
 from pinnsweep.support.digest import code_digest, digest
 from pinnsweep.support.errors import InputError, about
 from pinnsweep.support.files import replace_file
@@ -164,7 +164,7 @@ class References:
             content = read_json(file)
             reference, table = content["reference"], file.with_suffix(".npz")
             has_table = "file" in (reference or {})
-            if self._options.cache and (table.is_file() or not has_table):
+            if self._options.cache and (not has_table or npz.load(table)):
                 moved = reference | {"file": str(table)} if has_table else reference
                 return FoundReference(moved, content["text"], content["runs"])
         return None

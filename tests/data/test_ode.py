@@ -104,6 +104,18 @@ def test_coupled_rates_and_a_field_without_a_derivative():
     check(found, lambda x: [np.exp(-x), np.exp(-2 * x), 3 - np.exp(-x) - np.exp(-2 * x)])
 
 
+@pytest.mark.parametrize("interpolation", ["linear", "nearest"])
+def test_a_spike_in_a_table_is_not_missed(interpolation, tmp_path):
+    (tmp_path / "q.csv").write_text("t,q\n0,0\n0.70029,0\n0.7003,5e4\n0.70031,0\n2,0\n")
+    table = {"file": str(tmp_path / "q.csv"), "interpolation": interpolation}
+    _, fields, _ = solved("u_t = 2*q", ZERO, define={"q": table})
+    assert fields["u"][-1] == pytest.approx(1, rel=1e-8)
+
+
+def test_an_integral_up_to_the_present():
+    check(solved("u_t = -integral(u, t, 0, t)", ONE), np.cos)
+
+
 @pytest.mark.parametrize(
     ("equation", "conditions", "message"),
     [
@@ -111,6 +123,7 @@ def test_coupled_rates_and_a_field_without_a_derivative():
         ("u_tt = -u", ZERO, "one value each to u, u_t"),
         ("u_t = -u", "u^2 = 1 at t = 0", "one value each to u"),
         ("u_t = -u", f"{ONE}; u_t = 1 at t = 0", "no single value of u_t that meets"),
+        ("u_t >= u", ONE, "is an inequality"),
         ("u_t^2 = u", ONE, "several values of u_t"),
         ("t*u_t = u", ZERO, "at t = 0 the equations give no single value of u_t"),
         ("u_t = u^2", ONE, "blows up, or its equations break down, at t = "),

@@ -39,9 +39,14 @@ def stopping_times(
             blurs.append(_blur(part, symbol, found))
         elif part.func in _TESTS or part.is_Symbol:
             found = np.zeros(int(part.is_Symbol and low < 0 < high))
+        elif isinstance(part, f.Tabulated):
+            rows = part.interpolant.points[:, 0]
+            joints = (rows[1:] + rows[:-1]) / 2 if part.interpolant.method == "nearest" else rows
+            found = joints[(low < joints) & (joints < high)]
+            features.append(found)
         else:
-            slope = partial(part, symbol)
-            shapes = (part, slope, partial(slope, symbol))
+            slope = _slope(part, symbol)
+            shapes = (part, slope, _slope(slope, symbol))
             found = _distinct(np.concatenate([_changes(one, time, samples) for one in shapes]))
             near = np.diff([low, *found, high]) < 2 * longest_step
             features.append(found[near[:-1] | near[1:]])
@@ -57,7 +62,7 @@ def _blur(switch: Expr, time: Symbol, jumps: np.ndarray) -> np.ndarray:
     """Return how far rounding, of the time and of the compared values, may have moved each jump."""
     left, right = (*switch.args, f.ZERO)[:2]
     size, slope = (
-        abs(evaluate(one, {time.name: jumps})) for one in (left, partial(left - right, time))
+        abs(evaluate(one, {time.name: jumps})) for one in (left, _slope(left - right, time))
     )
     return np.spacing(abs(jumps)) + np.nan_to_num(np.spacing(size) / slope, posinf=0)
 
@@ -81,6 +86,13 @@ def thresholds(formulas: Sequence[Expr], states: Sequence[Symbol], time: str) ->
         and (symbols := set(symbols_in(one)) - {Symbol(time)})
         and symbols <= set(states)
     ]
+
+
+def _slope(formula: Expr, time: Symbol) -> Expr:
+    try:
+        return partial(formula, time)
+    except InputError:  # it reads a table that is not so smooth, and whose rows are stops anyway
+        return f.ZERO
 
 
 def _around(times: np.ndarray, span: tuple[float, float]) -> np.ndarray:

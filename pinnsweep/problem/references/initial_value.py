@@ -108,6 +108,8 @@ def _sorted_rules(model: Model) -> tuple[list[Expr], list[Expr], float]:
         for symbol in symbols_in(rule.residual):
             if symbol not in model.jets.slopes and symbol.name != time:
                 raise InputError(f"'{rule.name}' has {symbol}, and it takes no unknowns")
+        if rule.margins:
+            raise InputError(f"'{rule.name}' is an inequality")
         if rule.where == Where():
             equations.append(rule.residual)
         elif rule.where == Where(at=rule.where.at):

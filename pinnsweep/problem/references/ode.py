@@ -22,6 +22,7 @@ from pinnsweep.support.errors import InputError
 
 FEWEST_STEPS = 200
 MOST_STEPS = 50_000  # of one integration
+RESTART_STEPS = 100  # and so many more for each stop
 # The relative tolerance, and the share of a state's size below which its error is absolute. The
 # second pair is for a state that all but vanishes and comes back; the third for jumps in the rate.
 TOLERANCES = ((1e-12, 1e-3), (1e-12, 1e-30), (1e-9, 1e-1))
@@ -169,8 +170,9 @@ class _Integrator:
             with suppress(ValueError):  # Radau refuses a Jacobian that is not finite
                 solver.step()
             failed = solver.status == "failed" or not np.isfinite(solver.y).all()
-            if failed or solver.t == elapsed or path.steps > method.most_steps:
-                raise _Stalled(time, path.steps > method.most_steps)
+            spent = path.steps > method.most_steps + RESTART_STEPS * (len(self._stops) - 2)
+            if failed or spent or solver.t == elapsed:
+                raise _Stalled(time, spent)
             end = stop if solver.status == "finished" else start + solver.t
             if watch and self._thresholds:
                 after = self._levels(np.float64(end), *solver.y)
