@@ -1,0 +1,26 @@
+"""`make gpu-check`, rehearsed without a GPU."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks need Linux")
+
+
+def test_the_rehearsal_goes_through_every_part():
+    command = [sys.executable, "-m", "benchmarks.gpu_check", "--rehearse"]
+    ended = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    assert ended.returncode == 0, ended.stdout + ended.stderr
+    assert re.search(r"The gpu tests: \d+ (skipped|passed)", ended.stdout)
+    assert "The largest stack held 3 runs" in ended.stdout
+    assert ended.stdout.count(" agree within") == 2
+
+
+def test_it_runs_every_test_that_needs_a_gpu():
+    marked = [path for path in ROOT.glob("tests/**/*.py") if "mark." + "gpu" in path.read_text()]
+    assert {path.parent.name for path in marked} == {"backends"}
