@@ -24,7 +24,7 @@ def settings(content, file, stage, **more):
 @pytest.mark.parametrize("name", NAMES)
 def test_it_trains_unchanged(sample, name):
     resolved = settings(*sample(name), Stage("lm", 100, None))
-    assert resolved.notices == ()
+    assert not resolved.notices
     result, _ = train(resolved.settings)
     assert (result.status, result.engine) == ("ok", "native")
     assert result.rel_l2 < 1e-3
