@@ -8,7 +8,7 @@ from pinnsweep.compiler.algebra import ONE, Expr, total, variable
 from pinnsweep.compiler.functions import formula, is_elementwise
 from pinnsweep.compiler.graph import Graph, Node
 from pinnsweep.compiler.jets import Coordinate, Entry
-from pinnsweep.compiler.kernel import Scalar
+from pinnsweep.compiler.kernel import INPUTS, Scalar
 from pinnsweep.compiler.operands import Address, Buffer, BufferRows, Constants, Operand, is_trained
 
 _FEW_INPUTS = 6  # up to this many, the first layer is quicker as a formula than as a product
@@ -92,7 +92,9 @@ class Fusion:
 
     def _steps(self, i: int, buffer: Buffer) -> Iterator[Step]:
         node = self._nodes[i]
-        if node.op == "input":
+        if node.op == "input" and self._columns == 1 and node.width > _FEW_INPUTS:
+            yield Formula(BufferRows(buffer), node.width, variable(Entry(INPUTS)))
+        elif node.op == "input":
             for axis in range(node.width):
                 yield Formula(BufferRows(buffer, axis), 1, variable(Coordinate(axis)))
         elif node.op in ("take", "concat"):

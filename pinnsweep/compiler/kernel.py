@@ -8,6 +8,7 @@ from pinnsweep.compiler.algebra import Expr, ordered
 from pinnsweep.compiler.jets import Coordinate, Entry, Ratio
 
 POINT = "point"  # the operand that holds each point's coordinates, and then its columns
+INPUTS = "inputs"  # the same coordinates, as one row each
 STASH = "stash"  # the operand in which a forward kernel leaves values for the reverse one
 
 

@@ -10,7 +10,8 @@ from pinnsweep.problem.terms import Derivative, Group
 def find_laplacian(group: Group, inputs: int) -> dict[int, float]:
     """Return each axis of that sum with its factor, the first being 1, or {} if there is none."""
     wanted = {derivative.orders for derivative in group.derivatives.values()}
-    axes = [a for a in range(inputs) if [o for o in wanted if o[a] >= 2] == [along(a, 2, inputs)]]
+    high = {axis: [orders for orders in wanted if orders[axis] >= 2] for axis in range(inputs)}
+    axes = [axis for axis, found in high.items() if found and found == [along(axis, 2, inputs)]]
     if len(axes) < 2:
         return {}
     symbols = {derivative: symbol for symbol, derivative in group.derivatives.items()}

@@ -8,7 +8,7 @@ from pinnsweep.compiler import abi, rules
 from pinnsweep.compiler.fusion import Formula, Fusion, Product, Step
 from pinnsweep.compiler.graph import Graph
 from pinnsweep.compiler.jets import Entry, Jet, Ratio
-from pinnsweep.compiler.kernel import POINT, STASH, Kernel, Scalar
+from pinnsweep.compiler.kernel import INPUTS, POINT, STASH, Kernel, Scalar
 from pinnsweep.compiler.laplacian import find_laplacian
 from pinnsweep.compiler.operands import Address, Buffer, BufferRows, Constants, Operand, is_trained
 from pinnsweep.compiler.terms import translate
@@ -55,8 +55,10 @@ class Schedule:
         )
         self._squared = tuple(term.squared for term in group.terms)
         self._per_term = Address(abi.TERMS, step=len(group.terms) * lanes)
+        point = Address(abi.POINTS, step=(inputs + len(group.columns)) * lanes)
         self.shared: Bindings = {
-            POINT: Address(abi.POINTS, step=(inputs + len(group.columns)) * lanes),
+            POINT: point,
+            INPUTS: point._replace(row_step=lanes),
             **{Ratio(axis): self.constants.add(ratio) for axis, ratio in ratios.items()},
         }
         self.steps = self._derive(fusion.steps)

@@ -17,10 +17,11 @@ class PackedPoints:
         def zeros(*shape: int) -> np.ndarray:
             return target.zeros(int(np.prod(shape))).reshape(shape)
 
-        table = np.hstack(sample).reshape(draws, self.count, -1)
-        self.points = zeros(draws, self.vectors, table.shape[2], lanes)
+        inputs, columns = (array.shape[1] for array in sample)
+        self.points = zeros(draws, self.vectors, inputs + columns, lanes)
         with np.errstate(over="ignore"):  # too large for the precision: the loss will say so
-            self.points[:] = table[:, self._order].swapaxes(2, 3)
+            for part, array in zip(np.split(self.points, [inputs], axis=2), sample, strict=True):
+                _interleave(part, array.reshape(draws, self.count, array.shape[1]))
         self.shares, self.values = (zeros(self.vectors, terms, lanes) for _ in range(2))
 
     def set_shares(self, term: int, shares: np.ndarray) -> None:
@@ -29,3 +30,13 @@ class PackedPoints:
 
     def term_values(self) -> list[np.ndarray]:
         return [values.flatten()[: self.count] for values in self.values.swapaxes(0, 1)]
+
+
+def _interleave(packed: np.ndarray, table: np.ndarray) -> None:
+    """Fill [draw, vector, column, lane] from [draw, point, column], with no copy in between."""
+    lanes = packed.shape[3]
+    for lane in range(lanes):
+        rows = table[:, lane::lanes]
+        packed[:, : rows.shape[1], :, lane] = rows
+    if used := table.shape[1] % lanes:
+        packed[:, -1, :, used:] = table[:, -1, :, None]
