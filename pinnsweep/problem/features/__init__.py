@@ -1,0 +1,1 @@
+"""Fits to ordinary tables: `features:` in place of a domain."""
