@@ -3,7 +3,7 @@
 In the order that it flows: `outline` checks the file's shape. `reading` makes a `model` of it, with
 `formulas`, `geometry` and `tables`. `checks` look for mistakes in that, and `scales` measures it.
 `lowering` makes the engines' `terms`, which `problem` offers with `sampling`, `scoring` and
-`readout`.
+`readout`. `features` puts the columns of a table in place of coordinates.
 
 Importing this package does not import SymPy. Loading a problem does.
 """
@@ -33,8 +33,13 @@ def load_problem(content: dict[str, Any], file: str) -> Problem:
 def _load(content: str, file: str, versions: tuple[object, ...]) -> Problem:
     from pinnsweep.problem.problem import Problem
 
+    entries = json.loads(content)
     with about(file):
-        return Problem(json.loads(content), file)
+        if entries.get("features") is None:
+            return Problem(entries, file)
+        from pinnsweep.problem.features.fit import FeatureFit
+
+        return FeatureFit(entries, file)
 
 
 def input_files(content: dict[str, Any], file: str) -> dict[str, Path]:

@@ -11,3 +11,8 @@ ENTRIES = 200  # under one key
 CLASSES = 20
 INTEGRALS = 12  # that are trained
 CORNERS = 100_000  # of one outline
+# Of a table of `features`:
+ROWS = 5_000_000
+FEATURES = 20_000  # with the words of all vocabularies
+CELLS = 500_000_000  # rows times numeric features
+TABLE_BYTES = 2_000_000_000

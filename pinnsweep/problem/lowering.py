@@ -40,6 +40,9 @@ class Bundle:
         return self.rules[0].source
 
     def sample(self, points: Points) -> Sample:
+        return Sample(self.lowering.inputs(points), self.precomputed(points))
+
+    def precomputed(self, points: Points) -> np.ndarray:
         columns = np.empty((count(points), len(self.group.columns)))
         for position, column in enumerate(self.columns(points)):
             columns[:, position] = column
@@ -47,7 +50,7 @@ class Bundle:
             for rule in self.rules:
                 self.lowering.check(rule, points)
             columns[~np.isfinite(columns)] = 0  # only in branches that are not taken there
-        return Sample(self.lowering.inputs(points), columns)
+        return columns
 
 
 class Lowering:

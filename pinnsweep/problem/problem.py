@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from pinnsweep.problem.checks.jumps import refuse_jumps
 from pinnsweep.problem.checks.mistakes import check_model
 from pinnsweep.problem.checks.warnings import find_warnings, mismatches
 from pinnsweep.problem.description import describe
+from pinnsweep.problem.formulas.scope import Scope
 from pinnsweep.problem.lowering import Lowering
 from pinnsweep.problem.model import Model
 from pinnsweep.problem.outline import check_keys, section
@@ -25,6 +26,9 @@ from pinnsweep.problem.terms import Sample
 from pinnsweep.settings.schema import PROBLEM_KEYS, SAMPLING_KEYS
 from pinnsweep.support.errors import about
 
+if TYPE_CHECKING:
+    from pinnsweep.problem.features.encoding import Encoding
+
 
 class Problem:
     """Made by `load_problem`, and shared by all runs of a process: treat it as read-only.
@@ -37,11 +41,14 @@ class Problem:
     unused         the constants and definitions that no term uses
     truth          the points and values that runs are scored against
     mismatch       by term, how far `exact` is from satisfying it, over the term's scale
+    encoding       how a table's columns become the inputs, if it has `features`
     """
+
+    encoding: "Encoding | None" = None
 
     def __init__(self, content: Mapping[str, Any], file: str) -> None:
         check_keys(content, PROBLEM_KEYS)
-        model, scope = read_model(content, file)
+        model, scope = self._read(content, file)
         check_model(model)
         automatic = measure(model, sizes={}, offsets={})
         refuse_jumps(model, automatic)
@@ -69,6 +76,9 @@ class Problem:
             f"{file}: {warning}"
             for warning in find_warnings(model, self.scales, automatic, self.mismatch)
         )
+
+    def _read(self, content: Mapping[str, Any], file: str) -> tuple[Model, Scope]:
+        return read_model(content, file)
 
     def _lower(self, model: Model, scales: Scales, weights: dict[str, float]) -> Lowering:
         """Set all that depends on the scales."""

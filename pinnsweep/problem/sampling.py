@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -145,9 +146,13 @@ def _minibatches(table: Points, batch: int, key: samplers.Key, draws: range) -> 
         return select(table, np.tile(np.arange(rows), len(draws)))
     per_pass = rows // batch
     passes = range(draws.start // per_pass, (draws.stop - 1) // per_pass + 1)
-    orders = samplers.uniform(key, passes, rows, 1)[..., 0].argsort(axis=1)
-    batches = orders[:, : per_pass * batch].reshape(-1, batch)
+    batches = _shuffles(key, passes, rows)[:, : per_pass * batch].reshape(-1, batch)
     return select(table, batches[draws.start % per_pass :][: len(draws)].ravel())
+
+
+@lru_cache(maxsize=8)  # a pass over a wide table takes many loads
+def _shuffles(key: samplers.Key, passes: range, rows: int) -> np.ndarray:
+    return samplers.uniform(key, passes, rows, 1)[..., 0].argsort(axis=1)
 
 
 def towards_residuals(

@@ -17,7 +17,7 @@ NUMERICAL_CODE = ("training", "optimizers", "backends", "nets")  # and all that 
 
 # In these sections the order decides the network's inputs, the random stream or a sum's rounding.
 _ORDERED = (
-    *("domain", "parameters", "region", "define"),
+    *("domain", "parameters", "region", "define", "features"),
     *("equations", "conditions", "data", "unknowns"),
 )
 # These change how a problem is trained, but not what its solution is.

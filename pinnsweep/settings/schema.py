@@ -260,5 +260,9 @@ PROBLEM_SECTIONS = {
     "exact": "u: sin(pi*x)",
     "loss_weights": "ends: 10",
 }
-PROBLEM_KEYS = (*PROBLEM_SECTIONS, "fields", "score", "reference", "scaling", *SAMPLING_KEYS)
+PROBLEM_KEYS = (
+    *PROBLEM_SECTIONS,
+    *("fields", "features", "score", "reference", "scaling"),
+    *SAMPLING_KEYS,
+)
 SCORING_KEYS = ("exact", "reference", "score")  # training never reads these

@@ -64,7 +64,9 @@ class Attempt:
         """Train with these `further` hooks, going on from `saved` if that is given."""
         settings, pinn, points, w, cost = self.settings, self.pinn, self.points, self.w, self.cost()
         open_ended = bool(settings.max_seconds or settings.tolerance or settings.steered)
-        curves = Curves(pinn.objective, pinn.error, digest(settings.problem), open_ended)
+        curves = Curves(
+            pinn.objective, pinn.error, digest(settings.problem), open_ended, pinn.split_losses()
+        )
         probes = Probes(
             pinn.objective,
             lambda w: pinn.units(w, points.current()[0].inputs),
@@ -119,4 +121,10 @@ class Attempt:
         reweighed = settings.causal or settings.balance in BALANCES
         moving = self.points.sampling.every or reweighed or settings.net.dropout
         fresh = settings.patience or moving
-        return Watch(pinn.fresh_loss() if fresh else pinn.objective.loss, self.w, settings.patience)
+        watch = Watch(
+            pinn.fresh_loss() if fresh else pinn.objective.loss, self.w, settings.patience
+        )
+        if pinn.problem.encoding and settings.batch:  # a look must not cost more than its steps
+            steps = len(pinn.problem.scorer.fresh[0].inputs) // settings.batch
+            watch.every = max(watch.every, min(steps, settings.patience // 2 or steps))
+        return watch

@@ -15,6 +15,7 @@ from pinnsweep.settings.schema import SAMPLING_KEYS, Settings, Stage
 from pinnsweep.training.hook import Hook, Position
 
 AHEAD = 1 << 16  # points that are drawn in one go, so that compiled Adam need not pause for each
+AHEAD_INPUTS = 1 << 20  # numbers in those points, where each has many
 
 
 def sampling_of(settings: Settings, problem: Problem) -> Sampling:
@@ -34,7 +35,8 @@ class Collocation(Hook):
         self.ahead = 1  # draws that are loaded together
         if self.sampling.every and not self.sampling.adaptive:
             size = sum(self.problem.counts(self.sampling))
-            self.ahead = max(1, min(AHEAD // size, 1000 // self.period))
+            most = min(AHEAD, AHEAD_INPUTS // len(problem.coordinates))
+            self.ahead = max(1, min(most // size, 1000 // self.period))
         self._load(self.problem.draw(self.sampling, self.seed, 0, self.ahead), first=0)
 
     def wait(self, at: Position, stage: Stage) -> int:

@@ -18,6 +18,7 @@ GPU_FLOPS = 2e12  # a guess on the low side
 POINT_BYTES = (
     400  # for a point while it is drawn, packed and evaluated, in each coordinate's copies
 )
+INPUT_BYTES = 20  # for each input of a point that has many
 
 
 @dataclass(frozen=True)
@@ -26,17 +27,19 @@ class Cost:
     weights: int
     residuals: int
     columns: int  # values and derivatives that pass through the network in one step
+    inputs: int = 0
 
     @classmethod
     def of(
         cls, settings: Settings, weights: int, groups: Sequence[Group], counts: Sequence[int]
     ) -> "Cost":
-        residuals = columns = 0
+        residuals = columns = inputs = 0
         for group, count in zip(groups, counts, strict=True):
-            by_axis = zip(*(d.orders for d in group.derivatives.values()), strict=True)
+            by_axis = list(zip(*(d.orders for d in group.derivatives.values()), strict=True))
+            inputs = max(inputs, len(by_axis))
             residuals += count * len(group.terms)
             columns += count * (1 + sum(map(max, by_axis)))
-        return cls(settings, weights, residuals, columns)
+        return cls(settings, weights, residuals, columns, inputs)
 
     def step_work(self, stage: Stage) -> float:
         """Return the floating-point operations of a typical step."""
@@ -88,10 +91,11 @@ class Cost:
                 f"network{points}, or optimizer=lbfgs or soap, which need far less."
             )
         candidates = self.residuals * (CANDIDATES if self.settings.sampler == "adaptive" else 1)
-        if (total := needs[name] + POINT_BYTES * candidates) > free:
+        point = max(POINT_BYTES, INPUT_BYTES * self.inputs)
+        if (total := needs[name] + point * candidates) > free:
             raise InputError(
                 f"Drawing {candidates:,} points needs {total / 1e9:,.1f} GB, and {free / 1e9:,.1f} "
-                "GB are free. Ask for fewer points."
+                "GB are free. Ask for fewer points, or for minibatches of rows with batch=64."
             )
         net, backend = self.settings.net, BACKENDS[self.settings.engine]
         return total + 64 * self.columns * net.width * net.depth * backend.keeps_activations

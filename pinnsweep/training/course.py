@@ -55,7 +55,7 @@ class Course:
         settings, march = self.settings, self.march
         problem: Problem = self.whole
         warm = bool(self._kept) and not (march.is_ode or self._extents)
-        if settings.steered or not march.is_whole:
+        if (settings.steered and not problem.encoding) or not march.is_whole:
             span = None if march.is_whole else (self._time(march.start), self._time(march.end))
             start = self._state if self._kept else None
             extents = self._extents[-1] if self._extents else self._expected_extents()

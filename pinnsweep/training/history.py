@@ -37,10 +37,12 @@ class Curves(Recorder):
         error: Callable[[np.ndarray], float | None],
         problem: str,
         open_ended: bool = False,
+        further: Mapping[str, Callable[[np.ndarray], float]] | None = None,
     ) -> None:
         super().__init__(self._measure)
         self.state["problem"] = np.array(problem)
         self.objective, self.error, self.open_ended = objective, error, open_ended
+        self.further = further or {}  # other curves, by name
         self.given = np.array([term.weight for term in objective.terms])
 
     def wait(self, at: Position, stage: Stage) -> int:
@@ -53,7 +55,8 @@ class Curves(Recorder):
 
     def _measure(self, at: Position, w: np.ndarray) -> list[float]:
         terms, error = self.objective.term_losses(w), self.error(w)
-        return [at.seconds, self.given @ terms, *terms, np.nan if error is None else error]
+        others = [*terms, *(curve(w) for curve in self.further.values())]
+        return [at.seconds, self.given @ terms, *others, np.nan if error is None else error]
 
     def restore(self, state: State) -> None:
         """Forget the errors so far, if the reference has changed since the checkpoint."""
@@ -63,7 +66,7 @@ class Curves(Recorder):
 
     def arrays(self) -> dict[str, np.ndarray]:
         terms = [f"term.{term.name}" for term in self.objective.terms]
-        names = ["step", "seconds", "loss", *terms, "rel_l2"]
+        names = ["step", "seconds", "loss", *terms, *self.further, "rel_l2"]
         columns = dict(zip(names, self.state["rows"].T, strict=True))
         if np.isnan(columns["rel_l2"]).all():
             del columns["rel_l2"]

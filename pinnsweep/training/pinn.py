@@ -5,7 +5,7 @@ Only `error`, `scored` and `artifacts` look at the reference solution, and they 
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -72,8 +72,16 @@ class Pinn:
 
     def fresh_loss(self) -> Callable[[np.ndarray], float]:
         """The problem's own loss, on points that training never sees and on held-out rows."""
-        objective = self._fresh
-        return lambda w: objective.loss(w.astype(float))
+        return partial(_in_float64, self._fresh)
+
+    def split_losses(self) -> dict[str, Callable[[np.ndarray], float]]:
+        """Return the data's loss on training rows and on held-out rows, both without dropout."""
+        losses: dict[str, Callable[[np.ndarray], float]] = {}
+        for name, samples in self.problem.scorer.splits.items():
+            objective = self._objective(list(samples))
+            objective.load(list(samples.values()))
+            losses[f"data.{name}"] = partial(_in_float64, objective)
+        return losses
 
     def error(self, w: np.ndarray) -> float | None:
         """A quick `rel_l2`, on a few hundred points."""
@@ -107,6 +115,8 @@ class Pinn:
             "readout": self.problem.readout.to_json(),
             "layers": probe.layers(self.settings.net, self.ports),
         }
+        if self.problem.encoding:
+            description["features"] = asdict(self.problem.encoding)
         if isinstance(self.module, Piecewise):
             description["pieces"] = {"count": len(self.module.parts), "axis": self.module.axis}
         return Artifacts(history, solution, state | {"unknowns": self._tail(w)}, description)
@@ -141,3 +151,7 @@ class Pinn:
 
     def _tail(self, w: np.ndarray) -> np.ndarray:
         return w[self.layout.weights :]
+
+
+def _in_float64(objective: Objective, w: np.ndarray) -> float:
+    return objective.loss(w.astype(float))

@@ -15,8 +15,12 @@ from pinnsweep.settings.schema import NetSettings, Settings
 def test_many_inputs_give_autograds_gradient_in_a_short_program():
     inputs, points, draws = 300, 21, 3
     u, y = sympy.symbols("u y")
-    groups = [Group("rows", (Term("rows", "data", u - y),), {u: Derivative(0, (0,) * inputs)}, (y,))]
-    settings = Settings("rows", {}, net=NetSettings(width=9, depth=2), engine="native", device="cpu")
+    groups = [
+        Group("rows", (Term("rows", "data", u - y),), {u: Derivative(0, (0,) * inputs)}, (y,))
+    ]
+    settings = Settings(
+        "rows", {}, net=NetSettings(width=9, depth=2), engine="native", device="cpu"
+    )
     ports = Ports(inputs, 1, (), (tuple(range(inputs)),))
     with seeded(0):
         module = build(settings.net, ports)

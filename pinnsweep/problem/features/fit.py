@@ -91,8 +91,10 @@ class FeatureFit(Problem):
         self.fixes_sizes = True
 
     def _read(self, content: Mapping[str, Any], file: str) -> tuple[Model, Scope]:
-        def columns(entry: Mapping[str, Any], *others: Any) -> tuple[Points, Points]:
-            values = self._reader.read(entry, file, fields=list(others[-1]))
+        def columns(
+            entry: Mapping[str, Any], file: str, domain: Any, jets: Any, fields: Any, *_: Any
+        ) -> tuple[Points, Points]:
+            values = self._reader.read(entry, file, list(fields))
             return {ROW: (np.arange(count(values)) + 0.5) / count(values)}, values
 
         return read_model(content, file, columns)

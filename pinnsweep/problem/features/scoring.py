@@ -9,8 +9,8 @@ import numpy as np
 from pinnsweep.problem.features.encoding import FeatureMatrix
 from pinnsweep.problem.likelihoods import Categorical, measured
 from pinnsweep.problem.model import Rows
-from pinnsweep.problem.scoring.scorer import Evaluator, Scorer
-from pinnsweep.problem.tape import Points, count, select, subsample
+from pinnsweep.problem.scoring.scorer import Evaluator, Scorer, subsample
+from pinnsweep.problem.tape import Points, count, select
 from pinnsweep.problem.terms import Sample
 
 ROW = "rowshare"  # the model's one coordinate: how far down the table a row is

@@ -34,7 +34,7 @@ from pinnsweep.problem.reading.entries import (
     restricted,
 )
 from pinnsweep.problem.reading.integrals import Integrals
-from pinnsweep.problem.reading.measurements import data_rules, observable
+from pinnsweep.problem.reading.measurements import Reader, data_rules, observable, read_columns
 from pinnsweep.problem.reading.region import read_region
 from pinnsweep.problem.reading.relations import relation_rules
 from pinnsweep.problem.reading.tabulated import read_tabulated, require_coverage
@@ -44,7 +44,7 @@ Content = Mapping[str, Any]
 _PERIODIC = re.compile(r"\s*periodic(?:\s+in\s+(.*?))?\s*", re.IGNORECASE | re.DOTALL)
 
 
-def read_model(content: Content, file: str) -> tuple[Model, Scope]:
+def read_model(content: Content, file: str, read: Reader = read_columns) -> tuple[Model, Scope]:
     tables = {name: table_entry(value) for name, value in section(content, "data").items()}
     scope, noises = _declare(content, tables)
     conditions = section(content, "conditions")
@@ -63,7 +63,7 @@ def read_model(content: Content, file: str) -> tuple[Model, Scope]:
     ]
     for name, entry in tables.items():
         with about(f"data.{name}"):
-            rules += data_rules(name, entry, file, atlas.domain, scope, noises)
+            rules += data_rules(name, entry, file, atlas.domain, scope, noises, read)
     fields = tuple(scope.named("field"))
     rules += integrals.rules(atlas)
     model = Model(
@@ -103,7 +103,8 @@ def _declare(content: Content, tables: Mapping[str, Content]) -> tuple[Scope, li
         if not 1 <= len(coordinates) <= limits.COORDINATES:
             raise InputError(
                 f"it needs 1 to {limits.COORDINATES} coordinates, and has {len(coordinates)}. "
-                "Give each its two ends, as in 'x: [0, 1]'."
+                "Give each its two ends, as in 'x: [0, 1]'. To fit the columns of a table, write "
+                "'features: all' instead."
             )
         Scope(coordinates)
     parameters = section(content, "parameters")

@@ -23,6 +23,7 @@ Evaluator = Callable[[Sample], Sequence[np.ndarray]]
 
 FRESH = (2048, 512)  # points inside, and for each condition
 SUBSAMPLE = 512  # points for the error in a run's history
+CURVE_ROWS = 1024  # for the training and the held-out loss in that history, each
 FINGERPRINT = 48
 FLAT = 1e-9  # a reference that varies by less than this share of its size is a constant
 
@@ -55,6 +56,17 @@ class Scorer:
             else bundle.sample(source.draw(sobol, (2, 0), range(1), FRESH[not is_inside(bundle)]))
             for bundle in self._bundles
         ]
+
+    @cached_property
+    def splits(self) -> dict[str, dict[Group, Sample]]:
+        """Return `training` and `held_out` rows of each group that holds some out."""
+        found: dict[str, dict[Group, Sample]] = {}
+        for bundle in self._bundles:
+            if isinstance(rows := bundle.source, Rows) and rows.held:
+                for name, points in (("training", rows.training), ("held_out", rows.held)):
+                    sample = bundle.sample(subsample(points, CURVE_ROWS))
+                    found.setdefault(name, {})[bundle.group] = sample
+        return found
 
     def residual(self, values: Sequence[np.ndarray], with_data: bool = True) -> float | None:
         """Return the root mean square of the squared terms on `fresh`, automatically scaled."""
@@ -158,7 +170,10 @@ class Scorer:
         figures: dict[str, list[np.ndarray]] = {}
         for bundle, rows, points in judged:
             tested = self._costs(network, tail, bundle, points)
-            trained = self._costs(network, tail, bundle, rows.training)
+            needs_variance = any(rule.likelihood.squared for rule in bundle.rules)
+            trained = (
+                self._costs(network, tail, bundle, rows.training) if needs_variance else tested
+            )
             for rule, costs, own in zip(bundle.rules, tested, trained, strict=True):
                 likelihood, scale = rule.likelihood, self._lowering.scales.terms[rule.name]
                 with np.errstate(all="ignore"):
@@ -176,11 +191,18 @@ class Scorer:
         symbols = (*self.probe.derivatives, *group.columns, *group.unknowns)
         arrays = (
             *self._derivatives(network, points),
-            *bundle.sample(points).columns.T,
+            *bundle.precomputed(points).T,
             *np.asarray(tail, float),
         )
         values = {symbol.name: array for symbol, array in zip(symbols, arrays, strict=True)}
         return [evaluate(term.formula, values) for term in group.terms]
+
+
+def subsample(points: Points, most: int) -> Points:
+    """Return no more than so many of the points, and always the same ones."""
+    if count(points) <= most:
+        return points
+    return select(points, np.random.default_rng(0).choice(count(points), most, replace=False))
 
 
 def _rms(values: np.ndarray) -> float:

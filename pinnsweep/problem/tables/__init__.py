@@ -8,11 +8,13 @@ import numpy as np
 
 from pinnsweep.problem.tables.array_files import ARRAY_FILES
 from pinnsweep.problem.tables.arrays import read_arrays
+from pinnsweep.problem.tables.cases import Cases, Selection, array_cases, check_file
 from pinnsweep.problem.tables.delimited import TextOptions, read_delimited, read_text_table
 from pinnsweep.problem.tables.names import Wanted
+from pinnsweep.problem.tables.text_cases import text_cases
 from pinnsweep.problem.tables.workbook import sheet_as_text
 from pinnsweep.support.errors import InputError, about
-from pinnsweep.support.text import unreadable
+from pinnsweep.support.text import decode, unreadable
 
 _WORKBOOKS = (".xlsx", ".xlsm")
 _OTHER_FORMATS = (".xls", ".ods", ".npy", ".h5", ".hdf5", ".parquet", ".gz", ".zip")
@@ -59,6 +61,32 @@ def read_table(
     for notice in options.notices:
         print(f"{path}: {notice}", file=sys.stderr)
     return columns
+
+
+def read_cases(
+    path: Path,
+    selection: Selection,
+    *,
+    decimal: str | None = None,
+    header: Sequence[str] | None = None,
+    sheet: str | None = None,
+) -> Cases:
+    """Return the features, measurements and words of a table. The options are `read_table`'s."""
+    suffix = path.suffix.lower()
+    try:
+        with about(str(path)):
+            _check_options(suffix, None, decimal, header, sheet)
+            check_file(path)
+            if suffix in ARRAY_FILES:
+                return array_cases(ARRAY_FILES[suffix](path.read_bytes()), selection)
+            if suffix in _WORKBOOKS:
+                text = sheet_as_text(path.read_bytes(), selection.wanted, sheet, decimal or ".")
+            else:
+                text = decode(path.read_bytes())
+            titles = None if header is None else list(map(str, header))
+            return text_cases(text, selection, TextOptions(decimal, titles, []))
+    except OSError as error:
+        raise unreadable(path, error) from None
 
 
 def _check_options(

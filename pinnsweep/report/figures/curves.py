@@ -51,6 +51,30 @@ def training(histories: Sequence[History]) -> Figure | None:
     return figure
 
 
+def held_out(histories: Sequence[History]) -> Figure | None:
+    """The loss on training rows and on held-out rows. The first history is drawn in full."""
+    if "data.held_out" not in (shown := histories[0]):
+        return None
+    figure = style.canvas(3.1, 7)
+    axes, entries = figure.subplots(), style.Legend()
+    names = {"data.training": "training rows", "data.held_out": "held-out rows"}
+    log = not any((h[key] < 0).any() for h in histories for key in names if key in h)
+    for number, (key, name) in enumerate(names.items()):
+        curves = [(h["step"], drawable(h[key], log)) for h in histories if key in h]
+        for curve in curves[1:]:
+            axes.plot(*curve, c=style.colour(number), alpha=0.28, linewidth=0.8)
+        entries.append((axes.plot(*curves[0], c=style.colour(number), linewidth=2)[0], name))
+    if not np.isnan(held := drawable(shown["data.held_out"], log)).all():
+        step, lowest = shown["step"][np.nanargmin(held)], np.nanmin(held)
+        entries.append((axes.plot(step, lowest, "o", c=INK, ms=4)[0], f"lowest, at step {step}"))
+    if log:
+        style.log_scale(axes, "y", [shown[key] for key in names])
+    axes.set(xlabel="step", title="Loss on training rows and on held-out rows")
+    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
+    style.legend(axes, entries, **BESIDE)
+    return figure
+
+
 def layers(history: History) -> Figure | None:
     if not np.size(history.get("layers.gradient", ())):
         return None

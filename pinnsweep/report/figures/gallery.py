@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from pinnsweep.report.comparison import Comparison, Row
 from pinnsweep.report.contents import Report
-from pinnsweep.report.figures import curves, diagram, overview, solution, style
+from pinnsweep.report.figures import curves, diagram, fit, overview, solution, style
 from pinnsweep.store.records import Record
 from pinnsweep.store.result import Artifacts
 
@@ -87,6 +87,11 @@ def _of_training(records: list[Record]) -> list[Picture]:
     pictures = [
         Picture("training", "Loss and error in training.", partial(curves.training, histories)),
         Picture(
+            "held-out",
+            "Where the two curves part, the network overfits. Neither is measured with dropout.",
+            partial(curves.held_out, histories),
+        ),
+        Picture(
             "layers",
             "Vanishing gradients or idle units can explain a network that stalls.",
             partial(curves.layers, histories[0]),
@@ -96,6 +101,8 @@ def _of_training(records: list[Record]) -> list[Picture]:
         spread = f" The spread is the standard deviation of {len(solved)} seeds."
         caption = "The solution." + spread * (len(solved) > 1)
         pictures.insert(0, Picture("solution", caption, partial(solution.draw, solved)))
+        caption = "Predictions beside the table's own values."
+        pictures.insert(1, Picture("fit", caption, partial(fit.draw, solved[0])))
     return pictures
 
 
