@@ -1,6 +1,6 @@
 """Entries of `data` and `reference`: which columns they hold, and the rules that data make."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -28,6 +28,8 @@ from pinnsweep.support.errors import InputError, about, suggest
 
 TABLE_KEYS = ("file", "columns", "axes", "decimal", "header", "sheet")
 SLACK = 1e-3  # of a half-width: how far outside the box a rounded coordinate may lie
+
+Reader = Callable[..., tuple[Points, Points]]  # takes the arguments of `read_columns`
 
 
 def read_columns(
@@ -107,12 +109,13 @@ def data_rules(
     domain: Domain,
     scope: Scope,
     noises: Sequence[str],
+    read: Reader,
 ) -> Iterator[Rule]:
     """Return one rule for each measured column. Columns filled in the same rows share points."""
     check_keys(entry, (*TABLE_KEYS, "likelihood", "noise", "error", "holdout"))
     quantities = {k: v for k, v in observable(scope).items() if k not in noises}
     further = [k for k in noise_columns(entry) if k not in (*domain.names, *quantities)]
-    points, values = read_columns(entry, file, domain, scope.jets, quantities, further)
+    points, values = read(entry, file, domain, scope.jets, quantities, further)
     others = {title: values.pop(title) for title in further if title in values}
     errors = read_errors(entry, values, others, scope)
     held = _holdout(entry.get("holdout") or 0, count(points), scope)
