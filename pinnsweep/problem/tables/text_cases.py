@@ -29,7 +29,8 @@ def text_cases(text: str, selection: Selection, options: TextOptions) -> Cases:
     numeric = [*features.values(), *(others[name] for name in selection.measured)]
     may_start_with_sign = 0 not in numeric
     rows = _rows(text, start, titles, separator, may_start_with_sign)
-    blocks, measured, count = [], [], 0
+    blocks: list[np.ndarray] = []
+    measured, count = [], 0
     usual, decimal = "," if separator == ";" else ".", options.decimal
     while block := list(islice(rows, size := BLOCK_CELLS // len(titles) + 1)):
         check_size(count := count + len(block), len(features))
@@ -87,7 +88,7 @@ def _rows(
     text: str, start: int, titles: list[str], separator: str, may_start_with_sign: bool
 ) -> Iterator[Cells]:
     """Yield each row's line and cells, without blank rows, comments and repeats of the header."""
-    lines = islice(_lines(text), start, None)
+    lines: Iterator[str] = islice(_lines(text), start, None)
     if separator == " ":
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
