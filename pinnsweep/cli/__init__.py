@@ -17,14 +17,11 @@ from importlib import import_module
 from typing import Any, NoReturn
 
 from pinnsweep.cli import signals
-from pinnsweep.cli.arguments import COMMANDS, answered_flags
+from pinnsweep.cli.arguments import COMMANDS, WITH_SETTINGS, answered_flags
 from pinnsweep.runner.pool import Pool
 from pinnsweep.store.files import ADVICE, DiskError
 from pinnsweep.support.errors import InputError
 from pinnsweep.support.machine import require_unix
-
-# These take settings, and their `run` takes a pool too.
-_WITH_WORKERS = ("sweep", "solve", "race", "describe")
 
 
 def main() -> NoReturn:
@@ -70,9 +67,9 @@ def run(words: list[str]) -> int:
 
 
 def _call(name: str, words: list[str]) -> Any:
-    if name not in _WITH_WORKERS:
+    if name not in WITH_SETTINGS:
         return import_module(f"pinnsweep.cli.{name}").run(words)
-    if answered_flags(words):
+    if answered_flags(name, words):
         return 0
     with closing(Pool()) as pool:
         pool.start()  # on another core, while the imports and Hydra have this one

@@ -12,11 +12,19 @@ COMMANDS = (
     "report",
     "check",
     "predict",
+    "new",
+    "list",
+    "show",
+    "remove",
+    "prune",
+    "completion",
 )  # each is a module in this folder
+WITH_SETTINGS = ("sweep", "solve", "race", "describe")  # their `run` takes a pool of workers too
 
 HELP = """\
 Find out which neural network solves your differential equation best.
 
+  pinnsweep new NAME [--from PDE]           a commented problem file to edit
   pinnsweep [-m] KEY=VALUE[,VALUE...] ...   train every combination, then print the table
   pinnsweep solve KEY=VALUE ...             the best solution in the time given, and its error
   pinnsweep race KEY=VALUE[,VALUE...] ...   a sweep that spends its seeds on the contenders
@@ -24,6 +32,13 @@ Find out which neural network solves your differential equation best.
   pinnsweep report [SWEEP...]               the table again, or pictures with --format html
   pinnsweep check [SWEEP]                   hold a sweep against its experiment's expect: block
   pinnsweep predict RUN... POINTS.csv       a trained solution at those points, as CSV
+  pinnsweep list                            the stored sweeps, each with its best run
+  pinnsweep show [RUN]                      a run's settings and figures
+  pinnsweep remove SWEEP...                 delete sweeps, but not their runs
+  pinnsweep prune                           delete the runs that no sweep names
+  pinnsweep completion                      for the Tab key: eval "$(pinnsweep completion)"
+
+Each command has its own --help. A RUN is a hash, a sweep's name for its best run, or best.
 
 Try:
   pinnsweep solve pde=burgers
@@ -43,12 +58,14 @@ goes on from there.
 """
 
 
-def answered_flags(words: list[str]) -> bool:
+def answered_flags(command: str, words: list[str]) -> bool:
     """Return whether --help or --version was answered. Refuse any word that is no setting."""
     if {"-h", "--help", "help"} & set(words):
-        from pinnsweep.cli.overview import groups, settings
+        from pinnsweep.cli.overview import command_help, groups, settings
 
-        print(HELP.format(groups=groups(), settings=settings()), end="")
+        whole = command == "sweep"
+        text = HELP.format(groups=groups(), settings=settings()) if whole else command_help(command)
+        print(text, end="")
         return True
     if "--version" in words:
         from importlib.metadata import version
@@ -70,11 +87,12 @@ def answered_flags(words: list[str]) -> bool:
 
 
 class Parser(argparse.ArgumentParser):
-    def __init__(self, command: str, description: str) -> None:
+    def __init__(self, command: str, description: str, reads_store: bool = True) -> None:
         super().__init__(f"pinnsweep {command}", description=description)
-        self.add_argument(
-            "--outputs", default="outputs", metavar="FOLDER", help="the root of the store"
-        )
+        if reads_store:
+            self.add_argument(
+                "--outputs", default="outputs", metavar="FOLDER", help="the root of the store"
+            )
 
     def parse(self, words: list[str]) -> argparse.Namespace:
         """Parse the words, where `outputs=FOLDER` works as it does for a sweep."""

@@ -4,9 +4,11 @@ import os
 import shlex
 import sys
 from collections.abc import Callable, Sequence
+from itertools import islice
 from pathlib import Path
 
 from pinnsweep.report import expect
+from pinnsweep.report.best import best_runs
 from pinnsweep.report.contents import Report
 from pinnsweep.report.formats import data, latex, markdown, printable, text
 from pinnsweep.report.runs import open_sweeps
@@ -17,6 +19,7 @@ from pinnsweep.support.errors import InputError, suggest
 from pinnsweep.support.files import replace_file
 
 ROWS_ON_A_SCREEN = 40
+BEST_RUNS_NAMED = 10
 
 
 def _html(contents: Report) -> str:
@@ -49,6 +52,9 @@ def finish(sweep: Sweep) -> None:
     finally:  # a full disk must not hide the table, nor a closed pipe lose the files
         _print(text.render(shortened, _wants_colour()))
     print(f"\nSaved results.csv and table.md in {sweep.folder}", file=sys.stderr)
+    for best in islice(best_runs(contents), BEST_RUNS_NAMED):
+        problem = f" of {best.problem}" * (len(contents.comparisons) > 1)
+        print(printable(f"Best run{problem}: {best}"), file=sys.stderr)
     usual = sweep.store.root.resolve() == Path("outputs").resolve()
     name = sweep.name if usual and not sweep.name.startswith("-") else str(sweep.folder)
     print(f"For pictures: pinnsweep report {shlex.quote(name)} --format html", file=sys.stderr)

@@ -20,6 +20,7 @@ from pinnsweep.runner.references import References
 from pinnsweep.runner.request import Request
 from pinnsweep.runner.solve import Contest
 from pinnsweep.store.files import DiskError
+from pinnsweep.store.lock import SharedLock
 from pinnsweep.store.records import Store
 from pinnsweep.store.sweeps import Job, Sweep, all_sweeps, new_sweep
 from pinnsweep.support import machine
@@ -40,6 +41,7 @@ class Session:
         self._planner = Planner(self._store, pool, command.options, remote=bool(command.via))
         self.references = References(self._planner, pool, command.options, self._train_references)
         self.references.by_default = command.kind == "race"
+        self._lock = SharedLock(self._store.root)
         self._listed: set[tuple[str | None, str]] = set()
         self._said: set[str] = set()
         self._deadline = time.monotonic() + (command.options.time_limit or math.inf)
@@ -64,6 +66,8 @@ class Session:
             say(f"Stopped at time_limit={command.options.time_limit:g}. Finished runs are kept.")
             self.sweep.timed_out = True
             self.sweep.save()
+        finally:
+            self._lock.release()
         command.context.callbacks.on_multirun_end(config=command.config, config_name="config")
 
     def launch(self, wanted: Sequence[tuple[Request, int]]) -> list[Job]:
@@ -72,6 +76,7 @@ class Session:
 
     def plan(self, wanted: Sequence[tuple[Request, int]]) -> Plan:
         """Check these requests and seeds, and find which are stored. Nothing is listed yet."""
+        self._lock.hold()
         with _writable():
             plan = self._planner.plan(self.references.provide(wanted))
         ignored = _ignored(wanted, [*plan.jobs, *(self.sweep.jobs if self._listed else ())])
@@ -82,7 +87,10 @@ class Session:
         """Add the plan's jobs to the sweep, and return them once they are stored."""
         with _writable():
             upgrade = [] if self._listed else list(_upgrade(plan, self._store))[:1]
+            self._lock.hold()
             self._list(plan.jobs)
+        if self._command.kind == "sweep":  # a race or a solve goes on choosing its runs
+            self._lock.release()
         for notice in (*plan.notices, *upgrade):
             if notice not in self._said:
                 self._said.add(notice)
@@ -112,6 +120,7 @@ class Session:
 
     def _train_references(self, plan: Plan) -> None:
         """Train runs that no sweep lists. They may take half of what is left of a `time_limit`."""
+        self._lock.hold()
         deadline, self._deadline = self._deadline, (time.monotonic() + self._deadline) / 2
         try:
             self._train(plan, Sweep("references", self._store.root / "references", self._store))

@@ -206,7 +206,7 @@ def find_run(run: str | Path, outputs: str | Path = "outputs") -> Record:
     if not matches:
         raise InputError(
             f"There is no run '{run}' in {outputs}. Give a value of results.csv's `run` column, "
-            "or a run's folder."
+            "a run's folder, a sweep's name from `pinnsweep list`, or best."
         )
     if len(matches) > 1:
         raise InputError(
@@ -216,16 +216,4 @@ def find_run(run: str | Path, outputs: str | Path = "outputs") -> Record:
     record = store.get(matches[0], quiet=True)
     if record is None:
         raise InputError(f"The record of {matches[0]} is damaged. Repeat its sweep to train it.")
-    return record
-
-
-def find_trained(run: str | Path, outputs: str | Path) -> Record:
-    """A run that has a network to use."""
-    record = find_run(run, outputs)
-    if record.result.status != "ok":
-        ending = "diverged" if record.result.status == "diverged" else "crashed"
-        raise InputError(
-            f"Run {record.run} {ending}, so it has no trained network. Choose a run whose "
-            "status is ok."
-        )
     return record

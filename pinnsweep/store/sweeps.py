@@ -132,9 +132,14 @@ def open_sweep(name_or_folder: str | Path | None, outputs: str | Path = "outputs
 
 def all_sweeps(store: Store) -> Iterator[Sweep]:
     """Yield the store's sweeps that can be read, newest first."""
-    for manifest in reversed(_manifests(store.root)):
+    for folder in reversed(sweep_folders(store)):
         with suppress(InputError):
-            yield open_sweep(manifest.parent.absolute())
+            yield open_sweep(folder.absolute())
+
+
+def sweep_folders(store: Store) -> list[Path]:
+    """Return the folders of the store's sweeps, oldest first."""
+    return [manifest.parent for manifest in _manifests(store.root)]
 
 
 def _manifests(outputs: Path) -> list[Path]:

@@ -10,8 +10,9 @@ import numpy as np
 from pinnsweep.problem.readout import Readout
 from pinnsweep.problem.tables import read_table
 from pinnsweep.report.formats.data import cell
-from pinnsweep.store.records import Record, find_trained
+from pinnsweep.store.records import Record
 from pinnsweep.support.errors import InputError
+from pinnsweep.trained.find import find_trained
 
 POINTS_AT_ONCE = 8192
 

@@ -12,9 +12,10 @@ from pinnsweep.nets.names import Ports, is_shipped
 from pinnsweep.nets.piecewise import restored
 from pinnsweep.nets.source import is_installed, load_target
 from pinnsweep.problem.readout import Readout
-from pinnsweep.store.records import Record, find_trained
+from pinnsweep.store.records import Record
 from pinnsweep.support.digest import PACKAGE
 from pinnsweep.support.errors import InputError
+from pinnsweep.trained.find import find_trained
 
 _COMPARED_POINTS = 200
 _TOLERANCE = 1e-6
@@ -58,7 +59,7 @@ class Solution(nn.Module):
 
 
 def load(run: str | Path, outputs: str | Path = "outputs") -> Solution:
-    """Return the trained network of a run, given its hash, the start of that, or its folder."""
+    """Return the trained network of a run, given its hash, its folder, its sweep or `best`."""
     return rebuild(find_trained(run, outputs))
 
 

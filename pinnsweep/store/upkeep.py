@@ -1,0 +1,58 @@
+"""Deletes sweeps, and finds the runs that nothing needs any more."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from pinnsweep.store.files import Damaged, read_json, writing
+from pinnsweep.store.records import Store
+from pinnsweep.store.sweeps import open_sweep
+from pinnsweep.support.errors import InputError
+from pinnsweep.support.files import rename
+
+
+def unneeded_runs(store: Store) -> list[Path]:
+    """Return the folders of the runs that no sweep, reference or needed run names."""
+    needed = {*_listed(store), *_references(store)}
+    return sorted(
+        path for path in store.runs.glob("*") if _is_run(path) and path.name not in needed
+    )
+
+
+def size(folder: Path) -> int:
+    """Return the bytes of all files in a folder."""
+    return sum(path.lstat().st_size for path in folder.rglob("*") if path.is_file())
+
+
+def discard(store: Store, folder: Path) -> None:
+    """Delete a folder so that no reader sees a part of it. A link's target is left alone."""
+    private = store.scratch / os.urandom(8).hex()
+    with writing(store.root):
+        private.mkdir(parents=True)
+        rename(folder, private / folder.name)
+        shutil.rmtree(private)
+
+
+def _is_run(folder: Path) -> bool:
+    return (folder / "record.json").is_file()
+
+
+def _listed(store: Store) -> Iterator[str]:
+    for manifest in store.root.glob("sweeps/*/manifest.json"):
+        try:
+            sweep = open_sweep(manifest.parent.absolute())
+        except InputError as error:
+            raise InputError(
+                f"{error} Until then, or `pinnsweep remove {manifest.parent.name}`, nothing is "
+                "pruned."
+            ) from None
+        for job in sweep.jobs:
+            yield from filter(None, (job.run, job.keys.get("start_from")))
+
+
+def _references(store: Store) -> Iterator[str]:
+    for file in store.root.glob("references/*.json"):
+        with suppress(Damaged, LookupError):
+            yield from read_json(file)["runs"]
