@@ -20,7 +20,9 @@ _USUAL = {"activation": "tanh", "embedding": "none", "adaptive": False}
 
 
 def solve_table(comparison: Comparison, sweep: Sweep) -> Table:
+    """Also put the comparison's rows in the solve's order, which owes nothing to their errors."""
     order = {job.run: position for position, job in enumerate(sweep.jobs)}
+    comparison.rows.sort(key=lambda row: min(order[run.job.run] for run in row.runs))
     runs = sorted(comparison.runs, key=lambda run: order[run.job.run])
     answer = next((one for one in sweep.answers if one.problem == runs[0].job.problem), None)
     names = _names(runs, [*sweep.swept, *comparison.settings])
@@ -29,9 +31,11 @@ def solve_table(comparison: Comparison, sweep: Sweep) -> Table:
     def cells(write: Callable[[Result], str]) -> list[str]:
         return [write(run.result) if run.result and run.ended else MISSING for run in runs]
 
+    windows = cells(lambda result: str(result.windows or 1))
     columns = [
         Column("network", names, is_setting=True),
         Column("weights", cells(lambda result: str(result.weights))),
+        *([Column("windows", windows)] if set(windows) - {"1", MISSING} else []),
         Column("seconds", cells(lambda result: f"{result.seconds:.1f}"), marks=marks),
         Column("residual", cells(lambda result: _figure(result, result.residual))),
     ]
@@ -106,7 +110,7 @@ def _verdict(answer: Answer | None, best: Run, name: str, sweep: Sweep) -> Verdi
         if answer.is_posed and answer.unfinished:
             typed = [w.partition("=")[2] for w in sweep.command if key_of(w) == "time_limit"]
             longer = labels.written(max(300.0, 5 * float(typed[-1] if typed else 0)))
-            invitation = "The networks were still training. To give them more time:"
+            invitation = "The networks were still training, so more time may help:"
             return Verdict(finding, invitation, commands([sweep], time_limit=longer))
         if not answer.run:
             return Verdict(finding)

@@ -42,13 +42,14 @@ from pinnsweep.support import machine
 from pinnsweep.support.errors import InputError
 
 TIME_LIMIT = 60.0
-SCREENING = 0.3  # of the time
-SHORTEST_TRIAL = 7.0  # seconds; in fewer, a second-order run has hardly begun to converge
+SCREENING = 1 / 3  # of the time
+SHORTEST_TRIAL = 6.0  # seconds; in fewer, a second-order run has hardly begun to converge
 SHORTEST_FINAL = 0.15  # of the time, for a further network to be worth starting
 WRAPPING_UP = 2.0  # seconds for scoring the last runs and judging them
-SETTLED = 10  # times the tolerance: a residual that no other network is asked to beat
-MARCHING = 0.01  # the residual that a PDE's run ranks as while its windows are unfinished
-HOPELESS = 0.1  # a residual at which a runner-up is unlikely to confirm a far better leader
+SETTLED = (
+    10  # times the field's lowest tolerance: a residual that no other network is asked to beat
+)
+POOR, FAR_BEHIND = 1e-3, 30  # a residual, and its ratio to the leader's, that make a poor check
 
 _Planning = Callable[[Sequence[tuple[Request, int]]], Plan]
 
@@ -94,8 +95,6 @@ def standing(outcome: Outcome, residual: float, is_ode: bool) -> tuple[float, fl
     """Return what ranks a run between rounds. An ODE's residual says little until its end."""
     if outcome.max_seconds and is_ode:
         return 2 - (outcome.covered or 0), residual
-    if outcome.covered is not None:
-        return MARCHING * (2 - outcome.covered), residual
     return residual, residual
 
 
@@ -143,7 +142,7 @@ class Contest:
         self._field, self._survey = [], survey
         seconds = (self._end - self._clock()) / problems
         sizes = field_sizes(len(members), least, self._workers, seconds)
-        self._enter(members[: sizes[0] + sizes[-1]])
+        self._enter(members[: sizes[0] + 2 * sizes[-1]])
         self._compile()
         start = self._clock()
         seconds = (self._end - start) / problems - WRAPPING_UP
@@ -156,7 +155,9 @@ class Contest:
         self._second_the_leader()
         going = [one for one in self._ranked() if one.pending]
         latest = start + (1 - SHORTEST_FINAL) * seconds
-        self._round(going[: sizes[-1]], going[sizes[-1] :], start + seconds, FINAL, latest)
+        # A network that has not been tried promises more than one that has lost its trial.
+        reserves = sorted(going[sizes[-1] :], key=lambda one: isfinite(one.standing[0]))
+        self._round(going[: sizes[-1]], reserves, start + seconds, FINAL, latest)
         self._conclude()
 
     def _enter(self, members: Sequence[tuple[str, ...]]) -> list[Contender]:
@@ -192,7 +193,7 @@ class Contest:
         """Enter the leader with another seed, if no other network is likely to confirm it."""
         leader, *others = self._ranked()
         rival = next((one.standing[0] for one in others if one.is_independent(leader)), None)
-        alone = rival is None or rival > max(HOPELESS, 10 * leader.standing[0])
+        alone = rival is None or rival > max(POOR, FAR_BEHIND * leader.standing[0])
         if alone and not self._survey.integrable:
             words = (word for word in leader.words if key_of(word) != "seed")
             seed = (max(one.settings.seed for one in self._field) + 1) % 2**32
@@ -200,9 +201,9 @@ class Contest:
                 twin.standing = min(twin.standing, leader.standing)
 
     def _is_settled(self) -> bool:
-        """Return whether enough runs have reached their tolerance for an answer and its check."""
-        ended = (one for one in self._field if not one.pending)
-        good = [one for one in ended if one.residual <= SETTLED * one.settings.tolerance]
+        """Return whether enough runs have reached the tolerance for an answer and its check."""
+        goal = SETTLED * min(one.settings.tolerance for one in self._field)
+        good = [one for one in self._field if not one.pending and one.residual <= goal]
         return any(self._survey.integrable or one.is_independent(good[0]) for one in good)
 
     def _round(
@@ -255,7 +256,7 @@ class Contest:
             residual = residual if residual is not None and isfinite(residual) else inf
             one.standing = standing(outcome, residual, self._survey.coordinates == 1)
             one.pending = one.pending if outcome.max_seconds else None
-            if residual <= one.residual:
+            if residual <= one.residual or (isfinite(residual) and not one.pending):
                 limit = outcome.max_seconds or one.settings.max_seconds
                 one.job.run, one.job.keys = record.run, one.job.keys | {"max_seconds": limit}
                 one.residual, one.covered = residual, outcome.covered

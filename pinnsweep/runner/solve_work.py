@@ -25,6 +25,9 @@ from pinnsweep.support.errors import InputError
 from pinnsweep.trained import agreement
 from pinnsweep.trained.solution import rebuild
 
+SATISFIED = 0.01  # the largest residual of equations and conditions that is vouched for
+LOPSIDED = 30  # times the best run's residual
+
 
 def survey(settings: Settings) -> Survey:
     problem = _stated(settings)
@@ -79,13 +82,27 @@ def _by_agreement(best: Record, rival: Record) -> Answer:
     with suppress(InputError):
         quantities += names(best.settings.problem.get("score"))
     found, _ = agreement.judge([best, rival], quantities)
-    if cause := found.cause or _undetermined(best, rival):
+    if cause := found.cause or _unsatisfied(best) or _undetermined(best, rival):
         return Answer(best.run, rival.run, cause=cause)
     evidence = (
         f"An independent network differs from it by {scientific(found.distance or 0)} of its "
         f"variation, and its residual is {scientific(found.residual or 0)}."
     )
+    if (found.distance or 0) > LOPSIDED * (found.residual or 0) < (rival.result.residual or 0):
+        evidence += " The other's residual is far larger, so the estimate is probably too high."
     return Answer(best.run, rival.run, found.accuracy, evidence)
+
+
+def _unsatisfied(best: Record) -> str:
+    """Return why agreement is no evidence: networks smooth a shock or a corner in the same way."""
+    result = best.result
+    residual = result.residual if result.equation_residual is None else result.equation_residual
+    if (residual or 0) <= SATISFIED:
+        return ""
+    return (
+        f"the best solution keeps a residual of {scientific(residual or 0)}, as happens with a "
+        "shock, a singular corner or conditions that conflict"
+    )
 
 
 def _undetermined(best: Record, rival: Record) -> str:

@@ -1,7 +1,8 @@
 """The attempts that make up a run: what to train next, and what has been kept so far."""
 
 import json
-from dataclasses import asdict
+from copy import copy
+from dataclasses import asdict, replace
 from functools import cached_property
 
 import numpy as np
@@ -44,6 +45,7 @@ class Course:
         self.history: State = {}
         self._extents: list[dict[str, tuple[float, float]]] = []  # each remeasuring of this window
         self._kept: list[State] = []  # each window's weights `w`, with its frame
+        self._fallback: State = {}  # a discarded attempt at the whole span, with its `result`
         self._rescaling: Rescaling | None = None
 
     def attempt(self) -> tuple[Attempt, list[Hook], float]:
@@ -90,12 +92,16 @@ class Course:
         self._extents = []
         hurried = OUT_OF_TIME in at.endings
         figure = self._figure(attempt.residual) if self.march.may_shorten else 0.0
+        if self.march.is_whole and self.march.may_shorten and self.settings.steered:
+            self._fallback = {} if hurried or at.diverged else self._alone(attempt)
         if not hurried and self.march.retry(figure):
             return False
         self._keep(attempt)
         self.march.advance(attempt.residual or 0.0, figure)
-        if hurried and result.seconds >= NEARLY_SPENT * self.settings.max_seconds:
+        if hurried and result.seconds >= NEARLY_SPENT * self.settings.max_seconds > 0:
             self.march.hurry()
+        if hurried and self.march.start == 1 and self._fallback:
+            self._fall_back()
         return at.diverged or self.march.start == 1
 
     def solution(self) -> tuple[Pinn, np.ndarray]:
@@ -118,7 +124,7 @@ class Course:
     def snapshot(self) -> State:
         facts = {"march": asdict(self.march), "result": vars(self.result), "extents": self._extents}
         state = {"facts": np.array(json.dumps(facts | {"kept": len(self._kept)}))}
-        for owner, part in enumerate([self.history, *self._kept]):
+        for owner, part in enumerate([self.history, self._fallback, *self._kept]):
             state |= prefixed(owner, part)
         return state
 
@@ -126,7 +132,22 @@ class Course:
         facts = json.loads(str(state["facts"]))
         self.march, self.result = March(**facts["march"]), Result(**facts["result"])
         self._extents = facts["extents"]
-        self.history, *self._kept = (part_of(owner, state) for owner in range(1 + facts["kept"]))
+        parts = (part_of(owner, state) for owner in range(2 + facts["kept"]))
+        self.history, self._fallback, *self._kept = parts
+
+    def _alone(self, attempt: Attempt) -> State:
+        """Return what would be kept, and the result, if the run ended with this attempt."""
+        other = copy(self)
+        other.result, other._kept = replace(self.result), []
+        other._keep(attempt)
+        return other._kept[0] | {"result": np.array(json.dumps(vars(other.result)))}
+
+    def _fall_back(self) -> None:
+        """Take the whole span's network, if time has run out before the windows could beat it."""
+        spent, whole = self.result, Result(**json.loads(str(self._fallback["result"])))
+        if not (spent.residual or np.inf) <= (whole.residual or np.inf):
+            work = {key: vars(spent)[key] for key in ("steps", "seconds", "cpu_seconds")}
+            self.result, self._kept = replace(whole, stopped=OUT_OF_TIME, **work), [self._fallback]
 
     def _expected_extents(self) -> Extents:
         """Return a window's likely scales. An ODE's fields vary about their starting values."""

@@ -20,19 +20,24 @@ class Turn:
     clock: Callable[[], float] = time.monotonic
     cut: bool = False  # some attempt has been ended early
     covered: float | None = None  # the share of the span that was trained, if time ran out midway
-    _limit: float = 0.0  # of the present attempt
+    _share: float = 1.0  # of the time that is left, for the present attempt
+    _limit: float = 0.0  # which that gives, once the attempt has been set up
     _looked: float | None = None
 
     def begin(self, march: March) -> None:
-        """Set the next attempt's limit. If no time is left, one window takes all the rest."""
-        now, self._looked = self.clock(), None
-        if self.cut and (now >= self.end or not self.last):
+        """Prepare for the next attempt. If no time is left, one window takes all the rest."""
+        self._share, self._looked = 1.0, None
+        if self.cut and (not self.last or self.clock() >= self.end):
             self.covered = march.start if self.covered is None else self.covered
-            march.length, self._limit = 1.0, now
-        else:
-            self._limit = now + (self.end - now) * (march.share_of_rest if self.last else 1)
+            march.hurry()
+            self._share = 0.0
+        elif self.last:
+            self._share = march.share_of_rest
 
     def is_over(self) -> bool:
-        """Return whether another step as long as the last would pass the limit."""
-        before, self._looked = self._looked, self.clock()
-        return 2 * self._looked - (self._looked if before is None else before) >= self._limit
+        """Return whether another step as long as the last would pass the attempt's limit."""
+        before, now = self._looked, self.clock()
+        if before is None:
+            before, self._limit = now, now + (self.end - now) * self._share
+        self._looked = now
+        return now + (now - before) >= self._limit

@@ -1,0 +1,262 @@
+"""`solve`, with its workers in this process and a clock that counts its own readings."""
+
+from dataclasses import replace
+from functools import partial
+from itertools import count
+from math import pi
+
+import numpy as np
+import pytest
+
+import pinnsweep
+from pinnsweep import InputError
+from pinnsweep.cli import sweep as cli
+from pinnsweep.report.contents import Report
+from pinnsweep.runner import session, worker
+from pinnsweep.runner.command import Command
+from pinnsweep.runner.field import FieldFile
+from pinnsweep.runner.solve import Contest, field_sizes
+from pinnsweep.store.sweeps import open_sweep
+from pinnsweep.training.checkpoint import Checkpoint
+from pinnsweep.training.resolve import resolve
+from pinnsweep.training.run import train
+from pinnsweep.training.turn import Turn
+
+ARCH = """
+constants: {c: 2}
+domain: {x: [0, 1]}
+equations: {bend: u_xx = -c*exp(x)}
+conditions: {left: u = 0 at x = 0, right: u = 0 at x = 1}
+exact: {u: c*(1 - exp(x) + x*(exp(1) - 1))}
+"""
+DECAY = "{domain: {t: [0, 2]}, equations: {decay: u_t = -u}, conditions: {start: u = 1 at t = 0}}"
+FIELD = """
+shared: {init: glorot, points: 32}
+networks: [{shape: 1x1}, {shape: 1x6}, {shape: 2x4}, {shape: 1x2}]
+"""
+
+
+class InProcess:
+    """A pool without processes. `turns` are the turns that it has run."""
+
+    def __init__(self):
+        self.turns = []
+
+    def map(self, calls, workers):
+        return [worker.FUNCTIONS[call.function](call.argument) for call in calls]
+
+    def run(self, queues, slots, tick=None):
+        while queues["cpu"]:
+            call = queues["cpu"].popleft()
+            self.turns.append(call.argument)
+            yield call, *self.map([call], 1)
+
+    def stop(self):
+        pass
+
+
+@pytest.fixture
+def solve(write, monkeypatch, capsys):
+    """Return the exit code, the sweep and the printed text. A step takes a quarter of a second."""
+    write("conf/pde/arch.yaml", ARCH)
+    write("conf/pde/decay.yaml", DECAY)
+    write("conf/field/default.yaml", FIELD)
+    clock = partial(next, count(step=0.25))
+    monkeypatch.setattr(worker, "Turn", partial(Turn, clock=clock))
+    monkeypatch.setattr(session, "Contest", partial(Contest, clock=clock))
+
+    def solve(*words):
+        solve.pool = InProcess()
+        code = cli.run(["workers=1", "time_limit=80", *words], solve.pool, "solve")
+        return code, open_sweep(None), " ".join(capsys.readouterr().out.split())
+
+    return solve
+
+
+def test_it_finds_the_better_networks_and_estimates_their_error(solve):
+    code, sweep, text = solve("pde=arch")
+    rows, (answer,) = pinnsweep.results(), sweep.answers
+    assert code == 0
+    assert [turn.last for turn in solve.pool.turns][:5] == [False] * 4 + [True]
+    assert set(rows.width[:2]) == {6, 4}
+    assert rows.error_estimate.notna().tolist() == [True, False, False, False]
+    assert rows.rel_l2[0] <= 10 * rows.error_estimate[0] < 1e-3
+    assert rows.run[0] == answer.run
+    assert f"pinnsweep predict {answer.run} POINTS.csv" in text
+    assert "true error" in text
+    assert pinnsweep.load(answer.run)([[0.5]]).item() == pytest.approx(0.42084, abs=1e-4)
+    # The printed command names the very run, whether or not the clock has cut it short.
+    assert " ".join(answer.command) in text
+    (job,) = (
+        session.Session(Command(answer.command), InProcess())
+        .plan(Command(answer.command).grid())
+        .jobs
+    )
+    assert (job.run, job.cached) == (answer.run, True)
+
+
+def test_a_wrong_exact_solution_changes_neither_the_choice_nor_the_estimate(solve):
+    right = solve("pde=arch", "shape=1x6", "time_limit=20")[1].answers[0]
+    _, sweep, text = solve("pde=arch", "shape=1x6", "time_limit=20", "pde.exact.u=x", "cache=false")
+    (wrong,) = sweep.answers
+    assert right.error_estimate == wrong.error_estimate < 1e-2
+    assert "The true error is over 10 times the estimate" in text
+
+
+def test_one_held_network_is_checked_by_another_seed(solve):
+    code, sweep, text = solve("pde=arch", "shape=1x5", "seed=7", "steps=20")
+    assert code == 0
+    assert sorted((job.keys["width"], job.keys["seed"]) for job in sweep.jobs) == [(5, 7), (5, 8)]
+    assert "mlp 1x5 seed=8" in text
+    assert "max_seconds" not in text
+
+
+def test_each_problem_has_its_own_answer(solve):
+    _, sweep, _ = solve("pde=arch", "pde.constants.c=1,2", "shape=1x5", "steps=15")
+    assert pinnsweep.results().dropna(subset="error_estimate")["pde.constants.c"].tolist() == [1, 2]
+    assert [table.title[:9] for table in Report([sweep]).tables] == ["arch, c=1", "arch, c=2"]
+
+
+def test_an_initial_value_problem_is_checked_by_an_integrator(solve):
+    code, sweep, text = solve("pde=decay", "shape=1x6", "tolerance=1e-5")
+    times = np.linspace(0, 2, 2001)
+    values = pinnsweep.load(sweep.answers[0].run)(times[:, None]).detach().numpy()[:, 0]
+    error = np.linalg.norm(values - np.exp(-times)) / np.linalg.norm(np.exp(-times))
+    assert (code, len(sweep.jobs)) == (0, 1)
+    assert sweep.answers[0].error_estimate == pytest.approx(error, rel=1e-3)
+    assert "classical integrator" in text
+    assert "true error" not in text
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["+pde.conditions.also=u = 1 at x = 1"], "conditions that conflict"),
+        (["pde.constants.c=0", "pde.equations.bend=u_xx = -pi^2*u"], "may be wrongly posed"),
+        (["time_limit=1"], "more time may help: pinnsweep solve"),
+        (["pde=decay", "steps=0", "windows=1"], "differs from a classical integrator's"),
+    ],
+)
+def test_it_says_why_it_cannot_vouch(solve, words, cause):
+    code, _, text = solve("pde=arch", "shape=1x5", "steps=20", *words)
+    assert code == 1
+    assert "Cannot vouch for any solution" in text
+    assert cause in text
+    assert pinnsweep.results().error_estimate.isna().all()
+
+
+@pytest.mark.parametrize(
+    ("words", "field", "message"),
+    [
+        (["pde=xor"], FIELD, "plain fit"),
+        (["via=local"], FIELD, "takes no launcher"),
+        (["time_limit=off"], FIELD, "needs one"),
+        (["field=defualt"], FIELD, "Unknown field 'defualt'. Did you mean 'default'"),
+        ([], "network: []", "default.yaml: A field has no key 'network'"),
+        ([], "networks: [3x16]", "'3x16' is no network"),
+        ([], "networks: [{widht: 3}]", "Did you mean 'width'"),
+        ([], "networks: [{width: [3, 4]}]", "several values"),
+        ([], "networks: [{frequencies: -1}]", "frequencies=-1 is not valid"),
+        ([], "networks: [{pde: heat}]", "no setting of a network"),
+    ],
+)
+def test_bad_input_is_refused_before_training(solve, write, words, field, message):
+    write("conf/field/default.yaml", field)
+    with pytest.raises(InputError, match=message):
+        solve("pde=arch", *words)
+    assert not solve.pool.turns
+
+
+def test_turns_continue_a_run_bit_for_bit(write, tmp_path):
+    write("conf/pde/decay.yaml", DECAY)
+    words = ["pde=decay", "optimizer=auto", "shape=1x4", "windows=3", "steps=8"]
+    settings = resolve(Command(words).grid()[0][0].settings).settings
+    whole, artifacts = train(settings)
+    checkpoint, turns = Checkpoint(tmp_path / "run.npz"), []
+    while not turns or turns[-1].cut:
+        turns.append(Turn(8, clock=partial(next, count())))
+        result, found = train(settings, checkpoint, turn=turns[-1])
+        assert len(turns) < 10
+    assert [turns[0].covered, turns[-1].covered] == [pytest.approx(1 / 3), None]
+    assert result.steps == whole.steps
+    assert all(np.array_equal(found.state[name], array) for name, array in artifacts.state.items())
+
+
+def test_a_last_turn_shares_its_time_among_the_windows(write):
+    write("conf/pde/decay.yaml", DECAY)
+    words = ["pde=decay", "optimizer=auto", "shape=1x4", "windows=3"]
+    settings = resolve(Command(words).grid()[0][0].settings).settings
+    turn = Turn(45, last=True, clock=partial(next, count()))
+    result, _ = train(settings, turn=turn)
+    assert (turn.cut, turn.covered, result.windows) == (True, None, 3)
+    assert 30 < result.steps < 45
+
+
+def test_a_run_that_is_cut_between_windows_keeps_its_network_of_the_whole_span(write, tmp_path):
+    write("conf/pde/decay.yaml", DECAY)
+    words = ["pde=decay", "optimizer=auto", "shape=1x2", "steps=10"]
+    settings = resolve(Command(words).grid()[0][0].settings).settings
+    whole, _ = train(replace(settings, windows=1))
+    checkpoint = Checkpoint(tmp_path / "run.npz")
+    for seconds in (14, 1):  # the second turn has it from the checkpoint
+        turn = Turn(seconds, clock=partial(next, count()))
+        result, _ = train(settings, checkpoint, turn=turn)
+        assert (result.windows, result.residual) == (1, whole.residual)
+        assert result.steps > whole.steps
+        assert 0 < turn.covered < 1
+
+
+def test_the_users_keys_are_held_or_swept(write):
+    write(
+        "conf/field/own.yaml",
+        "networks: [{shape: 'modified:3x9'}, {budget: 90, activation: sin, frequencies: 2}]",
+    )
+
+    def members(*grid, held=()):
+        found = FieldFile("own").words([words.split() for words in grid], held, 2, {"x": 50})
+        return [set(words) - {"optimizer=auto"} for words in found]
+
+    sine = {"activation=sin", "pde.scaling.x=0.01"}
+    assert members("") == [{"net=modified", "shape=3x9"}, {"budget=90", *sine}]
+    assert members("width=4", "width=5") == [
+        {"net=modified", "depth=3", "width=4"},
+        {"net=modified", "depth=3", "width=5"},
+        {"width=4", *sine},
+        {"width=5", *sine},
+    ]
+    assert members("shape=kan:2x3") == [{"shape=kan:2x3"}, {"shape=kan:2x3", *sine}]
+    assert members("", held=["activation"])[1] == {"budget=90", "pde.scaling.x=0.01"}
+
+
+@pytest.mark.parametrize("coordinates", [1, 2])
+def test_the_shipped_field_is_valid(write, coordinates):
+    for words in FieldFile("default").words([["pde=heat"]], (), coordinates, {"x": 50}):
+        assert Command(words).grid()[0][0].settings.optimizer == "auto"
+
+
+@pytest.mark.parametrize(
+    ("start", "source", "scaling", "waves"),
+    [
+        ("sin(pi*x/2)", "0", "auto", {}),
+        ("293 + sin(10*pi*x)", "0", "auto", {"x": 10 * pi}),
+        ("sin(pi*x) + sin(8*pi*x)/2", "1e-9*cos(40*t)", "auto", {"x": 8 * pi, "t": 40}),
+        ("sin(8*pi*x)", "cos(40*t)", "{x: 1}", {"t": 40}),
+    ],
+)
+def test_frequencies_are_read_off_conditions_and_sources(write, start, source, scaling, waves):
+    write(
+        "conf/pde/bar.yaml",
+        f"domain: {{x: [0, 2], t: [0, 3]}}\nequations:\n  heat: u_t = u_xx + {source}\n"
+        f"conditions:\n  start: u = {start} at t = 0\n  ends: u_x = 0 on boundary\n"
+        f"scaling: {scaling}",
+    )
+    survey = worker.FUNCTIONS["survey"](Command(["pde=bar"]).grid()[0][0].settings)
+    assert survey.wavenumbers == pytest.approx(waves, rel=0.15)
+
+
+def test_the_field_grows_with_cores_and_time():
+    assert field_sizes(12, 1, workers=2, seconds=15) == [2]
+    assert field_sizes(12, 1, workers=2, seconds=55) == [4, 2]
+    assert field_sizes(12, 1, workers=2, seconds=300) == [12, 6, 3, 2]
+    assert field_sizes(12, 1, workers=8, seconds=55) == [12, 6, 4]
+    assert field_sizes(36, 3, workers=2, seconds=15) == [3, 2]  # each of the user's values
