@@ -2,6 +2,7 @@
 dtype: float64
 points: auto
 windows: auto
+uncertainty: auto
 tolerance: 1.0e-8
 stages:
   - {optimizer: auto, steps: 2000}

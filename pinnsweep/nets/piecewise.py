@@ -66,6 +66,7 @@ def restored(
         module: nn.Module = Piecewise(parts, torch.zeros(len(parts) - 1), pieces["axis"])
     else:
         module = network()
-    tensors = {name: torch.from_numpy(a) for name, a in state.items() if name != "unknowns"}
+    others = ("unknowns", "posterior modes")
+    tensors = {name: torch.from_numpy(a) for name, a in state.items() if name not in others}
     module.double().load_state_dict(tensors)
     return module.eval()

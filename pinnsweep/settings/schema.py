@@ -147,6 +147,13 @@ class Settings:
         "none", one_of("none", "annealing", "grad_norm", "ntk"), "loss balancing", words=off("none")
     )
     causal: float = setting(0.0, NONNEGATIVE, "the causal weights' eps", words=off(0.0))
+    uncertainty: str = setting(
+        "none",
+        one_of("none", "laplace"),
+        "error bars on constants and fields",
+        words={"auto": "auto"} | off("none"),
+        inherited=True,
+    )
     seed: int = setting(0, whole(0, 2**32 - 1), "drives the starting weights and the points")
     engine: str = setting("auto", one_of("auto", "native", "torch"), "the back end")
     device: str = setting(

@@ -10,6 +10,7 @@ import numpy as np
 Status = Literal["ok", "diverged", "error"]
 OVERFITTING = "; overfitting: the residual on fresh points is far above the loss"  # ends `stopped`
 FINISHED = "all steps were taken"  # `stopped`, for a run that nothing cut short
+MODES = "posterior modes"  # their key in a run's `state`
 
 FAILED_ERROR = 0.5  # a centered error that large is no solution
 FAILED_RESIDUAL = 0.1  # nor is a residual that large; an untrained network's is near 1
@@ -71,6 +72,14 @@ class Result:
     unknown_errors: Annotated[
         dict[str, float], _score("error.<name>", summary=True, table="scientific")
     ] = field(default_factory=dict)
+    deviations: Annotated[dict[str, float], _score("std.<name>", None, summary=True)] = field(
+        default_factory=dict
+    )  # of the unknowns; infinite where the data do not determine one
+    noise: Annotated[dict[str, float], _score("noise.<name>", None)] = field(default_factory=dict)
+    chi_square: Annotated[float | None, _score(worst=None)] = None  # reduced, of stated errors
+    freedom: float | None = None  # the degrees of it; 0 if no reading is left to show the noise
+    correlations: dict[str, float] = field(default_factory=dict)  # by two names, as in "D k"
+    unsettled: list[str] = field(default_factory=list)  # unknowns that training would still move
     reference_accuracy: float | None = None
     fresh_loss: float | None = None  # `loss` on the points of `residual`, if all terms are squared
     equation_residual: float | None = None  # `residual` without the data, which may be noisy
@@ -152,7 +161,8 @@ class Artifacts:
               "z = 0.5"), `field.<name>` and, where known, `reference.<name>`; NaN outside the
               region. With parameters, `cases` labels their values: the first is mid-range, and
               the arrays of the others are `case<i>.field.<name>` and `case<i>.reference.<name>`.
-    state:    the model's `state_dict`, and `unknowns` (the tail of the weight vector).
+    state:    the model's `state_dict`, and `unknowns` (the tail of the weight vector). With
+              `uncertainty=laplace` it has `MODES` [modes, weights], and `solution` `std.<name>`.
     model:    JSON. `ports` are the network's inputs, outputs and periods; `readout` turns outputs
               into fields; `layers` lists, for a diagram, each layer's `name`, `kind`, `width`,
               `weights` and the names that it reads, `inputs`.

@@ -25,10 +25,13 @@ def predict(runs: Sequence[str], points: str, outputs: str = "outputs") -> None:
     where = np.column_stack([columns[name] for name in readout.coordinates])
     _warn_outside(where, readout)
     values = np.stack([_evaluate(record, where) for record in records], axis=-1)
+    deviations = _deviations(records[0], where) if len(records) == 1 else {}
     for name, members in zip(readout.names, values.swapaxes(0, 1), strict=True):
         columns[name] = members.mean(axis=1)
         if len(records) > 1:
             columns[f"{name}.std"] = members.std(axis=1, ddof=1)
+        elif name in deviations:
+            columns[f"{name}.std"] = deviations[name]
     _vote(columns, readout.names)
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(map(cell, columns))
@@ -67,6 +70,24 @@ def _evaluate(record: Record, points: np.ndarray) -> np.ndarray:
     solution = rebuild(record).requires_grad_(False)
     chunks = torch.from_numpy(points).split(POINTS_AT_ONCE)
     return torch.cat([solution(chunk).detach() for chunk in chunks]).numpy()
+
+
+def _deviations(record: Record, points: np.ndarray) -> dict[str, np.ndarray]:
+    import torch
+
+    from pinnsweep.trained.posterior import posterior_deviations
+
+    chunks = torch.from_numpy(points).split(POINTS_AT_ONCE)
+    return posterior_deviations(
+        record,
+        lambda solution: dict(
+            zip(
+                solution.fields,
+                torch.cat([solution(c).detach() for c in chunks]).numpy().T,
+                strict=True,
+            )
+        ),
+    )
 
 
 def _vote(columns: dict[str, np.ndarray], names: Sequence[str]) -> None:

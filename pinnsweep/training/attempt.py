@@ -10,6 +10,7 @@ from pinnsweep.nets.build import seeded
 from pinnsweep.optimizers.base import State
 from pinnsweep.optimizers.names import create
 from pinnsweep.problem.problem import Problem
+from pinnsweep.problem.readings import Readings
 from pinnsweep.settings.schema import Settings
 from pinnsweep.support.digest import digest
 from pinnsweep.training.balance import BALANCES
@@ -22,6 +23,7 @@ from pinnsweep.training.loop import Loop
 from pinnsweep.training.pinn import Pinn
 from pinnsweep.training.refinement import Refinement
 from pinnsweep.training.stopping import REACHED, DiminishingReturns, Tolerance
+from pinnsweep.training.tightening import Tightening
 from pinnsweep.training.watch import Watch
 
 BRIEF_SECONDS = 0.005  # a few probes would take longer than such a run
@@ -113,6 +115,10 @@ class Attempt:
         """`keep=best` alone watches the training loss, unless that is a moving target."""
         settings, pinn, last = self.settings, self.pinn, self.optimizers[-1]
         if last.steered and not settings.patience:
+            readings = Readings(pinn.problem)
+            is_free = len(self.optimizers) == 1 and settings.balance not in BALANCES
+            if readings.is_inverse and readings.has_physics and is_free:
+                return Tightening(pinn.objective, readings, pinn.fresh_terms, self.w)
             return DiminishingReturns(
                 pinn.fresh_loss(), self.w, lambda: self.cost().step_seconds(last.stage)
             )

@@ -83,6 +83,17 @@ class Pinn:
             losses[f"data.{name}"] = partial(_in_float64, objective)
         return losses
 
+    def fresh_terms(self, w: np.ndarray) -> np.ndarray:
+        """Return each term's unweighted part of `fresh_loss`."""
+        return self._fresh.term_losses(w.astype(float))
+
+    def in_double(self, groups: Sequence[Group]) -> Objective:
+        """Return another objective of this network, in float64 and without dropout."""
+        return self._objective(groups)
+
+    def picture(self, w: np.ndarray) -> dict[str, np.ndarray]:
+        return self.problem.scorer.picture(*self._network(w))
+
     def error(self, w: np.ndarray) -> float | None:
         """A quick `rel_l2`, on a few hundred points."""
         return self.problem.scorer.error(*self._network(w))
@@ -105,7 +116,7 @@ class Pinn:
         self, w: np.ndarray, history: dict[str, np.ndarray], picture: bool = True
     ) -> Artifacts:
         """The last use of a model: it moves `w` into the module."""
-        solution = self.problem.scorer.picture(*self._network(w)) if picture else {}
+        solution = self.picture(w) if picture else {}
         parameters = dict(self.module.named_parameters())
         for name, values in self.layout.unpack(w).items():
             parameters[name].data = torch.from_numpy(values)

@@ -61,9 +61,9 @@ class Refinement(Collocation):
 
     def _squares(self, w: np.ndarray) -> Sequence[np.ndarray]:
         """Return, for each group, the weighted sum of its terms' squares at each point."""
-        values = iter(self.objective.values(w))
+        values, weights = iter(self.objective.values(w)), iter(self.objective.term_weights)
         return [
-            sum(term.weight * np.square(next(values), dtype=float) for term in group.terms)  # type: ignore[misc]
+            sum(next(weights) * np.square(next(values), dtype=float) for _ in group.terms)  # type: ignore[misc]
             for group in self.objective.groups
         ]
 

@@ -17,6 +17,7 @@ from pinnsweep.support.errors import InputError
 from pinnsweep.training.balance import BALANCES
 from pinnsweep.training.collocation import sampling_of
 from pinnsweep.training.cost import Cost
+from pinnsweep.training.laplace_limits import with_uncertainty
 from pinnsweep.training.stopping import interval
 
 STEERED_SHARE = 0.1  # of its steps, which such a run usually takes
@@ -44,6 +45,7 @@ def resolve(settings: Settings) -> Resolution:
     counts = _counts(settings, problem)
     weights = size.count(settings.net, ports)
     cost = Cost.of(settings, weights + len(problem.start), problem.groups, counts)
+    settings = with_uncertainty(settings, problem, cost.grown(), notices)
     settings, remarks = choose(settings, ports, problem.groups, cost.grown().demand())
     cost = replace(cost, settings=settings)
     if cost.seconds < settings.max_seconds / 3 and not settings.steered:

@@ -17,7 +17,7 @@ from pinnsweep.optimizers.base import State
 from pinnsweep.optimizers.names import optimizer_class
 from pinnsweep.problem import load_problem
 from pinnsweep.settings.schema import Settings
-from pinnsweep.store.result import Artifacts, Result
+from pinnsweep.store.result import MODES, Artifacts, Result
 from pinnsweep.training.checkpoint import Checkpoint, Interrupted
 from pinnsweep.training.course import Course
 from pinnsweep.training.hook import Finish, part_of, prefixed
@@ -25,6 +25,7 @@ from pinnsweep.training.loop import OUT_OF_TIME
 from pinnsweep.training.pinn import Pinn
 from pinnsweep.training.resolve import ports_of
 from pinnsweep.training.turn import Turn
+from pinnsweep.training.uncertainty import band, with_error_bars
 
 Training = Generator[AdamCall, np.ndarray | None, tuple[Result, Artifacts]]
 
@@ -82,7 +83,10 @@ def run(
         attempt, hooks, seconds = course.attempt()
         yield from attempt.run(hooks, seconds, save, saved, clock)
         if course.conclude():
-            return _scored(*course.solution(), course.result, course.history)
+            result, modes = course.result, None
+            if settings.uncertainty == "laplace" and result.status == "ok":
+                result, modes = with_error_bars(result, attempt)
+            return _scored(*course.solution(), result, course.history, modes)
         saved = None
 
 
@@ -94,13 +98,20 @@ def rescore(settings: Settings, result: Result, stored: Artifacts) -> tuple[Resu
         pinn = Pinn.around(module, settings)
         w = pinn.layout.pack(module, stored.state["unknowns"].tolist(), "float64")
         history = {key: array for key, array in stored.history.items() if key != "rel_l2"}
-        rescored, artifacts = _scored(pinn, w, result, history)
+        rescored, artifacts = _scored(pinn, w, result, history, stored.state.get(MODES))
     return rescored, replace(artifacts, state=stored.state)
 
 
-def _scored(pinn: Pinn, w: np.ndarray, result: Result, history: State) -> tuple[Result, Artifacts]:
+def _scored(
+    pinn: Pinn, w: np.ndarray, result: Result, history: State, modes: np.ndarray | None
+) -> tuple[Result, Artifacts]:
     trained = result.status == "ok"
-    return pinn.scored(result, w) if trained else result, pinn.artifacts(w, history, trained)
+    result = pinn.scored(result, w) if trained else result
+    deviations = {} if modes is None else band(pinn, w, modes)
+    artifacts = pinn.artifacts(w, history, trained)
+    artifacts.solution |= deviations
+    artifacts.state |= {} if modes is None else {MODES: modes}
+    return result, artifacts
 
 
 @contextmanager

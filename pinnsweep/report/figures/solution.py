@@ -13,7 +13,13 @@ from pinnsweep.report.figures.style import BLUE, INK, MUTED, drawable, short
 
 Grids = dict[str, np.ndarray]
 MOST_FIELDS = 6
-TITLES = ("{}, network", "{}, reference", "error of {}", "spread of {} across seeds")
+TITLES = (
+    "{}, network",
+    "{}, reference",
+    "error of {}",
+    "spread of {} across seeds",
+    "standard deviation of {}",
+)
 
 
 @dataclass
@@ -23,13 +29,14 @@ class Field:
     reference: np.ndarray | None
     data: np.ndarray  # a row for each measurement: its coordinates, then its value
     case: str = ""  # the values of the parameters, on a line of their own
+    deviation: np.ndarray | None = None  # of the first seed's posterior
 
     @property
     def panels(self) -> list[np.ndarray | None]:
         """Return panels in the order of `TITLES`, with `None` where there is nothing to draw."""
         error = None if self.reference is None else self.seeds[0] - self.reference
         spread = self.seeds.std(axis=0, ddof=1) if len(self.seeds) > 1 else None
-        return [self.seeds[0], self.reference, error, spread]
+        return [self.seeds[0], self.reference, error, spread, self.deviation]
 
 
 def draw(solutions: Sequence[Grids]) -> Figure | None:
@@ -43,7 +50,8 @@ def draw(solutions: Sequence[Grids]) -> Figure | None:
         known = None if np.isnan(reference).all() else reference
         if not np.isnan(drawable(seeds[0])).all():
             data = drawable(shown.get(f"data.{name}", []))
-            fields.append(Field(short(name, 16), drawable(seeds), known, data, label))
+            std = drawable(shown[key]) if (key := f"{case}std.{name}") in shown else None
+            fields.append(Field(short(name, 16), drawable(seeds), known, data, label, std))
     if not fields:
         return None
     axes = {str(name): shown[f"axis.{name}"] for name in shown["axes"]}
@@ -63,7 +71,7 @@ def _cases(shown: Grids) -> list[tuple[str, str]]:
 def _lines(coordinates: dict[str, np.ndarray], fields: Sequence[Field]) -> Figure:
     ((coordinate, x),) = coordinates.items()
     figure = style.canvas(0.3 + 2.4 * len(fields))
-    columns = [i for i in (2, 3) if any(field.panels[i] is not None for field in fields)]
+    columns = [i for i in (2, 3, 4) if any(field.panels[i] is not None for field in fields)]
     grid = figure.subplots(len(fields), 1 + len(columns), squeeze=False, sharex=True)
     shown: dict[str, Any] = {}  # each kind of mark, by its label
     for field, (main, *others) in zip(fields, grid, strict=True):
@@ -76,6 +84,10 @@ def _lines(coordinates: dict[str, np.ndarray], fields: Sequence[Field]) -> Figur
             ends = field.seeds.min(axis=0), field.seeds.max(axis=0)
             band = main.fill_between(x, *ends, color=BLUE, alpha=0.18, lw=0)
             entries.append((band, f"range of {len(field.seeds)} seeds"))
+        if field.deviation is not None:
+            ends = field.seeds[0] - 2 * field.deviation, field.seeds[0] + 2 * field.deviation
+            band = main.fill_between(x, *ends, color=style.colour(3), alpha=0.3, lw=0)
+            entries.append((band, "± 2 standard deviations"))
         if field.data.size:
             entries.append((main.scatter(*field.data.T, s=7, color=MUTED, lw=0), "data"))
         main.set_title(field.name + field.case)
@@ -88,13 +100,15 @@ def _lines(coordinates: dict[str, np.ndarray], fields: Sequence[Field]) -> Figur
     for axes in grid[-1]:
         axes.set_xlabel(short(coordinate))
     entries = [(artist, name) for name, artist in shown.items()]
-    style.legend(figure, entries, loc="outside upper left", ncols=4)
+    style.legend(figure, entries, loc="outside upper left", ncols=5)
     return figure
 
 
 def _maps(coordinates: dict[str, np.ndarray], fields: Sequence[Field]) -> Figure:
     (across, x), (up, y) = coordinates.items()
-    columns = [i for i in range(4) if any(field.panels[i] is not None for field in fields)]
+    columns = [
+        i for i in range(len(TITLES)) if any(field.panels[i] is not None for field in fields)
+    ]
     side = min(2.8, (style.PAGE_WIDTH - 0.4) / len(columns))
     figure = style.canvas(0.1 + (side + 0.75) * len(fields), 0.4 + side * len(columns))
     grid = figure.subplots(len(fields), len(columns), squeeze=False)
@@ -111,7 +125,7 @@ def _maps(coordinates: dict[str, np.ndarray], fields: Sequence[Field]) -> Figure
                 {"cmap": "viridis", "vmin": np.nanmin(both), "vmax": np.nanmax(both)},
                 {"cmap": "RdBu_r", "vmin": -top, "vmax": top},
                 {"cmap": "magma_r", "vmin": 0, "vmax": top},
-            )[max(0, column - 1)]
+            )[min(max(0, column - 1), 2)]
             mesh = axes.pcolormesh(x, y, values.T, shading="nearest", rasterized=True, **shading)
             if column == 0 and field.data.size:
                 places, measured = field.data[:, :2].T, field.data[:, 2]

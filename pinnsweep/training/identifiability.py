@@ -1,0 +1,118 @@
+"""Finds the constants that the data do not determine, by their profile likelihood.
+
+The curvature at a fit cannot be trusted for this. Along a flat valley the network drifts to where
+it can follow the noise, and sits there in a narrow dip. So a constant is held far from its value
+and the rest are fitted again (Raue and others 2009). If that fits as well, it is not determined.
+"""
+
+from contextlib import suppress
+
+import numpy as np
+
+from pinnsweep.backends.objective import Objective
+from pinnsweep.optimizers.base import Stalled
+from pinnsweep.optimizers.names import create
+from pinnsweep.settings.schema import Stage
+
+FAR = 6  # deviations: the least distance at which a constant is held
+MOVED = 3  # deviations, for another constant to have moved along the valley
+# A fit is as good if its chi-square is higher by less than both of these: a share of what the
+# curvature predicts, and what the network may have gained from the noise.
+PREDICTED_SHARE, MOST_EXCESS = 1 / 9, 25
+TIED = 0.9  # the correlation at which two constants share one valley
+SOFTEST, RUNG = 10, 30.0  # the least weight of the physics in a refit, and the factor it rises by
+MOST_STEPS, SLOW_GAIN, SLOW_STEPS = 40, 0.05, 3
+
+
+class _Held(Objective):
+    """Another objective's least squares, in which only the `free` weights move."""
+
+    def __init__(self, objective: Objective, free: np.ndarray) -> None:
+        vars(self).update(vars(objective))
+        self._objective, self._free = objective, free
+
+    def values(self, w: np.ndarray) -> list[np.ndarray]:
+        return self._objective.values(w)
+
+    def loss_and_gradient(self, w: np.ndarray) -> tuple[float, np.ndarray]:
+        loss, gradient = self._objective.loss_and_gradient(w)
+        return loss, gradient * self._free
+
+    def jacobian(self, w: np.ndarray) -> np.ndarray:
+        return self._objective.jacobian(w) * self._free
+
+
+def refitted(objective: Objective, w: np.ndarray, unit: float, goal: float = 0.0) -> np.ndarray:
+    """Return the weights after Levenberg-Marquardt steps, once the loss has come to rest.
+
+    A loss of `unit` is one unit of chi-square. The further it is above a `goal`, the faster it
+    must fall for the steps to go on.
+    """
+    w, loss, slow = w.copy(), objective.loss(w), 0
+    optimizer = create(Stage("auto", MOST_STEPS, None))
+    state = optimizer.init(objective.layout, w)
+    state["damping"][()] = min(max(loss - goal, unit) if goal else unit, state["damping"])
+    with suppress(Stalled):
+        for done in range(MOST_STEPS):
+            if slow == SLOW_STEPS or (slow and loss < goal) or not np.isfinite(loss):
+                break
+            optimizer.step(objective, w, state, done)
+            before, loss = loss, objective.loss(w)
+            is_slow = before - loss < max(SLOW_GAIN * (loss - goal) * bool(goal), unit)
+            slow = (slow + 1) * is_slow
+    return w
+
+
+def undetermined(
+    objective: Objective,
+    w: np.ndarray,
+    unit: float,
+    covariance: np.ndarray,
+    start: np.ndarray,
+    sizes: np.ndarray,
+    physics: float,
+) -> np.ndarray:
+    """Return whether each unknown is undetermined, given a fit `w` that has come to rest.
+
+    One whose deviation is over its size is so at once. One whose size is infinite is not tested.
+    `physics` is the weight of equations and conditions, over that of the data.
+    """
+    first, deviations = objective.layout.weights, np.sqrt(np.diag(covariance))
+    tied = abs(covariance) > TIED * np.outer(deviations, deviations)
+    found = tied[deviations > sizes].any(axis=0)
+    tested, least = found | np.isinf(sizes), objective.loss(w)
+    for i in np.argsort(-deviations / sizes):
+        if tested[i]:
+            continue
+        towards = start[i] - w[first + i]
+        distance = max(abs(towards), sizes[i] / 4, FAR * deviations[i])
+        goal = least + unit * min(PREDICTED_SHARE * (distance / deviations[i]) ** 2, MOST_EXCESS)
+        other = w.copy()
+        other[first + i] += np.copysign(distance, towards)
+        if (fit := _profiled(objective, other, first + i, unit, goal, physics)) is not None:
+            found |= abs(fit - w)[first:] > MOVED * deviations
+        tested |= found | tied[i]
+    return found
+
+
+def _profiled(
+    objective: Objective, w: np.ndarray, held: int, unit: float, goal: float, physics: float
+) -> np.ndarray | None:
+    """Return a fit that reaches `goal` with one weight `held`, if there is one.
+
+    The physics rises in rungs. Under less weight a fit comes sooner and is no worse, so a miss
+    ends the climb. It stops a rung short of the full weight, where a few steps may not suffice.
+    """
+    full, positions = objective.term_weights, np.arange(len(w))
+    is_physics = np.array([term.kind != "data" for term in objective.terms])
+    free, unknowns = positions != held, positions >= objective.layout.weights
+    if (free & unknowns).any():  # the other constants first, which in a valley is nearly enough
+        w = refitted(_Held(objective, free & unknowns), w, unit, goal)
+    rungs = max(int(np.log(physics / SOFTEST) / np.log(RUNG) + 0.01), 0)
+    for rung in range(rungs, 0, -1) or [0]:
+        objective.weigh(np.where(is_physics, full / RUNG**rung, full))
+        w = refitted(_Held(objective, free), w, unit, goal)
+        if not (is_reached := objective.loss(w) <= goal):
+            break
+    objective.weigh(full)
+    return w if is_reached else None

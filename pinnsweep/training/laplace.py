@@ -1,0 +1,94 @@
+"""The Gaussian around a least-squares fit whose precision is J^T J plus a prior (MacKay 1992)."""
+
+import numpy as np
+import torch
+from numpy.linalg import LinAlgError
+
+from pinnsweep.backends.objective import Objective
+
+# The precision of the prior on each weight. A plain fit has nothing else between its rows, and
+# with equations it should have no say.
+FIT_PRIOR, WEAK_PRIOR = 1.0, 1e-4
+FLOOR = 1e-15  # of the trace: a smaller prior drowns in the rounding of J^T J
+UNFELT = 1e-3  # of the unknowns' precision: a prior that gives less does not matter
+WIDEST = 1e6  # the deviation of an unknown that nothing bears on, over its size
+MOST_MODES, MISSED, RANDOM_MODES = 128, 1e-3, 16
+
+
+class Laplace:
+    """The posterior of the weight vector at `w`. A loss of `unit` is one unit of chi-square.
+
+    The unknowns have no prior. Their precision is what remains of their columns of J once the
+    network has done all it can to make up for a change in them.
+    """
+
+    def __init__(self, objective: Objective, w: np.ndarray, unit: float, prior: float) -> None:
+        self._jacobian = np.asarray(objective.jacobian(w), float) / np.sqrt(unit)
+        if not np.isfinite(self._jacobian).all():
+            raise LinAlgError("the Jacobian is not finite")
+        network, unknowns = np.hsplit(self._jacobian, [objective.layout.weights])
+        if not self._by_cholesky(network, unknowns, prior):
+            self._by_qr(network, unknowns, prior)
+        self.covariance = self._spread @ self._spread.T
+        self.deviations = np.sqrt(np.diag(self.covariance))
+
+    def leverage(self, rows: np.ndarray) -> float:
+        """Return the effective number of parameters that these residuals determine."""
+        return float(np.square(self._whitened(self._jacobian[rows])).sum())
+
+    def modes(self, gradients: np.ndarray) -> np.ndarray:
+        """Return rows d of changes in the weights, such that a value's variance is sum (g . d)^2.
+
+        There is one for each unknown. The next hold nearly all the remaining variance of values
+        with these `gradients`. A few random ones stand for the rest, so that the sum is unbiased
+        for any other gradient g too.
+        """
+        whitened = self._whitened(gradients)
+        whitened = (whitened / np.linalg.norm(whitened, axis=0).clip(1e-300))[: len(self._root)]
+        shares, vectors = np.linalg.eigh(whitened.T @ whitened)
+        needed = int((np.cumsum(shares) > MISSED * len(shares)).sum())
+        leading = np.linalg.qr(whitened @ vectors[:, ::-1][:, : min(needed, MOST_MODES)])[0]
+        rest = np.random.default_rng(0).standard_normal((len(whitened), RANDOM_MODES))
+        rest = (rest - leading @ (leading.T @ rest)) / np.sqrt(RANDOM_MODES)
+        network = self._solve(np.hstack([leading, rest]))
+        still = np.zeros((len(self._spread), network.shape[1]))
+        return np.block([[self._response @ self._spread, network], [self._spread, still]]).T
+
+    def _by_cholesky(self, network: np.ndarray, unknowns: np.ndarray, prior: float) -> bool:
+        """Factorise quickly, and return whether the stronger prior that this needs has no say."""
+        gram = network.T @ network
+        ridge = max(prior, FLOOR * float(gram.trace()))
+        gram[np.diag_indices(len(gram))] += ridge
+        try:
+            self._root = np.linalg.cholesky(gram).T
+        except LinAlgError:
+            return False
+        self._respond(network, unknowns, self._solve(network.T @ unknowns, transposed=True))
+        felt = ridge * np.square(self._response @ self._spread).sum()
+        return ridge == prior or (bool(unknowns.size) and felt < UNFELT)
+
+    def _by_qr(self, network: np.ndarray, unknowns: np.ndarray, prior: float) -> None:
+        size = network.shape[1]
+        stacked = np.vstack(
+            [self._jacobian, np.sqrt(prior) * np.eye(size, self._jacobian.shape[1])]
+        )
+        self._root, projected = np.hsplit(np.linalg.qr(stacked, mode="r")[:size], [size])
+        self._root = self._root.copy()
+        self._respond(network, unknowns, projected)
+
+    def _respond(self, network: np.ndarray, unknowns: np.ndarray, projected: np.ndarray) -> None:
+        """Find how the network answers each unknown, and a root of the unknowns' covariance."""
+        self._response = -self._solve(projected)
+        left = np.vstack([unknowns + network @ self._response, np.eye(unknowns.shape[1]) / WIDEST])
+        self._spread = np.linalg.inv(np.linalg.qr(left, mode="r"))
+
+    def _whitened(self, gradients: np.ndarray) -> np.ndarray:
+        """Return, as columns, the gradients by variables that are independent and standard."""
+        network, unknowns = np.hsplit(gradients, [len(self._root)])
+        tail = (unknowns + network @ self._response) @ self._spread
+        return np.vstack([self._solve(network.T, transposed=True), tail.T])
+
+    def _solve(self, right: np.ndarray, transposed: bool = False) -> np.ndarray:
+        root = torch.from_numpy(self._root.T if transposed else self._root)
+        found = torch.linalg.solve_triangular(root, torch.from_numpy(right), upper=not transposed)
+        return found.numpy()

@@ -1,0 +1,119 @@
+"""`optimizer=auto` on an inverse problem: the data lead, and the physics weighs more in stages.
+
+While the equations are a soft penalty, the network bends them to follow the noise, and that biases
+the constants. The bias falls as the weight rises, until the network can meet them no better.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from pinnsweep.backends.objective import Objective
+from pinnsweep.optimizers.base import State
+from pinnsweep.problem.readings import Readings
+from pinnsweep.training.hook import Finish, Position
+from pinnsweep.training.laplace import WEAK_PRIOR, Laplace
+from pinnsweep.training.watch import Watch
+
+SETTLED = "the constants stopped moving as the physics was given more weight"
+SATURATED = "more weight on the physics no longer lowered its residual"
+
+FIRST, RISE, LAST = 1e-2, 10.0, 1e12  # the weight of the physics, over that of the data
+LEAD = 15  # the most steps of a stage in which the data weigh more than the physics
+STILL = 0.1  # of its deviation: how far a constant may move in a stage, or that deviation fall
+MET = 0.02  # of chi-square: equations that are bent by less cannot bias the constants
+PAYS = 2  # what a stage should divide the loss of the physics by
+# A stage is over when 5 steps gain this much chi-square or less, or when a stretch of steps gains
+# less than a share of the physics' loss. While that is `UNSOLVED`, it may be crossing a plateau.
+NEGLIGIBLE, SHARE, STRETCH, LONGER_STRETCH, UNSOLVED = 0.2, 0.4, 15, 40, 1e-3
+
+
+class Tightening(Watch):
+    """Keeps each stage's best weights, judged by all the data and by the physics on fresh points.
+
+    `fresh` returns each term's mean square on such points.
+    """
+
+    changes_loss = True
+
+    def __init__(
+        self,
+        objective: Objective,
+        readings: Readings,
+        fresh: Callable[[np.ndarray], np.ndarray],
+        w: np.ndarray,
+    ) -> None:
+        super().__init__(lambda w: float(self.state["weights"] @ self._losses(w)), w, patience=0)
+        self.every, self.objective, self.readings, self.fresh = 5, objective, readings, fresh
+        self._begin(FIRST, np.where(readings.is_data, 1 / FIRST, 1) * readings.given, w)
+
+    @property
+    def physics(self) -> float:
+        """Return the weight of the physics at the weights that are kept."""
+        return float(self.state["physics"])
+
+    def act(self, at: Position, w: np.ndarray) -> None:
+        state = self.state
+        self._improves(w)
+        state["curve"] = np.append(state["curve"], state["lowest"])
+        losses = self._losses(state["w"])
+        unmet = float(self.readings.given @ (losses * ~self.readings.is_data))
+        weights, unit = self.readings.weights(losses, self.physics)
+        if not self._is_over(unmet, unit):
+            return
+        if self.physics >= 1:
+            self._judge(unmet, weights, unit)
+        physics = RISE * self.physics
+        self._begin(physics, self.readings.weights(losses, physics)[0], w)
+        self.act(at, w)
+
+    def best(self, last: np.ndarray) -> np.ndarray:
+        return self.state["w"] if "done" in self.state else super().best(last)
+
+    def restore(self, state: State) -> None:
+        self.state = state
+        self._weigh(state["weights"])
+
+    def _losses(self, w: np.ndarray) -> np.ndarray:
+        return np.where(self.readings.is_data, self.objective.term_losses(w), self.fresh(w))
+
+    def _weigh(self, weights: np.ndarray) -> None:
+        self.objective.weigh(weights, self.objective.point_weights)
+
+    def _begin(self, physics: float, weights: np.ndarray, w: np.ndarray) -> None:
+        self.state |= {"physics": np.array(physics), "weights": weights, "curve": np.zeros(0)}
+        self.state |= {"w": w.copy(), "lowest": np.array(np.inf)}
+        self._weigh(weights)
+
+    def _is_over(self, unmet: float, unit: float) -> bool:
+        curve = self.state["curve"]
+        gains = curve[::-1] - curve[-1]  # over the last 0, 5, 10, ... steps
+        if self.physics < 1:
+            return len(gains) > LEAD // self.every
+        looks = (LONGER_STRETCH if unmet > UNSOLVED else STRETCH) // self.every
+        if len(gains) > 1 and unmet < UNSOLVED and 0 < gains[1] < NEGLIGIBLE * unit:
+            return True
+        return len(gains) > looks and gains[looks] < max(SHARE * unmet, NEGLIGIBLE * unit)
+
+    def _judge(self, unmet: float, weights: np.ndarray, unit: float) -> None:
+        """End the run if this stage gained nothing on the one before, or else remember it."""
+        state, w = self.state, self.state["w"]
+        self._weigh(weights)
+        try:
+            deviations = Laplace(self.objective, w, unit, WEAK_PRIOR).deviations
+        except LinAlgError:
+            return
+        if "before.w" in state:
+            moves = abs(w - state["before.w"])[self.objective.layout.weights :]
+            falls = state["before.deviations"] - deviations
+            if (np.maximum(moves, falls) < STILL * deviations).all() or unmet < MET * unit:
+                self._finish(SETTLED)
+            if PAYS * unmet > state["before.unmet"] or self.physics >= LAST:
+                state["w"], state["physics"] = state["before.w"], state["physics"] / RISE
+                self._finish(SATURATED)
+        state |= {"before.w": w, "before.deviations": deviations, "before.unmet": np.array(unmet)}
+
+    def _finish(self, reason: str) -> None:
+        self.state["done"] = np.array(True)
+        raise Finish(reason)
