@@ -55,6 +55,13 @@ def parse_test(text: str, scope: Scope) -> Expr:
     return parser.whole(parser.truth(parser.test))
 
 
+def parse_placed(text: str, scope: Scope) -> tuple[Expr, Where]:
+    """Return a formula, and then its place."""
+    parser = _FormulaParser(text, scope)
+    formula, where = parser.value(parser.sum), parser.place()
+    return parser.whole(formula), where
+
+
 def parse_relation(text: str, scope: Scope) -> tuple[Expr | Inequality, Where]:
     """Return the left side minus the right side, or an inequality, and then the place."""
     parser = _FormulaParser(text, scope)

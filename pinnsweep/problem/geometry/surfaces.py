@@ -51,14 +51,14 @@ def trace(cut: Cut) -> Surface | None:
 def _on_lattice(cut: Cut, axes: list[int]) -> Iterator[Piece]:
     domain = cut.domain
 
-    def cross(axis: int, low: np.ndarray, high: np.ndarray, lines: int) -> tuple[np.ndarray, ...]:
+    def sweep(axis: int, low: np.ndarray, high: np.ndarray, lines: int) -> tuple[np.ndarray, ...]:
         others = [other for other in cut.axes if other != axis]
         unit = lattice([_side(cut, lines)] * len(others))
         starts = np.tile(domain.centre, (len(unit), 1))
         starts[:, others] = low[others] + (high - low)[others] * unit
-        return _cross(cut, axis, starts, low[axis], high[axis])
+        return cross(cut, axis, starts, low[axis], high[axis])
 
-    found = np.vstack([cross(axis, domain.low, domain.high, SEARCH)[0] for axis in axes])
+    found = np.vstack([sweep(axis, domain.low, domain.high, SEARCH)[0] for axis in axes])
     if not len(found):
         return
     gap = 4 * domain.half / _side(cut, SEARCH)  # two lines
@@ -67,7 +67,7 @@ def _on_lattice(cut: Cut, axes: list[int]) -> Iterator[Piece]:
     # The slight preference settles edges that run diagonally.
     preference = 1 + 1e-3 * np.arange(len(low))
     for axis in axes:
-        x, outward, _ = cross(axis, low, high, DETAIL)
+        x, outward, _ = sweep(axis, low, high, DETAIL)
         normals = outward_normals(cut, x, axis, outward, high - low)
         squarest = (abs(normals) * (high - low) * preference).argmax(axis=1) == axis
         yield _piece(cut, axis, x[squarest], normals[squarest], (high - low) / _side(cut, DETAIL))
@@ -85,7 +85,7 @@ def _through_cloud(cut: Cut, axes: list[int]) -> Iterator[Piece]:
     low = np.maximum(cloud.x.min(axis=0) - spread / 2, domain.low)
     high = np.minimum(cloud.x.max(axis=0) + spread / 2, domain.high)
     for axis, starts in zip(axes, np.array_split(cloud.x, len(axes)), strict=True):
-        x, outward, line = _cross(cut, axis, starts, low[axis], high[axis])
+        x, outward, line = cross(cut, axis, starts, low[axis], high[axis])
         at_end = cut.keeps(domain.points(starts) | {domain.names[axis]: high[[axis] * len(starts)]})
         span = high[axis] - low[axis]
         kept = span * at_end + np.bincount(line, outward * (x[:, axis] - low[axis]), len(starts))
@@ -108,7 +108,7 @@ def _piece(cut: Cut, axis: int, x: np.ndarray, normals: np.ndarray, cell: np.nda
     return x, unit, area(cell, unit), area(cell / widths, unit * widths)
 
 
-def _cross(
+def cross(
     cut: Cut, axis: int, starts: np.ndarray, low: float, high: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return where lines along the axis cross, 1 for leaving or -1 for entering, and which line."""
