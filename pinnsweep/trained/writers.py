@@ -1,0 +1,103 @@
+"""Writes predicted columns in the format that a file's suffix names."""
+
+import csv
+import io
+import re
+import tempfile
+import unicodedata
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+
+from pinnsweep.report.formats.data import cell
+from pinnsweep.support import npz
+from pinnsweep.support.errors import InputError
+from pinnsweep.support.extras import require_extra
+from pinnsweep.support.files import replace_file
+
+Columns = Mapping[str, np.ndarray]
+SUFFIXES = (".csv", ".npz", ".mat", ".vtu")
+_CELL_TYPES = {1: "vertex", 2: "line", 4: "quad", 8: "hexahedron"}  # by their corners
+
+
+def check_target(out: Path, suffixes: Sequence[str] = SUFFIXES) -> None:
+    """Refuse a file that cannot be written, before any work is done for it."""
+    if out.suffix.lower() not in suffixes:
+        raise InputError(f"--out {out} names no known format. End it in {' or '.join(suffixes)}.")
+    if not out.parent.is_dir():
+        raise InputError(f"--out {out}: there is no folder {out.parent}. Make it first.")
+    if out.suffix.lower() == ".vtu":
+        require_extra("export", "A .vtu file", "meshio")
+
+
+def save(out: Path, content: bytes) -> None:
+    try:
+        replace_file(out, content)
+    except OSError as error:
+        raise InputError(f"Cannot write {out}: {error.strerror}. Choose another --out.") from None
+
+
+def write_csv(columns: Columns, stream: TextIO) -> None:
+    writer = csv.writer(stream, lineterminator="\n")
+    writer.writerow(map(cell, columns))
+    lists = (c.tolist() if c.dtype.kind == "f" else map(cell, c.tolist()) for c in columns.values())
+    writer.writerows(zip(*lists, strict=True))
+
+
+def write(out: Path, columns: Columns, axes: Sequence[str], cells: np.ndarray | None) -> None:
+    """A mesh has the columns `axes` as positions. Without `cells`, each point is one."""
+    suffix = out.suffix.lower()
+    if suffix == ".csv":
+        write_csv(columns, text := io.StringIO())
+        save(out, text.getvalue().encode())
+    elif suffix == ".vtu":
+        save(out, _mesh(columns, axes, cells))
+    else:
+        save(out, npz.pack(columns) if suffix == ".npz" else _matlab(columns))
+
+
+def _matlab(columns: Columns) -> bytes:
+    from scipy.io import savemat
+
+    variables: dict[str, np.ndarray] = {}
+    for name, column in columns.items():
+        variable = _identifier(name)
+        while variable in variables or (variable != name and variable in columns):
+            variable += "_"
+        variables[variable] = column if column.dtype.kind == "f" else column.astype(object)
+    savemat(content := io.BytesIO(), variables, oned_as="column")
+    return content.getvalue()
+
+
+def _identifier(name: str) -> str:
+    """Return a name that MATLAB accepts: Greek letters spelled out, and _ for other signs."""
+
+    def spelled(match: re.Match[str]) -> str:
+        words = unicodedata.name(match[0], "").lower().replace("lamda", "lambda").split()
+        if words[:1] != ["greek"]:
+            return "_"
+        return words[-1].capitalize() if "capital" in words else words[-1]
+
+    plain = re.sub(r"[^A-Za-z0-9_]", spelled, name)
+    return (plain if plain[0].isalpha() else f"x{plain}")[:60]
+
+
+def _mesh(columns: Columns, axes: Sequence[str], cells: np.ndarray | None) -> bytes:
+    import meshio
+
+    positions = np.zeros((len(columns[axes[0]]), 3))
+    positions[:, : len(axes[:3])] = np.column_stack([columns[name] for name in axes[:3]])
+    if cells is None or not len(cells):
+        cells = np.arange(len(positions))[:, None]
+    # meshio writes names as they are, in the locale's encoding.
+    numbers = {
+        re.sub(r'[^ -~]|[<>&"]', lambda match: f"&#{ord(match[0])};", name): column
+        for name, column in columns.items()
+        if column.dtype.kind == "f"
+    }
+    mesh = meshio.Mesh(positions, [(_CELL_TYPES[cells.shape[1]], cells)], point_data=numbers)
+    with tempfile.TemporaryDirectory() as folder:
+        mesh.write(path := Path(folder, "mesh.vtu"))
+        return path.read_bytes()
