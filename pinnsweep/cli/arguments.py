@@ -12,6 +12,7 @@ COMMANDS = (
     "report",
     "check",
     "predict",
+    "export",
     "new",
     "list",
     "show",
@@ -31,7 +32,8 @@ Find out which neural network solves your differential equation best.
   pinnsweep describe KEY=VALUE ...          the problem, shapes, weights and engine; trains nothing
   pinnsweep report [SWEEP...]               the table again, or pictures with --format html
   pinnsweep check [SWEEP]                   hold a sweep against its experiment's expect: block
-  pinnsweep predict RUN... POINTS.csv       a trained solution at those points, as CSV
+  pinnsweep predict RUN... POINTS.csv       a trained solution at those points, or on --grid N
+  pinnsweep export RUN --out FILE.onnx      a trained solution as an ONNX model
   pinnsweep list                            the stored sweeps, each with its best run
   pinnsweep show [RUN]                      a run's settings and figures
   pinnsweep remove SWEEP...                 delete sweeps, but not their runs

@@ -36,7 +36,7 @@ class Network(nn.Module):
             y = self.body(self.embedding(x))
         if isinstance(y, tuple | list | dict | None):
             raise ValueError(f"forward returns {type(y).__name__}, not one tensor")
-        return y.reshape(len(x), -1) if y.dim() < 2 else y  # a module may end in squeeze()
+        return y.reshape(x.shape[0], -1) if y.dim() < 2 else y  # a module may end in squeeze()
 
 
 class Branches(nn.Module):

@@ -90,7 +90,7 @@ class Readout:
         needed = any(any(orders) for _, orders in self.derivatives)
         with torch.set_grad_enabled(needed or torch.is_grad_enabled()):
             outputs = network(inputs.requires_grad_() if needed else inputs)
-            derivative = input_derivatives(outputs.reshape(len(inputs), self.outputs), inputs)
+            derivative = input_derivatives(outputs.reshape(inputs.shape[0], self.outputs), inputs)
             derivatives = [derivative(each) for each in self.derivatives]
         return self.quantities(points, derivatives, torch.as_tensor(tail).to(points), torch)
 

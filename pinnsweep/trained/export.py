@@ -60,8 +60,8 @@ def export(record: Record, out: Path) -> str:
         if gap <= _TOLERANCE[dtype]:
             save(out, content)
             return (
-                f"Wrote {out}: points [n, {len(low)}] ({', '.join(solution.coordinates)}) to values "
-                f"[n, {len(solution.fields)}] ({', '.join(solution.fields)}), in "
+                f"Wrote {out}: points [n, {len(low)}] ({', '.join(solution.coordinates)}) to "
+                f"values [n, {len(solution.fields)}] ({', '.join(solution.fields)}), in "
                 f"{str(dtype).removeprefix('torch.')}. ONNX Runtime matches the run to {gap:.0e}."
             )
         reason = f"its values differ from the run's by {gap:.0e}"

@@ -1,6 +1,5 @@
-"""`pinnsweep predict`: trained solutions at the points of a table, as CSV."""
+"""`pinnsweep predict`: trained solutions, and formulas of them, at points or on a grid."""
 
-import csv
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,33 +8,47 @@ import numpy as np
 
 from pinnsweep.problem.readout import Readout
 from pinnsweep.problem.tables import read_table
-from pinnsweep.report.formats.data import cell
 from pinnsweep.store.records import Record
 from pinnsweep.support.errors import InputError
+from pinnsweep.trained import writers
 from pinnsweep.trained.find import find_trained
+from pinnsweep.trained.grid import Grid
 
-POINTS_AT_ONCE = 8192
 
+def predict(
+    runs: Sequence[str],
+    points: str | None = None,
+    outputs: str = "outputs",
+    grid: int | None = None,
+    quantities: Sequence[str] = (),
+    out: Path | None = None,
+) -> None:
+    """Give each field and quantity; for several runs, its mean and its `.std` between them.
 
-def predict(runs: Sequence[str], points: str, outputs: str = "outputs") -> None:
-    """Print each field at the points; for several runs, its mean and its `.std` between them."""
+    With neither points nor a grid, each quantity must be one number, and is given alone.
+    """
     records = _ensemble([name for run in runs for name in run.split(",") if name], outputs)
     readout = Readout.from_json(records[0].artifacts("model").model["readout"])
-    columns = read_table(Path(points), readout.coordinates)
-    where = np.column_stack([columns[name] for name in readout.coordinates])
-    _warn_outside(where, readout)
-    values = np.stack([_evaluate(record, where) for record in records], axis=-1)
-    deviations = _deviations(records[0], where) if len(records) == 1 else {}
-    for name, members in zip(readout.names, values.swapaxes(0, 1), strict=True):
-        columns[name] = members.mean(axis=1)
-        if len(records) > 1:
-            columns[f"{name}.std"] = members.std(axis=1, ddof=1)
-        elif name in deviations:
-            columns[f"{name}.std"] = deviations[name]
-    _vote(columns, readout.names)
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(map(cell, columns))
-    writer.writerows(zip(*(column.tolist() for column in columns.values()), strict=True))
+    where = cells = None
+    if points is not None:
+        table = read_table(Path(points), readout.coordinates)
+        where = np.column_stack([table[name] for name in readout.coordinates])
+        _warn_outside(where, readout)
+    elif grid is not None:
+        mesh = Grid.over(readout, grid)
+        where, cells = mesh.points, mesh.cells()
+
+    from pinnsweep.trained.evaluation import evaluate  # torch only now: bad input fails at once
+
+    columns = evaluate(records, readout, where, quantities)
+    if where is not None:
+        columns = dict(zip(readout.coordinates, where.T, strict=True)) | columns
+        _vote(columns, readout.names)
+    if out is None:
+        writers.write_csv(columns, sys.stdout)
+    else:
+        writers.write(out, columns, readout.coordinates, cells)
+        print(f"Wrote {out}: {', '.join(columns)}.", file=sys.stderr)
 
 
 def _ensemble(runs: Sequence[str], outputs: str) -> list[Record]:
@@ -60,34 +73,6 @@ def _warn_outside(points: np.ndarray, readout: Readout) -> None:
             "network was not trained.",
             file=sys.stderr,
         )
-
-
-def _evaluate(record: Record, points: np.ndarray) -> np.ndarray:
-    import torch  # only now, so that bad input is refused at once
-
-    from pinnsweep.trained.solution import rebuild
-
-    solution = rebuild(record).requires_grad_(False)
-    chunks = torch.from_numpy(points).split(POINTS_AT_ONCE)
-    return torch.cat([solution(chunk).detach() for chunk in chunks]).numpy()
-
-
-def _deviations(record: Record, points: np.ndarray) -> dict[str, np.ndarray]:
-    import torch
-
-    from pinnsweep.trained.posterior import posterior_deviations
-
-    chunks = torch.from_numpy(points).split(POINTS_AT_ONCE)
-    return posterior_deviations(
-        record,
-        lambda solution: dict(
-            zip(
-                solution.fields,
-                torch.cat([solution(c).detach() for c in chunks]).numpy().T,
-                strict=True,
-            )
-        ),
-    )
 
 
 def _vote(columns: dict[str, np.ndarray], names: Sequence[str]) -> None:

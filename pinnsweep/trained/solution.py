@@ -17,6 +17,7 @@ from pinnsweep.support.digest import PACKAGE
 from pinnsweep.support.errors import InputError
 from pinnsweep.trained.find import find_trained
 
+POINTS_AT_ONCE = 8192
 _COMPARED_POINTS = 200
 _TOLERANCE = 1e-6
 

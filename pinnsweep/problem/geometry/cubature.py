@@ -50,7 +50,10 @@ def volume(domain: Domain, point: np.ndarray, ranges: Ranges, test: Expr, level:
     inside = holds(ends.reshape(-1, len(point))).reshape(len(lines), -1)
     line, panel = np.nonzero(inside[:, :-1] | inside[:, 1:])
     low, high = ends[line, panel], ends[line, panel + 1]
-    for kept, lost, cut in ((low, high, ~inside[line, panel + 1]), (high, low, ~inside[line, panel])):
+    for kept, lost, cut in (
+        (low, high, ~inside[line, panel + 1]),
+        (high, low, ~inside[line, panel]),
+    ):
         if cut.any():
             lost[cut], _ = bisect(holds, kept[cut], lost[cut])
     along, shares = _gauss(1)

@@ -13,7 +13,6 @@ from pinnsweep.problem.tape import evaluate
 
 BLOWN_UP = 100  # times its median, for a coefficient to count as singular
 CONDITIONS = 4  # faces' worth of conditions, for each equation, that keep their whole weight
-INITIAL = 1.0
 
 
 def equilibrated(model: Model) -> Model:
@@ -51,4 +50,4 @@ def condition_factors(model: Model) -> dict[str, float]:
     initial = [
         r for r in model.rules if r.kind == "condition" and model.domain.time in dict(r.where.at)
     ]
-    return factors | {rule.name: INITIAL for rule in initial}
+    return factors | {rule.name: 1.0 for rule in initial}  # all later times rest on these

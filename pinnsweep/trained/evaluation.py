@@ -1,0 +1,96 @@
+"""The columns of an ensemble: its fields, the quantities that a user types, and their spread."""
+
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+
+from pinnsweep.problem.readout import Readout
+from pinnsweep.store.records import Record
+from pinnsweep.support.errors import InputError, about
+from pinnsweep.trained.posterior import posterior_deviations
+from pinnsweep.trained.solution import POINTS_AT_ONCE, Solution, rebuild
+
+if TYPE_CHECKING:
+    from pinnsweep.trained.quantities import Quantity
+
+_ROUGH = 1e-4  # of an integral's size: a change between two rules that is worth a warning
+_COMPARED_POINTS = 8
+
+
+def evaluate(
+    records: Sequence[Record], readout: Readout, points: np.ndarray | None, typed: Sequence[str]
+) -> dict[str, np.ndarray]:
+    """Return each column, and any `.std` after it. Without points there are only quantities."""
+    quantities = _read(typed, records[0], readout, points is not None) if typed else {}
+    x = np.mean(readout.bounds, axis=1)[None] if points is None else points
+
+    def values(solution: Solution) -> dict[str, np.ndarray]:
+        found = {} if points is None else _fields(solution, x)
+        for name, quantity in quantities.items():
+            with about(f"--quantity {name}"):
+                found[name] = quantity(solution, x)
+        return found
+
+    solutions = [rebuild(record).requires_grad_(False) for record in records]
+    members = [values(solution) for solution in solutions]
+    some = slice(None, None, -(-len(x) // _COMPARED_POINTS))
+    for name, quantity in quantities.items():
+        if quantity.integrates:
+            _warn_rough(name, members[0][name][some], quantity(solutions[0], x[some], level=0))
+    deviations = posterior_deviations(records[0], values) if len(records) == 1 else {}
+    columns = {}
+    for name in members[0]:
+        stacked = np.stack([member[name] for member in members], axis=1)
+        columns[name] = stacked.mean(axis=1)
+        if len(records) > 1:
+            columns[f"{name}.std"] = stacked.std(axis=1, ddof=1)
+        elif name in deviations:
+            columns[f"{name}.std"] = deviations[name]
+    return columns
+
+
+def _read(
+    typed: Sequence[str], record: Record, readout: Readout, has_points: bool
+) -> dict[str, "Quantity"]:
+    from pinnsweep.problem.formulas.tokens import is_name  # SymPy only for those who need it
+    from pinnsweep.trained.quantities import Quantity
+
+    quantities: dict[str, Quantity] = {}
+    for text in typed:
+        name, _, formula = (part.strip() for part in text.partition("="))
+        if not (is_name(name) and formula):
+            raise InputError(f"--quantity '{text}' is not NAME=FORMULA, as in 'flux=-k*T_x'.")
+        with about(f"--quantity {name}"):
+            if name in (*readout.coordinates, *readout.names, *quantities):
+                raise InputError("a column has that name already. Choose another.")
+            quantity = quantities[name] = Quantity(formula, record.settings, readout.names)
+            if not has_points and (free := [readout.coordinates[i] for i in quantity.varies]):
+                raise InputError(
+                    f"it changes with {' and '.join(free)}. Give --grid N or a table of points, "
+                    f"or end it with 'at {', '.join(f'{x} = ...' for x in free)}'."
+                )
+    return quantities
+
+
+def _fields(solution: Solution, points: np.ndarray) -> dict[str, np.ndarray]:
+    chunks = torch.from_numpy(points).split(POINTS_AT_ONCE)
+    values = torch.cat([solution(chunk).detach() for chunk in chunks]).numpy()
+    return dict(zip(solution.fields, values.T, strict=True))
+
+
+def _warn_rough(name: str, fine: np.ndarray, coarse: np.ndarray) -> None:
+    if not np.isfinite(fine).all():
+        print(
+            f"Warning: {name} is not finite. Its integrand has a pole, or its place is empty or "
+            "too small for quadrature to find.",
+            file=sys.stderr,
+        )
+    elif (change := abs(fine - coarse).max()) > _ROUGH * abs(fine).max():
+        print(
+            f"Warning: quadrature gives {name} only to about {change:.0e}: it changes that much "
+            "on half as many nodes along each coordinate.",
+            file=sys.stderr,
+        )
