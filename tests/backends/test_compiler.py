@@ -27,6 +27,7 @@ COMPILER_ONLY = {
     "sqrt": np.sqrt,
     "pow": np.power,
     "expm1": np.expm1,
+    "libm_erf": operation("erf"),
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "softplus": lambda x: np.log1p(np.exp(x)),
 }
