@@ -18,10 +18,10 @@ def read_rows(path: Path, stored: Mapping[str, Any], readout: Readout) -> Featur
     low, high = np.array(readout.bounds)[: len(encoding.names)].T
     far = (matrix.numbers < low) | (matrix.numbers > high)
     if far.any():
+        worst = encoding.names[far.sum(axis=0).argmax()]
         print(
             f"Warning: {far.any(axis=1).sum():,} of {len(far):,} rows have a value far outside "
-            f"those of the training rows, most often in '{encoding.names[far.sum(axis=0).argmax()]}'"
-            ". Check the units.",
+            f"those of the training rows, most often in '{worst}'. Check the units.",
             file=sys.stderr,
         )
     for name, text in zip(encoding.vocabularies, matrix.texts, strict=True):

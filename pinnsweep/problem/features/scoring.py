@@ -1,5 +1,6 @@
 """Scores a fit to features, a block of rows at a time."""
 
+import weakref
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -27,6 +28,7 @@ class FeatureScorer(Scorer):
     def __init__(self, matrix: FeatureMatrix, classes: dict[str, list[str]], *rest: Any) -> None:
         super().__init__(*rest)
         self._matrix, self._classes = matrix, classes
+        self._latest: tuple[Any, Any, list[np.ndarray]] = (None, None, [])
 
     @cached_property
     def fresh(self) -> list[Sample]:
@@ -61,7 +63,13 @@ class FeatureScorer(Scorer):
         }
 
     def _derivatives(self, network: Evaluator, points: Points) -> Sequence[np.ndarray]:
+        """Costs and classes need the same outputs, so the latest are kept."""
+        known, at, outputs = self._latest
+        if at is points and known() is network:
+            return outputs
         size, parts = self._matrix.block, []
         for start in range(0, count(points), size):
             parts.append(super()._derivatives(network, select(points, slice(start, start + size))))
-        return [np.concatenate(blocks) for blocks in zip(*parts, strict=True)]
+        outputs = [np.concatenate(blocks) for blocks in zip(*parts, strict=True)]
+        self._latest = weakref.ref(network), points, outputs
+        return outputs
