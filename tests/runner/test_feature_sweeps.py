@@ -29,7 +29,7 @@ def swept(tmp_path_factory):
     """Three classes that 30 noisy columns and a note tell apart, but not always."""
     folder, random = tmp_path_factory.mktemp("animals"), np.random.default_rng(0)
     kinds = random.integers(3, size=ROWS)
-    numbers = random.normal(size=(ROWS, 30)) + 0.3 * random.normal(size=(3, 30))[kinds]
+    numbers = random.normal(size=(ROWS, 30)) + 0.45 * random.normal(size=(3, 30))[kinds]
     table = pd.DataFrame(500 + 40 * numbers).add_prefix("c")
     table["kind"] = np.array(["cat", "=dog", "owl"])[kinds]
     table["note"] = np.array(["It purrs.", "It barks, loudly", "it hoots", "it sleeps"])[

@@ -11,7 +11,7 @@ from pinnsweep.problem.tables.arrays import read_arrays
 from pinnsweep.problem.tables.cases import Cases, Selection, array_cases, check_file
 from pinnsweep.problem.tables.delimited import TextOptions, read_delimited, read_text_table
 from pinnsweep.problem.tables.names import Wanted
-from pinnsweep.problem.tables.text_cases import text_cases
+from pinnsweep.problem.tables.text_cases import read_text_cases
 from pinnsweep.problem.tables.workbook import sheet_as_text
 from pinnsweep.support.errors import InputError, about
 from pinnsweep.support.text import decode, unreadable
@@ -84,7 +84,7 @@ def read_cases(
             else:
                 text = decode(path.read_bytes())
             titles = None if header is None else list(map(str, header))
-            return text_cases(text, selection, TextOptions(decimal, titles, []))
+            return read_text_cases(text, selection, TextOptions(decimal, titles, []))
     except OSError as error:
         raise unreadable(path, error) from None
 

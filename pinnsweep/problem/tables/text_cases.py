@@ -19,7 +19,7 @@ BLOCK_CELLS = 2**18
 _PREAMBLE = 100  # lines in which the header is looked for
 
 
-def text_cases(text: str, selection: Selection, options: TextOptions) -> Cases:
+def read_text_cases(text: str, selection: Selection, options: TextOptions) -> Cases:
     start, titles, separator = _header(text, selection, options.header)
     features, others = selection.positions(titles)
     quoted = '"' in text  # then a row may take several lines
