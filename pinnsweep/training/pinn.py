@@ -13,6 +13,7 @@ from torch import nn
 
 from pinnsweep.backends.choose import create, precompile
 from pinnsweep.backends.objective import Layout, Objective
+from pinnsweep.backends.traits import BACKENDS
 from pinnsweep.nets import probe
 from pinnsweep.nets.build import build
 from pinnsweep.nets.network import clone
@@ -72,15 +73,17 @@ class Pinn:
 
     def fresh_loss(self) -> Callable[[np.ndarray], float]:
         """The problem's own loss, on points that training never sees and on held-out rows."""
-        return partial(_in_float64, self._fresh)
+        return partial(_loss, self._fresh)
 
     def split_losses(self) -> dict[str, Callable[[np.ndarray], float]]:
         """Return the data's loss on training rows and on held-out rows, both without dropout."""
         losses: dict[str, Callable[[np.ndarray], float]] = {}
+        # A traced network has no dropout, so the precision of training will do.
+        quick = ["values"] * BACKENDS[self.settings.engine].needs_trace
         for name, samples in self.problem.scorer.splits.items():
-            objective = self._objective(list(samples))
+            objective = self._objective(list(samples), *quick)
             objective.load(list(samples.values()))
-            losses[f"data.{name}"] = partial(_in_float64, objective)
+            losses[f"data.{name}"] = partial(_loss, objective)
         return losses
 
     def fresh_terms(self, w: np.ndarray) -> np.ndarray:
@@ -164,5 +167,5 @@ class Pinn:
         return w[self.layout.weights :]
 
 
-def _in_float64(objective: Objective, w: np.ndarray) -> float:
-    return objective.loss(w.astype(float))
+def _loss(objective: Objective, w: np.ndarray) -> float:
+    return objective.loss(w.astype(objective.dtype))
