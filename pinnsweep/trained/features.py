@@ -1,7 +1,7 @@
 """New rows for a run that was fitted to `features`, encoded as its training rows were."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +9,28 @@ import numpy as np
 
 from pinnsweep.problem.features.encoding import Encoding, FeatureMatrix
 from pinnsweep.problem.readout import Readout
+from pinnsweep.problem.tape import join
+from pinnsweep.store.records import Record
+
+BLOCKS = 4  # of rows, for each time that the networks are rebuilt
 
 
-def read_rows(path: Path, stored: Mapping[str, Any], readout: Readout) -> FeatureMatrix:
-    """Return the table's features, with a warning of rows that are unlike any in training."""
+def predict_rows(
+    records: Sequence[Record], readout: Readout, stored: Mapping[str, Any], path: Path
+) -> dict[str, np.ndarray]:
+    """Return the ensemble's columns for each row of a table, under the `stored` encoding."""
     encoding = Encoding(**stored)
     matrix = encoding.read(path)
+    _warn_unfamiliar(matrix, encoding, readout)
+
+    from pinnsweep.trained.evaluation import evaluate  # torch only now: bad input fails at once
+
+    size = BLOCKS * matrix.block
+    blocks = (matrix[start : start + size].astype(float) for start in range(0, len(matrix), size))
+    return join([evaluate(records, readout, block, ()) for block in blocks])
+
+
+def _warn_unfamiliar(matrix: FeatureMatrix, encoding: Encoding, readout: Readout) -> None:
     low, high = np.array(readout.bounds)[: len(encoding.names)].T
     far = (matrix.numbers < low) | (matrix.numbers > high)
     if far.any():
@@ -31,4 +47,3 @@ def read_rows(path: Path, stored: Mapping[str, Any], readout: Readout) -> Featur
                 "knows.",
                 file=sys.stderr,
             )
-    return matrix

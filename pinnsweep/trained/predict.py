@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +29,20 @@ def predict(
     With neither points nor a grid, each quantity must be one number, and is given alone.
     """
     records = _ensemble([name for run in runs for name in run.split(",") if name], outputs)
-    readout = Readout.from_json(records[0].artifacts("model").model["readout"])
+    model = records[0].artifacts("model").model
+    readout = Readout.from_json(model["readout"])
+    if "features" in model:
+        from pinnsweep.trained.features import predict_rows
+
+        if points is None or quantities or (out and out.suffix.lower() == ".vtu"):
+            raise InputError(
+                f"Run {records[0].run} has features, not coordinates, so --grid, --quantity and "
+                ".vtu do not apply. Give a table of rows: pinnsweep predict RUN ROWS.csv."
+            )
+        columns = predict_rows(records, readout, model["features"], Path(points))
+        _vote(columns, readout.names)
+        _write(columns, out, (), None)
+        return
     where = cells = None
     if points is not None:
         table = read_table(Path(points), readout.coordinates)
@@ -44,10 +58,16 @@ def predict(
     if where is not None:
         columns = dict(zip(readout.coordinates, where.T, strict=True)) | columns
         _vote(columns, readout.names)
+    _write(columns, out, readout.coordinates, cells)
+
+
+def _write(
+    columns: writers.Columns, out: Path | None, axes: Sequence[str], cells: np.ndarray | None
+) -> None:
     if out is None:
         writers.write_csv(columns, sys.stdout)
     else:
-        writers.write(out, columns, readout.coordinates, cells)
+        writers.write(out, columns, axes, cells)
         print(f"Wrote {out}: {', '.join(columns)}.", file=sys.stderr)
 
 
@@ -79,7 +99,10 @@ def _vote(columns: dict[str, np.ndarray], names: Sequence[str]) -> None:
     """Set each class column to the likeliest class by the ensemble's mean probabilities."""
     for name in names:
         classes = [other for other in names if other.startswith(f"{name}.")]
-        if classes:
-            labels = np.array([float(other.removeprefix(f"{name}.")) for other in classes])
+        if classes and "." not in name:
+            labels = np.array([other.removeprefix(f"{name}.") for other in classes])
+            with suppress(ValueError):  # words stay words
+                labels = labels.astype(float)
             columns[name] = labels[np.argmax([columns[other] for other in classes], axis=0)]
-            columns.pop(f"{name}.std", None)
+            if f"{name}.std" not in classes:
+                columns.pop(f"{name}.std", None)

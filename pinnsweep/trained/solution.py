@@ -87,21 +87,28 @@ def rebuild(record: Record) -> Solution:
 
 
 def _draws(solution: Solution, picture: dict[str, np.ndarray]) -> bool:
-    """Return whether it reproduces the stored solution, which an edit of its code can change.
+    """Return whether it reproduces the stored solution, which an edit of its code can change."""
+    points, stored = _pictured(solution, picture)
+    with torch.no_grad(), seeded(0):
+        found, again = (solution(torch.from_numpy(points))[:, 0].numpy() for _ in range(2))
+    is_noisy = not np.array_equal(found, again)  # a module may draw random numbers as it runs
+    return is_noisy or np.allclose(found, stored, 0, _TOLERANCE * abs(stored).max(initial=0))
 
-    The picture covers the first two coordinates, with any others at mid-range.
+
+def _pictured(solution: Solution, picture: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Return some stored points and the first field's values there.
+
+    A picture covers the first two coordinates, with any others at mid-range.
     """
+    if "examples" in picture:
+        return picture["examples"], picture["examples.values"]
     axes = [picture[f"axis.{name}"] for name in picture["axes"]]
     held = [np.mean(ends, keepdims=True) for ends in solution.readout.bounds[len(axes) :]]
     grid = np.stack(np.meshgrid(*axes, *held, indexing="ij"), axis=-1)
     stored = picture[f"field.{solution.fields[0]}"]
     shown = np.isfinite(stored)
     every = 1 + shown.sum() // _COMPARED_POINTS
-    points, stored = grid.reshape(*stored.shape, -1)[shown][::every], stored[shown][::every]
-    with torch.no_grad(), seeded(0):
-        found, again = (solution(torch.from_numpy(points))[:, 0].numpy() for _ in range(2))
-    is_noisy = not np.array_equal(found, again)  # a module may draw random numbers as it runs
-    return is_noisy or np.allclose(found, stored, 0, _TOLERANCE * abs(stored).max(initial=0))
+    return grid.reshape(*stored.shape, -1)[shown][::every], stored[shown][::every]
 
 
 def _require_network(record: Record) -> None:

@@ -89,6 +89,7 @@ def test_the_decimal_mark_of_one_block_holds_for_the_next(tmp_path, monkeypatch)
     ("text", "changes", "message"),
     [
         ("a,kind\n1,x\n,y\n", {}, "line 3 has no number in column 'a'"),
+        ("a,kind\n1,x\n#DIV/0!,y\n", {}, "line 3 has '#DIV/0!' in column 'a'"),
         ("a,kind\n1,x\n2,y,z\n", {}, "line 3 has 3 cells"),
         ('a,kind\n1,"x\n2,y\n', {}, "line 2 has a quote"),
         ("a,a,kind\n1,1,x\n2,2,y\n", {}, "two columns are named 'a'"),

@@ -1,5 +1,6 @@
 """The key `features`, and the table that it chooses columns of."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -88,7 +89,7 @@ class FeatureReader:
 
     def _coded(self, field: str, title: str) -> np.ndarray:
         """Return a column of classes as numbers. Words are numbered in alphabetical order."""
-        cells = self.cases.words[title]
+        cells = [unicodedata.normalize("NFKC", cell) for cell in self.cases.words[title]]
         # Among classes, "none" and "-" are answers.
         labels = sorted(c for c in set(cells) if c.lower() in ("none", "-") or not is_missing(c))
         if all(map(is_number, labels)):
@@ -109,7 +110,7 @@ def _check_words(title: str, labels: Sequence[str]) -> None:
         )
     spellings: dict[str, str] = {}
     for label in labels:
-        if (other := spellings.setdefault(label.casefold(), label)) != label:
+        if (other := spellings.setdefault(label.casefold().rstrip("."), label)) != label:
             raise InputError(
                 f"'{title}' has both {other!r} and {label!r}. Spell one class in one way, or give "
                 "two classes different names."

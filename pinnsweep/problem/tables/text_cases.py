@@ -99,12 +99,13 @@ def _rows(
             fits = len(cells) >= width and not "".join(cells[width:]).strip()
             if not any(map(str.strip, cells)) or cells[:width] == titles:
                 continue
-            if cells[0].startswith(("#", "%")) and not (fits and may_start_with_sign):
+            may_be_comment = not fits or (cells[0][:1] in ("#", "%") and not may_start_with_sign)
+            if may_be_comment and all(own.comment for own in content_lines(separator.join(cells))):
                 continue
             if not fits:
                 raise InputError(
-                    f"line {line} has {len(cells)} cells, but the header names {width} columns. "
-                    "Give each column one cell, and put quotes around text."
+                    f"line {line} has {len(cells)} cell{'s' * (len(cells) != 1)}, but the header "
+                    f"names {width}. Give each column one cell, and put quotes around text."
                 )
             yield line, cells[:width]
     except csv.Error:
