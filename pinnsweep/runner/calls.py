@@ -83,6 +83,7 @@ class Stint(NamedTuple):
     assignment: Assignment
     end: float
     last: bool
+    grace: float = 0.0  # seconds by which setting the run up may put off the end
 
 
 class Outcome(NamedTuple):

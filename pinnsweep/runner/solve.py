@@ -45,7 +45,8 @@ TIME_LIMIT = 60.0
 SCREENING = 1 / 3  # of the time
 SHORTEST_TRIAL = 6.0  # seconds; in fewer, a second-order run has hardly begun to converge
 SHORTEST_FINAL = 0.15  # of the time, for a further network to be worth starting
-WRAPPING_UP = 2.0  # seconds for scoring the last runs and judging them
+GRACE = 0.5  # of a trial's length, by which compiling kernels may extend it
+WRAPPING_UP = 3.0  # seconds for scoring the last runs and judging them
 SETTLED = (
     10  # times the field's lowest tolerance: a residual that no other network is asked to beat
 )
@@ -150,7 +151,7 @@ class Contest:
             sizes = sizes[-1:]
         waves = [ceil(size / self._workers) for size in sizes[:-1]]
         for number, size in enumerate(sizes[:-1]):
-            end = start + SCREENING * seconds * sum(waves[: number + 1]) / sum(waves)
+            end = self._clock() + SCREENING * seconds * waves[number] / sum(waves)
             self._round(self._ranked()[:size], [], end, TRIAL)
         self._second_the_leader()
         going = [one for one in self._ranked() if one.pending]
@@ -224,6 +225,7 @@ class Contest:
         left = max(end - self._clock(), 0)
         say(f"{verb} {counted(len(waiting), 'network')} for up to {left:.0f} s.")
         waves, queue, running = ceil(len(waiting) / workers), deque[Call](), {}
+        trial = left / waves
 
         def hand_out(waves: int) -> None:
             now = self._clock()
@@ -233,7 +235,11 @@ class Contest:
             assert one.pending is not None
             options = self._options
             work = Assignment((one.pending,), options.outputs, options.checkpoint_seconds)
-            stint = Stint(work._replace(threads=threads), now + (end - now) / waves, phase == FINAL)
+            work = work._replace(threads=threads)
+            if phase == TRIAL:  # each gets the same time, even if another has overrun
+                stint = Stint(work, now + trial, False, GRACE * trial)
+            else:
+                stint = Stint(work, now + (end - now) / waves, True)
             running[one.pending.run], one.job.phase = one, phase
             queue.append(Call("take_turn", stint))
 

@@ -162,7 +162,7 @@ def take_turn(stint: Stint) -> Outcome | None:
 
     A run that is cut short keeps its checkpoint, and is stored as a run with `max_seconds`.
     """
-    work, turn = stint.assignment, Turn(stint.end, stint.last)
+    work, turn = stint.assignment, Turn(stint.end, stint.last, stint.grace)
     (pending,), store = work.runs, Store(work.outputs)
     run, settings, resolution = pending.run, pending.settings, pending.resolution
     _require_unchanged(resolution)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from itertools import count
+from itertools import chain, count
 from math import pi
 
 import numpy as np
@@ -18,6 +18,7 @@ from pinnsweep.runner.field import FieldFile
 from pinnsweep.runner.solve import Contest, field_sizes
 from pinnsweep.store.sweeps import open_sweep
 from pinnsweep.training.checkpoint import Checkpoint
+from pinnsweep.training.march import March
 from pinnsweep.training.resolve import resolve
 from pinnsweep.training.run import train
 from pinnsweep.training.turn import Turn
@@ -182,6 +183,13 @@ def test_turns_continue_a_run_bit_for_bit(write, tmp_path):
     assert all(np.array_equal(found.state[name], array) for name, array in artifacts.state.items())
 
 
+def test_slow_setting_up_extends_a_trial_by_at_most_its_grace():
+    for setup, steps in [(0, 9), (4, 9), (8, 6)]:
+        turn = Turn(10, grace=5, clock=partial(next, chain([0], count(setup))))
+        turn.begin(March(1, is_ode=False, tolerance=0))
+        assert sum(1 for _ in iter(turn.is_over, True)) == steps
+
+
 def test_a_last_turn_shares_its_time_among_the_windows(write):
     write("conf/pde/decay.yaml", DECAY)
     words = ["pde=decay", "optimizer=auto", "shape=1x4", "windows=3"]
@@ -198,7 +206,7 @@ def test_a_run_that_is_cut_between_windows_keeps_its_network_of_the_whole_span(w
     settings = resolve(Command(words).grid()[0][0].settings).settings
     whole, _ = train(replace(settings, windows=1))
     checkpoint = Checkpoint(tmp_path / "run.npz")
-    for seconds in (14, 1):  # the second turn has it from the checkpoint
+    for seconds in (15, 1):  # the second turn has it from the checkpoint
         turn = Turn(seconds, clock=partial(next, count()))
         result, _ = train(settings, checkpoint, turn=turn)
         assert (result.windows, result.residual) == (1, whole.residual)
@@ -230,8 +238,9 @@ def test_the_users_keys_are_held_or_swept(write):
 
 @pytest.mark.parametrize("coordinates", [1, 2])
 def test_the_shipped_field_is_valid(write, coordinates):
-    for words in FieldFile("default").words([["pde=heat"]], (), coordinates, {"x": 50}):
-        assert Command(words).grid()[0][0].settings.optimizer == "auto"
+    command = Command(["pde=heat"])
+    members = FieldFile("default").words([["pde=heat"]], (), coordinates, {"x": 50})
+    assert {command.job(words)[0].settings.optimizer for words in members} == {"auto"}
 
 
 @pytest.mark.parametrize(
