@@ -83,7 +83,6 @@ class Stint(NamedTuple):
     assignment: Assignment
     end: float
     last: bool
-    grace: float = 0.0  # seconds by which setting the run up may put off the end
 
 
 class Outcome(NamedTuple):
@@ -92,6 +91,7 @@ class Outcome(NamedTuple):
     run: str
     max_seconds: float = 0.0  # if it was cut short
     covered: float | None = None  # the share of the span that was trained, if not all
+    delay: float = 0.0  # seconds of compiling, which were added to the turn
 
 
 class Survey(NamedTuple):

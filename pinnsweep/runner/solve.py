@@ -45,7 +45,6 @@ TIME_LIMIT = 60.0
 SCREENING = 1 / 3  # of the time
 SHORTEST_TRIAL = 6.0  # seconds; in fewer, a second-order run has hardly begun to converge
 SHORTEST_FINAL = 0.15  # of the time, for a further network to be worth starting
-GRACE = 0.5  # of a trial's length, by which compiling kernels may extend it
 WRAPPING_UP = 3.0  # seconds for scoring the last runs and judging them
 SETTLED = (
     10  # times the field's lowest tolerance: a residual that no other network is asked to beat
@@ -147,6 +146,7 @@ class Contest:
         self._compile()
         start = self._clock()
         seconds = (self._end - start) / problems - WRAPPING_UP
+        spare = self._end - start - seconds  # which compiling leaves as it is
         if len(self._field) <= sizes[-1]:
             sizes = sizes[-1:]
         waves = [ceil(size / self._workers) for size in sizes[:-1]]
@@ -155,10 +155,10 @@ class Contest:
             self._round(self._ranked()[:size], [], end, TRIAL)
         self._second_the_leader()
         going = [one for one in self._ranked() if one.pending]
-        latest = start + (1 - SHORTEST_FINAL) * seconds
+        end = self._end - spare
         # A network that has not been tried promises more than one that has lost its trial.
         reserves = sorted(going[sizes[-1] :], key=lambda one: isfinite(one.standing[0]))
-        self._round(going[: sizes[-1]], reserves, start + seconds, FINAL, latest)
+        self._round(going[: sizes[-1]], reserves, end, FINAL, end - SHORTEST_FINAL * seconds)
         self._conclude()
 
     def _enter(self, members: Sequence[tuple[str, ...]]) -> list[Contender]:
@@ -237,7 +237,7 @@ class Contest:
             work = Assignment((one.pending,), options.outputs, options.checkpoint_seconds)
             work = work._replace(threads=threads)
             if phase == TRIAL:  # each gets the same time, even if another has overrun
-                stint = Stint(work, now + trial, False, GRACE * trial)
+                stint = Stint(work, now + trial, False)
             else:
                 stint = Stint(work, now + (end - now) / waves, True)
             running[one.pending.run], one.job.phase = one, phase
@@ -247,6 +247,7 @@ class Contest:
             hand_out(waves)
         for call, outcome in self._pool.run({"cpu": queue}, list(map(Slot, range(workers)))):
             self._note(running.pop(call.argument.assignment.runs[0].run), outcome)
+            self._end += outcome.delay / workers if isinstance(outcome, Outcome) else 0
             self._save(self._field)
             hand_out(max(ceil(len(waiting) / workers), 1))
 

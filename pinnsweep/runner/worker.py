@@ -14,6 +14,7 @@ from typing import Any
 
 import torch
 
+from pinnsweep.backends.cpu.linker import compilations
 from pinnsweep.backends.cpu.runtime import prepare
 from pinnsweep.backends.torch.devices import gpus, run_eagerly
 from pinnsweep.backends.traits import may_use_gpu
@@ -162,7 +163,7 @@ def take_turn(stint: Stint) -> Outcome | None:
 
     A run that is cut short keeps its checkpoint, and is stored as a run with `max_seconds`.
     """
-    work, turn = stint.assignment, Turn(stint.end, stint.last, stint.grace)
+    work, turn = stint.assignment, Turn(stint.end, stint.last, compilations=compilations)
     (pending,), store = work.runs, Store(work.outputs)
     run, settings, resolution = pending.run, pending.settings, pending.resolution
     _require_unchanged(resolution)
@@ -176,9 +177,9 @@ def take_turn(stint: Stint) -> Outcome | None:
             )
         store.put(run, settings, result, artifacts, _environment(result), resolution.problem)
         if turn.cut:
-            return Outcome(run, settings.max_seconds, turn.covered)
+            return Outcome(run, settings.max_seconds, turn.covered, turn.delay)
         checkpoint.discard()
-        return Outcome(run)
+        return Outcome(run, delay=turn.delay)
     return None
 
 

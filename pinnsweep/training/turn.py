@@ -6,26 +6,33 @@ from dataclasses import dataclass
 
 from pinnsweep.training.march import March
 
+USUAL_SETUP = 2.0  # seconds, which count even if they were spent compiling
+
 
 @dataclass
 class Turn:
     """Ends training when the clock reads `end`, as `max_seconds` would.
 
     The run's checkpoint is saved at the first cut, so it holds a state of the unlimited run. A
-    `last` turn shares its time among the windows that are left, so that each is trained. The
-    first attempt's set-up, which may compile kernels, moves the end by at most `grace`.
+    `last` turn shares its time among the windows that are left, so that each is trained. If
+    the first attempt has to compile kernels, that puts off the end by `delay`.
     """
 
     end: float
     last: bool = False
-    grace: float = 0.0
     clock: Callable[[], float] = time.monotonic
+    compilations: Callable[[], int] = lambda: 0  # how many this process has made
+    delay: float = 0.0
     cut: bool = False  # some attempt has been ended early
     covered: float | None = None  # the share of the span that was trained, if time ran out midway
     _share: float = 1.0  # of the time that is left, for the present attempt
     _limit: float = 0.0  # which that gives, once the attempt has been set up
     _looked: float | None = None
     _began: float = 0.0
+    _compiled: int | None = None  # before the first attempt, until that has been set up
+
+    def __post_init__(self) -> None:
+        self._compiled = self.compilations()
 
     def begin(self, march: March) -> None:
         """Prepare for the next attempt. If no time is left, one window takes all the rest."""
@@ -40,8 +47,11 @@ class Turn:
     def is_over(self) -> bool:
         """Return whether another step as long as the last would pass the attempt's limit."""
         before, now = self._looked, self.clock()
+        if self._compiled not in (None, self.compilations()):
+            self.delay = max(now - self._began - USUAL_SETUP, 0)
+            self.end += self.delay
+        self._compiled = None
         if before is None:
-            self.end, self.grace = self.end + min(self.grace, now - self._began), 0.0
             before, self._limit = now, now + (self.end - now) * self._share
         self._looked = now
         return now + (now - before) >= self._limit

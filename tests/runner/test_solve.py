@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from itertools import chain, count
+from itertools import chain, count, repeat
 from math import pi
 
 import numpy as np
@@ -183,11 +183,12 @@ def test_turns_continue_a_run_bit_for_bit(write, tmp_path):
     assert all(np.array_equal(found.state[name], array) for name, array in artifacts.state.items())
 
 
-def test_slow_setting_up_extends_a_trial_by_at_most_its_grace():
-    for setup, steps in [(0, 9), (4, 9), (8, 6)]:
-        turn = Turn(10, grace=5, clock=partial(next, chain([0], count(setup))))
-        turn.begin(March(1, is_ode=False, tolerance=0))
-        assert sum(1 for _ in iter(turn.is_over, True)) == steps
+@pytest.mark.parametrize(("setup", "compiled", "steps"), [(0, 0, 9), (6, 0, 3), (30, 1, 7)])
+def test_compiling_is_off_the_clock_and_other_setting_up_is_not(setup, compiled, steps):
+    clock, compilations = chain([0], count(setup)), chain([0], repeat(compiled))
+    turn = Turn(10, clock=partial(next, clock), compilations=partial(next, compilations))
+    turn.begin(March(1, is_ode=False, tolerance=0))
+    assert sum(1 for _ in iter(turn.is_over, True)) == steps
 
 
 def test_a_last_turn_shares_its_time_among_the_windows(write):
