@@ -46,6 +46,7 @@ SCREENING = 1 / 3  # of the time
 SHORTEST_TRIAL = 6.0  # seconds; in fewer, a second-order run has hardly begun to converge
 SHORTEST_FINAL = 0.15  # of the time, for a further network to be worth starting
 WRAPPING_UP = 3.0  # seconds for scoring the last runs and judging them
+USUAL_PLANNING = 4.0  # seconds; what a reference's solver adds to them is off the clock
 SETTLED = (
     10  # times the field's lowest tolerance: a residual that no other network is asked to beat
 )
@@ -164,7 +165,10 @@ class Contest:
     def _enter(self, members: Sequence[tuple[str, ...]]) -> list[Contender]:
         """Check these members, and add those that are new to the field."""
         wanted = [self._command.job(words) for words in members]
-        plan, known = self._plan(wanted), len(self._field)
+        start, plan, known = self._clock(), self._plan(wanted), len(self._field)
+        reference = wanted[0][0].settings.problem.get("reference")
+        if isinstance(reference, dict) and "solver" in reference:  # it only scores, and is kept
+            self._end += max(self._clock() - start - USUAL_PLANNING, 0)
         self._sweep = self._enlist(replace(plan, pending={}))
         for words, job in zip(members, plan.jobs, strict=True):
             if any(job.run == one.job.run for one in self._field):
