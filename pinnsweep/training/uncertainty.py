@@ -19,6 +19,7 @@ from pinnsweep.training.laplace import FIT_PRIOR, WEAK_PRIOR, Laplace
 from pinnsweep.training.pinn import Pinn
 from pinnsweep.training.tightening import Tightening
 
+FEWEST_POINTS = 256  # for each place of equations or conditions
 PROBED = 768  # values of the network, whose variance the stored modes are chosen to hold
 ROUNDING = 1e-6  # of a constant's size: a smaller move is not worth a warning
 LEAST_FREEDOM = 0.5  # readings beyond the parameters, for the misfit to show the noise
@@ -68,10 +69,16 @@ def _objective(attempt: Attempt) -> Objective:
     """Return the loss in float64 and without dropout, on the last points and on all the rows."""
     problem, points = attempt.pinn.problem, attempt.points
     whole = problem.draw(replace(points.sampling, batch=0, sampler="sobol"), 0)
-    samples = zip(points.current(), whole, problem.drawn, strict=True)
+    samples = zip(points.current(), problem.scorer.fresh, whole, problem.drawn, strict=True)
     objective = attempt.pinn.in_double(problem.groups)
-    objective.load([last if is_drawn else rows for last, rows, is_drawn in samples])
+    objective.load([_topped_up(a, b) if is_drawn else rows for a, b, rows, is_drawn in samples])
     return objective
+
+
+def _topped_up(trained: Sample, fresh: Sample) -> Sample:
+    """Add even points to a few, since a network would be uncertain in each gap between those."""
+    missing = max(FEWEST_POINTS - len(trained.inputs), 0)
+    return Sample(*(np.vstack([a, b[:missing]]) for a, b in zip(trained, fresh, strict=True)))
 
 
 def _with_constants(
