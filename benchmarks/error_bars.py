@@ -52,7 +52,7 @@ def main(arguments: list[str] | None = None) -> None:
                 "covered": f"{(abs(ours - truth) < DEVIATIONS * spread).sum()} of {len(runs)}",
                 "undetermined": str(np.isinf(spread).sum()),
                 "SciPy covered": str((abs(theirs - truth) < DEVIATIONS * their_spread).sum()),
-                "furthest from SciPy": f"{(abs(ours - theirs) / their_spread).max():.3f} deviations",
+                "most deviations off": f"{(abs(ours - theirs) / their_spread).max():.3f}",
                 "deviation over SciPy's": f"{ratios.min():.2f} to {ratios.max():.2f}",
             }
         )

@@ -5,12 +5,12 @@ import shlex
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from pinnsweep.report import labels
+from pinnsweep.report import constants, labels
 from pinnsweep.report.comparison import Comparison
 from pinnsweep.report.runs import Run
 from pinnsweep.report.table import Column, Table
 from pinnsweep.report.verdict import Verdict, command_line, commands, key_of
-from pinnsweep.report.wording import MISSING, counted, decimal, listed, scientific
+from pinnsweep.report.wording import MISSING, counted, listed, scientific
 from pinnsweep.store.result import Result
 from pinnsweep.store.sweeps import Answer, Sweep
 
@@ -49,8 +49,8 @@ def solve_table(comparison: Comparison, sweep: Sweep) -> Table:
         f"{counted(len(runs), 'network')} tried",
         columns,
         _verdict(answer, runs[0], names[0], sweep),
-        list(_notes(columns, any(marks))),
-        list(_warnings(runs[0])),
+        [*constants.notes(comparison), *_notes(columns, any(marks))],
+        [*_warnings(runs[0]), *constants.warnings(comparison)],
         has_winner=bool(answer and not answer.cause),
     )
 
@@ -119,11 +119,14 @@ def _verdict(answer: Answer | None, best: Run, name: str, sweep: Sweep) -> Verdi
     result = best.result
     windows = f" in {result.windows} time windows" if (result.windows or 1) > 1 else ""
     true = "" if result.rel_l2 is None else f" (true error {scientific(result.rel_l2)})"
-    constants = [f"{key} = {decimal(value, 5)}" for key, value in result.unknowns.items()]
+    found = [
+        f"{key} = {constants.plus_minus(value, result.deviations.get(key))}"
+        for key, value in result.unknowns.items()
+    ]
     return Verdict(
         f"{name} solves it{windows}, with an estimated relative L2 error of "
         f"{scientific(answer.error_estimate)}{true}. {answer.evidence}"
-        + (f" It gives {listed(constants, len(constants))}." if constants else ""),
+        + (f" It gives {listed(found, len(found))}." if found else ""),
         f"To use run {answer.run}, and to train it again:",
         [_predict(answer, sweep), command_line(answer.command)],
     )

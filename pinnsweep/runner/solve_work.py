@@ -108,6 +108,8 @@ def _unsatisfied(best: Record) -> str:
 def _undetermined(best: Record, rival: Record) -> str:
     """Return which recovered constant two solutions disagree on, although their fields agree."""
     for name, ours in best.result.unknowns.items():
+        if best.result.deviations.get(name) == np.inf:
+            return f"the data do not determine {name}"
         theirs, size = rival.result.unknowns[name], _stated(best.settings).scales.sizes[name]
         if not abs(ours - theirs) <= agreement.FAR * max(abs(ours), agreement.FAR * size):
             return (

@@ -60,10 +60,12 @@ class Tightening(Watch):
         losses = self._losses(state["w"])
         unmet = float(self.readings.given @ (losses * ~self.readings.is_data))
         weights, unit = self.readings.weights(losses, self.physics)
-        if not self._is_over(unmet, unit):
+        is_over = self._is_over(unmet, unit)
+        if not (is_over or self._follows_noise(unmet, unit)):
             return
         if self.physics >= 1:
-            self._judge(unmet, weights, unit)
+            self._judge(unmet, weights, unit, may_end=is_over)
+        state["unmet"] = np.array(unmet)
         physics = RISE * self.physics
         self._begin(physics, self.readings.weights(losses, physics)[0], w)
         self.act(at, w)
@@ -96,7 +98,12 @@ class Tightening(Watch):
             return True
         return len(gains) > looks and gains[looks] < max(SHARE * unmet, NEGLIGIBLE * unit)
 
-    def _judge(self, unmet: float, weights: np.ndarray, unit: float) -> None:
+    def _follows_noise(self, unmet: float, unit: float) -> bool:
+        """Return whether the stage has paid, and would go on to bend the equations to the noise."""
+        has_paid = len(self.state["curve"]) > 2 and PAYS**2 * unmet < self.state.get("unmet", 0)
+        return bool(has_paid and unit < unmet < unit * self.readings.rows.sum() / 2)
+
+    def _judge(self, unmet: float, weights: np.ndarray, unit: float, may_end: bool) -> None:
         """End the run if this stage gained nothing on the one before, or else remember it."""
         state, w = self.state, self.state["w"]
         self._weigh(weights)
@@ -104,15 +111,15 @@ class Tightening(Watch):
             deviations = Laplace(self.objective, w, unit, WEAK_PRIOR).deviations
         except LinAlgError:
             return
-        if "before.w" in state:
+        if may_end and "before.w" in state:
             moves = abs(w - state["before.w"])[self.objective.layout.weights :]
             falls = state["before.deviations"] - deviations
             if (np.maximum(moves, falls) < STILL * deviations).all() or unmet < MET * unit:
                 self._finish(SETTLED)
-            if PAYS * unmet > state["before.unmet"] or self.physics >= LAST:
+            if PAYS * unmet > state["unmet"] or self.physics >= LAST:
                 state["w"], state["physics"] = state["before.w"], state["physics"] / RISE
                 self._finish(SATURATED)
-        state |= {"before.w": w, "before.deviations": deviations, "before.unmet": np.array(unmet)}
+        state |= {"before.w": w, "before.deviations": deviations}
 
     def _finish(self, reason: str) -> None:
         self.state["done"] = np.array(True)

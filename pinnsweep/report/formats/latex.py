@@ -23,6 +23,7 @@ SYMBOLS = {
     **{chr(ord("α") + i): name for i, name in enumerate(SMALL.split())},
     **{chr(ord("Α") + i): name for i, name in enumerate(CAPITALS.split())},
     "×": "times",
+    "±": "pm",
     "−": "-",
     "<": "<",
     ">": ">",
