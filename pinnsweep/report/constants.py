@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from pinnsweep.report import statistics
 from pinnsweep.report.comparison import Comparison, Row
+from pinnsweep.report.table import Table
 from pinnsweep.report.wording import counted, decimal, listed
-from pinnsweep.store.result import Result
+from pinnsweep.store.result import COLUMNS, Result
 
 UNDETERMINED = "undetermined"
 STRONG = 0.7  # a correlation that is worth a remark
@@ -28,20 +29,32 @@ def plus_minus(value: float, deviation: float | None) -> str:
     return f"{value:.{max(-last, 0)}f} ± {deviation:.{max(-last, 0)}f}"
 
 
-def deviation_in(row: Row, name: str) -> float | None:
+def add_error_bars(table: Table, comparison: Comparison) -> None:
+    """Give the table's constants their deviations, and add the notes and warnings about those."""
+    rows, columns = comparison.rows, {c.header: c for c in table.columns if not c.is_setting}
+    for name in _names(k for row in rows for result in _trained(row) for k in result.deviations):
+        if name in columns:
+            values = (row.typical(COLUMNS["unknown."], f"unknown.{name}") for row in rows)
+            deviations = (_deviation_in(row, name) for row in rows)
+            columns[name].cells = list(map(plus_minus, values, deviations))
+    table.notes[:0] = _notes(comparison)
+    table.warnings += _warnings(comparison)
+
+
+def _deviation_in(row: Row, name: str) -> float | None:
     """Return the median of the runs' deviations, which is infinite if any one is."""
     found = [result.deviations[name] for result in _trained(row) if name in result.deviations]
     return None if not found else math.inf if math.inf in found else statistics.median(found)
 
 
-def notes(comparison: Comparison) -> Iterator[str]:
+def _notes(comparison: Comparison) -> Iterator[str]:
     """Yield the noise, the reduced chi-square and the correlations of the best row with any."""
     row = next((r for r in comparison.rows if any(one.freedom for one in _trained(r))), None)
     if row is None:
         return
     results = [result for result in _trained(row) if result.freedom]
     sentences = []
-    if any(math.isfinite(deviation_in(row, name) or 0) for name in results[0].deviations):
+    if any(math.isfinite(_deviation_in(row, name) or 0) for name in results[0].deviations):
         sentences.append("± is one standard deviation.")
     if figures := [result.chi_square for result in results if result.chi_square is not None]:
         sentences.append(
@@ -60,7 +73,7 @@ def notes(comparison: Comparison) -> Iterator[str]:
     for pair in results[0].correlations:
         correlation = _median(result.correlations.get(pair) for result in results)
         if abs(correlation) >= STRONG and all(
-            math.isfinite(deviation_in(row, name) or 0) for name in pair.split()
+            math.isfinite(_deviation_in(row, name) or 0) for name in pair.split()
         ):
             digits = 2 + (abs(correlation) >= 0.995)
             sentences.append(
@@ -70,7 +83,7 @@ def notes(comparison: Comparison) -> Iterator[str]:
         yield f"For {row.label}: " * (len(comparison.rows) > 1) + " ".join(sentences)
 
 
-def warnings(comparison: Comparison) -> Iterator[str]:
+def _warnings(comparison: Comparison) -> Iterator[str]:
     results = [result for row in comparison.rows for result in _trained(row)]
     if spent := [result for result in results if result.freedom == 0]:
         yield (

@@ -5,6 +5,7 @@ from itertools import starmap
 from typing import Any
 
 from pinnsweep.report.comparison import compare
+from pinnsweep.report.constants import add_error_bars
 from pinnsweep.report.race import races
 from pinnsweep.report.race_table import race_table
 from pinnsweep.report.runs import listing, read_runs
@@ -37,6 +38,8 @@ class Report:
             *map(race_table, raced),
             *tables(pooled, grids),
         ]
+        for table, comparison in zip(self.tables, self.comparisons, strict=False):
+            add_error_bars(table, comparison)
 
     def listing(self) -> Iterator[dict[str, Any]]:
         return listing(self.runs, self.swept)

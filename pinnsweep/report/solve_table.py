@@ -49,8 +49,8 @@ def solve_table(comparison: Comparison, sweep: Sweep) -> Table:
         f"{counted(len(runs), 'network')} tried",
         columns,
         _verdict(answer, runs[0], names[0], sweep),
-        [*constants.notes(comparison), *_notes(columns, any(marks))],
-        [*_warnings(runs[0]), *constants.warnings(comparison)],
+        list(_notes(columns, any(marks))),
+        list(_warnings(runs[0])),
         has_winner=bool(answer and not answer.cause),
     )
 
