@@ -28,7 +28,8 @@ LARGEST = 256  # runs in one task on a GPU, whose memory may split it further
 def stack_key(settings: Settings) -> str | None:
     """Equal for resolved runs that differ only in seed and learning rate; None to train alone."""
     adam_only = all(optimizer_class(stage.optimizer).stacks for stage in settings.stages)
-    alone = settings.max_seconds or settings.net.dropout
+    restated = settings.windows != 1 or settings.steered  # each run then has formulas of its own
+    alone = settings.max_seconds or settings.net.dropout or restated
     if alone or not (BACKENDS[settings.engine].stacks and adam_only):
         return None
     stages = tuple(replace(stage, lr=None) for stage in settings.stages)

@@ -17,20 +17,26 @@ SLICES = 32
 
 
 class Causal(Hook):
-    """Weighs the equations in slice k by exp(-eps * their mean squares in all slices before k)."""
+    """Weighs the equations in slice k by exp(-eps * their mean squares in all slices before k).
+
+    A window's network may see time mirrored, so slices are ordered by the problem's own time.
+    """
 
     changes_loss = True
 
     def __init__(self, objective: Objective, points: Collocation, time: int, eps: float) -> None:
         super().__init__()
         self.objective, self.points, self.time, self.eps = objective, points, time, eps
+        self.sign = np.sign(points.problem.readout.lengths[time])
         self.every = gcd(10, points.sampling.every)  # new points need new weights
 
     def act(self, at: Position, w: np.ndarray) -> None:
         pairs = zip(self.objective.groups, self.points.current(), strict=True)
         terms = [(term, sample) for group, sample in pairs for term in group.terms]
         times = {
-            i: s.inputs[:, self.time] for i, (t, s) in enumerate(terms) if t.kind == "equation"
+            i: self.sign * sample.inputs[:, self.time]
+            for i, (term, sample) in enumerate(terms)
+            if term.kind == "equation"
         }
         everywhere = np.concatenate(list(times.values()))
         edges = np.linspace(everywhere.min(), everywhere.max(), SLICES + 1)[1:-1]

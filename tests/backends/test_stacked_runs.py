@@ -121,6 +121,11 @@ def test_only_runs_that_differ_in_seed_or_rate_share_a_key():
         assert stack_key(settings(**alone)) is None
 
 
+@pytest.mark.parametrize("windows", [3, "auto"])
+def test_runs_with_time_windows_train_alone_since_each_window_has_its_own_formulas(windows):
+    assert stack_key(settings(windows=windows)) is None
+
+
 @pytest.mark.parametrize(("counted", "cause"), [(False, "driver does not suit"), (True, "kernel")])
 def test_a_gpu_that_torch_cannot_use_is_not_chosen(counted, cause, monkeypatch, request):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)

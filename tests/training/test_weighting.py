@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 import torch
 
+from pinnsweep.problem.restatement import Restatement
+from pinnsweep.training.attempt import Attempt
 from pinnsweep.training.balance import BALANCES
 from pinnsweep.training.causal import Causal
 from pinnsweep.training.collocation import Collocation
@@ -119,3 +121,15 @@ def test_causal_weights_fall_with_the_earlier_residuals_and_are_held_in_the_grad
     assert ours == pytest.approx(loss.item(), rel=1e-10)
     expected = np.concatenate([part.ravel() for part in heat.gradient(loss).values()])
     np.testing.assert_allclose(gradient, expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_causal_weights_fall_with_time_in_a_window_that_sees_it_mirrored(settings, mirrored):
+    window = Restatement(Pinn(settings()).problem, (-1.0, 0.0), None, {}, False, mirrored)
+    attempt = Attempt(settings(engine="torch"), window)
+    causal = Causal(attempt.pinn.objective, attempt.points, time=1, eps=50)
+    causal.act(Position(), attempt.w)
+    times = attempt.points.current()[0].inputs[:, 1] * window.readout.lengths[1]
+    weights = causal.state["0"][times.argsort()]
+    assert weights[0] == 1 > weights[-1]
+    assert (np.diff(weights) <= 0).all()
