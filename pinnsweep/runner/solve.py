@@ -64,7 +64,7 @@ class Contender:
     settings: Settings
     pending: Pending | None  # None once it has ended
     residual: float = inf  # of `job`
-    standing: tuple[float, float] = (inf, inf)  # after its latest turn; lower is more promising
+    standing: float = inf  # its latest residual, times the share of the span still to be covered
     covered: float | None = None  # of the span, if `job` ran out of time between windows
 
     def is_independent(self, other: "Contender") -> bool:
@@ -90,13 +90,6 @@ def _halvings(first: int, finalists: int) -> list[int]:
 
 def _waves(first: int, finalists: int, workers: int) -> int:
     return sum(ceil(size / workers) for size in _halvings(first, finalists)[:-1])
-
-
-def standing(outcome: Outcome, residual: float, is_ode: bool) -> tuple[float, float]:
-    """Return what ranks a run between rounds. An ODE's residual says little until its end."""
-    if outcome.max_seconds and is_ode:
-        return 2 - (outcome.covered or 0), residual
-    return residual, residual
 
 
 class Contest:
@@ -158,7 +151,7 @@ class Contest:
         going = [one for one in self._ranked() if one.pending]
         end = self._end - spare
         # A network that has not been tried promises more than one that has lost its trial.
-        reserves = sorted(going[sizes[-1] :], key=lambda one: isfinite(one.standing[0]))
+        reserves = sorted(going[sizes[-1] :], key=lambda one: isfinite(one.standing))
         self._round(going[: sizes[-1]], reserves, end, FINAL, end - SHORTEST_FINAL * seconds)
         self._conclude()
 
@@ -197,8 +190,8 @@ class Contest:
     def _second_the_leader(self) -> None:
         """Enter the leader with another seed, if no other network is likely to confirm it."""
         leader, *others = self._ranked()
-        rival = next((one.standing[0] for one in others if one.is_independent(leader)), None)
-        alone = rival is None or rival > max(POOR, FAR_BEHIND * leader.standing[0])
+        rival = next((one.standing for one in others if one.is_independent(leader)), None)
+        alone = rival is None or rival > max(POOR, FAR_BEHIND * leader.standing)
         if alone and not self._survey.integrable:
             words = (word for word in leader.words if key_of(word) != "seed")
             seed = (max(one.settings.seed for one in self._field) + 1) % 2**32
@@ -261,11 +254,11 @@ class Contest:
             if isinstance(outcome.error, DiskError | InputsChanged):
                 raise outcome.error
             say(f"{' '.join(one.words)} failed, and leaves the field: {outcome.cause}")
-            one.pending, one.standing = None, (inf, inf)
+            one.pending, one.standing = None, inf
         elif outcome and (record := self._store.get(outcome.run)):
             residual = record.result.residual if record.result.status == "ok" else None
             residual = residual if residual is not None and isfinite(residual) else inf
-            one.standing = standing(outcome, residual, self._survey.coordinates == 1)
+            one.standing = residual * (1 - (outcome.covered or 0))
             one.pending = one.pending if outcome.max_seconds else None
             if residual <= one.residual or (isfinite(residual) and not one.pending):
                 limit = outcome.max_seconds or one.settings.max_seconds
