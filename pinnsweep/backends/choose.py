@@ -17,6 +17,7 @@ from pinnsweep.compiler.graph import Untraceable
 from pinnsweep.compiler.trace import Trace, trace
 from pinnsweep.nets.build import accepted, build, seeded
 from pinnsweep.nets.names import Ports, is_shipped, roughness
+from pinnsweep.nets.piecewise import Rescaled
 from pinnsweep.problem.terms import Group
 from pinnsweep.settings.schema import NetSettings, Settings
 from pinnsweep.support.errors import InputError
@@ -167,7 +168,8 @@ def _shared_trace(net: NetSettings, ports: Ports) -> Trace | str | None:
 
 def _trace_of(net: NetSettings, ports: Ports, module: nn.Module) -> Trace:
     shared = _shared_trace(net, ports)
-    return shared if isinstance(shared, Trace) else _own_trace(module, ports.inputs)
+    is_plain = not isinstance(module, Rescaled)  # as the network is that was traced
+    return shared if isinstance(shared, Trace) and is_plain else _own_trace(module, ports.inputs)
 
 
 _own_trace = lru_cache(maxsize=1)(trace)  # a run makes several objectives, one after another

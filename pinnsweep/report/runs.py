@@ -113,7 +113,8 @@ def _alike(ours: dict[Any, Run], theirs: dict[Any, Run]) -> bool:
         if a.ended and b.ended and a.environment == b.environment and a.job.run != b.job.run:
             return False
     records = (next(filter(None, map(Run.record, runs.values())), None) for runs in (ours, theirs))
-    settings = [replace(r.settings, seed=0, problem_file="", device="") for r in records if r]
+    places: dict[str, Any] = dict.fromkeys(("problem_file", "parent_folder", "device"), "")
+    settings = [replace(r.settings, seed=0, **places) for r in records if r]
     return all(each == settings[0] for each in settings)
 
 

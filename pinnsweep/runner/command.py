@@ -9,6 +9,7 @@ from omegaconf import OmegaConf
 
 from pinnsweep.report import expect
 from pinnsweep.runner import via_options
+from pinnsweep.runner.parents import Parents, refuse_in_solve
 from pinnsweep.runner.request import Request, build_request
 from pinnsweep.settings import overrides, sources
 from pinnsweep.settings.compose import WHOLE_SWEEP, Composer, assigned, chosen_groups
@@ -63,6 +64,7 @@ class Command:
         tree = assigned(configs.compose({}).tree, shared)
         options = Options(**read(interpolated(tree, list(declared(Options))), declared(Options)))
         self.options = replace(options, outputs=str(Path(options.outputs).expanduser()))
+        self.parents = Parents(self.words, self.options.outputs)
         self.expect: dict[str, Any] = tree["expect"] or {}
         expect.parse(self.expect)
         switched_off = [overrides.value(one) for one in shared if one.key == "via"][-1:] == [None]
@@ -103,8 +105,11 @@ class Command:
         rest = tuple(word for word in words if not word.startswith("seed="))
         request = self._requests.get(rest)
         if request is None or request.reads_seed:
-            config = self._composer.compose([overrides.split(word) for word in words])
-            request = self._requests[rest] = build_request(config)
+            words = [*(() if self.experiment else self.parents.default_problem(rest)), *words]
+            request = build_request(self._composer.compose(list(map(overrides.split, words))))
+            if self.kind == "solve":
+                refuse_in_solve(request.settings)
+            request = self._requests[rest] = self.parents.adopt(request)
         return request, KEYS["seed"].read(
             "seed", 0 if seeds[0] is None else seeds[0]
         ) if seeds else request.settings.seed

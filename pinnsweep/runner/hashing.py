@@ -72,7 +72,7 @@ class Hasher:
 
 def _hashed(settings: Settings, problem: dict[str, Any]) -> dict[str, Any]:
     content = {k: v for k, v in settings.to_json().items() if k not in KEYS or KEYS[k].hashed}
-    del content["seed"], content["problem_file"]
+    del content["seed"], content["problem_file"], content["parent_folder"]
     return content | {"problem": _canonical(problem), "device": settings.device.partition(":")[0]}
 
 

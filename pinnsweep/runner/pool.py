@@ -12,13 +12,14 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pinnsweep.runner import server
 from pinnsweep.runner.calls import Call, Failure, Notice
+from pinnsweep.runner.heartbeat import Heartbeat
 from pinnsweep.support.machine import require_unix
 
 FORKS = sys.platform != "darwin"
@@ -46,6 +47,7 @@ class _Worker:
     connection: Connection
     server: subprocess.Popen[bytes]
     call: Call | None = None
+    heartbeats: dict[str, Heartbeat] = field(default_factory=dict)  # of that call, by run
 
 
 class Pool:
@@ -54,6 +56,11 @@ class Pool:
         self._retired: list[subprocess.Popen[bytes]] = []
         self._workers: dict[Slot, _Worker] = {}
         self._noticed: set[Notice] = set()
+        self.on_heartbeat: Callable[[Heartbeat], None] | None = None
+
+    def heartbeats(self) -> list[Heartbeat]:
+        """Return the latest heartbeat of each run that is being trained."""
+        return [beat for w in self._workers.values() if w.call for beat in w.heartbeats.values()]
 
     def start(self) -> None:
         """Begin the imports, without waiting for them. Torch waits for the first call."""
@@ -114,7 +121,7 @@ class Pool:
             self._end(slot)  # it died while idle, which is no fault of this call
         if slot not in self._workers:
             self._workers[slot] = self._fork()
-        self._workers[slot].call = call
+        self._workers[slot].call, self._workers[slot].heartbeats = call, {}
         with suppress(OSError):  # a death shows when we listen
             self._workers[slot].connection.send((call, slot.gpu))
 
@@ -126,6 +133,11 @@ class Pool:
             message = worker.connection.recv()
         except (EOFError, OSError):
             yield worker.call, Failure(_cause_of_death(self._end(slot)))
+            return
+        if isinstance(message, Heartbeat):
+            worker.heartbeats[message.run] = message
+            if self.on_heartbeat:
+                self.on_heartbeat(message)
             return
         if isinstance(message, Notice):
             if message not in self._noticed:  # every worker would say the same
@@ -176,7 +188,7 @@ class Pool:
             for worker in busy:
                 with suppress(EOFError, OSError):
                     while worker.connection.poll(max(0, deadline - time.monotonic())):
-                        if not isinstance(worker.connection.recv(), Notice):
+                        if not isinstance(worker.connection.recv(), Notice | Heartbeat):
                             break
         finally:
             for worker in self._workers.values():

@@ -2,11 +2,13 @@
 
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import timedelta
 from typing import Self
 
 from pinnsweep.report.wording import counted
+from pinnsweep.runner.heartbeat import Heartbeat
 
 FIRST_LINE_SECONDS = 10
 LONGEST_SILENCE_SECONDS = 300
@@ -32,14 +34,14 @@ class ProgressBar:
             from rich.console import Console
 
             self._bar = progress.Progress(
-                progress.BarColumn(),
+                progress.BarColumn(bar_width=12),
                 progress.TextColumn("{task.description}"),
                 console=Console(stderr=True),
                 auto_refresh=False,
                 transient=True,
                 redirect_stdout=False,
             )
-            self._task = self._bar.add_task(self._status(), total=cost)
+            self._task = self._bar.add_task(self.status(), total=cost)
 
     def __enter__(self) -> Self:
         if self._bar:
@@ -57,25 +59,32 @@ class ProgressBar:
         self._done += 1
         self._spent += cost
 
-    def show(self) -> None:
+    def show(self, beats: Sequence[Heartbeat] = ()) -> None:
         elapsed = time.monotonic() - self._start
         if elapsed < self._next_line:
             return
         if self._bar:
-            self._bar.update(self._task, completed=self._spent, description=self._status())
+            spent = self._spent + sum(beat.spent for beat in beats)
+            self._bar.update(self._task, completed=spent, description=self.status(beats))
             with suppress(OSError):
                 self._bar.refresh()
             self._next_line = elapsed + 0.1
         else:
-            say(self._status())
+            say(self.status(beats))
             self._next_line = elapsed + min(elapsed, LONGEST_SILENCE_SECONDS)
 
-    def _status(self) -> str:
+    def status(self, beats: Sequence[Heartbeat] = ()) -> str:
+        """Return the count, the time left, and where the run with the longest to go has got to."""
         elapsed = time.monotonic() - self._start
         status = f"{self._done:,} of {counted(self._runs, 'run')} in {_clock(elapsed)}"
-        if not self._spent:
-            return status
-        return f"{status}, about {_clock(elapsed * (self._cost / self._spent - 1))} left"
+        spent = self._spent + sum(beat.spent for beat in beats)
+        last = max(beats, key=lambda beat: beat.left or 0, default=None)
+        left = last.left if last else None
+        if spent and self._done + len(beats) < self._runs:
+            left = max(elapsed * (self._cost / spent - 1), left or 0)
+        if left is not None:
+            status += f", {'up to' if last and last.may_end_early else 'about'} {_clock(left)} left"
+        return f"{status}: {last}" if last else status
 
 
 def _clock(seconds: float) -> str:

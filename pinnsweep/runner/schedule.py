@@ -86,7 +86,7 @@ def train(
     with ProgressBar(runs, sum(assignment.seconds for assignment in work)) as progress:
 
         def tick() -> None:
-            progress.show()
+            progress.show(pool.heartbeats())
             watch()
 
         for call, outcome in pool.run(queues, places, tick):

@@ -1,6 +1,7 @@
 """A sweep from start to end: plan each batch of jobs, write the manifest, train what is missing."""
 
 import math
+import shlex
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,9 +10,10 @@ from dataclasses import replace
 from pinnsweep.report.comparison import compare
 from pinnsweep.report.runs import read_runs
 from pinnsweep.report.wording import counted, listed
-from pinnsweep.runner import hashing, schedule
+from pinnsweep.runner import events, hashing, schedule
 from pinnsweep.runner.calls import Assignment, Call
 from pinnsweep.runner.command import Command
+from pinnsweep.runner.heartbeat import Heartbeat
 from pinnsweep.runner.plan import Plan, Planner
 from pinnsweep.runner.pool import Pool
 from pinnsweep.runner.progress import say
@@ -49,6 +51,9 @@ class Session:
     def run(self) -> None:
         """Train the command's grid, race, solve or search, as far as its `time_limit` allows."""
         command = self._command
+        if command.options.log:
+            events.require_tensorboard()
+            self._pool.on_heartbeat = self._log
         command.context.callbacks.on_multirun_start(config=command.config, config_name="config")
         try:
             if command.kind == "race":
@@ -68,6 +73,9 @@ class Session:
             self.sweep.save()
         finally:
             self._lock.release()
+            self._pool.on_heartbeat = None
+        if command.options.log:
+            events.write_records(self.sweep)
         command.context.callbacks.on_multirun_end(config=command.config, config_name="config")
 
     def launch(self, wanted: Sequence[tuple[Request, int]]) -> list[Job]:
@@ -109,8 +117,12 @@ class Session:
         if not self._listed:
             self.sweep = new_sweep(self._store, command.options.name)
             self.sweep.kind, self.sweep.swept = command.kind, command.swept
-            self.sweep.command = [command.kind] * (command.kind != "sweep") + command.words
+            self.sweep.command = [command.kind] * (
+                command.kind != "sweep"
+            ) + command.parents.pinned()
             self.sweep.experiment, self.sweep.expect = command.experiment, command.expect
+            if command.options.log:
+                say(f"To watch: tensorboard --logdir {shlex.quote(str(events.folder(self.sweep)))}")
             command.config.hydra.sweep.dir = str(self.sweep.folder.absolute()).replace("${", r"\${")
         for job in jobs:
             if (job.run, job.problem) not in self._listed:
@@ -147,6 +159,10 @@ class Session:
         else:
             workers = command.options.workers
             self.failed += schedule.train(work, self._pool, workers, self._watch_the_clock)
+
+    def _log(self, beat: Heartbeat) -> None:
+        if self._listed:
+            events.write_heartbeat(self.sweep, beat)
 
     def _watch_the_clock(self) -> None:
         if time.monotonic() > self._deadline:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -24,12 +25,14 @@ from pinnsweep.problem import load_problem
 from pinnsweep.runner import reference_work, solve_work
 from pinnsweep.runner.calls import Assignment, Failure, InputsChanged, Notice, Outcome, Stint
 from pinnsweep.runner.hashing import Hasher, run_hash, versions
+from pinnsweep.runner.heartbeat import Heartbeat, Monitor
 from pinnsweep.settings.schema import Resolution, Settings
 from pinnsweep.store.files import DiskError
-from pinnsweep.store.records import Store
+from pinnsweep.store.records import Store, read_record
 from pinnsweep.store.result import Result
 from pinnsweep.support import machine
 from pinnsweep.support.errors import CaptureFailed, InputError
+from pinnsweep.trained.solution import rebuild
 from pinnsweep.training.checkpoint import Checkpoint, Interrupted
 from pinnsweep.training.collocation import sampling_of
 from pinnsweep.training.resolve import resolve as resolve_run
@@ -40,6 +43,7 @@ from pinnsweep.training.turn import Turn
 SETUP_SECONDS = 0.01  # building, scoring and storing, which even a run of no steps takes
 
 _hasher = Hasher()  # reads each file once, at about the time that this process loads it
+_listeners: list[Connection] = []  # the command, once this process serves one
 
 
 class _Notices(io.StringIO):
@@ -60,6 +64,7 @@ class _Notices(io.StringIO):
 def serve(connection: Connection) -> None:
     faulthandler.enable()
     sys.stderr = _Notices(connection)
+    _listeners.append(connection)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})
     while True:
         try:
@@ -86,8 +91,16 @@ def serve(connection: Connection) -> None:
             return
 
 
+def _send(beat: Heartbeat) -> None:
+    for connection in _listeners:
+        with suppress(OSError):
+            connection.send(beat)
+
+
 def resolve(settings: Settings) -> Resolution:
     _hasher.inputs(settings)
+    if settings.start_from:  # its record names the network's class, which must be safe and intact
+        rebuild(read_record(Path(settings.parent_folder)))
     found = resolve_run(settings)
     files = source_files(settings.net.target)  # now that its imports have changed sys.path
     sources = {module: os.path.relpath(file) for module, file in files.items()}
@@ -142,14 +155,17 @@ def train(assignment: Assignment) -> list[str]:
     runs = [pending for pending in assignment.runs if pending.run not in stored]
     settings = [pending.settings for pending in runs]
     checkpoints = [Checkpoint(store.checkpoint(p.run), assignment.checkpoint_seconds) for p in runs]
+    monitors = [Monitor(pending, _send) for pending in runs]
     with _stopping_on_sigterm(checkpoints):
         if len(assignment.runs) > 1 and runs:
             from pinnsweep.training.stack import train_stack
 
-            trained = train_stack(settings, checkpoints, assignment.threads)
+            trained = train_stack(settings, checkpoints, assignment.threads, monitors)
         else:
             pairs = enumerate(zip(settings, checkpoints, strict=True))
-            trained = ((i, *train_run(one, at, assignment.threads)) for i, (one, at) in pairs)
+            trained = (
+                (i, *train_run(*one, assignment.threads, on_pause=monitors[i])) for i, one in pairs
+            )
         for index, result, artifacts in trained:
             run, problem = runs[index].run, runs[index].resolution.problem
             store.put(run, settings[index], result, artifacts, _environment(result), problem)

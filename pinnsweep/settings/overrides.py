@@ -130,6 +130,8 @@ def _parse(argument: Argument) -> Override | None:
         return None
     if not text:
         raise InputError(f"{argument} has no value. Give one, with no space after the '='.")
+    if argument.key == "start_from" and text != "null" and not re.search(r"['\"]", text):
+        text = ",".join(f"'{name}'" for name in text.split(","))  # a hash such as 12e4 is no number
     if re.fullmatch(r"(0|[1-9]\d*)(,\d+)*,0\d+(,\d+)*", text):
         raise InputError(
             f"{argument} would be a list of values, since a comma separates them. "

@@ -163,6 +163,15 @@ class Settings:
         elsewhere=("gpu",),
     )
     tf32: bool = setting(False, SWITCH, "allow TF32 products on a GPU")
+    start_from: str | None = setting(
+        None,
+        matching("(?s).+", "Give a run's hash, a sweep's name or best."),
+        "a run whose weights this one starts from",
+        words=off(None),
+        elsewhere=("resume", "restore", "checkpoint", "warm_start"),
+    )
+    parent_weights: str = ""  # a digest of that run's weights, which training it again may change
+    parent_folder: str = ""  # where they are; not part of the hash
     steered: bool = False  # `optimizer=auto` was asked for, whichever optimiser it has chosen
 
     def to_json(self) -> dict[str, Any]:
@@ -227,6 +236,9 @@ class Options:
         "seconds for the whole command; 60 for solve",
         words=off(inf),
         elsewhere=("timeout",),
+    )
+    log: str | None = setting(
+        None, one_of("tensorboard"), "also write curves and settings", words=off(None)
     )
     field: str = setting("default", matching(".+", "Give a name."), "the networks that solve tries")
     name: str | None = setting(

@@ -74,7 +74,7 @@ class Store:
         crashed, damage = None, None
         for folder in self.attempts(run) if run else ():
             try:
-                record = _read_record(folder)
+                record = read_record(folder)
             except Damaged as error:
                 damage = damage or (folder, error)
                 continue
@@ -173,7 +173,7 @@ def _is_intact(file: Path, checksum: int, format: int) -> bool:
     return zlib.crc32(content) == checksum if format > 1 else len(content) == checksum
 
 
-def _read_record(folder: Path) -> Record:
+def read_record(folder: Path) -> Record:
     content = read_json(folder / "record.json")
     try:
         for name, checksum in content["checksums" if content["format"] > 1 else "sizes"].items():
@@ -195,7 +195,7 @@ def find_run(run: str | Path, outputs: str | Path = "outputs") -> Record:
             matches = [given.resolve().name]
         else:
             try:
-                return _read_record(given)
+                return read_record(given)
             except Damaged as error:
                 raise InputError(f"{error}. Repeat its sweep to train it again.") from None
     elif given.name and (store.runs / given.name).is_dir():

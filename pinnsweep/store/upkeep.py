@@ -15,7 +15,12 @@ from pinnsweep.support.files import rename
 
 def unneeded_runs(store: Store) -> list[Path]:
     """Return the folders of the runs that no sweep, reference or needed run names."""
-    needed = {*_listed(store), *_references(store)}
+    needed, waiting = set[str](), {*_listed(store), *_references(store)}
+    while waiting:
+        needed.add(run := waiting.pop())
+        record = store.get(run, quiet=True)
+        if record and (parent := record.settings.start_from) and parent not in needed:
+            waiting.add(parent)
     return sorted(
         path for path in store.runs.glob("*") if _is_run(path) and path.name not in needed
     )

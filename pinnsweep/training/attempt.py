@@ -83,9 +83,9 @@ class Attempt:
         if saved:
             loop.restore(saved)
 
+        at = self.at = loop.at
         yield from loop.run()
 
-        at = self.at = loop.at
         curves.act(at, w)
         probes.act(at, w)
         self.history = curves.arrays() | probes.arrays()

@@ -21,6 +21,7 @@ from pinnsweep.store.result import OVERFITTING, Result
 from pinnsweep.training.attempt import Attempt
 from pinnsweep.training.history import joined
 from pinnsweep.training.hook import Hook, part_of, prefixed
+from pinnsweep.training.inheritance import as_part
 from pinnsweep.training.loop import OUT_OF_TIME
 from pinnsweep.training.march import March
 from pinnsweep.training.pinn import Pinn
@@ -107,7 +108,7 @@ class Course:
     def solution(self) -> tuple[Pinn, np.ndarray]:
         """Return all that was kept as one network of the whole problem, and its weights."""
         attempt = self._attempt
-        if attempt.pinn.problem is self.whole:
+        if attempt.pinn.problem is self.whole and not isinstance(attempt.pinn.module, Rescaled):
             return attempt.pinn, attempt.w
         parts = [self._part(kept) for kept in self._kept]
         lengths = self.whole.readout.lengths[self._axis]
@@ -213,6 +214,8 @@ class Course:
         return first * (1 - share) + last * share
 
     def _part(self, kept: State) -> Rescaled:
+        if self.settings.start_from:  # the template has the maps of the whole problem already
+            return as_part(self._template.trained(kept["w"]), self._template.ports)
         frame = (torch.from_numpy(kept[side]) for side in ("before", "after"))
         return Rescaled(self._template.trained(kept["w"]), *frame)
 

@@ -19,6 +19,7 @@ class Position:
     idle_until: int = 0  # the step that brings new points to an optimiser that has stalled
     seconds: float = 0.0
     cpu_seconds: float = 0.0
+    loss: float | None = None  # that the optimiser last saw
     endings: list[str] = field(default_factory=list)  # why stages ended before their steps did
     diverged: bool = False
 

@@ -95,6 +95,7 @@ class Loop:
             losses = (yield stretch) if stretch else None
             if losses is None:
                 losses = self._step(optimizer, w, count)
+        at.loss = float(losses[-1]) or at.loss
         at.diverged = not isfinite(losses[-1])
         at.done += len(losses) - at.diverged
         at.step += len(losses) - at.diverged

@@ -26,6 +26,7 @@ from pinnsweep.problem.scoring.scorer import Evaluator
 from pinnsweep.problem.terms import Group, Sample
 from pinnsweep.settings.schema import Settings
 from pinnsweep.store.result import Artifacts, Result
+from pinnsweep.training.inheritance import Parent
 from pinnsweep.training.resolve import ports_of
 
 
@@ -42,6 +43,10 @@ class Pinn:
         self.settings, self.threads = settings, threads
         self.problem = problem or load_problem(settings.problem, settings.problem_file)
         self.ports = ports_of(self.problem)
+        self._unknowns: Sequence[float] = self.problem.start
+        if module is None and settings.start_from:
+            parent = Parent(settings)
+            module, self._unknowns = parent.module(self.problem, settings.dtype), parent.unknowns()
         self.module = build(settings.net, self.ports, settings.dtype) if module is None else module
         self.layout = Layout.of(self.module, len(self.problem.start))
         self._probed = np.empty(0)  # the points that `_probe` holds
@@ -59,7 +64,7 @@ class Pinn:
         return self._objective(self.problem.groups, "gradient", *jacobian)
 
     def start(self) -> np.ndarray:
-        return self.layout.pack(self.module, self.problem.start, self.settings.dtype)
+        return self.layout.pack(self.module, self._unknowns, self.settings.dtype)
 
     def trained(self, w: np.ndarray) -> nn.Module:
         """Return a copy of the module with these weights, in float64."""

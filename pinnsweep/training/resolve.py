@@ -17,6 +17,7 @@ from pinnsweep.support.errors import InputError
 from pinnsweep.training.balance import BALANCES
 from pinnsweep.training.collocation import sampling_of
 from pinnsweep.training.cost import Cost
+from pinnsweep.training.inheritance import Parent
 from pinnsweep.training.laplace_limits import with_uncertainty
 from pinnsweep.training.stopping import interval
 
@@ -37,6 +38,9 @@ def resolve(settings: Settings) -> Resolution:
             notices.append(f"{key} does not apply to pde={settings.pde}, which {why}.")
             settings = replace(settings, **{key: off})
     settings = replace(settings, net=size.sized(settings.net, ports))
+    if settings.start_from:
+        notices += (parent := Parent(settings)).check()
+        settings = replace(settings, net=parent.record.settings.net, windows=1)
     if any(optimizer_class(stage.optimizer).steered for stage in settings.stages):
         settings = _steered(settings, problem, notices)
     settings = _with_sampling(settings, problem)

@@ -18,6 +18,7 @@ from pinnsweep.optimizers.names import optimizer_class
 from pinnsweep.problem import load_problem
 from pinnsweep.settings.schema import Settings
 from pinnsweep.store.result import MODES, Artifacts, Result
+from pinnsweep.training.attempt import Attempt
 from pinnsweep.training.checkpoint import Checkpoint, Interrupted
 from pinnsweep.training.course import Course
 from pinnsweep.training.hook import Finish, part_of, prefixed
@@ -28,6 +29,7 @@ from pinnsweep.training.turn import Turn
 from pinnsweep.training.uncertainty import band, with_error_bars
 
 Training = Generator[AdamCall, np.ndarray | None, tuple[Result, Artifacts]]
+OnPause = Callable[[Course, Attempt], None]  # looks at a run between its steps
 
 
 def train(
@@ -35,13 +37,14 @@ def train(
     checkpoint: Checkpoint | None = None,
     threads: int = 1,
     turn: Turn | None = None,
+    on_pause: OnPause | None = None,
 ) -> tuple[Result, Artifacts]:
     """Train and score a run, going on from `checkpoint` if that holds anything.
 
     `threads` spreads the native engine's blocks of points and changes no result. Divergence is a
     result; `Interrupted` is raised after `checkpoint.request_stop()`. A `turn` may end it early.
     """
-    running, losses = run(settings, checkpoint, threads, turn=turn), None
+    running, losses = run(settings, checkpoint, threads, turn=turn, on_pause=on_pause), None
     with one_thread():
         try:
             while True:
@@ -57,6 +60,7 @@ def run(
     threads: int = 1,
     clock: Callable[[], float] = perf_counter,
     turn: Turn | None = None,
+    on_pause: OnPause | None = None,
 ) -> Training:
     """`train` as a generator that yields its stretches of Adam. Drive it inside `one_thread`."""
     for stage in settings.stages:
@@ -67,6 +71,8 @@ def run(
         course.restore(part_of("course", saved))
 
     def save(snapshot: Callable[[], State]) -> None:
+        if on_pause:
+            on_pause(course, attempt)
         is_over = turn is not None and turn.is_over()
         if checkpoint and (checkpoint.due or is_over):
             if not (turn and turn.cut):

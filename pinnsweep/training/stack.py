@@ -7,6 +7,7 @@ loop pauses at every stretch of steps, and here the stretches of all runs are an
 import sys
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
+from itertools import zip_longest
 from time import perf_counter
 
 import numpy as np
@@ -17,21 +18,22 @@ from pinnsweep.backends.torch.stack import Stack, StackedObjective
 from pinnsweep.settings.schema import Settings
 from pinnsweep.store.result import Artifacts, Result
 from pinnsweep.training.checkpoint import Checkpoint, Interrupted
-from pinnsweep.training.run import one_thread, run
+from pinnsweep.training.run import OnPause, one_thread, run
 
 
 def train_stack(
     settings: Sequence[Settings],
     checkpoints: Sequence[Checkpoint | None] | None = None,
     threads: int = 1,
+    on_pause: Sequence[OnPause] = (),
 ) -> Iterator[tuple[int, Result, Artifacts]]:
     """As `train` for runs with one `stack_key`: each one's position and outcome, as it ends.
 
     After a request to stop, every run saves its checkpoint before `Interrupted` is raised.
     """
     clocks = [_Clock() for _ in settings]
-    arguments = zip(settings, checkpoints or [None] * len(settings), clocks, strict=True)
-    runs = [run(one, checkpoint, threads, clock) for one, checkpoint, clock in arguments]
+    arguments = zip_longest(settings, checkpoints or (), clocks, on_pause)
+    runs = [run(one, at, threads, clock, on_pause=call) for one, at, clock, call in arguments]
     stacks, interrupted = _Stacks(clocks), False
     answers: dict[int, np.ndarray | None] = dict.fromkeys(range(len(runs)))
     with one_thread():
