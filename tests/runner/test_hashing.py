@@ -21,7 +21,7 @@ CHANGES = [
     *("dtype=float64", "max_seconds=5", "patience=5", "keep=best", "points=99", "batch=4"),
     *("boundary_points=9", "sampler=grid", "resample=5", "balance=ntk", "causal=1", "seed=1"),
     *("engine=torch", "device=cuda", "tf32=true", "optimizer=adamw", "optimizer.beta1=0.8"),
-    *("tolerance=1e-3", "windows=2", "points=auto"),
+    *("tolerance=1e-3", "windows=2", "uncertainty=laplace", "points=auto"),
     *("pde.constants.a=1.5", "pde.scaling=none"),
     *("fourier_scale=3 embedding=fourier", "schedule=exponential"),
     *("decay_rate=0.5 schedule=exponential", "decay_steps=5 schedule=exponential"),
@@ -52,6 +52,7 @@ def test_every_setting_of_a_run_changes_it():
 
     command = Command([])
     hashed = {key for key, one in declared(NetSettings, Stage, Settings).items() if one.hashed}
+    hashed.remove("start_from")  # it needs a store, as in test_start_from.py
     assert hashed <= {one.partition("=")[0] for one in CHANGES}
     assert len({digest(), *(digest(*one.split()) for one in CHANGES)}) == 1 + len(CHANGES)
 
@@ -60,6 +61,7 @@ def test_every_setting_of_a_run_changes_it():
     ("one", "other"),
     [
         ("", "workers=7 outputs=elsewhere name=x cache=false stack=4 checkpoint_seconds=1"),
+        ("", "log=tensorboard start_from=off"),
         ("", "shape=3x32 steps=5e3 lr=0.001 pde.constants.a=1.0"),
         ("", "fourier_scale=5 decay_rate=0.5 optimizer.momentum=0.1"),
         ("optimizer=lm", "optimizer=lm lr=0.1 clip=1"),
