@@ -2,6 +2,7 @@
 
 from pinnsweep.cli.arguments import Parser
 from pinnsweep.report.commands import FORMATS, report
+from pinnsweep.report.figures.choice import FILE_TYPES, NAMES
 
 
 def run(words: list[str]) -> int:
@@ -16,5 +17,10 @@ def run(words: list[str]) -> int:
     )
     parser.add_argument("--out", metavar="FILE", help="html goes to report.html without this")
     parser.add_argument("--figures", metavar="FOLDER", help="save pictures as PNG, SVG and PDF")
+    parser.add_argument("--only", metavar="NAME,...", help=f"of those: {', '.join(NAMES)}")
+    parser.add_argument(
+        "--type", dest="file_type", metavar="|".join(FILE_TYPES), help="save them as this alone"
+    )
+    parser.add_argument("--width", metavar="LENGTH", help="lay them out for a column, as of 85mm")
     report(**vars(parser.parse(words)))
     return 0

@@ -10,9 +10,10 @@ from pathlib import Path
 from pinnsweep.report import expect
 from pinnsweep.report.best import best_runs
 from pinnsweep.report.contents import Report
+from pinnsweep.report.figures import choice
 from pinnsweep.report.formats import data, latex, markdown, printable, text
 from pinnsweep.report.runs import open_sweeps
-from pinnsweep.report.wording import counted
+from pinnsweep.report.wording import counted, listed
 from pinnsweep.store.files import writing
 from pinnsweep.store.sweeps import Sweep, open_sweep
 from pinnsweep.support.errors import InputError, suggest
@@ -34,7 +35,7 @@ FORMATS: dict[str, Callable[[Report], str]] = {
     "md": lambda contents: markdown.render(contents.tables),
     "csv": data.table_csv,
     "json": data.to_json,
-    "latex": lambda contents: latex.render(contents.tables),
+    "latex": lambda contents: latex.render(contents.tables, contents.sweeps[0].name),
     "html": _html,
     "runs": data.runs_csv,
 }
@@ -66,12 +67,21 @@ def report(
     out: str | None = None,
     figures: str | None = None,
     outputs: str = "outputs",
+    only: str | None = None,
+    file_type: str | None = None,
+    width: str | None = None,
 ) -> None:
     """Rebuild the report of some sweeps, merged, or of the newest.
 
     Without a `format`, the suffix of `out` decides. `out` defaults to standard output, and for
-    HTML to the first sweep's report.html. `figures` is a folder for the pictures as files.
+    HTML to the first sweep's report.html. `figures` is a folder for the pictures as files, of
+    which `only` names some, `file_type` one type, and `width` the width with its unit.
     """
+    chosen = choice.choose(only, file_type, width)
+    if not figures and (only, file_type, width) != (None, None, None):
+        raise InputError("--only, --type and --width apply to figures. Add --figures FOLDER.")
+    if format in choice.FILE_TYPES:
+        raise InputError(f"A table is no {format} file. Use --figures FOLDER --type {format}.")
     suffix = Path(out or "").suffix.lower()
     if suffix in (".pdf", ".png", ".svg"):
         raise InputError(
@@ -94,11 +104,24 @@ def report(
     else:
         _print(FORMATS[format](contents))
     if figures:
-        from pinnsweep.report.figures import gallery
+        _save_figures(contents, figures, chosen)
 
-        for name, content in gallery.files(contents):
-            _save(Path(figures) / name, content)
-        print(f"Saved each picture as PNG, SVG and PDF in {figures}", file=sys.stderr)
+
+def _save_figures(contents: Report, folder: str, chosen: choice.Choice) -> None:
+    from pinnsweep.report.figures import gallery
+
+    drawn = set()
+    for kind, name, content in gallery.files(contents, chosen):
+        _save(Path(folder) / name, content)
+        drawn.add(kind)
+    if drawn or not chosen.names:
+        types = listed([file_type.upper() for file_type in chosen.file_types])
+        print(f"Saved each picture as {types} in {folder}", file=sys.stderr)
+    if missing := [name for name in chosen.names if name not in drawn]:
+        raise InputError(
+            f"The sweep has nothing to draw for {listed(missing, len(missing))}. "
+            "docs/reports.md says what each figure needs."
+        )
 
 
 def check(sweep: str | None = None, outputs: str = "outputs") -> bool:

@@ -49,6 +49,7 @@ class Row:
     seconds: float = math.nan
     timed_on: tuple[str, str, str] = ("", "", "")  # hardware, engine, device
     tied: bool = False  # tested, and not told from the best
+    p_value: float = math.nan  # of that test, corrected; NaN for the best and the untested
     pareto: bool = False
 
     @property
@@ -215,6 +216,8 @@ def _test(comparison: Comparison) -> None:
         return
     if len(best.scores) >= statistics.seeds_needed(len(rows)):
         comparison.tested = True
-        beaten = statistics.beats([row.scores for row in rows])[0]
-        for row, lost in zip(rows[1:], beaten[1:], strict=True):
+        p, beats = statistics.corrected_tests([row.scores for row in rows])
+        for row, p_value, lost in zip(rows[1:], p[0, 1:], beats[0, 1:], strict=True):
             row.tied = not lost
+            if len(row.scores) >= statistics.FEWEST_SEEDS:
+                row.p_value = float(p_value)

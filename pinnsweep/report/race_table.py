@@ -28,6 +28,7 @@ def race_table(race: Race) -> Table:
         columns=columns,
         verdict=_verdict(race, table.verdict),
         notes=[*_notes(race), *notes],
+        p_values=[],  # those of a single look do not hold for a race's several
     )
 
 

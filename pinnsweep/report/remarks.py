@@ -16,7 +16,7 @@ from pinnsweep.report.comparison import (
     Comparison,
     Row,
 )
-from pinnsweep.report.wording import counted, decimal, listed, scientific
+from pinnsweep.report.wording import advised, counted, decimal, listed, scientific
 from pinnsweep.store.result import FAILED_ERROR, FAILED_RESIDUAL, FINISHED, OVERFITTING
 
 TIED, PARETO, ELSEWHERE = "=", "*", "?"
@@ -33,8 +33,10 @@ RANKED_BY = {
     RESIDUAL: "With no exact solution or reference, the rows are ranked by residual, which is not "
     "the error. A run that has not failed may still be wrong.",
     NLL: "The rows are ranked by nll, the negative log-likelihood of the held-out data.",
-    TRAINING_NLL: "No rows are held out, so this ranking rewards overfitting. Add 'holdout: 0.2' "
-    "to the data.",
+    TRAINING_NLL: advised(
+        "No rows are held out, so this ranking rewards overfitting.",
+        "Add 'holdout: 0.2' to the data.",
+    ),
     LOSS: "There is no reference and no held-out data, so the rows are ranked by training loss.",
 }
 
@@ -75,10 +77,10 @@ def _failure_limit(comparison: Comparison) -> str | None:
 def _timing_notes(comparison: Comparison) -> Iterator[str]:
     timed = [result for row in comparison.rows for result in row.timed]
     if shares := [timing.core_share(result) for result in timed if timing.is_disturbed(result)]:
-        yield (
+        yield advised(
             f"Timings were disturbed: {len(shares):,} of {counted(len(timed), 'run')} waited for a "
-            f"processor, and had as little as {min(shares):.0%} of one, so s/run is too high. "
-            "Compare cpu_seconds in results.csv, or repeat with cache=false on a quiet machine."
+            f"processor, and had as little as {min(shares):.0%} of one, so s/run is too high.",
+            "Compare cpu_seconds in results.csv, or repeat with cache=false on a quiet machine.",
         )
     if len({run.hardware for run in comparison.runs if run.status == "ok"}) > 1:
         yield f"Times are not averaged across machines. Unmarked ones: {comparison.hardware}."
@@ -113,9 +115,9 @@ def _crashes(comparison: Comparison) -> str | None:
     record = crashed[0].record() if crashed else None
     if record is None:
         return None
-    return (
-        f"{counted(len(crashed), 'run')} crashed ({record.result.stopped}). "
-        f"See {record.folder / 'traceback.txt'}"
+    return advised(
+        f"{counted(len(crashed), 'run')} crashed ({record.result.stopped}).",
+        f"See {record.folder / 'traceback.txt'}",
     )
 
 
@@ -130,7 +132,7 @@ def _unsolved(comparison: Comparison) -> str | None:
     if all(run.result and run.result.overfits for run in trained):
         remedy = ""  # the next warning has it
     opening = "Most runs of every row have failed, so nothing here solves the problem yet."
-    return f"{opening} {remedy}".rstrip()
+    return advised(opening, remedy)
 
 
 def _overfitting(comparison: Comparison) -> str | None:
@@ -144,12 +146,12 @@ def _overfitting(comparison: Comparison) -> str | None:
         return None
     labels = list(dict.fromkeys(row.label for row, _, _ in found))
     worst = max((result for _, _, result in found), key=lambda result: result.residual or 0)
-    return (
+    return advised(
         f"{counted(len(found), 'run')} of {listed(labels)} ended in overfitting. "
         f"{'At worst, the' if len(found) > 1 else 'The'} loss fell to "
         f"{scientific(worst.loss or 0)} on the training points, but the residual on fresh ones is "
-        f"{scientific(worst.residual or 0)}. "
-        f"{advice.for_overfitting([run for _, run, _ in found])}"
+        f"{scientific(worst.residual or 0)}.",
+        advice.for_overfitting([run for _, run, _ in found]),
     )
 
 
@@ -176,9 +178,10 @@ def _ambiguity(comparison: Comparison) -> str | None:
                     if name in solved[0][1].unknowns
                     else "The problem may lack a condition, and so have more than one solution."
                 )
-                return (
+                return advised(
                     f"The seeds of {row.label} reach a small residual ({scientific(residual)}) yet "
-                    f"disagree on {name} by {spread:.0%}. {cause}"
+                    f"disagree on {name} by {spread:.0%}.",
+                    cause,
                 )
     return None
 
@@ -208,7 +211,7 @@ def _size_advantage(comparison: Comparison) -> str | None:
     ratio = best.weights / statistics.median(others)
     if ratio < MANY_MORE_WEIGHTS:
         return None
-    return (
-        f"{best.label} leads with {decimal(ratio, 2)} times the weights of a typical rival. To "
-        f"compare at equal size, set budget={best.weights} in place of the widths."
+    return advised(
+        f"{best.label} leads with {decimal(ratio, 2)} times the weights of a typical rival.",
+        f"To compare at equal size, set budget={best.weights} in place of the widths.",
     )

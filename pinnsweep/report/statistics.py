@@ -46,8 +46,8 @@ def seeds_needed(configurations: int) -> int:
     return next(n for n in count(FEWEST_SEEDS) if 2 / math.comb(2 * n, n) * pairs <= ALPHA)
 
 
-def beats(samples: Sequence[np.ndarray]) -> np.ndarray:
-    """Return a matrix whose `[i, j]` is true where sample i is lower than sample j beyond chance.
+def corrected_tests(samples: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Return each pair's p-value after Holm's correction, and whether i beats j beyond chance.
 
     The correction covers all pairs, not only those with the observed winner, because the same
     data chose that winner. A sample of too few seeds takes part in no verdict.
@@ -59,9 +59,8 @@ def beats(samples: Sequence[np.ndarray]) -> np.ndarray:
         tested = np.ix_(enough, enough)
         p[tested], lower[tested] = rank_tests([samples[i] for i in enough.tolist()])
     pairs = np.triu_indices(len(sizes), 1)
-    differ = np.zeros_like(lower)
-    differ[pairs] = holm(p[pairs]) <= ALPHA
-    return (differ | differ.T) & lower
+    p[pairs] = p.T[pairs] = holm(p[pairs])
+    return p, (p <= ALPHA) & lower
 
 
 def rank_tests(samples: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

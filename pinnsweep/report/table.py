@@ -44,6 +44,7 @@ class Table:
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     has_winner: bool = False  # it is the first row
+    p_values: list[str] = field(default_factory=list)  # against the first row, if it was tested
 
     def __len__(self) -> int:
         return len(self.columns[0].cells)
@@ -85,6 +86,7 @@ def _table(comparison: Comparison, sweeps: Sequence[Sweep]) -> Table:
         list(remarks.notes(comparison)),
         list(remarks.warnings(comparison)),
         has_winner=comparison.winner is not None,
+        p_values=[decimal(row.p_value, 2) for row in rows] if comparison.tested else [],
     )
 
 

@@ -40,8 +40,8 @@ def verdict(comparison: Comparison, sweeps: Sequence[Sweep]) -> Verdict:
         )
     if math.isinf(best.median):
         return Verdict(
-            "Nothing wins: every configuration diverged in at least half of its runs. "
-            + advice.for_divergence([run for run in runs if run.status == "diverged"])
+            "Nothing wins: every configuration diverged in at least half of its runs.",
+            advice.for_divergence([run for run in runs if run.status == "diverged"]),
         )
     if not comparison.measure.is_evidence:
         return _unverified(comparison, sweeps)

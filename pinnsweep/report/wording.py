@@ -6,6 +6,23 @@ from collections.abc import Sequence
 MISSING = "-"
 
 
+class Advised(str):
+    """A finding followed by advice for whoever runs the sweep. A paper takes the finding alone."""
+
+    finding: str
+
+
+def advised(fact: str, advice: str) -> str:
+    remark = Advised(f"{fact} {advice}".rstrip())
+    remark.finding = fact
+    return remark
+
+
+def finding(remark: str) -> str:
+    """Return the remark without its advice."""
+    return remark.finding if isinstance(remark, Advised) else remark
+
+
 def scientific(value: float) -> str:
     """Return text such as `1.2e-3`. Seeds differ in the first digit, so two are enough."""
     if not math.isfinite(value):

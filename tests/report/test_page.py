@@ -71,7 +71,7 @@ def test_the_page_works_in_a_browser(maker, hostile, artifacts, tmp_path):
         ["2.0e-10", "3.0e-2", "diverged"],
         [hostile, "mlp", "mlp"],
     ]
-    assert seen["drawn"] == 6 * [True]
+    assert seen["drawn"] == 7 * [True]
     assert seen["fetched"] == 0
 
 
@@ -91,6 +91,7 @@ def test_every_picture_is_there_and_names_stay_text(maker, hostile, artifacts):
     assert set(pictures) == {
         "seeds",
         "costs",
+        "convergence",
         "heat-map",
         "solution",
         "training",

@@ -11,6 +11,10 @@ from pinnsweep.report import statistics
 INF = math.inf
 
 
+def beats(samples):
+    return statistics.corrected_tests(samples)[1]
+
+
 def errors(random, shape, diverging=0.0):
     """As widely spread as the benchmark's deep networks."""
     drawn = np.exp(random.normal(-5, 1, shape))
@@ -73,21 +77,21 @@ def test_holm_by_hand():
 @pytest.mark.parametrize("diverging", [0, 0.15])
 def test_identical_configurations_rarely_differ(diverging):
     random = np.random.default_rng(3)
-    false = [statistics.beats(errors(random, (20, 30), diverging)).any() for _ in range(1000)]
+    false = [beats(errors(random, (20, 30), diverging)).any() for _ in range(1000)]
     assert 0.005 <= np.mean(false) <= 0.05
 
 
 def test_a_tenfold_difference_is_nearly_always_found():
     random = np.random.default_rng(4)
     sizes = np.array([0.1] + 19 * [1])[:, None]
-    found = [statistics.beats(sizes * errors(random, (20, 30)))[0, 1:].all() for _ in range(300)]
+    found = [beats(sizes * errors(random, (20, 30)))[0, 1:].all() for _ in range(300)]
     assert np.mean(found) >= 0.99
 
 
 @pytest.mark.parametrize(("seeds", "most"), [(6, 7), (10, 96)])
 def test_the_seeds_needed_are_just_enough(seeds, most):
     def apart(configurations):
-        return statistics.beats(np.arange(configurations * seeds).reshape(-1, seeds))[0, 1:]
+        return beats(np.arange(configurations * seeds).reshape(-1, seeds))[0, 1:]
 
     assert (statistics.seeds_needed(most), statistics.seeds_needed(most + 1)) == (seeds, seeds + 1)
     assert apart(most).all()
@@ -95,7 +99,7 @@ def test_the_seeds_needed_are_just_enough(seeds, most):
 
 
 def test_five_seeds_settle_nothing():
-    assert not statistics.beats([np.arange(5.0), np.arange(100.0, 200)]).any()
+    assert not beats([np.arange(5.0), np.arange(100.0, 200)]).any()
 
 
 def test_the_pareto_front_agrees_with_its_definition():

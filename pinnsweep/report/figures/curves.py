@@ -21,8 +21,7 @@ def training(histories: Sequence[History]) -> Figure | None:
     shown = histories[0]
     if not len(shown.get("step", ())):
         return None
-    figure = style.canvas(3.1)
-    by_term, by_seed = figure.subplots(1, 2)
+    figure, (by_term, by_seed) = style.panels(2, 3.1)
     terms = {key.removeprefix("term."): v for key, v in shown.items() if key.startswith("term.")}
     log = not any((values < 0).any() for values in terms.values())  # a likelihood can be negative
     total = by_term.plot(shown["step"], drawable(shown["loss"], log), color=INK, linewidth=2.2)
@@ -33,7 +32,7 @@ def training(histories: Sequence[History]) -> Figure | None:
         entries.append((line[0], name))
     if log:
         style.log_scale(by_term, "y", [shown["loss"], *terms.values()])
-    by_term.set(xlabel="step", title="Loss and its terms")
+    by_term.set(xlabel="step", ylabel="loss", title="Loss and its terms")
     style.legend(by_term, entries[:13], **BESIDE)
 
     key, title = ("rel_l2", "Error") if "rel_l2" in shown else ("loss", "Loss")
@@ -45,7 +44,7 @@ def training(histories: Sequence[History]) -> Figure | None:
     if log:
         style.log_scale(by_seed, "y", np.concatenate([values for _, values in curves]))
     others = f" of this seed (dark) and {len(curves) - 1} more" if len(curves) > 1 else ""
-    by_seed.set(xlabel="step", title=title + others)
+    by_seed.set(xlabel="step", ylabel=title.lower(), title=title + others)
     for axes in figure.axes:
         axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
     return figure
@@ -69,7 +68,7 @@ def held_out(histories: Sequence[History]) -> Figure | None:
         entries.append((axes.plot(step, lowest, "o", c=INK, ms=4)[0], f"lowest, at step {step}"))
     if log:
         style.log_scale(axes, "y", [shown[key] for key in names])
-    axes.set(xlabel="step", title="Loss on training rows and on held-out rows")
+    axes.set(xlabel="step", ylabel="loss", title="Loss on training rows and on held-out rows")
     axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
     style.legend(axes, entries, **BESIDE)
     return figure
@@ -79,24 +78,23 @@ def layers(history: History) -> Figure | None:
     if not np.size(history.get("layers.gradient", ())):
         return None
     steps, has_units = history["layers.step"], np.size(history.get("units.name", ())) > 0
-    figure = style.canvas(3.1)
-    gradients = figure.add_subplot(1, 1 + has_units, 1)
+    figure, (gradients, *others) = style.panels(1 + has_units, 3.3)
     shades = matplotlib.colormaps["viridis_r"](np.linspace(0.15, 1, len(steps)))
     entries: Legend = [
         (gradients.plot(drawable(norms, True), "o-", markersize=3, color=shade)[0], f"step {step}")
         for step, norms, shade in zip(steps, history["layers.gradient"], shades, strict=True)
     ]
     style.log_scale(gradients, "y", history["layers.gradient"])
-    gradients.set_title("Gradient norm of each layer")
+    gradients.set(title="Gradient norm of each layer", ylabel="gradient norm")
     _name_layers(gradients, history["layers.name"])
     style.legend(gradients, entries, **BESIDE)
     if has_units:
-        units, places = figure.add_subplot(1, 2, 2), np.arange(len(history["units.name"]))
+        units, places = others[0], np.arange(len(history["units.name"]))
         entries = [
             (units.bar(places + side, drawable(history[f"units.{kind}"][-1]), 0.38, fc=fill), kind)
             for kind, side, fill in (("saturated", -0.2, BLUE), ("dead", 0.2, style.colour(1)))
         ]
-        units.set(title=f"Idle units at step {steps[-1]}", ylim=(0, 1))
+        units.set(title=f"Idle units at step {steps[-1]}", ylabel="share of units", ylim=(0, 1))
         units.yaxis.set_major_formatter(PercentFormatter(1))
         _name_layers(units, history["units.name"])
         style.legend(units, entries, **BESIDE)
@@ -105,8 +103,8 @@ def layers(history: History) -> Figure | None:
 
 def _name_layers(axes: Axes, names: np.ndarray) -> None:
     axes.grid(False, axis="x")
+    axes.set_xlabel("layer, from the input")
     if len(names) > NAMED_LAYERS:
-        axes.set_xlabel("layer, from the input")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     else:
         slant: Look = {"rotation": 40, "ha": "right", "rotation_mode": "anchor", "size": 8}

@@ -51,6 +51,15 @@ def draw(layers: Sequence[LayerFacts]) -> Figure | None:
         axes.add_patch(
             FancyArrowPatch(path=path, arrowstyle="-|>", mutation_scale=7, lw=0.8, color=colour)
         )
+    if style.is_printed():  # a row of layers cannot be folded, so it is scaled
+        scale = style.room() / right
+        figure.set_size_inches(scale * figure.get_size_inches())
+        for text in axes.texts:
+            text.set_fontsize(scale * float(text.get_fontsize()))
+        for patch in axes.patches:
+            patch.set_linewidth(scale * patch.get_linewidth())
+            if isinstance(patch, FancyArrowPatch):
+                patch.set_mutation_scale(scale * patch.get_mutation_scale())
     return figure
 
 

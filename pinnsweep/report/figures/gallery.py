@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 
 from pinnsweep.report.comparison import Comparison, Row
 from pinnsweep.report.contents import Report
-from pinnsweep.report.figures import curves, diagram, fit, overview, solution, style
+from pinnsweep.report.figures import convergence, curves, diagram, fit, overview, solution, style
+from pinnsweep.report.figures.choice import Choice
 from pinnsweep.store.records import Record
 from pinnsweep.store.result import Artifacts
 
@@ -18,7 +19,6 @@ MOST_PROBLEMS = 12
 MOST_DETAILS = 16  # rows with curves and solutions, over all problems
 MOST_DIAGRAMS = 48
 MOST_SEEDS = 20  # in one picture of curves or solutions
-FILE_KINDS = ("png", "svg", "pdf")
 
 
 @dataclass
@@ -41,6 +41,10 @@ def overviews(comparison: Comparison) -> list[Picture]:
     kinds = {
         "seeds": (f"Every seed's {noun}, by configuration.", overview.seeds),
         "costs": (f"The median {noun} against weights and against seconds.", overview.costs),
+        "convergence": (
+            "Training by step and by time: the median of the seeds, and their middle half shaded.",
+            convergence.draw,
+        ),
         "heat-map": (f"The median {noun} by width and depth.", overview.heat_map),
     }
     pictures = [Picture(name, text, partial(f, comparison)) for name, (text, f) in kinds.items()]
@@ -106,8 +110,9 @@ def _of_training(records: list[Record]) -> list[Picture]:
     return pictures
 
 
-def files(report: Report) -> Iterator[tuple[str, bytes]]:
-    """Yield every picture in every kind of file, under a name that is safe in any folder."""
+def files(report: Report, choice: Choice) -> Iterator[tuple[str, str, bytes]]:
+    """Yield each chosen picture's name, a file name that is safe in any folder, and the file."""
+    look = {} if choice.inches is None else style.printed(choice.inches)
     comparisons = report.comparisons[:MOST_PROBLEMS]
     for number, comparison in enumerate(comparisons, 1):
         problem = f"problem{number}-" if len(comparisons) > 1 else ""
@@ -116,7 +121,10 @@ def files(report: Report) -> Iterator[tuple[str, bytes]]:
             row = re.sub(r"[^A-Za-z0-9]+", "_", detail.row.label)[:80]
             named += [(f"{detail.rank}-{row}-{each.name}", each) for each in detail.pictures]
         for name, picture in named:
-            with style.styled():
+            if choice.names and picture.name not in choice.names:
+                continue
+            with style.styled(look):
                 figure = picture.draw()
-                contents = {kind: style.saved(figure, kind) for kind in FILE_KINDS if figure}
-            yield from ((f"{problem}{name}.{kind}", content) for kind, content in contents.items())
+                contents = {end: style.saved(figure, end) for end in choice.file_types if figure}
+            for end, content in contents.items():
+                yield picture.name, f"{problem}{name}.{end}", content

@@ -27,8 +27,13 @@ BACKING = {"fc": "white", "ec": "none", "pad": 0.8}  # hides the lines behind a 
 def seeds(comparison: Comparison) -> Figure:
     rows, log = [row for row in comparison.rows if row.ended], comparison.measure.has_ratios
     named = len(rows) <= NAMED_ROWS
-    pitch = 0.42 if len(rows) < ROOMY_ROWS else 0.24
-    figure = style.canvas(1.1 + len(rows) * pitch if named else 6)
+    most = min(44, int(6 * style.room()))
+    lines = (2 if len(rows) < ROOMY_ROWS else 1) + (most < 30)
+    names = [row_name(comparison, row, most, lines) for row in rows[:NAMED_ROWS]]
+    pitch = 0.1 + 0.14 * max(name.count("\n") + 1 for name in names)
+    if len(rows) < ROOMY_ROWS and not style.is_narrow():
+        pitch = max(pitch, 0.42)
+    figure = style.canvas(1.1 + len(rows) * pitch if named else min(6, style.room()))
     axes = figure.subplots()
     colours, entries = _colours(comparison, rows)
     scores = np.concatenate([row.scores for row in rows])
@@ -66,13 +71,12 @@ def seeds(comparison: Comparison) -> Figure:
     if log:
         style.log_scale(axes, "x", scores)
     if named:
-        lines = 2 if len(rows) < ROOMY_ROWS else 1
-        axes.set_yticks(ranks, [_name(comparison, row, 44, lines) for row in rows])
+        axes.set_yticks(ranks, names)
         axes.tick_params(axis="y", length=0)
     axes.set(
         xlabel=comparison.measure.title, ylim=(len(rows) * 1.01 + 0.55, 0.45 - len(rows) / 100)
     )
-    axes.set_ylabel("" if named else "configuration, by rank")
+    axes.set_ylabel("configuration" if named else "configuration, by rank")
     style.legend(figure, entries, loc="outside upper right", ncols=LEGEND_COLUMNS)
     return figure
 
@@ -81,8 +85,8 @@ def costs(comparison: Comparison) -> Figure | None:
     rows = [row for row in comparison.rows if math.isfinite(row.median) and row.weights]
     if len(rows) < 2:
         return None
-    figure, log = style.canvas(3.7), comparison.measure.has_ratios
-    by_weights, by_time = figure.subplots(1, 2, sharey=True)
+    log = comparison.measure.has_ratios
+    figure, (by_weights, by_time) = style.panels(2, 3.7, sharey=True)
     colours, entries = _colours(comparison, rows)
     medians = drawable([row.median for row in rows], log)
     seconds = [row.seconds if row.timed_on[0] == comparison.hardware else math.nan for row in rows]
@@ -96,15 +100,15 @@ def costs(comparison: Comparison) -> Figure | None:
     ):
         size, many = 42 if len(rows) <= NAMED_ROWS else 8, len(rows) > MANY_POINTS
         axes.scatter(spent, medians, c=colours, s=size, linewidths=0, zorder=3, rasterized=many)
-        axes.set_xlabel(title)
+        axes.set(xlabel=title, ylabel=f"median {comparison.measure.noun}")
+        axes.tick_params(labelleft=True)
         axes.margins(0.12)
         if np.nanmax(spent, initial=0) > 5 * np.nanmin(spent, initial=math.inf):
             style.log_scale(axes, "x", spent)
     if log:
         style.log_scale(by_weights, "y", medians)
-    by_weights.set_ylabel(f"median {comparison.measure.noun}")
     style.legend(figure, entries, loc="outside upper right", ncols=LEGEND_COLUMNS)
-    names = [_name(comparison, row, 34) for row in rows[:12]]
+    names = [row_name(comparison, row, 34) for row in rows[:12]]
     _annotate(by_weights, names)
     _annotate(by_time, names)
     return figure
@@ -116,13 +120,15 @@ def _annotate(axes: Axes, names: Sequence[str]) -> None:
     axes.autoscale_view()
     places = axes.transAxes.inverted().transform(axes.transData.transform(points))
     taken = [(x - 0.01, x + 0.01, y) for x, y in places[np.isfinite(places).all(axis=1)]]
+    inches = style.room() / (1 if style.is_narrow() else 2) - 0.7  # the width of the axes, roughly
+    gap, line = 0.12 / inches, 0.04 if style.room() >= style.PAGE_WIDTH else 0.06
     for name, (x, y) in zip(names, places, strict=False):
-        half = 0.007 * len(name)  # of the name's width, as a share of the axes
-        sides = (("left", x + 0.028, y), ("right", x - 0.028, y), ("center", x, y + 0.052))
+        half = 0.031 * len(name) / inches  # of the name's width, as a share of the axes
+        sides = (("left", x + gap, y), ("right", x - gap, y), ("center", x, y + 1.3 * line))
         for side, anchor, height in sides:
             left = anchor - {"left": 0, "center": half, "right": 2 * half}[side]
             right = left + 2 * half
-            clear = all(b < left or a > right or abs(c - height) > 0.04 for a, b, c in taken)
+            clear = all(b < left or a > right or abs(c - height) > line for a, b, c in taken)
             if clear and left > 0 and right < 1:
                 text = axes.text(anchor, height, name, size=7.5, ha=side, va="center", zorder=2.5)
                 text.set(transform=axes.transAxes, in_layout=False, bbox=BACKING)
@@ -141,7 +147,7 @@ def heat_map(comparison: Comparison) -> Figure | None:
         return None
     others = [key for key in comparison.naming if key not in ("width", "depth", "shape")]
     panels = grouped(rows, lambda row: labels.label(row.keys, others))[:HEAT_MAPS]
-    across = min(len(panels), 3 if len(widths) < 6 else 2)
+    across = min(len(panels), max(1, int(style.room() / (3.3 if len(widths) < 6 else 5))))
     down = math.ceil(len(panels) / across)
     height = down * min(4.5, 1.2 + 0.42 * len(depths))
     figure = style.canvas(height, min(style.PAGE_WIDTH, 2 + across * (1 + 0.8 * len(widths))))
@@ -153,13 +159,13 @@ def heat_map(comparison: Comparison) -> Figure | None:
         for row in panel:
             x, y = widths.index(row.keys["width"]), depths.index(row.keys["depth"])
             grid[y, x] = value = drawable(row.median, comparison.measure.has_ratios)
-            if len(widths) * across <= 16 and len(depths) <= 16:
+            if len(widths) * across <= 1.6 * style.room() and len(depths) <= 16:
                 ink = "white" if not math.isnan(value) and norm(value) > 0.45 else INK
                 text = comparison.measure.write(row.median)
                 axes.text(x, y, text, ha="center", va="center", size=8, color=ink)
         image = axes.imshow(grid, "viridis_r", norm, aspect="auto", interpolation="none")
         for axis, ticks in ((axes.xaxis, widths), (axes.yaxis, depths)):
-            every = math.ceil(len(ticks) / 12)
+            every = math.ceil(len(ticks) / (6 if style.is_narrow() else 12))
             axis.set_ticks(range(0, len(ticks), every), map(str, ticks[::every]))
         axes.set(xlabel="width", ylabel="depth", title=short(labels.label(panel[0].keys, others)))
         axes.grid(False)
@@ -169,7 +175,7 @@ def heat_map(comparison: Comparison) -> Figure | None:
     return figure
 
 
-def _name(comparison: Comparison, row: Row, most: int, lines: int = 1) -> str:
+def row_name(comparison: Comparison, row: Row, most: int, lines: int = 1) -> str:
     """Return a short label, in which only numbers have their key, without a budget's width."""
     keys = comparison.naming
     if row.keys.get("budget"):

@@ -1,5 +1,6 @@
 """A solution beside its reference and data, with its error and the spread across seeds."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -13,6 +14,7 @@ from pinnsweep.report.figures.style import BLUE, INK, MUTED, drawable, short
 
 Grids = dict[str, np.ndarray]
 MOST_FIELDS = 6
+MOST_STRETCH = 20  # a domain that is so many times longer than wide is too thin to show to scale
 TITLES = (
     "{}, network",
     "{}, reference",
@@ -55,9 +57,18 @@ def draw(solutions: Sequence[Grids]) -> Figure | None:
     if not fields:
         return None
     axes = {str(name): shown[f"axis.{name}"] for name in shown["axes"]}
-    figure = (_lines if len(axes) == 1 else _maps)(axes, fields)
-    if held := str(shown.get("held", "")):
-        figure.suptitle(short(f"Slice at {held}", 120), x=0.005, ha="left", size=9.5)
+    remarks = [f"Slice at {held}"] if (held := str(shown.get("held", ""))) else []
+    if len(axes) == 1:
+        figure = _lines(axes, fields)
+    else:
+        x, y = axes.values()
+        shape = None if "t" in axes else float(np.ptp(y) / np.ptp(x))
+        if shape and not 1 / MOST_STRETCH <= shape <= MOST_STRETCH:
+            shape = None
+            remarks.append("Not to scale")
+        figure = _maps(axes, fields, shape)
+    if remarks:
+        figure.suptitle(short(". ".join(remarks), 120), x=0.005, ha="left", size="medium")
     return figure
 
 
@@ -68,11 +79,24 @@ def _cases(shown: Grids) -> list[tuple[str, str]]:
     return [*ends[:1], middle, *ends[1:]]
 
 
+def _grid(
+    fields: int, panels: int, across: int, height: float, width: float
+) -> tuple[Figure, np.ndarray]:
+    """Return each field's axes, which start a new row and fill rows of `height` inches."""
+    down = fields * math.ceil(panels / across)
+    figure = style.canvas(0.2 + height * down, width)
+    grid = figure.subplots(down, across, squeeze=False).reshape(fields, -1)
+    for unused in grid[:, panels:].flat:
+        unused.remove()
+    return figure, grid[:, :panels]
+
+
 def _lines(coordinates: dict[str, np.ndarray], fields: Sequence[Field]) -> Figure:
     ((coordinate, x),) = coordinates.items()
-    figure = style.canvas(0.3 + 2.4 * len(fields))
     columns = [i for i in (2, 3, 4) if any(field.panels[i] is not None for field in fields)]
-    grid = figure.subplots(len(fields), 1 + len(columns), squeeze=False, sharex=True)
+    across = 1 if style.is_narrow() else 1 + len(columns)
+    height = 2.4 if style.room() >= style.PAGE_WIDTH else 1.7
+    figure, grid = _grid(len(fields), 1 + len(columns), across, height, style.PAGE_WIDTH)
     shown: dict[str, Any] = {}  # each kind of mark, by its label
     for field, (main, *others) in zip(fields, grid, strict=True):
         entries: style.Legend = [(main.plot(x, field.seeds[0], c=BLUE, lw=1.8)[0], "network")]
@@ -90,28 +114,37 @@ def _lines(coordinates: dict[str, np.ndarray], fields: Sequence[Field]) -> Figur
             entries.append((band, "± 2 standard deviations"))
         if field.data.size:
             entries.append((main.scatter(*field.data.T, s=7, color=MUTED, lw=0), "data"))
-        main.set_title(field.name + field.case)
+        main.set(title=field.name + field.case, ylabel=field.name)
         shown |= {name: artist for artist, name in entries}
         for column, axes in zip(columns, others, strict=True):
             values = field.panels[column]
             axes.set(title=TITLES[column].format(field.name), visible=values is not None)
             if values is not None:
                 axes.plot(x, values, color=style.colour(column - 1))
-    for axes in grid[-1]:
+                axes.set_ylabel("network − reference" if column == 2 else "standard deviation")
+                axes.sharex(main)
+    for axes in figure.axes:
         axes.set_xlabel(short(coordinate))
     entries = [(artist, name) for name, artist in shown.items()]
     style.legend(figure, entries, loc="outside upper left", ncols=5)
     return figure
 
 
-def _maps(coordinates: dict[str, np.ndarray], fields: Sequence[Field]) -> Figure:
+def _maps(
+    coordinates: dict[str, np.ndarray], fields: Sequence[Field], shape: float | None
+) -> Figure:
+    """`shape` is the domain's height over its width, where the picture is to keep that."""
     (across, x), (up, y) = coordinates.items()
     columns = [
         i for i in range(len(TITLES)) if any(field.panels[i] is not None for field in fields)
     ]
-    side = min(2.8, (style.PAGE_WIDTH - 0.4) / len(columns))
-    figure = style.canvas(0.1 + (side + 0.75) * len(fields), 0.4 + side * len(columns))
-    grid = figure.subplots(len(fields), len(columns), squeeze=False)
+    least, most = (4.0, 5.0) if shape and shape < 0.45 else (1.6, 3.0)  # inches for each panel
+    fitting = max(1, int(style.room() / least))
+    abreast = math.ceil(len(columns) / math.ceil(len(columns) / fitting))
+    side = min(most, style.room() / abreast)
+    height = min((side - 0.6) * (shape or 1), 1.6 * side) + 1.15
+    figure, grid = _grid(len(fields), len(columns), abreast, height, side * abreast)
+    strip: style.Look = {"fraction": 0.3, "aspect": (side - 0.6) / 0.09, "panchor": False}
     for field, row in zip(fields, grid, strict=True):
         panels = field.panels
         both = [panel for panel in panels[:2] if panel is not None]
@@ -131,13 +164,17 @@ def _maps(coordinates: dict[str, np.ndarray], fields: Sequence[Field]) -> Figure
                 places, measured = field.data[:, :2].T, field.data[:, 2]
                 axes.scatter(*places, s=9, c=measured, edgecolors="white", lw=0.4, **shading)
                 axes.set_title(f"{field.name}, network and data (dots)")
-            bar = figure.colorbar(mesh, ax=axes, location="bottom", pad=0.02, aspect=22)
+            bar = figure.colorbar(mesh, ax=axes, location="bottom", pad=0.02, **strip)
             bar.ax.tick_params(labelsize=7.5)
             bar.ax.locator_params(nbins=3)
             bar.outline.set_visible(False)
             axes.grid(False)
             axes.locator_params(nbins=4)
-            axes.tick_params(labelleft=column == 0, labelsize=8)
+            axes.tick_params(labelsize=8)
             axes.set_xlabel(short(across), labelpad=1)
-        row[0].set_ylabel(short(up))
+            axes.set_ylabel(short(up), labelpad=1)
+            if shape:
+                axes.set_aspect("equal")
+                axes.locator_params("y", nbins=4 if shape > 0.3 else 2)
+                axes.locator_params("x", nbins=4 if shape < 3 else 1)
     return figure
