@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pinnsweep.report import statistics
 from pinnsweep.report.comparison import Comparison, Row
 from pinnsweep.report.table import Table
-from pinnsweep.report.wording import counted, decimal, listed
+from pinnsweep.report.wording import advised, counted, decimal, listed
 from pinnsweep.store.result import COLUMNS, Result
 
 UNDETERMINED = "undetermined"
@@ -67,8 +67,7 @@ def _notes(comparison: Comparison) -> Iterator[str]:
     ]
     if levels:
         sentences.append(
-            f"The misfit puts the noise at {listed(levels, 6)}, taken as equal for all rows. "
-            "Give the data an 'error:' if it is known."
+            f"The misfit puts the noise at {listed(levels, 6)}, taken as equal for all rows."
         )
     for pair in results[0].correlations:
         correlation = _median(result.correlations.get(pair) for result in results)
@@ -80,26 +79,29 @@ def _notes(comparison: Comparison) -> Iterator[str]:
                 f"{listed(pair.split())} are strongly correlated ({correlation:+.{digits}f})."
             )
     if sentences:
-        yield f"For {row.label}: " * (len(comparison.rows) > 1) + " ".join(sentences)
+        facts = f"For {row.label}: " * (len(comparison.rows) > 1) + " ".join(sentences)
+        yield advised(facts, "Give the data an 'error:' if it is known." if levels else "")
 
 
 def _warnings(comparison: Comparison) -> Iterator[str]:
     results = [result for row in comparison.rows for result in _trained(row)]
     if spent := [result for result in results if result.freedom == 0]:
-        yield (
+        yield advised(
             f"{counted(len(spent), 'run')} fitted every reading, so the misfit says nothing of the "
-            "noise, and there are no error bars. Give the data an 'error:', or add readings."
+            "noise, and there are no error bars.",
+            "Give the data an 'error:', or add readings.",
         )
     results = [result for result in results if result.freedom != 0]
     if flat := _names(k for r in results for k, std in r.deviations.items() if math.isinf(std)):
-        yield (
-            f"The data do not determine {listed(flat, 9)}: far other values fit them as well. Add "
-            f"readings of another kind{', or fix one of them' * (len(flat) > 1)}."
+        yield advised(
+            f"The data do not determine {listed(flat, 9)}: far other values fit them as well.",
+            f"Add readings of another kind{', or fix one of them' * (len(flat) > 1)}.",
         )
     if moving := _names(name for result in results for name in result.unsettled):
-        yield (
+        yield advised(
             f"Further training would move {listed(moving, 9)} by more than the noise does, and "
-            "that distance is part of the error bar. Use optimizer=auto, and let it end by itself."
+            "that distance is part of the error bar.",
+            "Use optimizer=auto, and let it end by itself.",
         )
     best = _trained(comparison.best)
     yield from _misfit(best)
