@@ -48,8 +48,8 @@ def solve(name: str, folders: list[Path], limit: float, verbose: bool) -> dict[s
             print(done.stderr, done.stdout, flush=True)
         if not results.exists():
             return {"problem": name, "missed": f"exit {done.returncode}"}
-        with results.open(encoding="utf-8-sig") as file:
-            best = next(csv.DictReader(file))
+        with results.open(encoding="utf-8-sig") as rows:
+            best = next(csv.DictReader(rows))
     error, estimate = (float(best[key] or "nan") for key in ("rel_l2", "error_estimate"))
     missed = {
         "time": seconds > OVERTIME * limit,
