@@ -17,6 +17,7 @@ from pinnsweep.problem.problem import Problem
 from pinnsweep.problem.scoring.truth import holds
 from pinnsweep.problem.tape import Points
 from pinnsweep.store.records import Record
+from pinnsweep.trained.peaks import residuals_at_peaks
 from pinnsweep.trained.solution import rebuild
 
 FAR = 0.03  # the largest distance, over the variation, at which two solutions agree
@@ -60,7 +61,8 @@ def agreement(
     if not residual <= LARGE:
         cause = (
             f"two independent solutions both keep a residual of {residual:.1e} or more, as "
-            "happens with a shock, a singular corner, noisy data or conditions that conflict"
+            "happens with a shock, a singular corner, a narrow source, noisy data or conditions "
+            "that conflict"
         )
     elif not distance <= FAR:
         cause = (
@@ -99,12 +101,14 @@ def judge(records: Sequence[Record], quantities: Sequence[str] = ()) -> tuple[Ag
     problem = load_problem(unscored(settings.problem), settings.problem_file)
     model, points, solutions = problem.model, problem.truth.points, []
     names = [name for name in model.quantities if name in (*model.fields, *quantities)]
-    for solution in map(rebuild, records):
+    networks = [rebuild(record) for record in records]
+    for solution in networks:
         with torch.no_grad():
             columns = solution(torch.from_numpy(model.domain.array(points))).detach().numpy().T
         found = dict(zip(solution.fields, columns, strict=True))
         solutions.append({k: np.where(holds(k, points, model), found[k], np.nan) for k in names})
-    return agreement(solutions, np.array(residuals).tolist(), problem.scales.sizes), points
+    worst = np.maximum(np.array(residuals, float), residuals_at_peaks(problem, networks))
+    return agreement(solutions, worst.tolist(), problem.scales.sizes), points
 
 
 def _rms(values: np.ndarray) -> float:

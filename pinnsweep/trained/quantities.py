@@ -5,10 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-import torch
 from sympy import Expr
 
-from pinnsweep.problem.autograd import input_derivatives
 from pinnsweep.problem.formulas.calculus import normal, split_jumps, symbols_in
 from pinnsweep.problem.formulas.parser import Where, parse_placed
 from pinnsweep.problem.formulas.scope import Integration
@@ -20,7 +18,7 @@ from pinnsweep.problem.tape import Points, evaluate
 from pinnsweep.problem.terms import Derivative
 from pinnsweep.settings.schema import Settings
 from pinnsweep.support.errors import InputError, about
-from pinnsweep.trained.solution import POINTS_AT_ONCE, Solution
+from pinnsweep.trained.solution import Solution, derivatives_at
 
 
 @dataclass(frozen=True)
@@ -158,7 +156,7 @@ class Quantity:
                 values[symbol.name] = np.array([total(x[i], normals[i]) for i in first])[rows]
             else:
                 wanted[symbol.name] = Derivative(self._stored.index(name), orders)
-        return evaluate(formula, values | _derivatives(solution, x, wanted))
+        return evaluate(formula, values | derivatives_at(solution, x, wanted))
 
     def _integrate(
         self, integral: _Integral, solution: Solution, level: int, x: np.ndarray, face: np.ndarray
@@ -191,13 +189,3 @@ class Quantity:
             at = np.broadcast_to(x, at.shape)
         found = value(integral.integrand, x=at, normals=nodes.normals, given=given)
         return float(sign * nodes.weights @ found)
-
-
-def _derivatives(solution: Solution, x: np.ndarray, wanted: dict[str, Derivative]) -> Points:
-    parts: dict[str, list[np.ndarray]] = {name: [] for name in wanted}
-    for chunk in torch.tensor(x).split(POINTS_AT_ONCE) if wanted else ():
-        chunk.requires_grad_(any(any(each.orders) for each in wanted.values()))
-        derivative = input_derivatives(solution(chunk), chunk)
-        for name, each in wanted.items():
-            parts[name].append(derivative(each).detach().numpy())
-    return {name: np.concatenate(part) for name, part in parts.items()}

@@ -1,6 +1,7 @@
 """A stored run as a torch module in the problem's own units."""
 
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,8 @@ from pinnsweep.nets.build import seeded
 from pinnsweep.nets.names import Ports, is_shipped
 from pinnsweep.nets.piecewise import restored
 from pinnsweep.nets.source import is_installed, load_target
+from pinnsweep.problem.autograd import input_derivatives
+from pinnsweep.problem.terms import Derivative
 from pinnsweep.problem.readout import Readout
 from pinnsweep.store.records import Record
 from pinnsweep.support.digest import PACKAGE
@@ -57,6 +60,19 @@ class Solution(nn.Module):
 
     def extra_repr(self) -> str:
         return f"({', '.join(self.coordinates)}) -> ({', '.join(self.fields)})"
+
+
+def derivatives_at(
+    solution: Solution, x: np.ndarray, wanted: Mapping[str, Derivative]
+) -> dict[str, np.ndarray]:
+    """Return derivatives of the solution's columns by the coordinates, under the given names."""
+    parts: dict[str, list[np.ndarray]] = {name: [] for name in wanted}
+    for chunk in torch.tensor(x).split(POINTS_AT_ONCE) if wanted else ():
+        chunk.requires_grad_(any(any(each.orders) for each in wanted.values()))
+        derivative = input_derivatives(solution(chunk), chunk)
+        for name, each in wanted.items():
+            parts[name].append(derivative(each).detach().numpy())
+    return {name: np.concatenate(part) for name, part in parts.items()}
 
 
 def load(run: str | Path, outputs: str | Path = "outputs") -> Solution:
