@@ -70,7 +70,7 @@ class Problem:
 
         # Only from here on are `exact` and `reference` used.
         self.truth = read_truth(content, file, model)
-        self.scorer = Scorer(lowering, self._bundles, self.readout, self.truth, automatic)
+        self.scorer = Scorer(lowering, self.bundles, self.readout, self.truth, automatic)
         self.mismatch = mismatches(model, automatic)
         self.warnings = tuple(
             f"{file}: {warning}"
@@ -84,8 +84,8 @@ class Problem:
         """Set all that depends on the scales."""
         lowering = Lowering(model, scales)
         self.model, self.scales, self.weights = model, scales, weights
-        self._bundles = tuple(lowering.bundles(weights))
-        self.groups = tuple(bundle.group for bundle in self._bundles)
+        self.bundles = tuple(lowering.bundles(weights))
+        self.groups = tuple(bundle.group for bundle in self.bundles)
         self.readout, self.start = lowering.readout(), lowering.start
         return lowering
 
@@ -93,11 +93,11 @@ class Problem:
         """Check the `SAMPLING_KEYS`, in order or by name. The problem fills in any that is None."""
         keys |= zip(SAMPLING_KEYS, values, strict=False)
         given = self._defaults | {key: value for key, value in keys.items() if value is not None}
-        return draws_of.choose_sampling(given, self._bundles, len(self.model.domain.names))
+        return draws_of.choose_sampling(given, self.bundles, len(self.model.domain.names))
 
     def counts(self, sampling: Sampling) -> tuple[int, ...]:
         """Return each group's number of points in one draw."""
-        return tuple(draws_of.points_in_draw(bundle, sampling) for bundle in self._bundles)
+        return tuple(draws_of.points_in_draw(bundle, sampling) for bundle in self.bundles)
 
     def draw(self, sampling: Sampling, seed: int, first: int = 0, draws: int = 1) -> list[Sample]:
         """Return each group's points for the given draws, one draw after another.
@@ -108,13 +108,13 @@ class Problem:
         with about(self._file):
             return [
                 draws_of.draw(bundle, sampling, (seed, 1 + position), range(first, first + draws))
-                for position, bundle in enumerate(self._bundles)
+                for position, bundle in enumerate(self.bundles)
             ]
 
     @property
     def drawn(self) -> list[bool]:
         """Return, for each group, whether its points are drawn. Rows and lone points are not."""
-        return [draws_of.is_drawn(bundle) for bundle in self._bundles]
+        return [draws_of.is_drawn(bundle) for bundle in self.bundles]
 
     def draw_each(
         self, sampling: Sampling, counts: Sequence[int], seed: int, index: int
@@ -124,11 +124,11 @@ class Problem:
         with about(self._file):
             return [
                 draws_of.draw(bundle, own, (seed, position), range(index, index + 1))
-                for position, (bundle, own) in enumerate(zip(self._bundles, each, strict=True), 1)
+                for position, (bundle, own) in enumerate(zip(self.bundles, each, strict=True), 1)
             ]
 
     def points_inside(self, samples: Sequence[Sample]) -> int:
-        pairs = zip(self._bundles, samples, strict=True)
+        pairs = zip(self.bundles, samples, strict=True)
         return max((len(s.inputs) for bundle, s in pairs if draws_of.is_inside(bundle)), default=0)
 
     def redraw(
@@ -141,7 +141,7 @@ class Problem:
         """Return draw `index` of the adaptive sampler. `values` gives residuals on samples."""
         wider = replace(sampling, points=draws_of.CANDIDATES * (sampling.points or 0))
         candidates = self.draw(wider, seed, index)
-        return draws_of.towards_residuals(self._bundles, candidates, values, (seed, 0, index))
+        return draws_of.towards_residuals(self.bundles, candidates, values, (seed, 0, index))
 
     def describe(self, sampling: Sampling) -> str:
-        return describe(self.model, self.scales, self._bundles, self.truth, sampling)
+        return describe(self.model, self.scales, self.bundles, self.truth, sampling)

@@ -67,7 +67,7 @@ class Restatement(Problem):
             rows = (min(span) <= truth.points["t"]) & (truth.points["t"] <= max(span))
             values = select(truth.values, rows) if rows.any() else {}
             truth = replace(truth, points=select(truth.points, rows), values=values)
-        self.scorer = Scorer(lowering, self._bundles, self.readout, truth, self.automatic)
+        self.scorer = Scorer(lowering, self.bundles, self.readout, truth, self.automatic)
 
     def frame(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the affine maps under which its network stands in for one of the whole problem.

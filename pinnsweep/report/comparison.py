@@ -13,6 +13,8 @@ from pinnsweep.report.runs import Run, grouped, identity
 from pinnsweep.report.wording import decimal, scientific
 from pinnsweep.store.result import Result, ResultColumn
 
+NEAR_REFERENCE = 3  # times its accuracy
+
 
 @dataclass(frozen=True)
 class Measure:
@@ -122,7 +124,18 @@ class Comparison:
     @property
     def winner(self) -> Row | None:
         """Return the settled best row. A residual names none, as it does not rank the errors."""
-        return self.best if self.settled and self.measure.is_evidence else None
+        is_told = self.settled and self.measure.is_evidence and len(self.at_reference_limit) < 2
+        return self.best if is_told else None
+
+    @property
+    def reference_accuracy(self) -> float:
+        return max((result.reference_accuracy or 0 for result in self.results), default=0)
+
+    @property
+    def at_reference_limit(self) -> list[Row]:
+        """Return the rows whose errors the reference is too coarse to measure."""
+        limit = NEAR_REFERENCE * self.reference_accuracy * (self.measure.column == "rel_l2")
+        return [row for row in self.rows if limit and row.median <= limit]
 
     def against_best(self, row: Row) -> float:
         """Return a ratio of medians, or their difference where the measure has no ratios."""

@@ -26,7 +26,6 @@ LARGE_DISAGREEMENT = 0.02
 # Under Adam, seeds of well-posed problems differ by up to 6 times their residual, and those of a
 # problem that lacks a condition by about 80 times or more.
 DISAGREEMENT_PER_RESIDUAL = 30
-NEAR_REFERENCE = 3
 MANY_MORE_WEIGHTS = 1.5
 
 RANKED_BY = {
@@ -191,15 +190,13 @@ def _unknowns(values: dict[str, float]) -> dict[str, np.ndarray]:
 
 
 def _reference_limit(comparison: Comparison) -> str | None:
-    accuracy = max((r.reference_accuracy or 0 for r in comparison.results), default=0)
-    if not accuracy or comparison.measure.column != "rel_l2":
-        return None
-    reached = [row.label for row in comparison.rows if row.median <= NEAR_REFERENCE * accuracy]
+    reached = [row.label for row in comparison.at_reference_limit]
     if not reached:
         return None
     return (
         f"The errors of {listed(reached)} reach the reference's own accuracy of about "
-        f"{scientific(accuracy)}. Differences at that level say nothing about the networks."
+        f"{scientific(comparison.reference_accuracy)}. Differences at that level say nothing about "
+        "the networks."
     )
 
 

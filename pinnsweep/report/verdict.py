@@ -50,6 +50,11 @@ def verdict(comparison: Comparison, sweeps: Sequence[Sweep]) -> Verdict:
             f"{best.label} reaches {_score(comparison, best)}.",
             "To compare it with others, give a key several values, such as depth=2,3,4 seed=0,1,2.",
         )
+    if len(limited := comparison.at_reference_limit) > 1:
+        return Verdict(
+            f"No winner: the reference is too coarse to rank {listed([r.label for r in limited])}.",
+            "Choose by seconds or weights, or give the problem a more accurate reference.",
+        )
     if comparison.winner:
         return Verdict(_win(comparison))
     seeds = len(best.scores)

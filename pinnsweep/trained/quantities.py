@@ -13,6 +13,7 @@ from pinnsweep.problem.formulas.scope import Integration
 from pinnsweep.problem.geometry import cubature
 from pinnsweep.problem.geometry.locate import PlaceFinder
 from pinnsweep.problem.outline import unscored
+from pinnsweep.problem.quadrature import region_axes
 from pinnsweep.problem.reading.content import read_model
 from pinnsweep.problem.tape import Points, evaluate
 from pinnsweep.problem.terms import Derivative
@@ -127,8 +128,8 @@ class Quantity:
                 axes |= set(self._jets.reads[name])
                 continue
             over, inner = set(self._over(integral)), self._free(integral.integrand)
-            for shape in (*self._domain.cuts.values(), *self._domain.polygons.values()):
-                axes |= set(shape.axes) - over if over & set(shape.axes) else set()
+            for shaping in region_axes(self._domain).values():
+                axes |= shaping - over if shaping & over else set()
             axes |= inner if integral.call.variable and not integral.on else inner - over
             for part in (*integral.call.samples.values(), self._where.test):
                 axes |= self._free(part) - over

@@ -13,8 +13,8 @@ from pinnsweep.nets.names import Ports, is_shipped
 from pinnsweep.nets.piecewise import restored
 from pinnsweep.nets.source import is_installed, load_target
 from pinnsweep.problem.autograd import input_derivatives
-from pinnsweep.problem.terms import Derivative
 from pinnsweep.problem.readout import Readout
+from pinnsweep.problem.terms import Derivative
 from pinnsweep.store.records import Record
 from pinnsweep.support.digest import PACKAGE
 from pinnsweep.support.errors import InputError

@@ -126,7 +126,7 @@ BRANCHES = {
 def test_a_branch_that_is_not_taken_has_no_effect(engine, dtype):
     equations = {f"term{i}": f"{text} = 0" for i, text in enumerate(BRANCHES)}
     content = {"domain": {"x": [-1, 1]}, "equations": equations, "scaling": "none"}
-    (bundle,) = load_problem(content, "mine.yaml")._bundles
+    (bundle,) = load_problem(content, "mine.yaml").bundles
     sample = bundle.sample({"x": np.array([1.0, 0, -1])})
     sample = sample._replace(inputs=np.array([[-200.0], [0], [4]]))
     objective, w = identity(engine, dtype, [bundle.group], [sample])

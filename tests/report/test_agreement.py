@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
-from pinnsweep.trained.agreement import agreement
+from pinnsweep.problem import load_problem
+from pinnsweep.trained.agreement import LARGE, agreement
+from pinnsweep.trained.peaks import residuals_at_peaks
 
 WAVE = np.sqrt(2) * np.sin(np.linspace(0, 2 * np.pi, 100, endpoint=False))  # its variation is 1
 
@@ -43,3 +45,29 @@ def test_noise_is_neither_scored_nor_a_disagreement():
 
 def test_a_solution_that_is_not_finite_agrees_with_none():
     assert judged({"u": np.where(WAVE > 1, np.nan, WAVE)}, {"u": WAVE}).accuracy is None
+
+
+class Cubic:
+    """u = x^3, which has never met a peak."""
+
+    fields, unknowns = ("u",), {}
+
+    def __call__(self, points):
+        return points[:, :1] ** 3
+
+
+@pytest.mark.parametrize(
+    ("equation", "least", "most"),
+    [
+        ("u_xx + u_yy = 6*x - exp(-((x-0.37)^2 + (y-0.61)^2)/1e-6)/(pi*1e-6)", LARGE, 1),
+        ("u_xx + u_yy + u_x/(x^2 + y^2) = 6*x + 3*x^2/(x^2 + y^2)", 0, 1e-12),
+    ],
+)
+def test_a_narrow_source_shows_in_the_residual_and_a_pole_does_not(equation, least, most):
+    content = {
+        "domain": {"x": [0, 1], "y": [0, 1]},
+        "equations": {"heat": equation},
+        "conditions": {"edge": "u = x^3 on boundary"},
+    }
+    (found,) = residuals_at_peaks(load_problem(content, "own.yaml"), [Cubic()])
+    assert least <= found <= most

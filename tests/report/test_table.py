@@ -241,6 +241,14 @@ def test_reaching_the_references_accuracy_is_a_warning(maker, printed, error, wa
     assert ("the reference's own accuracy of about 1.0e-5" in text) == warned
 
 
+@pytest.mark.parametrize(("accuracy", "wins"), [(1e-5, False), (1e-6, True)])
+def test_a_coarse_reference_names_no_winner(maker, printed, accuracy, wins):
+    sweep = maker().add([1e-6 + i * 1e-8 for i in range(10)], reference_accuracy=accuracy)
+    sweep.add([2e-5 + i * 1e-8 for i in range(10)], {"net": "pirate"}, reference_accuracy=accuracy)
+    text = printed(sweep.save("net"))
+    assert ("wins" in text, "too coarse" in text) == (wins, not wins)
+
+
 @pytest.mark.parametrize(("weights", "warned"), [(9000, True), (2400, False), (500, False)])
 def test_a_much_larger_leader_is_a_warning(maker, printed, weights, warned):
     sweep = maker().add([0.01], {"net": "pirate"}, weights=weights).add([0.1]).save("net")

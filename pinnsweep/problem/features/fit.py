@@ -61,14 +61,14 @@ class FeatureFit(Problem):
         self.encoding, matrix = Encoding.fit(reader.cases, reader.texts, training)
         reader.cases.words.clear()
         lowering = FeatureLowering(self.model, self.scales, matrix, training)
-        self._bundles = tuple(
+        self.bundles = tuple(
             replace(bundle, group=_widened(bundle.group, matrix.width))
             for bundle in lowering.bundles(self.weights)
         )
-        self.groups = tuple(bundle.group for bundle in self._bundles)
+        self.groups = tuple(bundle.group for bundle in self.bundles)
         by_row = lowering.readout()
         self.scorer = FeatureScorer(
-            matrix, reader.classes, lowering, self._bundles, by_row, self.truth, self.automatic
+            matrix, reader.classes, lowering, self.bundles, by_row, self.truth, self.automatic
         )
         self.scorer.probe = _widened(self.scorer.probe, matrix.width)
 
