@@ -50,6 +50,8 @@ def _verdict(race: Race, usual: Verdict) -> Verdict:
         return _unfinished(race)
     if math.isinf(race.best.median) or not race.measure.is_evidence:
         return usual
+    if len(race.at_reference_limit) > 1:
+        return usual
     return Verdict(_win(race) if race.winner else _tie(race))
 
 
