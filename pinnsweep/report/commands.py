@@ -187,4 +187,6 @@ def _print(content: str) -> None:
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     if not text.RULE.encode(encoding, "ignore"):
         content = content.replace(text.RULE, "-")
+    if not "±".encode(encoding, "ignore"):
+        content = content.replace(" ± ", "+/-").replace("±", "+/-")
     print(content.encode(encoding, "backslashreplace").decode(encoding), end="", flush=True)
