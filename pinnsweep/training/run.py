@@ -101,7 +101,10 @@ def rescore(settings: Settings, result: Result, stored: Artifacts) -> tuple[Resu
     with one_thread():
         ports = ports_of(load_problem(settings.problem, settings.problem_file))
         module = restored(settings, ports, stored.state, stored.model.get("pieces"))
-        pinn = Pinn.around(module, settings)
+        if stored.model.get("pieces"):
+            pinn = Pinn.around(module, settings)
+        else:  # on its own engine, which gives the very bits that training would have
+            pinn = Pinn(replace(settings, device="cpu"), module=module)
         w = pinn.layout.pack(module, stored.state["unknowns"].tolist(), "float64")
         history = {key: array for key, array in stored.history.items() if key != "rel_l2"}
         rescored, artifacts = _scored(pinn, w, result, history, stored.state.get(MODES))
