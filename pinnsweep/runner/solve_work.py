@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
-import torch
 
 from pinnsweep.problem import load_problem
 from pinnsweep.problem.checks.warnings import wrongly_posed
@@ -23,7 +22,7 @@ from pinnsweep.store.records import Record, Store
 from pinnsweep.store.sweeps import Answer
 from pinnsweep.support.errors import InputError
 from pinnsweep.trained import agreement
-from pinnsweep.trained.solution import rebuild
+from pinnsweep.trained.solution import fields_at, rebuild
 
 SATISFIED = 0.01  # the largest residual of equations and conditions that is vouched for
 LOPSIDED = 30  # times the best run's residual
@@ -123,10 +122,9 @@ def _by_integrator(records: Sequence[Record]) -> Answer:
     """Return the run that is closest to SciPy's solution of the same equations."""
     problem = _stated(records[0].settings)
     points, fields, accuracy = solve("ode", problem.model)
-    times, judged = torch.from_numpy(problem.model.domain.array(points)), []
+    times, judged = problem.model.domain.array(points), []
     for solution in map(rebuild, records):
-        with torch.no_grad():
-            values = dict(zip(solution.fields, solution(times).detach().numpy().T, strict=True))
+        values = fields_at(solution, times)
         judged.append(agreement.agreement([fields, values], [accuracy, 1], problem.scales.sizes))
     distances = np.nan_to_num(np.array([one.distance for one in judged], float), nan=np.inf)
     run, found = records[distances.argmin()].run, judged[distances.argmin()]

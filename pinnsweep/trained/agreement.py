@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-import torch
 
 from pinnsweep.problem import load_problem
 from pinnsweep.problem.checks.warnings import wrongly_posed
@@ -18,7 +17,7 @@ from pinnsweep.problem.scoring.truth import holds
 from pinnsweep.problem.tape import Points
 from pinnsweep.store.records import Record
 from pinnsweep.trained.peaks import residuals_at_peaks
-from pinnsweep.trained.solution import rebuild
+from pinnsweep.trained.solution import fields_at, rebuild
 
 FAR = 0.03  # the largest distance, over the variation, at which two solutions agree
 LARGE = 0.03  # the largest residual that a solution may keep
@@ -103,9 +102,7 @@ def judge(records: Sequence[Record], quantities: Sequence[str] = ()) -> tuple[Ag
     names = [name for name in model.quantities if name in (*model.fields, *quantities)]
     networks = [rebuild(record) for record in records]
     for solution in networks:
-        with torch.no_grad():
-            columns = solution(torch.from_numpy(model.domain.array(points))).detach().numpy().T
-        found = dict(zip(solution.fields, columns, strict=True))
+        found = fields_at(solution, model.domain.array(points))
         solutions.append({k: np.where(holds(k, points, model), found[k], np.nan) for k in names})
     worst = np.maximum(np.array(residuals, float), residuals_at_peaks(problem, networks))
     return agreement(solutions, worst.tolist(), problem.scales.sizes), points

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 
 from pinnsweep.problem.readout import Readout
 from pinnsweep.store.records import Record
 from pinnsweep.support.errors import InputError, about
 from pinnsweep.trained.posterior import posterior_deviations
-from pinnsweep.trained.solution import POINTS_AT_ONCE, Solution, rebuild
+from pinnsweep.trained.solution import Solution, fields_at, rebuild
 
 if TYPE_CHECKING:
     from pinnsweep.trained.quantities import Quantity
@@ -28,7 +27,7 @@ def evaluate(
     x = np.mean(readout.bounds, axis=1)[None] if points is None else points
 
     def values(solution: Solution) -> dict[str, np.ndarray]:
-        found = {} if points is None else _fields(solution, x)
+        found = {} if points is None else fields_at(solution, x)
         for name, quantity in quantities.items():
             with about(f"--quantity {name}"):
                 found[name] = quantity(solution, x)
@@ -73,12 +72,6 @@ def _read(
                     f"or end it with 'at {', '.join(f'{x} = ...' for x in free)}'."
                 )
     return quantities
-
-
-def _fields(solution: Solution, points: np.ndarray) -> dict[str, np.ndarray]:
-    chunks = torch.from_numpy(points).split(POINTS_AT_ONCE)
-    values = torch.cat([solution(chunk).detach() for chunk in chunks]).numpy()
-    return dict(zip(solution.fields, values.T, strict=True))
 
 
 def _warn_rough(name: str, fine: np.ndarray, coarse: np.ndarray) -> None:

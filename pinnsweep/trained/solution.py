@@ -62,6 +62,13 @@ class Solution(nn.Module):
         return f"({', '.join(self.coordinates)}) -> ({', '.join(self.fields)})"
 
 
+def fields_at(solution: Solution, x: np.ndarray) -> dict[str, np.ndarray]:
+    """Return each of the solution's columns at the points."""
+    with torch.no_grad():
+        chunks = [solution(chunk).detach() for chunk in torch.from_numpy(x).split(POINTS_AT_ONCE)]
+    return dict(zip(solution.fields, torch.cat(chunks).numpy().T, strict=True))
+
+
 def derivatives_at(
     solution: Solution, x: np.ndarray, wanted: Mapping[str, Derivative]
 ) -> dict[str, np.ndarray]:
