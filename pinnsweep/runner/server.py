@@ -9,7 +9,6 @@ On macOS, whose system libraries do not survive a fork, each worker is a new int
 
 import gc
 import os
-import select
 import socket
 import sys
 import threading
@@ -51,12 +50,12 @@ def serve(control: socket.socket, mode: str) -> NoReturn:
     gc.disable()  # collections during the imports would find nothing
     for module in _WITHOUT_TORCH:
         import_module(module)
-    select.select([control], [], [])
-    import_module(_WORKER)
-    gc.freeze()  # and later ones would make each worker copy the pages that it could share
-    gc.enable()
 
     def fork(descriptor: int) -> int:
+        if _WORKER not in sys.modules:
+            import_module(_WORKER)
+            gc.freeze()  # later collections would make each worker copy pages that it could share
+            gc.enable()
         if pid := os.fork():
             return pid
         control.close()

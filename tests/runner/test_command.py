@@ -3,9 +3,13 @@
 import csv
 import os
 import resource
+import socket
+import subprocess
 import sys
 
 import pytest
+
+from pinnsweep.runner import server
 
 SMALL = ["net=mlp,modified", "width=4", "seed=0,1", "steps=20"]
 
@@ -15,7 +19,29 @@ def table(folder):
     return [{**row, "seconds": None, "cpu_seconds": None, "cached": None} for row in rows]
 
 
-def test_two_commands_share_a_store_and_a_third_needs_no_torch(shell, write):
+@pytest.fixture
+def decoy(write, tmp_path):
+    """An environment whose torch leaves a mark, in any process that imports it."""
+    write("decoy/torch.py", f"open({str(tmp_path / 'imported')!r}, 'w').close()")
+    return os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path / "decoy"), *sys.path])}
+
+
+@pytest.mark.parametrize("wanted", [False, True])
+def test_the_fork_server_imports_torch_only_for_a_worker(decoy, tmp_path, wanted):
+    ours, theirs = socket.socketpair()
+    words = [sys.executable, "-P", "-m", server.__name__, str(theirs.fileno()), "fork"]
+    with ours, theirs:
+        if wanted:
+            socket.send_fds(ours, [server.FORK], [ours.fileno()])
+        process = subprocess.Popen(
+            words, stdin=subprocess.PIPE, pass_fds=[theirs.fileno()], env=decoy
+        )
+    with process:
+        process.wait(timeout=120)
+    assert (tmp_path / "imported").exists() == wanted
+
+
+def test_two_commands_share_a_store_and_a_third_needs_no_torch(shell, decoy):
     commands = [shell.start("-m", *SMALL) for _ in range(2)]
     outputs = [command.communicate(timeout=120) for command in commands]
     assert [command.returncode for command in commands] == [0, 0], outputs
@@ -27,9 +53,6 @@ def test_two_commands_share_a_store_and_a_third_needs_no_torch(shell, write):
     assert "modified" in (first / "table.md").read_text()
     assert "Training" not in outputs[0][0]
 
-    # This torch would leave a mark, in the command or in any process that it starts.
-    write("decoy/torch.py", f"open({str(shell.folder / 'imported')!r}, 'w').close()")
-    decoy = os.environ | {"PYTHONPATH": os.pathsep.join([str(shell.folder / "decoy"), *sys.path])}
     _, notices = shell.run(*SMALL[1:], "net=modified", env=decoy)
     assert "Found 2 runs in the store" in notices
     shell.run("--help", env=decoy)
