@@ -146,6 +146,9 @@ class Objective(ABC):
     def jacobian(self, w: Array) -> Array:
         """Return the Jacobian of `residuals`, as [residuals, weights] in either memory order."""
 
+    def recycle(self, jacobian: Array) -> None:  # noqa: B027
+        """Take back a Jacobian that the caller has done with. Its memory may serve the next one."""
+
     def loss(self, w: np.ndarray) -> float:
         pairs = enumerate(zip(self.terms, self.values(w), strict=True))
         return float(sum(self.shares(i) @ (v * v if t.squared else v) for i, (t, v) in pairs))

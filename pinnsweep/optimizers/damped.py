@@ -28,6 +28,7 @@ class DampedSystem:
         self.jacobian, self.algebra = jacobian, algebra or algebra_of(jacobian)
         self.wide = jacobian.shape[0] < jacobian.shape[1]
         self.trace = self.algebra.squared_norm(jacobian)
+        self._known: tuple[Array, Array] | None = None
         self._tall = jacobian.T if self.wide else jacobian
         large = not self.wide and jacobian.shape[1] >= SINGLE_SIDE
         self._single = large and SINGLE_RANGE[0] < self.trace < SINGLE_RANGE[1]
@@ -37,6 +38,11 @@ class DampedSystem:
 
     def transposed_times(self, r: Array) -> Array:
         return self.algebra.times(self.jacobian.T, r)
+
+    def gradient(self, r: Array) -> Array:
+        """Return J^T r. It is kept for the first `r`, with which every damping begins."""
+        self._known = self._known or (r, self.transposed_times(r))
+        return self._known[1] if r is self._known[0] else self.transposed_times(r)
 
     def solver(self, damping: float) -> "Solver":
         if self._single and damping > SINGLE_FLOOR * self.trace:
@@ -90,7 +96,7 @@ class _NormalSolver(Solver):
         self.system, self.damping, self.root = system, damping, root
 
     def __call__(self, r: Array) -> Array:
-        return -_divide(self.system.algebra, self.root, self.system.transposed_times(r))
+        return -_divide(self.system.algebra, self.root, self.system.gradient(r))
 
     def again(self, v: Array, after: Array) -> Array:
         """Solve for the change in v. That reads J once, and mends the factor's rounding too."""

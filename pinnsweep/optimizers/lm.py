@@ -55,7 +55,8 @@ class LevenbergMarquardt(Optimizer):
         loss = float(r @ r)
         if not isfinite(loss):
             return loss
-        system = DampedSystem(double(objective.jacobian(w)), algebra_of(w, objective.pool))
+        jacobian = objective.jacobian(w)
+        system = DampedSystem(double(jacobian), algebra_of(w, objective.pool))
         if not isfinite(system.trace):
             raise Stalled("the Jacobian is not finite")
         if not (loss and system.trace):
@@ -70,6 +71,7 @@ class LevenbergMarquardt(Optimizer):
             move, after = self._propose(system, damping, residuals, r)
             if after < loss:
                 w[:], state["damping"][()] = w + move, damping / 3
+                objective.recycle(jacobian)
                 return loss
             damping *= 2
         advice = "; dtype=float64 goes further" if objective.dtype == np.float32 else ""

@@ -57,7 +57,12 @@ def hold_against_autograd(case, close):
         close(found, expected)
     close(native.loss_and_gradient(w)[0], loss)
     close(native.loss_and_gradient(w)[1], gradient)
-    close(native.jacobian(w), autograd.jacobian(w))
+    kept, spent = native.jacobian(w), native.jacobian(w)
+    spent[:] = np.nan
+    native.recycle(spent)
+    assert np.array_equal(native.jacobian(w), kept)
+    assert not np.shares_memory(native.jacobian(w), spent)
+    close(kept, autograd.jacobian(w))
 
     # Without momentum, the first moment after one step is the gradient itself.
     mean, step = np.zeros_like(w), AdamSteps(0, np.ones(1), np.zeros(1, int), beta1=0.0)

@@ -5,6 +5,7 @@ import pytest
 
 from pinnsweep.optimizers import damped
 from pinnsweep.optimizers.algebra import tiles
+from pinnsweep.optimizers.algebra.host import HostAlgebra
 from pinnsweep.optimizers.damped import DampedSystem
 from pinnsweep.support.tasks import TaskPool
 
@@ -13,6 +14,8 @@ from pinnsweep.support.tasks import TaskPool
 def small_tiles(monkeypatch):
     monkeypatch.setattr(tiles, "GRAM_TILE", 24)
     monkeypatch.setattr(tiles, "FACTOR_TILE", 16)
+    monkeypatch.setattr(tiles, "QR_TILE", 12)
+    monkeypatch.setattr(tiles, "PANEL", 4)
     monkeypatch.setattr(tiles, "VECTOR_TILE", 500)
     monkeypatch.setattr(damped, "SINGLE_SIDE", 50)
 
@@ -37,6 +40,26 @@ def test_tiles_give_numpys_results_and_the_same_bits_on_any_threads(shape, order
         np.testing.assert_allclose(found, right, atol=50 * np.finfo(dtype).eps * abs(right).max())
     for threads in (2, 5):
         assert all(map(np.array_equal, results(TaskPool(threads)), alone))
+
+
+@pytest.mark.parametrize("wide", [False, True])
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("shape", [(130, 89), (49, 49), (14, 13), (7, 1), (1, 1), (9, 2)])
+def test_a_tiled_qr_solves_the_damped_problem_alike_on_any_threads(shape, order, wide):
+    generator = np.random.default_rng(1)
+    tall = generator.normal(size=shape).copy(order)
+    jacobian, before = tall.T if wide else tall, tall.copy()
+    r, dampings = generator.normal(size=len(jacobian)), (2.0, 1e-20)
+
+    def solutions(threads):
+        solver = HostAlgebra(TaskPool(threads)).damped_qr(tall, wide)
+        return [solver(damping)(r) for damping in dampings]
+
+    alone = solutions(1)
+    np.testing.assert_allclose(alone, [exact(jacobian, r, d) for d in dampings], atol=1e-10)
+    assert np.array_equal(solutions(2), alone)
+    assert np.array_equal(solutions(5), alone)
+    assert np.array_equal(tall, before)
 
 
 @pytest.mark.parametrize("threads", [1, 3])

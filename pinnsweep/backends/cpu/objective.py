@@ -54,6 +54,7 @@ class NativeObjective(Objective):
         self._term_numbers = [range(*pair) for pair in pairwise(ends)]
         self._w = self._target.zeros(layout.size)
         self._gradients = np.empty((0, 0))
+        self._spare: np.ndarray | None = None
         self._packed: list[PackedPoints] = []
         self._jobs: dict[str, tuple[np.ndarray, np.ndarray]] = {}
 
@@ -64,7 +65,7 @@ class NativeObjective(Objective):
 
     def load(self, samples: Sequence[Sample], draws: int = 1) -> None:
         super().load(samples, draws)
-        self._draws, self._jobs = draws, {}
+        self._draws, self._jobs, self._spare = draws, {}, None
         self._packed = [
             PackedPoints(sample, draws, len(group.terms), self._target)
             for sample, group in zip(samples, self.groups, strict=True)
@@ -98,11 +99,16 @@ class NativeObjective(Objective):
         return float(total[self.layout.size]), total[: self.layout.size]
 
     def jacobian(self, w: np.ndarray) -> np.ndarray:
-        result = np.empty((sum(self.counts), self.layout.size), self.dtype, order="F")
+        result, self._spare = self._spare, None
+        if result is None:
+            result = np.empty((sum(self.counts), self.layout.size), self.dtype, order="F")
         job = self._job("jacobian")
         job["jacobian"], job["residuals"] = result.ctypes.data, len(result)
         self._run(job, w)
         return result
+
+    def recycle(self, jacobian: np.ndarray) -> None:
+        self._spare = jacobian  # the first touch of new memory is a third of a Jacobian's time
 
     def adam(
         self, w: np.ndarray, mean: np.ndarray, square: np.ndarray, steps: AdamSteps

@@ -49,6 +49,41 @@ def divide(root: np.ndarray, out: np.ndarray) -> None:
     _call("trsm", b"L", b"U", b"T", b"N", *out.shape, 1.0, root, out)
 
 
+def reflectors(a: np.ndarray, panels: np.ndarray) -> None:
+    """Replace `a` by its R and Householder vectors, and `panels` by their triangular factors."""
+    nb = min(panels.shape)
+    _call("geqrt", *a.shape, nb, a, panels, _work(panels, a), _status())
+
+
+def reflect(vectors: np.ndarray, panels: np.ndarray, out: np.ndarray) -> None:
+    """Set out = Q^T out, for what `reflectors` has left."""
+    sizes = *out.shape, vectors.shape[1], min(panels.shape)
+    _call("gemqrt", b"L", b"T", *sizes, vectors, panels, out, _work(panels, out), _status())
+
+
+def stacked_reflectors(top: np.ndarray, below: np.ndarray, panels: np.ndarray) -> None:
+    """Do as `reflectors` for a triangle on top of a matrix that ends in a triangle."""
+    sizes = *below.shape, len(top), min(panels.shape)
+    _call("tpqrt", *sizes, top, below, panels, _work(panels, top), _status())
+
+
+def stacked_reflect(
+    vectors: np.ndarray, panels: np.ndarray, top: np.ndarray, below: np.ndarray
+) -> None:
+    """Multiply `top` over `below` by Q^T, for what `stacked_reflectors` has left."""
+    sizes = *below.shape, len(top), len(top), min(panels.shape)
+    _call("tpmqrt", b"L", b"T", *sizes, vectors, panels, top, below, _work(panels, top), _status())
+
+
+def _work(panels: np.ndarray, matrix: np.ndarray) -> object:
+    return np.empty(len(panels) * matrix.shape[1], matrix.dtype).ctypes.data_as(ctypes.c_void_p)
+
+
+def _status() -> object:
+    """Return a place for a status that only a wrong argument would set."""
+    return ctypes.byref(ctypes.c_int())
+
+
 def _call(name: str, *arguments: object) -> None:
     """Pass everything by reference, and each matrix with its leading dimension."""
     prefix, real = _PREFIXES[next(a for a in arguments if isinstance(a, np.ndarray)).itemsize]

@@ -4,13 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy.linalg.blas import dsymv, dsyr, dsyr2, dtrsv, strsv
-from scipy.linalg.lapack import dgemqrt, dgeqrt, dtpmqrt, dtpqrt
+from scipy.linalg.lapack import dtpmqrt
 
 from pinnsweep.optimizers.algebra import tiles
 from pinnsweep.optimizers.algebra.base import Algebra, Solve
 from pinnsweep.support.tasks import TaskPool
-
-PANEL = 32  # columns that a QR factorisation treats together
 
 
 class HostAlgebra(Algebra):
@@ -51,22 +49,42 @@ class HostAlgebra(Algebra):
     def damped_qr(self, tall: np.ndarray, wide: bool) -> Callable[[float], Solve]:
         """`tall` is factorised once. For each damping, sqrt(damping) I is folded into its R."""
         side = tall.shape[1]
-        reflectors, panels, _ = dgeqrt(min(PANEL, side), tall)
+        factors, panels = tiles.qr(tall, self.pool)
+        triangle, basis = factors[:side].copy(order="F"), _Reflections(factors, panels)
         rest = np.zeros(len(tall) - side)
 
-        def reflect(vector: np.ndarray, trans: str) -> np.ndarray:
-            return dgemqrt(reflectors, panels, vector[:, None], trans=trans)[0][:, 0]
-
         def solver(damping: float) -> Solve:
-            below, top = np.diag(np.full(side, damping**0.5)).T, reflectors[:side]
-            root, *folding, _ = dtpqrt(side, len(panels), top, below, overwrite_b=True)
+            root, *folding = tiles.fold(triangle, damping**0.5, self.pool)
 
             def fold(head: np.ndarray, trans: str) -> np.ndarray:
                 zeros = np.zeros((side, 1))
                 return dtpmqrt(side, *folding, head[:, None], zeros, trans=trans)[0][:, 0]
 
             if wide:
-                return lambda r: -reflect(np.append(fold(dtrsv(root, r, trans=1), "N"), rest), "N")
-            return lambda r: -dtrsv(root, fold(reflect(r, "T")[:side], "T"))
+                return lambda r: -basis.times(np.append(fold(dtrsv(root, r, trans=1), "N"), rest))
+            return lambda r: -dtrsv(root, fold(basis.times(r, transposed=True)[:side], "T"))
 
         return solver
+
+
+class _Reflections:
+    """The Q of `tiles.qr`, whose R it writes over.
+
+    On one vector, LAPACK's `gemqrt` takes twice as long with AVX2, and as long with AVX-512.
+    """
+
+    def __init__(self, factors: np.ndarray, panels: np.ndarray) -> None:
+        self._panels = []
+        for start in range(0, factors.shape[1], len(panels)):
+            columns = slice(start, start + len(panels))
+            vectors = factors[start:, columns]
+            width = vectors.shape[1]
+            vectors[:width] = np.tril(vectors[:width], -1) + np.eye(width)
+            self._panels.append((vectors, np.triu(panels[:width, columns])))
+
+    def times(self, vector: np.ndarray, transposed: bool = False) -> np.ndarray:
+        result = vector.copy()
+        for vectors, factor in self._panels if transposed else reversed(self._panels):
+            part = result[-len(vectors) :]
+            part -= vectors @ ((factor.T if transposed else factor) @ (part @ vectors))
+        return result
