@@ -1,4 +1,4 @@
-"""The targets of second-order training, side by side. It takes about four minutes.
+"""The targets of second-order training, side by side. It takes about five minutes.
 
 The first is held against a checkout of commit 3cfa858, made by `git worktree add FOLDER 3cfa858`.
 """
@@ -22,7 +22,7 @@ CASE = "burgers_lm"
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("release", type=Path, help="the folder of that checkout")
-    parser.add_argument("--seeds", type=int, default=1, help="for Burgers, each run alone")
+    parser.add_argument("--seeds", type=int, default=3, help="for Burgers, whose medians count")
     parser.add_argument("--share", type=float, default=1, help="of all steps, to try the script")
     options = parser.parse_args(arguments)
     burgers(options.release.resolve(), options.seeds, options.share)

@@ -107,7 +107,7 @@ class Attempt:
         if settings.balance in BALANCES:
             yield BALANCES[settings.balance](objective, self.points)
         if settings.tolerance:
-            yield Tolerance(self.pinn.residual, settings.tolerance)
+            yield Tolerance(self.pinn.term_residuals, settings.tolerance)
         if self.watch:
             yield self.watch
 

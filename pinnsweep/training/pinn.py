@@ -109,6 +109,9 @@ class Pinn:
     def residual(self, w: np.ndarray) -> float | None:
         return self.problem.scorer.residual(self._fresh.values(w.astype(float)))
 
+    def term_residuals(self, w: np.ndarray) -> list[float]:
+        return self.problem.scorer.term_residuals(self._fresh.values(w.astype(float)))
+
     def landmarks(self, w: np.ndarray) -> dict[str, np.ndarray]:
         """Return each field's values at even points of the place where it is solved for."""
         return self.problem.scorer.landmarks(*self._network(w), SURVEY)

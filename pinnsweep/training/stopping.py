@@ -27,15 +27,17 @@ def interval(stage: Stage) -> int:
 
 
 class Tolerance(Hook):
-    def __init__(self, residual: Callable[[np.ndarray], float | None], tolerance: float) -> None:
+    """Holds every term to the tolerance. In their mean, easy conditions would hide the equation."""
+
+    def __init__(self, residuals: Callable[[np.ndarray], list[float]], tolerance: float) -> None:
         super().__init__()
-        self.residual, self.tolerance = residual, tolerance
+        self.residuals, self.tolerance = residuals, tolerance
 
     def wait(self, at: Position, stage: Stage) -> int:
         return -at.done % interval(stage)
 
     def act(self, at: Position, w: np.ndarray) -> None:
-        if (residual := self.residual(w)) is not None and residual <= self.tolerance:
+        if (sizes := self.residuals(w)) and all(size <= self.tolerance for size in sizes):
             raise Finish(REACHED)
 
 

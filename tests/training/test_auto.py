@@ -203,6 +203,19 @@ def test_any_optimiser_takes_auto_points_and_stops_at_a_tolerance(name):
     assert 1e-8 < result.residual <= 1e-2
 
 
+def test_conditions_that_are_met_do_not_hide_the_equation_from_the_tolerance():
+    met = ", ".join(f"c{n}: u = 0 at t = 0" for n in range(15))
+    problem = f"""
+        domain: {{t: [0, 1]}}
+        equations: {{growth: u_t = cos(3*t)}}
+        conditions: {{{met}}}
+        ansatz: {{u: t*net}}
+    """
+    result, _ = trained(problem, "optimizer=adam", "lr=1e-4", "tolerance=0.1", "steps=20000")
+    assert result.stopped == REACHED
+    assert 0.05 < 4 * result.residual <= 0.1  # 15 of the 16 terms are zero
+
+
 @pytest.mark.parametrize(
     ("words", "name", "cause"),
     [

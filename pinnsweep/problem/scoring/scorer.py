@@ -69,15 +69,19 @@ class Scorer:
         return found
 
     def residual(self, values: Sequence[np.ndarray], with_data: bool = True) -> float | None:
-        """Return the root mean square of the squared terms on `fresh`, automatically scaled."""
+        """Return the root mean square of the terms' residuals."""
+        sizes = self.term_residuals(values, with_data)
+        return _rms(np.array(sizes)) if sizes else None
+
+    def term_residuals(self, values: Sequence[np.ndarray], with_data: bool = True) -> list[float]:
+        """Return the root mean square of each squared term on `fresh`, automatically scaled."""
         rules = [rule for bundle in self._bundles for rule in bundle.rules]
         used, automatic = self._lowering.scales.terms, self._automatic.terms
-        sizes = [
+        return [
             _rms(value) * used[rule.name] / automatic[rule.name]
             for rule, value in zip(rules, values, strict=True)
             if rule.likelihood.squared and (with_data or rule.kind != "data")
         ]
-        return _rms(np.array(sizes)) if sizes else None
 
     def error(self, network: Evaluator, tail: np.ndarray) -> float | None:
         """Return `rel_l2` on a subsample of its points."""
