@@ -10,6 +10,7 @@ import numpy as np
 
 from pinnsweep.backends.objective import Objective
 from pinnsweep.optimizers.base import State
+from pinnsweep.problem.windows import obstacle, whole_span
 from pinnsweep.training.collocation import Collocation
 from pinnsweep.training.hook import Hook, Position
 
@@ -19,7 +20,7 @@ SLICES = 32
 class Causal(Hook):
     """Weighs the equations in slice k by exp(-eps * their mean squares in all slices before k).
 
-    A window's network may see time mirrored, so slices are ordered by the problem's own time.
+    Slices are ordered from the time of the conditions, also for a network that sees it mirrored.
     """
 
     changes_loss = True
@@ -27,7 +28,9 @@ class Causal(Hook):
     def __init__(self, objective: Objective, points: Collocation, time: int, eps: float) -> None:
         super().__init__()
         self.objective, self.points, self.time, self.eps = objective, points, time, eps
-        self.sign = np.sign(points.problem.readout.lengths[time])
+        model = points.problem.model
+        first, last = (0, 1) if obstacle(model) else whole_span(model)
+        self.sign = np.sign(points.problem.readout.lengths[time] * (last - first))
         self.every = gcd(10, points.sampling.every)  # new points need new weights
 
     def act(self, at: Position, w: np.ndarray) -> None:

@@ -133,3 +133,14 @@ def test_causal_weights_fall_with_time_in_a_window_that_sees_it_mirrored(setting
     weights = causal.state["0"][times.argsort()]
     assert weights[0] == 1 > weights[-1]
     assert (np.diff(weights) <= 0).all()
+
+
+def test_causal_weights_fall_backwards_from_a_final_condition(settings):
+    final = {"ends": "u = 0 on boundary", "start": "u = sin(pi*x) at t = 1"}
+    chosen = settings(engine="torch", changes={"conditions": final})
+    attempt = Attempt(chosen, Pinn(chosen).problem)
+    causal = Causal(attempt.pinn.objective, attempt.points, time=1, eps=50)
+    causal.act(Position(), attempt.w)
+    weights = causal.state["0"][attempt.points.current()[0].inputs[:, 1].argsort()]
+    assert weights[0] < 1 == weights[-1]
+    assert (np.diff(weights) >= 0).all()
