@@ -7,7 +7,6 @@ import io
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -17,18 +16,9 @@ from pinnsweep.report.runs import Run, read_runs
 from pinnsweep.runner.heartbeat import Heartbeat
 from pinnsweep.store.files import writing
 from pinnsweep.store.sweeps import Sweep
-from pinnsweep.support.errors import InputError
 from pinnsweep.support.files import replace_file
 
 _Summaries = Iterable[tuple[Any, int, float]]  # each with its step and its time
-
-
-def require_tensorboard() -> None:
-    if not find_spec("tensorboard"):
-        raise InputError(
-            "log=tensorboard needs TensorBoard. Install it with `pip install tensorboard`, or "
-            "leave log out."
-        )
 
 
 def folder(sweep: Sweep) -> Path:

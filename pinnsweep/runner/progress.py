@@ -64,8 +64,8 @@ class ProgressBar:
         if elapsed < self._next_line:
             return
         if self._bar:
-            spent = self._spent + sum(beat.spent for beat in beats)
-            self._bar.update(self._task, completed=spent, description=self.status(beats))
+            done, status = self._completed(beats), self.status(beats)
+            self._bar.update(self._task, completed=done, description=status)
             with suppress(OSError):
                 self._bar.refresh()
             self._next_line = elapsed + 0.1
@@ -77,7 +77,7 @@ class ProgressBar:
         """Return the count, the time left, and where the run with the longest to go has got to."""
         elapsed = time.monotonic() - self._start
         status = f"{self._done:,} of {counted(self._runs, 'run')} in {_clock(elapsed)}"
-        spent = self._spent + sum(beat.spent for beat in beats)
+        spent = self._completed(beats)
         last = max(beats, key=lambda beat: beat.left or 0, default=None)
         left = last.left if last else None
         if spent and self._done + len(beats) < self._runs:
@@ -85,6 +85,22 @@ class ProgressBar:
         if left is not None:
             status += f", {'up to' if last and last.may_end_early else 'about'} {_clock(left)} left"
         return f"{status}: {last}" if last else status
+
+    def _completed(self, beats: Sequence[Heartbeat]) -> float:
+        return self._spent + sum(beat.spent for beat in beats)
+
+
+class Countdown(ProgressBar):
+    """For runs that share a time, which is then their cost."""
+
+    def status(self, beats: Sequence[Heartbeat] = ()) -> str:
+        """Return the time left, and where the run with the lowest loss has got to."""
+        status = f"Up to {_clock(self._cost - self._completed(beats))} left"
+        best = min(beats, key=lambda beat: beat.loss, default=None)
+        return f"{status}: {best}" if best else status
+
+    def _completed(self, beats: Sequence[Heartbeat]) -> float:
+        return time.monotonic() - self._start
 
 
 def _clock(seconds: float) -> str:

@@ -27,6 +27,7 @@ from pinnsweep.store.records import Store
 from pinnsweep.store.sweeps import Job, Sweep, all_sweeps, new_sweep
 from pinnsweep.support import machine
 from pinnsweep.support.errors import InputError
+from pinnsweep.support.extras import require_extra
 
 
 class _TimeIsUp(Exception):
@@ -52,7 +53,7 @@ class Session:
         """Train the command's grid, race, solve or search, as far as its `time_limit` allows."""
         command = self._command
         if command.options.log:
-            events.require_tensorboard()
+            require_extra("tensorboard", "log=tensorboard", "tensorboard")
             self._pool.on_heartbeat = self._log
         command.context.callbacks.on_multirun_start(config=command.config, config_name="config")
         try:

@@ -30,7 +30,7 @@ from pinnsweep.runner.field import FieldFile
 from pinnsweep.runner.hashing import Hasher
 from pinnsweep.runner.plan import Plan
 from pinnsweep.runner.pool import Pool, Slot
-from pinnsweep.runner.progress import say
+from pinnsweep.runner.progress import Countdown, say
 from pinnsweep.runner.request import Request
 from pinnsweep.settings import overrides, sources
 from pinnsweep.settings.schema import Settings
@@ -242,11 +242,15 @@ class Contest:
 
         for _ in range(workers):
             hand_out(waves)
-        for call, outcome in self._pool.run({"cpu": queue}, list(map(Slot, range(workers)))):
-            self._note(running.pop(call.argument.assignment.runs[0].run), outcome)
-            self._end += outcome.delay / workers if isinstance(outcome, Outcome) else 0
-            self._save(self._field)
-            hand_out(max(ceil(len(waiting) / workers), 1))
+        pool, slots = self._pool, list(map(Slot, range(workers)))
+        with Countdown(len(waiting), left) as bar:
+            for call, outcome in pool.run(
+                {"cpu": queue}, slots, lambda: bar.show(pool.heartbeats())
+            ):
+                self._note(running.pop(call.argument.assignment.runs[0].run), outcome)
+                self._end += outcome.delay / workers if isinstance(outcome, Outcome) else 0
+                self._save(self._field)
+                hand_out(max(ceil(len(waiting) / workers), 1))
 
     def _note(self, one: Contender, outcome: Outcome | Failure | None) -> None:
         """Take in a turn's result. A run that was stopped from outside has none."""

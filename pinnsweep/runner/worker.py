@@ -185,7 +185,8 @@ def take_turn(stint: Stint) -> Outcome | None:
     _require_unchanged(resolution)
     checkpoint = Checkpoint(store.checkpoint(run), work.checkpoint_seconds)
     with _stopping_on_sigterm([checkpoint]):
-        result, artifacts = train_run(settings, checkpoint, work.threads, turn)
+        monitor = Monitor(pending, _send)
+        result, artifacts = train_run(settings, checkpoint, work.threads, turn, on_pause=monitor)
         if turn.cut:
             settings = replace(settings, max_seconds=max(round(result.seconds, 2), 0.01))
             run = run_hash(

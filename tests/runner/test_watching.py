@@ -8,7 +8,7 @@ import pytest
 from pinnsweep.runner import events
 from pinnsweep.runner.calls import Pending
 from pinnsweep.runner.heartbeat import Heartbeat, Monitor
-from pinnsweep.runner.progress import ProgressBar
+from pinnsweep.runner.progress import Countdown, ProgressBar
 from pinnsweep.support.errors import InputError
 from pinnsweep.training.history import RECORDS
 from pinnsweep.training.resolve import resolve
@@ -40,6 +40,13 @@ def test_the_status_shows_step_loss_window_and_time_left():
     line = ProgressBar(1, 1.0).status([beat])
     assert line.endswith("about 01:35 left: window 2, step 1,200, loss 1.2e-3")
     assert "up to 01:35" in ProgressBar(1, 1.0).status([beat._replace(may_end_early=True)])
+
+
+def test_a_countdown_shows_the_time_left_and_the_lowest_loss(monkeypatch):
+    monkeypatch.setattr("time.monotonic", count(step=20).__next__)
+    beat = Heartbeat("a", 30, 1.2e-3, None, spent=0.5, left=900.0, may_end_early=True)
+    line = Countdown(2, 95.0).status([beat, beat._replace(step=25, loss=4e-6)])
+    assert line == "Up to 01:15 left: step 25, loss 4.0e-6"
 
 
 def test_a_run_that_the_clock_ends_has_curves_as_fine_as_others(compose):
@@ -74,6 +81,6 @@ def test_tensorboard_reads_back_curves_and_settings_of_stored_runs(sweep):
 
 
 def test_a_missing_tensorboard_is_named_before_training(sweep, monkeypatch):
-    monkeypatch.setattr(events, "find_spec", lambda _: None)
-    with pytest.raises(InputError, match="pip install tensorboard"):
+    monkeypatch.setattr("pinnsweep.support.extras.find_spec", lambda _: None)
+    with pytest.raises(InputError, match=r"pinnsweep\[tensorboard\]"):
         sweep("log=tensorboard")
