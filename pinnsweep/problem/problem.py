@@ -42,9 +42,11 @@ class Problem:
     truth          the points and values that runs are scored against
     mismatch       by term, how far `exact` is from satisfying it, over the term's scale
     encoding       how a table's columns become the inputs, if it has `features`
+    corners        the singular ones, near which a restatement's residuals count for less
     """
 
     encoding: "Encoding | None" = None
+    corners: Sequence[list[float]] = ()
 
     def __init__(self, content: Mapping[str, Any], file: str) -> None:
         check_keys(content, PROBLEM_KEYS)

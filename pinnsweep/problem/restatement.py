@@ -1,11 +1,12 @@
 """A problem restated for one stretch of training: on a time window, or under other scales."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from pinnsweep.problem import windows
+from pinnsweep.problem.corners import Corner, blunted
 from pinnsweep.problem.likelihoods import output_name
 from pinnsweep.problem.lowering import Lowering
 from pinnsweep.problem.model import Model
@@ -24,7 +25,7 @@ class Restatement(Problem):
 
     Scales are measured anew, around any `extents`. Those that the problem's file sets are kept,
     except that a `conditioned` loss always divides a term by its measured size. The network of
-    a `mirrored` one sees time reversed.
+    a `mirrored` one sees time reversed. Residuals count for less near any singular `corners`.
     """
 
     def __init__(
@@ -35,14 +36,17 @@ class Restatement(Problem):
         extents: Extents,
         conditioned: bool,
         mirrored: bool = False,
+        corners: Sequence[Corner] = (),
     ) -> None:
         vars(self).update(vars(whole))
-        self._whole = whole
+        self._whole, self.corners = whole, corners
         model = windows.window(whole.model, span, start) if span else whole.model
         weights = {rule.name: whole.weights.get(rule.name, 1.0) for rule in model.rules}
         if conditioned:
             model = equilibrated(model)
             weights |= {k: weights[k] * factor for k, factor in condition_factors(model).items()}
+        if corners:
+            model = blunted(model, corners)
         sizes = {name: whole.scales.sizes[name] for name in model.unknowns}
         sizes |= {field: size for field, (_, size) in extents.items()}
         offsets = {field: middle for field, (middle, _) in extents.items()}

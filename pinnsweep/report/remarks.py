@@ -103,8 +103,8 @@ def _ending_notes(comparison: Comparison) -> Iterator[str]:
 
 
 def warnings(comparison: Comparison) -> Iterator[str]:
-    checks = (_crashes, _unsolved, _overfitting, _ambiguity, _reference_limit, _size_advantage)
-    for check in checks:
+    checks = (_crashes, _unsolved, _overfitting, _corners, _ambiguity, _reference_limit)
+    for check in (*checks, _size_advantage):
         if warning := check(comparison):
             yield warning
 
@@ -152,6 +152,15 @@ def _overfitting(comparison: Comparison) -> str | None:
         f"{scientific(worst.residual or 0)}.",
         advice.for_overfitting([run for _, run, _ in found]),
     )
+
+
+def _corners(comparison: Comparison) -> str | None:
+    if number := sum(bool(run.result and run.result.corners) for run in comparison.runs):
+        return (
+            f"{counted(number, 'run')} met a singular corner, and counted the residual near it "
+            "for less. Do not trust derivatives there, such as stresses and fluxes."
+        )
+    return None
 
 
 def _ambiguity(comparison: Comparison) -> str | None:

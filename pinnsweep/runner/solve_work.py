@@ -87,7 +87,12 @@ def _by_agreement(best: Record, rival: Record) -> Answer:
         f"An independent network differs from it by {scientific(found.distance or 0)} of its "
         f"variation, and its residual is {scientific(found.residual or 0)}."
     )
-    if (found.distance or 0) > LOPSIDED * (found.residual or 0) < (rival.result.residual or 0):
+    if best.result.corners or rival.result.corners:
+        evidence += (
+            " Neither figure shows the error at its singular corners, so the estimate is at least "
+            f"{scientific(agreement.BLUNTED)}."
+        )
+    elif (found.distance or 0) > LOPSIDED * (found.residual or 0) < (rival.result.residual or 0):
         evidence += " The other's residual is far larger, so the estimate is probably too high."
     return Answer(best.run, rival.run, found.accuracy, evidence)
 

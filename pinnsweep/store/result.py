@@ -83,6 +83,7 @@ class Result:
     reference_accuracy: float | None = None
     fresh_loss: float | None = None  # `loss` on the points of `residual`, if all terms are squared
     equation_residual: float | None = None  # `residual` without the data, which may be noisy
+    corners: int = 0  # singular ones, near which `loss` and `residual` count for less
     # Each field at a few dozen points that all runs of a problem share: do the seeds agree?
     fingerprint: dict[str, list[float]] = field(default_factory=dict)
 

@@ -5,7 +5,7 @@ The distance misses an error that both share, which shows as a residual. So both
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -21,6 +21,9 @@ from pinnsweep.trained.solution import fields_at, rebuild
 
 FAR = 0.03  # the largest distance, over the variation, at which two solutions agree
 LARGE = 0.03  # the largest residual that a solution may keep
+# The least error that is claimed with singular corners. All networks round those alike, and the
+# weighted residual hides it: errors from 7e-4 to 1.5e-2 came with residuals up to 40 times smaller.
+BLUNTED = 0.01
 FLAT = 1e-5  # a field that varies by less than this share of its scale is a constant
 
 
@@ -105,7 +108,11 @@ def judge(records: Sequence[Record], quantities: Sequence[str] = ()) -> tuple[Ag
         found = fields_at(solution, model.domain.array(points))
         solutions.append({k: np.where(holds(k, points, model), found[k], np.nan) for k in names})
     worst = np.maximum(np.array(residuals, float), residuals_at_peaks(problem, networks))
-    return agreement(solutions, worst.tolist(), problem.scales.sizes), points
+    judged = agreement(solutions, worst.tolist(), problem.scales.sizes)
+    if judged.accuracy is not None and any(record.result.corners for record in records):
+        accuracy, centered = max(judged.accuracy, BLUNTED), max(judged.centered or 0, BLUNTED)
+        judged = replace(judged, accuracy=accuracy, centered=centered)
+    return judged, points
 
 
 def _rms(values: np.ndarray) -> float:

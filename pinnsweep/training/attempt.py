@@ -22,6 +22,7 @@ from pinnsweep.training.hook import Hook, Position
 from pinnsweep.training.loop import Loop
 from pinnsweep.training.pinn import Pinn
 from pinnsweep.training.refinement import Refinement
+from pinnsweep.training.singularities import is_stuck
 from pinnsweep.training.stopping import REACHED, DiminishingReturns, Tolerance
 from pinnsweep.training.tightening import Tightening
 from pinnsweep.training.watch import Watch
@@ -120,7 +121,10 @@ class Attempt:
             if readings.is_inverse and readings.has_physics and is_free:
                 return Tightening(pinn.objective, readings, pinn.fresh_terms, self.w)
             return DiminishingReturns(
-                pinn.fresh_loss(), self.w, lambda: self.cost().step_seconds(last.stage)
+                pinn.fresh_loss(),
+                self.w,
+                lambda: self.cost().step_seconds(last.stage),
+                lambda w: bool(pinn.problem.corners) and is_stuck(pinn.residual(w)),
             )
         if not (settings.patience or settings.keep == "best"):
             return None

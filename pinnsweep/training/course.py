@@ -12,6 +12,7 @@ from pinnsweep.nets.build import seeded
 from pinnsweep.nets.piecewise import Piecewise, Rescaled
 from pinnsweep.optimizers.base import State
 from pinnsweep.problem import load_problem, windows
+from pinnsweep.problem.corners import Corner
 from pinnsweep.problem.problem import Problem
 from pinnsweep.problem.readout import Readout
 from pinnsweep.problem.restatement import Extents, Restatement, state_readout
@@ -26,7 +27,8 @@ from pinnsweep.training.loop import OUT_OF_TIME
 from pinnsweep.training.march import March
 from pinnsweep.training.pinn import Pinn
 from pinnsweep.training.rescaling import Rescaling
-from pinnsweep.training.stopping import Deadline
+from pinnsweep.training.singularities import Singularities
+from pinnsweep.training.stopping import UNPAID, Deadline
 
 NEARLY_SPENT = 0.9  # of `max_seconds`
 MOST_RESCALINGS = 3  # of one window
@@ -47,7 +49,9 @@ class Course:
         self._extents: list[dict[str, tuple[float, float]]] = []  # each remeasuring of this window
         self._kept: list[State] = []  # each window's weights `w`, with its frame
         self._fallback: State = {}  # a discarded attempt at the whole span, with its `result`
+        self._corners: list[Corner] = []  # those that were found to be singular
         self._rescaling: Rescaling | None = None
+        self._singularities: Singularities | None = None
 
     def attempt(self) -> tuple[Attempt, list[Hook], float]:
         """Return the next attempt, its further hooks, and the seconds that it may take.
@@ -63,7 +67,9 @@ class Course:
             start = self._state if self._kept else None
             extents = self._extents[-1] if self._extents else self._expected_extents()
             mirrored = len(self._kept) % 2 == 1
-            problem = Restatement(problem, span, start, extents, settings.steered, mirrored)
+            problem = Restatement(
+                problem, span, start, extents, settings.steered, mirrored, self._corners
+            )
         self._attempt = attempt = Attempt(settings, problem, self.threads)
         if warm:
             attempt.w[:] = self._kept[-1]["w"]
@@ -72,7 +78,9 @@ class Course:
         self._rescaling = (
             Rescaling(attempt.pinn, may_shrink=len(self._extents) < 1) if measures else None
         )
-        hooks: list[Hook] = [self._rescaling] if self._rescaling else []
+        looks = settings.steered and problem.least_squares
+        self._singularities = Singularities(attempt.pinn) if looks else None
+        hooks: list[Hook] = [hook for hook in (self._rescaling, self._singularities) if hook]
         if march.may_shorten and attempt.optimizers[-1].steered:
             hooks.append(
                 Deadline(lambda w: self._figure(attempt.pinn.residual(w)), march.deadlines)
@@ -90,8 +98,14 @@ class Course:
         if self._rescaling and self._rescaling.extents:
             self._extents.append(dict(self._rescaling.extents))
             return False
-        self._extents = []
         hurried = OUT_OF_TIME in at.endings
+        if self._singularities and UNPAID in at.endings:
+            self._singularities.last_resort(attempt.residual)
+        if self._singularities and self._singularities.corners:
+            self._corners = self._corners + self._singularities.corners
+            self._extents = self._extents[-1:]  # the solution will change, and so may its scales
+            return False
+        self._extents = []
         figure = self._figure(attempt.residual) if self.march.may_shorten else 0.0
         if self.march.is_whole and self.march.may_shorten and self.settings.steered:
             self._fallback = {} if hurried or at.diverged else self._alone(attempt)
@@ -124,7 +138,8 @@ class Course:
 
     def snapshot(self) -> State:
         facts = {"march": asdict(self.march), "result": vars(self.result), "extents": self._extents}
-        state = {"facts": np.array(json.dumps(facts | {"kept": len(self._kept)}))}
+        more = {"corners": self._corners, "kept": len(self._kept)}
+        state = {"facts": np.array(json.dumps({**facts, **more}))}
         for owner, part in enumerate([self.history, self._fallback, *self._kept]):
             state |= prefixed(owner, part)
         return state
@@ -132,7 +147,7 @@ class Course:
     def restore(self, state: State) -> None:
         facts = json.loads(str(state["facts"]))
         self.march, self.result = March(**facts["march"]), Result(**facts["result"])
-        self._extents = facts["extents"]
+        self._extents, self._corners = facts["extents"], facts["corners"]
         parts = (part_of(owner, state) for owner in range(2 + facts["kept"]))
         self.history, self._fallback, *self._kept = parts
 
@@ -194,7 +209,7 @@ class Course:
             }
         )
         result.weights += attempt.pinn.layout.weights
-        result.windows = len(self._kept)
+        result.windows, result.corners = len(self._kept), len(self._corners)
         result.points_used = problem.points_inside(attempt.points.current()) or None
         if attempt.at.diverged:
             result.status, result.loss, result.residual = "diverged", None, None

@@ -45,13 +45,18 @@ class DiminishingReturns(Watch):
     """Ends a run whose latest stretch of work has gained little.
 
     Work is counted in estimated seconds and never timed, so that a run repeats bit for bit.
+    One that `is_creeping` needs only the least gain, over the longest stretch.
     """
 
     def __init__(
-        self, loss: Callable[[np.ndarray], float], w: np.ndarray, step_seconds: Callable[[], float]
+        self,
+        loss: Callable[[np.ndarray], float],
+        w: np.ndarray,
+        step_seconds: Callable[[], float],
+        is_creeping: Callable[[np.ndarray], bool],
     ) -> None:
         super().__init__(loss, w, patience=0)
-        self.every, self.step_seconds = 5, step_seconds
+        self.every, self.step_seconds, self.is_creeping = 5, step_seconds, is_creeping
         self.state["rows"] = np.zeros((0, 3))  # the step, the work so far and the lowest loss
 
     @property
@@ -66,6 +71,8 @@ class DiminishingReturns(Watch):
         fewest, least = LONGER_STRETCH if rows[-1, 2] > UNSOLVED else STRETCH
         earlier = rows[((steps >= fewest) & (work >= least)) | (steps >= MOST_STEPS)]
         gain = max(LEAST_GAIN, 1 + min(at.step / LONG_RUN[0], self.work / LONG_RUN[1]) ** 2)
+        if self.is_creeping(w):
+            earlier, gain = rows[steps >= MOST_STEPS], LEAST_GAIN
         if len(earlier) and earlier[-1, 2] < gain**2 * rows[-1, 2]:
             raise Finish(UNPAID)
 

@@ -12,6 +12,7 @@ from pinnsweep.runner.command import Command
 from pinnsweep.store.records import Store
 from pinnsweep.store.result import OVERFITTING
 from pinnsweep.support.errors import InputError
+from pinnsweep.trained.agreement import BLUNTED, judge
 from pinnsweep.training.checkpoint import Checkpoint, Interrupted
 from pinnsweep.training.march import March
 from pinnsweep.training.resolve import resolve
@@ -59,6 +60,13 @@ POLE = """
     equations: {bessel: u_rr + u_r/r - 4*u/r^2 = 5*r}
     conditions: {rim: u = 1 at r = 1}
     exact: {u: r^3}
+"""
+PLATE = """
+domain: {x: [0, 1], y: [0, 1]}
+equations: {heat: u_xx + u_yy = 0}
+conditions:
+  hot: u = 1 at y = 0
+  cold: u = 2/pi*atan(sin(pi*x)/sinh(pi)) on boundary if y > 0
 """
 RESONANCE = """
     domain: {x: [0, 1]}
@@ -234,3 +242,39 @@ def test_a_classifier_ends_by_itself():
     result, _ = trained(None, "pde=two_class", "shape=1x8")
     assert result.steps < 1000
     assert result.accuracy > 0.85
+
+
+def test_a_plate_with_one_hot_edge_is_solved_and_claims_no_more_than_it_can(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "conf/pde").mkdir(parents=True)
+    (tmp_path / "conf/pde/plate.yaml").write_text(PLATE)
+    runs = list(pinnsweep.sweep("pde=plate optimizer=auto shape=3x10 init=glorot seed=0,1")["run"])
+    x, y = np.random.default_rng(0).random((2, 4000))
+    exact = 2 / np.pi * np.arctan2(np.sin(np.pi * x), np.sinh(np.pi * y))
+    solved = pinnsweep.load(runs[0])(torch.from_numpy(np.column_stack([x, y]))).detach().numpy()
+    assert np.linalg.norm(solved[:, 0] - exact) < 8e-3 * np.linalg.norm(exact)
+    records = [Store("outputs").get(run) for run in runs]
+    assert all(record.result.corners >= 2 for record in records)
+    assert judge(records)[0].accuracy >= BLUNTED
+
+
+def test_a_run_resumes_with_the_corners_that_it_has_found(tmp_path):
+    settings = resolved(PLATE, "shape=3x10", "steps=50").settings
+    whole, _ = train(settings)
+    checkpoint = Checkpoint(tmp_path / "run.npz", 1e9)
+
+    def stop(course, attempt):
+        if attempt.pinn.problem.corners and attempt.at.step >= 10:
+            checkpoint.request_stop()
+
+    with pytest.raises(Interrupted):
+        train(settings, checkpoint, on_pause=stop)
+    resumed, _ = train(settings, Checkpoint(tmp_path / "run.npz", 1e9))
+    assert (resumed.corners, resumed.residual) == (whole.corners, whole.residual)
+
+
+def test_a_smooth_solution_keeps_its_corners():
+    text = PLATE.partition("conditions")[0] + "conditions: {rim: u = exp(x)*sin(y) on boundary}"
+    result, _ = trained(text, "tolerance=1e-5")
+    assert result.corners == 0
+    assert result.residual < 1e-5

@@ -1,0 +1,122 @@
+"""Corners of a plane domain, where a solution's derivatives may be infinite.
+
+There the squared residual has no finite mean, and least squares spoil the whole solution to lessen
+it. Residuals times a power of the distance to the corner have one (Kondratiev's weighted norms).
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import compress
+
+import numpy as np
+from scipy.spatial import KDTree
+from sympy import Symbol
+
+from pinnsweep.problem.formulas import functions as f
+from pinnsweep.problem.formulas.calculus import normal
+from pinnsweep.problem.geometry.places import Place
+from pinnsweep.problem.geometry.samplers import sobol
+from pinnsweep.problem.model import Model, Rule
+from pinnsweep.problem.tape import Points, count, select
+
+BOUNDARY_POINTS, NEIGHBOURS = 2**15, 12  # of each condition; and those that show its direction
+STRAIGHT = 0.9  # the least cosine between the normals of neighbours on one side
+SAME = 0.008  # of the box's half-widths: ends this close together are one corner
+MOST_ENDS = 500  # an outline with more is rough all along, and no corner of it stands out
+NEAR = 0.02  # of the box's shorter side
+# How far the powers exceed those of the energy norm. More converges faster, but lets in false
+# solutions that grow like r^-EXCESS.
+EXCESS = 0.25
+
+Corner = list[float]  # its two coordinates of space
+
+
+def find_corners(model: Model, mixed: bool = False) -> list[Corner]:
+    """Return the points where the boundary has a kink, or a condition on it ends.
+
+    `mixed` ones have conditions of different orders on their sides, such as a clamp and a load.
+    """
+    domain, sides = model.domain, defaultdict(set)
+    for rule in model.rules if len(domain.space) == 2 and _half_order(model) >= 1 else ():
+        if rule.governs and isinstance(rule.source, Place) and rule.source.has_normals:
+            sides[rule.source].add(_order(rule, model))
+    ends = [(*end, frozenset(orders)) for side, orders in sides.items() for end in _ends(side)]
+    corners = []
+    while 0 < len(ends) <= MOST_ENDS:
+        same = [(abs(x - ends[0][0]) < SAME * domain.half[domain.space]).all() for x, _, _ in ends]
+        points, normals, orders = zip(*compress(ends, same), strict=True)
+        if not mixed or len(set(orders)) > 1:
+            corners.append(_meeting(np.array(points), np.array(normals)))
+        ends = list(compress(ends, np.logical_not(same)))
+    return corners
+
+
+def _ends(place: Place) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield each point, with its normal, whose neighbours of like normal are all on one side."""
+    domain, points = place.domain, place.probe(BOUNDARY_POINTS)
+    x, rows = np.unique(domain.array(points)[:, domain.space], axis=0, return_index=True)
+    if len(x) > NEIGHBOURS:
+        normals = np.column_stack(
+            [points[normal(domain.names[i]).name][rows] for i in domain.space]
+        )
+        unit = x / domain.half[domain.space]
+        _, near = KDTree(unit).query(unit, NEIGHBOURS)
+        steps = x[near] - x[:, None]
+        along = steps[..., 0] * normals[:, 1:] - steps[..., 1] * normals[:, :1]
+        along[np.einsum("pnk,pk->pn", normals[near], normals) < STRAIGHT] = 0
+        last = (along.min(axis=1) >= 0) | (along.max(axis=1) <= 0)
+        yield from zip(x[last], normals[last], strict=True)
+
+
+def _meeting(points: np.ndarray, normals: np.ndarray) -> Corner:
+    """Return where the tangents at these points cross, or their middle if those are parallel."""
+    middle = points.mean(axis=0)
+    gaps = ((points - middle) * normals).sum(axis=1)
+    return (middle + np.linalg.lstsq(normals, gaps, rcond=0.1)[0]).tolist()
+
+
+def points_near(place: Place, corner: Corner) -> Points:
+    """Return points of a place around a corner, evenly spread in their distance from it."""
+    domain = place.domain
+    x = domain.array(place.survey)
+    radius, turn = sobol((1,), range(1), count(place.survey), 2)[0].T
+    ways = np.column_stack([np.cos(2 * np.pi * turn), np.sin(2 * np.pi * turn)])
+    x[:, domain.space] = NEAR * _shorter_side(place) * radius[:, None] * ways + corner
+    points = domain.points(x[((domain.low < x) & (x < domain.high)).all(axis=1)])
+    return select(points, place.accepts(points))
+
+
+def blunted(model: Model, corners: Sequence[Corner]) -> Model:
+    """Return the model with each rule times a power of the distance to the nearest corner."""
+    plane = [Symbol(model.domain.names[axis]) for axis in model.domain.space]
+    side, half_order = f.number(_shorter_side(model.interior)), _half_order(model)
+    squares = (
+        sum(((x - f.number(value)) / side) ** 2 for x, value in zip(plane, corner, strict=True))
+        for corner in corners
+    )
+    nearest = f.smallest(f.ONE, *squares)
+
+    def weighed(rule: Rule) -> Rule:
+        if not (isinstance(rule.source, Place) and rule.source.dimensions and rule.governs):
+            return rule
+        power = _order(rule, model) - half_order + EXCESS + rule.source.has_normals / 2
+        factor = f.power(nearest, f.number(power / 2))
+        return replace(rule, residual=rule.residual * factor) if power > 0 else rule
+
+    return replace(model, rules=tuple(map(weighed, model.rules)))
+
+
+def _order(rule: Rule, model: Model) -> int:
+    """Return the order of a rule's highest derivative in space."""
+    used = model.jets.used(rule.residual).values()
+    return max((sum(orders[axis] for axis in model.domain.space) for _, orders in used), default=0)
+
+
+def _half_order(model: Model) -> float:
+    equations = (rule for rule in model.rules if rule.kind == "equation" and rule.governs)
+    return max((_order(rule, model) for rule in equations), default=0) / 2
+
+
+def _shorter_side(place: Place) -> float:
+    return 2 * float(place.domain.half[place.domain.space].min())
