@@ -90,6 +90,14 @@ def test_one_equation(name):
     check(solved(equation, conditions), exact, 1e-3 if name == "pulse train" else 1e-6)
 
 
+@pytest.mark.parametrize("centre", [0.7003, 1.19203, 1.56843])
+@pytest.mark.parametrize("height", [1e6, 1e7])
+def test_the_accuracy_allows_for_rounded_times_in_a_smooth_pulse(height, centre):
+    found = solved(f"u_t = {height}*exp(-{height**2}*(t - {centre})^2)", ONE)
+    check(found, lambda t: 1 + np.sqrt(np.pi) / 2 * (1 + erf(height * (t - centre))))
+    assert found[2] > 0.5 * height * np.spacing(centre)
+
+
 def test_fields_of_very_different_sizes():
     found = solved(
         "a_t = 1e24*b; b_t = -1e-24*a", "a = 1e12 at t = 0; b = 0 at t = 0", fields=["a", "b"]

@@ -24,7 +24,7 @@ _CLOSE = np.outer([-1, 1], 4.0 ** -np.arange(7, 25)).ravel()  # offsets, as shar
 def stopping_times(
     formulas: Sequence[Expr], time: str, span: tuple[float, float], longest_step: float
 ) -> tuple[np.ndarray, float]:
-    """Return the times to stop at, and the largest share of a pulse's length lost to rounding.
+    """Return the times to stop at, and the largest share of a pulse that is lost to rounding.
 
     They are the forcing's jumps, and those zeros, extrema and inflections that lie close together.
     """
@@ -54,8 +54,17 @@ def stopping_times(
     every, edges = np.concatenate(jumps), _distinct(np.concatenate(jumps))
     gaps = np.diff(edges, prepend=-np.inf, append=np.inf)
     nearest = np.minimum(gaps[:-1], gaps[1:])[edges.searchsorted(every, "right") - 1]
-    rounding = float((np.concatenate(blurs) / nearest).max(initial=0))
-    return np.union1d(edges, _distinct(np.concatenate(features))), rounding
+    outermost = forcing.keys() - {inner for part in forcing for inner in part.args}
+    shares = [*np.concatenate(blurs) / nearest, *(_jitter(p, time, samples) for p in outermost)]
+    return np.union1d(edges, _distinct(np.concatenate(features))), float(np.max([0, *shares]))
+
+
+def _jitter(forcing: Expr, time: str, samples: np.ndarray) -> float:
+    """Return the share of a forcing's integral that may be lost by taking it at rounded times."""
+    values = evaluate(forcing, {time: samples}).astype(float)
+    if not 0 < (area := np.trapezoid(abs(values), samples)) < np.inf:
+        return 0.0  # a pole is no pulse: another factor cancels it, or the integrators stall
+    return float(abs(np.diff(values)) @ np.spacing(abs(samples[1:])) / area)
 
 
 def _blur(switch: Expr, time: Symbol, jumps: np.ndarray) -> np.ndarray:

@@ -70,7 +70,7 @@ def integrate(problem: InitialValueProblem, times: np.ndarray) -> tuple[np.ndarr
             f"two integrators differ by {accuracy:.0e}, so the solution is chaotic, unstable or "
             "not unique over this span"
         )
-    # Every integrator sees the same rounded jumps, so their distance does not show that error.
+    # Every integrator sees the same rounded times, so their distance does not show that error.
     if integrator.rounding > USABLE:
         raise InputError("its forcing has a pulse too short for double precision")
     return values, max(accuracy, integrator.rounding)
