@@ -15,6 +15,7 @@ import threading
 import traceback
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from importlib import import_module
 from multiprocessing.connection import Connection
 from typing import NoReturn
@@ -66,16 +67,18 @@ def serve(control: socket.socket, mode: str) -> NoReturn:
 
 def _answer(control: socket.socket, start_worker: Callable[[int], int]) -> NoReturn:
     control.set_inheritable(False)
-    while True:
-        message, descriptors, _, _ = socket.recv_fds(control, 64, 1)
-        if not message:
-            os._exit(0)
-        if message.startswith(REAP):
-            answer = os.waitstatus_to_exitcode(os.waitpid(int(message[len(REAP) :]), 0)[1])
-        else:
-            answer = start_worker(descriptors[0])
-            os.close(descriptors[0])
-        control.sendall(b"%d" % answer)
+    with suppress(ConnectionError):  # the command was killed between a request and its answer
+        while True:
+            message, descriptors, _, _ = socket.recv_fds(control, 64, 1)
+            if not message:
+                break
+            if message.startswith(REAP):
+                answer = os.waitstatus_to_exitcode(os.waitpid(int(message[len(REAP) :]), 0)[1])
+            else:
+                answer = start_worker(descriptors[0])
+                os.close(descriptors[0])
+            control.sendall(b"%d" % answer)
+    os._exit(0)
 
 
 def _spawn(descriptor: int) -> int:

@@ -41,6 +41,22 @@ def test_the_fork_server_imports_torch_only_for_a_worker(decoy, tmp_path, wanted
     assert (tmp_path / "imported").exists() == wanted
 
 
+def test_the_fork_server_is_silent_if_its_command_dies_before_the_answer(decoy):
+    ours, theirs = socket.socketpair()
+    words = [sys.executable, "-P", "-m", server.__name__, str(theirs.fileno()), "fork"]
+    with ours, theirs:
+        theirs.sendall(b"1")  # an answer that is never read resets the connection
+        process = subprocess.Popen(
+            words,
+            stdin=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            pass_fds=[theirs.fileno()],
+            env=decoy,
+        )
+    with process:
+        assert (process.stderr.read(), process.wait(timeout=120)) == (b"", 0)
+
+
 def test_two_commands_share_a_store_and_a_third_needs_no_torch(shell, decoy):
     commands = [shell.start("-m", *SMALL) for _ in range(2)]
     outputs = [command.communicate(timeout=120) for command in commands]
