@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from types import CellType, FunctionType
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -15,6 +15,7 @@ from pinnsweep.nets.layers import normalize
 from pinnsweep.nets.names import is_shipped
 from pinnsweep.support.errors import InputError
 
+_Module = TypeVar("_Module", bound=nn.Module)
 _REGISTRIES = frozenset(vars(nn.Module()))  # the attributes in which torch keeps what it knows
 
 
@@ -53,7 +54,7 @@ class Branches(nn.Module):
         return torch.cat([part(x[:, list(axes)]) for part, axes in pairs], dim=1)[:, self.order]
 
 
-def clone(module: nn.Module) -> nn.Module:
+def clone(module: _Module) -> _Module:
     """A deep copy, in which `self.f = lambda x: self.a * x` reads the copy's own `a`.
 
     Results that a module keeps from its last call, as `weight_norm` does, lose their history:
@@ -61,15 +62,39 @@ def clone(module: nn.Module) -> nn.Module:
     """
     parts = [part for each in module.modules() for part in _contents(vars(each))]
     results = [t for t in parts if isinstance(t, Tensor) and not t.is_leaf]
-    closures = [f for f in parts if isinstance(f, FunctionType) and f.__closure__]
     copies: dict[int, Any] = {id(t): t.detach().clone() for t in results}
-    for f in closures:
-        cells = tuple(CellType(cell.cell_contents) for cell in f.__closure__ or ())
-        copies[id(f)] = FunctionType(f.__code__, f.__globals__, f.__name__, f.__defaults__, cells)
     copy = deepcopy(module, copies)
-    for cell in (cell for f in closures for cell in copies[id(f)].__closure__):
-        cell.cell_contents = copies.get(id(cell.cell_contents), cell.cell_contents)
+    for each in copy.modules():
+        _rebound(vars(each), copies)
     return copy
+
+
+def _rebound(value: Any, copies: dict[int, Any]) -> Any:
+    """Return the value with functions that read copies. Lists and dicts are changed in place.
+
+    `deepcopy` shares functions, and from Python 3.14 on does not look for them in its memo.
+    """
+    if not any(isinstance(part, FunctionType) for part in _contents(value)):
+        return value
+    if isinstance(value, FunctionType):
+        return _reading_copies(value, copies)
+    if isinstance(value, tuple):
+        return getattr(value, "_make", tuple)(_rebound(part, copies) for part in value)
+    for key in list(value) if isinstance(value, dict) else range(len(value)):
+        value[key] = _rebound(value[key], copies)
+    return value
+
+
+def _reading_copies(f: FunctionType, copies: dict[int, Any]) -> FunctionType:
+    enclosed = [cell.cell_contents for cell in f.__closure__ or ()]
+    defaults, keywords = f.__defaults__ or (), f.__kwdefaults__ or {}
+    if not any(id(part) in copies for part in (*enclosed, *defaults, *keywords.values())):
+        return f
+    cells = tuple(CellType(copies.get(id(part), part)) for part in enclosed)
+    defaults = tuple(copies.get(id(part), part) for part in defaults)
+    rebound = FunctionType(f.__code__, f.__globals__, f.__name__, defaults, cells)
+    rebound.__kwdefaults__ = {name: copies.get(id(part), part) for name, part in keywords.items()}
+    return rebound
 
 
 def _loose_parts(module: nn.Module) -> Iterator[tuple[str, Any]]:

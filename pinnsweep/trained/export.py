@@ -1,6 +1,5 @@
 """`pinnsweep export`: a trained solution as an ONNX model, in the problem's own units."""
 
-import copy
 import logging
 import warnings
 from pathlib import Path
@@ -10,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.fx.experimental.proxy_tensor import make_fx
 
+from pinnsweep.nets.network import clone
 from pinnsweep.nets.piecewise import Piecewise
 from pinnsweep.problem.geometry.samplers import sobol
 from pinnsweep.store.records import Record
@@ -72,7 +72,7 @@ def export(record: Record, out: Path) -> str:
 
 
 def _convert(solution: Solution, points: Tensor) -> bytes:
-    solution = copy.deepcopy(solution).to(points.dtype)
+    solution = clone(solution).to(points.dtype)
     if isinstance(solution.network, Piecewise):
         solution.network = _EveryPart(solution.network)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)

@@ -298,6 +298,7 @@ def test_dropout_trains_with_masks_and_scores_without():
 def test_the_device_follows_the_size_of_the_run(gpus, choices, outcome, monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: bool(gpus))
+    monkeypatch.setattr(choose_module, "cuda_failure", lambda device: None)
     if isinstance(outcome, str):
         with pytest.raises(InputError, match=outcome):
             chosen(NetSettings(), **choices)
@@ -331,8 +332,17 @@ def test_tensors_that_a_module_makes_or_hides_follow_it_to_another_device(own):
     assert module(X.to("meta")).is_meta
 
 
-def test_a_copy_trains_the_weights_that_a_list_of_lambdas_reads(own):
-    module = clone(build(own("self.part[0](h)", "[lambda h: h * self.last.bias]"), LINE))
+@pytest.mark.parametrize(
+    "part",
+    [
+        "[lambda h: h * self.last.bias]",
+        "(lambda h: h * self.last.bias,)",
+        "{0: lambda h, layer=self.last: h * layer.bias}",
+        "[lambda h, *, bias=self.last.bias: h * bias]",
+    ],
+)
+def test_a_copy_trains_the_weights_that_its_lambdas_read(part, own):
+    module = clone(build(own("self.part[0](h)", part), LINE))
     module.body.last.bias.data.zero_()
     assert not module(X).any()
 
