@@ -94,7 +94,7 @@ def test_one_equation(name):
 @pytest.mark.parametrize("height", [1e6, 1e7])
 def test_the_accuracy_allows_for_rounded_times_in_a_smooth_pulse(height, centre):
     found = solved(f"u_t = {height}*exp(-{height**2}*(t - {centre})^2)", ONE)
-    check(found, lambda t: 1 + np.sqrt(np.pi) / 2 * (1 + erf(height * (t - centre))))
+    check(found, lambda t: 1 + np.sqrt(np.pi) / 2 * (1 + erf(height * (t - centre))), 1e-6)
     assert found[2] > 0.5 * height * np.spacing(centre)
 
 
