@@ -14,6 +14,7 @@ FIRST_DRIFT = 1e-6  # the same for the first of several, which sets the length o
 SHORTEST = 1e-9
 PAYS = 2  # what shortening a PDE's window should divide its drift by
 HOPELESS = 1e4  # times the mark, for a window to be quartered and not halved
+MOST_AHEAD = 64  # windows of a PDE; while more would be left, each tries to be longer than the last
 LENIENT_AFTER, DOUBLING = 40, 4  # attempts, after which the mark doubles every so many more
 
 
@@ -105,8 +106,9 @@ class March:
             self.length, self.jumps = 1.0, ()
 
     def advance(self, residual: float, figure: float) -> None:
-        """Move on to the next window, which is longer after one that was easy."""
+        """Move on to the next window, which is longer after one that was easy or far too short."""
         easy = residual <= self.tolerance or figure <= self.mark / (SLACK if self.is_ode else 1e5)
-        longer = easy and not self.windows and self.rejected == inf
+        crawls = not self.is_ode and 1 - self.end > MOST_AHEAD * self.length
+        longer = (easy or crawls) and not self.windows and self.rejected == inf
         self.start, self.rejected, self.futile = self.end, inf, 0
         self.length, self.attempts = self.length * (2 if longer else 1), self.attempts + 1 / 4
