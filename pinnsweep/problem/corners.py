@@ -87,6 +87,13 @@ def points_near(place: Place, corner: Corner) -> Points:
     return select(points, place.accepts(points))
 
 
+def off_corners(model: Model, points: Points) -> np.ndarray:
+    """Return which of the points lie on no corner."""
+    domain = model.domain
+    x, corners = domain.array(points)[:, domain.space], np.reshape(find_corners(model), (-1, 2))
+    return ~(abs(x[:, None] - corners) < SAME * domain.half[domain.space]).all(axis=2).any(axis=1)
+
+
 def blunted(model: Model, corners: Sequence[Corner]) -> Model:
     """Return the model with each rule times a power of the distance to the nearest corner."""
     plane = [Symbol(model.domain.names[axis]) for axis in model.domain.space]

@@ -11,6 +11,7 @@ import numpy as np
 
 from pinnsweep.problem import load_problem
 from pinnsweep.problem.checks.warnings import wrongly_posed
+from pinnsweep.problem.corners import off_corners
 from pinnsweep.problem.outline import unscored
 from pinnsweep.problem.problem import Problem
 from pinnsweep.problem.scoring.truth import holds
@@ -104,12 +105,17 @@ def judge(records: Sequence[Record], quantities: Sequence[str] = ()) -> tuple[Ag
     model, points, solutions = problem.model, problem.truth.points, []
     names = [name for name in model.quantities if name in (*model.fields, *quantities)]
     networks = [rebuild(record) for record in records]
+    is_blunted = any(record.result.corners for record in records)
+    # On a corner where its boundary value jumps, a solution has no value to compare.
+    counts = off_corners(model, points) if is_blunted else True
     for solution in networks:
         found = fields_at(solution, model.domain.array(points))
-        solutions.append({k: np.where(holds(k, points, model), found[k], np.nan) for k in names})
+        solutions.append(
+            {k: np.where(holds(k, points, model) & counts, found[k], np.nan) for k in names}
+        )
     worst = np.maximum(np.array(residuals, float), residuals_at_peaks(problem, networks))
     judged = agreement(solutions, worst.tolist(), problem.scales.sizes)
-    if judged.accuracy is not None and any(record.result.corners for record in records):
+    if judged.accuracy is not None and is_blunted:
         accuracy, centered = max(judged.accuracy, BLUNTED), max(judged.centered or 0, BLUNTED)
         judged = replace(judged, accuracy=accuracy, centered=centered)
     return judged, points

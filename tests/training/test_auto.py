@@ -177,6 +177,15 @@ def test_a_march_that_nothing_helps_still_ends(is_ode):
             march.advance(0.1, 0.1)
 
 
+def test_a_march_that_starts_at_a_jump_does_not_keep_its_short_windows():
+    march, windows = March(0, False, 1e-8, length=2**-14), 0
+    while march.start < 1:
+        assert not march.retry(1e-6)  # it passes, but not easily
+        march.advance(1e-6, 1e-6)
+        windows += 1
+    assert windows < 80
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
@@ -248,14 +257,20 @@ def test_a_plate_with_one_hot_edge_is_solved_and_claims_no_more_than_it_can(tmp_
     monkeypatch.chdir(tmp_path)
     (tmp_path / "conf/pde").mkdir(parents=True)
     (tmp_path / "conf/pde/plate.yaml").write_text(PLATE)
-    runs = list(pinnsweep.sweep("pde=plate optimizer=auto shape=3x10 init=glorot seed=0,1")["run"])
+    rows = pinnsweep.sweep("pde=plate optimizer=auto shape=3x10 init=glorot seed=0,1,2,3")
+    runs = list(rows.sort_values("residual")["run"])  # the best first, as `solve` chooses
     x, y = np.random.default_rng(0).random((2, 4000))
     exact = 2 / np.pi * np.arctan2(np.sin(np.pi * x), np.sinh(np.pi * y))
     solved = pinnsweep.load(runs[0])(torch.from_numpy(np.column_stack([x, y]))).detach().numpy()
     assert np.linalg.norm(solved[:, 0] - exact) < 8e-3 * np.linalg.norm(exact)
     records = [Store("outputs").get(run) for run in runs]
     assert all(record.result.corners >= 2 for record in records)
-    assert judge(records)[0].accuracy >= BLUNTED
+    found, points = judge(records[:2])
+    assert found.accuracy >= BLUNTED
+    assert found.distance < 0.01
+    on_jump = (points["y"] == 0) & np.isin(points["x"], [0, 1])
+    assert on_jump.sum() == 2
+    assert np.isnan(found.values["u"][on_jump]).all()
 
 
 def test_a_run_resumes_with_the_corners_that_it_has_found(tmp_path):
