@@ -10,7 +10,6 @@ from dataclasses import replace
 from itertools import compress
 
 import numpy as np
-from scipy.spatial import KDTree
 from sympy import Symbol
 
 from pinnsweep.problem.formulas import functions as f
@@ -54,6 +53,8 @@ def find_corners(model: Model, mixed: bool = False) -> list[Corner]:
 
 def _ends(place: Place) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield each point, with its normal, whose neighbours of like normal are all on one side."""
+    from scipy.spatial import KDTree  # its import would slow the start of every worker
+
     domain, points = place.domain, place.probe(BOUNDARY_POINTS)
     x, rows = np.unique(domain.array(points)[:, domain.space], axis=0, return_index=True)
     if len(x) > NEIGHBOURS:

@@ -1,6 +1,7 @@
 """Finds the corners that keep a rough solution from getting better."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -42,7 +43,7 @@ class Singularities(Hook):
         room, problem = MOST_CORNERS - len(self.known), self.pinn.problem
         if not room or not is_stuck(self.pinn.residual(w)):
             return
-        new = [each for each in find_corners(problem.model) if each not in self.known]
+        new = [each for each in self._candidates if each not in self.known]
         peaks = np.zeros(len(new))
         for bundle in problem.bundles if new else ():
             if isinstance(place := bundle.source, Place) and place.has_volume:
@@ -60,6 +61,10 @@ class Singularities(Hook):
         is_steady = model.domain.time is None and all(rule.kind != "data" for rule in model.rules)
         if is_steady and not (self.known or self.corners) and is_stuck(residual):
             self.corners = find_corners(model, mixed=True)[:MOST_CORNERS]
+
+    @cached_property
+    def _candidates(self) -> list[Corner]:
+        return find_corners(self.pinn.problem.model)
 
     def _peaks(
         self, bundle: Bundle, place: Place, corners: list[Corner], w: np.ndarray
