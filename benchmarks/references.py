@@ -18,10 +18,10 @@ import torch
 from scipy.spatial import KDTree
 
 import pinnsweep
+from pinnsweep.formulas.tape import Points, evaluate, select
 from pinnsweep.problem import load_problem
 from pinnsweep.problem.outline import unscored
 from pinnsweep.problem.problem import Problem
-from pinnsweep.problem.tape import Points, evaluate, select
 from pinnsweep.runner.command import Command
 from pinnsweep.runner.pool import Pool
 from pinnsweep.runner.request import Request

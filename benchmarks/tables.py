@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
-from pinnsweep.problem.tables import read_table
+from pinnsweep.tables import read_table
 
 ROWS = 1_000_000
 LIMIT = 2  # times pandas' time

@@ -13,7 +13,7 @@ from functools import reduce
 from hashlib import blake2b
 from typing import Any
 
-from pinnsweep.problem.derivatives import DERIVATIVES
+from pinnsweep.formulas.derivatives import DERIVATIVES
 
 Scaled = tuple[float, "Expr"]
 

@@ -4,7 +4,7 @@ from pinnsweep.compiler.algebra import Expr, call, variable
 from pinnsweep.compiler.jets import Entry, Jet
 from pinnsweep.compiler.kernel import POINT, Scalar
 from pinnsweep.compiler.operands import Address, Buffer, BufferRows, Constants, Operand
-from pinnsweep.problem.tape import tape_of
+from pinnsweep.formulas.tape import tape_of
 from pinnsweep.problem.terms import Group
 
 

@@ -12,12 +12,12 @@ from itertools import compress
 import numpy as np
 from sympy import Symbol
 
-from pinnsweep.problem.formulas import functions as f
-from pinnsweep.problem.formulas.calculus import normal
-from pinnsweep.problem.geometry.places import Place
-from pinnsweep.problem.geometry.samplers import sobol
+from pinnsweep.formulas import functions as f
+from pinnsweep.formulas.calculus import normal
+from pinnsweep.formulas.tape import Points, count, select
+from pinnsweep.geometry.places import Place
+from pinnsweep.geometry.samplers import sobol
 from pinnsweep.problem.model import Model, Rule
-from pinnsweep.problem.tape import Points, count, select
 
 BOUNDARY_POINTS, NEIGHBOURS = 2**15, 12  # of each condition; and those that show its direction
 STRAIGHT = 0.9  # the least cosine between the normals of neighbours on one side

@@ -4,15 +4,15 @@ from collections.abc import Iterator, Sequence
 
 from sympy import Expr
 
-from pinnsweep.problem.formulas.calculus import symbols_in
-from pinnsweep.problem.interpolation import Interpolant
+from pinnsweep.formulas.calculus import symbols_in
+from pinnsweep.formulas.interpolation import Interpolant
+from pinnsweep.formulas.tape import count
 from pinnsweep.problem.likelihoods import output_name
 from pinnsweep.problem.lowering import Bundle
 from pinnsweep.problem.model import Model, Rows
 from pinnsweep.problem.sampling import Sampling, is_inside, points_in_draw
 from pinnsweep.problem.scales.measure import Scales
 from pinnsweep.problem.scoring.truth import Truth
-from pinnsweep.problem.tape import count
 
 Texts = Sequence[str]
 

@@ -5,8 +5,8 @@ from functools import cache
 
 from sympy import Expr, Symbol
 
-from pinnsweep.problem.formulas import functions as f
-from pinnsweep.problem.formulas.calculus import parts
+from pinnsweep.formulas import functions as f
+from pinnsweep.formulas.calculus import parts
 
 # These and their slopes are finite wherever their arguments are.
 _TAME = (

@@ -10,11 +10,11 @@ from functools import cache
 
 from sympy import Add, Expr, Mul, Symbol
 
-from pinnsweep.problem.formulas import functions as f
-from pinnsweep.problem.formulas.calculus import symbols_in
-from pinnsweep.problem.formulas.functions import ONE, ZERO
+from pinnsweep.formulas import functions as f
+from pinnsweep.formulas.calculus import symbols_in
+from pinnsweep.formulas.functions import ONE, ZERO
+from pinnsweep.formulas.tape import Points, evaluate
 from pinnsweep.problem.guards import guard
-from pinnsweep.problem.tape import Points, evaluate
 
 Combination = dict[Expr, Expr]  # the point's own coefficient of each part that changes
 

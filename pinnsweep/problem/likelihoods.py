@@ -7,8 +7,8 @@ from math import log, pi
 import numpy as np
 from sympy import Add, Expr, Symbol
 
-from pinnsweep.problem import limits
-from pinnsweep.problem.formulas import functions as f
+from pinnsweep.formulas import functions as f
+from pinnsweep.support import limits
 from pinnsweep.support.errors import InputError
 
 

@@ -11,17 +11,17 @@ from math import log, prod
 import numpy as np
 from sympy import Expr, Symbol
 
+from pinnsweep.formulas import functions as f
+from pinnsweep.formulas.calculus import bounded, replace, symbols_in
+from pinnsweep.formulas.tape import Points, Tape, count
+from pinnsweep.geometry.places import Place
 from pinnsweep.problem.checks.mistakes import require_finite
-from pinnsweep.problem.formulas import functions as f
-from pinnsweep.problem.formulas.calculus import bounded, replace, symbols_in
-from pinnsweep.problem.geometry.places import Place
 from pinnsweep.problem.guards import guard
 from pinnsweep.problem.hoisting import Hoister
 from pinnsweep.problem.likelihoods import output_name
 from pinnsweep.problem.model import Model, Rows, Rule
 from pinnsweep.problem.readout import Readout, derivative_name, unknown_name
 from pinnsweep.problem.scales.measure import Scales
-from pinnsweep.problem.tape import Points, Tape, count
 from pinnsweep.problem.terms import Derivative, Group, Sample, Term
 from pinnsweep.support.errors import about
 

@@ -6,13 +6,13 @@ from typing import Literal, NamedTuple
 
 from sympy import Expr, Symbol
 
-from pinnsweep.problem.formulas.calculus import Jets
-from pinnsweep.problem.formulas.functions import Tabulated
-from pinnsweep.problem.formulas.parser import Where
-from pinnsweep.problem.geometry.domain import Domain
-from pinnsweep.problem.geometry.places import SURVEY, Place
+from pinnsweep.formulas.calculus import Jets
+from pinnsweep.formulas.functions import Tabulated
+from pinnsweep.formulas.parser import Where
+from pinnsweep.formulas.tape import Points, count, select
+from pinnsweep.geometry.domain import Domain
+from pinnsweep.geometry.places import SURVEY, Place
 from pinnsweep.problem.likelihoods import Gaussian
-from pinnsweep.problem.tape import Points, count, select
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from pinnsweep.problem import limits
 from pinnsweep.settings.schema import PROBLEM_SECTIONS, SCORING_KEYS
+from pinnsweep.support import limits
 from pinnsweep.support.errors import InputError, suggest
 
 

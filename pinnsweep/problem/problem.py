@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pinnsweep.formulas.scope import Scope
 from pinnsweep.problem import sampling as draws_of
 from pinnsweep.problem.checks.jumps import refuse_jumps
 from pinnsweep.problem.checks.mistakes import check_model
 from pinnsweep.problem.checks.warnings import find_warnings, mismatches
 from pinnsweep.problem.description import describe
-from pinnsweep.problem.formulas.scope import Scope
 from pinnsweep.problem.lowering import Lowering
 from pinnsweep.problem.model import Model
 from pinnsweep.problem.outline import check_keys, section

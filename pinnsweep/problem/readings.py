@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from pinnsweep.formulas.tape import count
 from pinnsweep.problem.likelihoods import KnownNoise
 from pinnsweep.problem.model import Rows
 from pinnsweep.problem.problem import Problem
-from pinnsweep.problem.tape import count
 
 FEWEST = 10  # rows, for a column's noise to be estimated apart from that of the other columns
 LEAST_NOISE = 1e-12  # of a column's scale

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pinnsweep.problem.geometry.membership import in_domain
-from pinnsweep.problem.geometry.polygons import Polygon
-from pinnsweep.problem.tape import Tape
+from pinnsweep.formulas.tape import Tape
+from pinnsweep.geometry.membership import in_domain
+from pinnsweep.geometry.polygons import Polygon
 from pinnsweep.problem.terms import Derivative
 
 if TYPE_CHECKING:

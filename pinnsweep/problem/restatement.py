@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from pinnsweep.formulas.tape import select
 from pinnsweep.problem import windows
 from pinnsweep.problem.corners import Corner, blunted
 from pinnsweep.problem.likelihoods import output_name
@@ -15,7 +16,6 @@ from pinnsweep.problem.readout import Readout
 from pinnsweep.problem.scales.conditioning import condition_factors, equilibrated
 from pinnsweep.problem.scales.measure import Scales, measure
 from pinnsweep.problem.scoring.scorer import Scorer
-from pinnsweep.problem.tape import select
 
 Extents = Mapping[str, tuple[float, float]]  # for a field, its middle value and its half range
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from pinnsweep.problem.geometry import samplers
-from pinnsweep.problem.geometry.places import Place
+from pinnsweep.formulas.tape import Points, count, select
+from pinnsweep.geometry import samplers
+from pinnsweep.geometry.places import Place
 from pinnsweep.problem.lowering import Bundle
 from pinnsweep.problem.model import Rows
-from pinnsweep.problem.tape import Points, count, select
 from pinnsweep.problem.terms import Sample
 from pinnsweep.settings.declare import read
 from pinnsweep.settings.schema import KEYS, MAX_POINTS

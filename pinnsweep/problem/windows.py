@@ -6,16 +6,16 @@ from dataclasses import replace
 import numpy as np
 from sympy import Expr, Symbol
 
-from pinnsweep.problem.formulas.calculus import partial, symbols_in
-from pinnsweep.problem.formulas.parser import Where
-from pinnsweep.problem.geometry.domain import ROUNDING, Domain
-from pinnsweep.problem.geometry.locate import RAREST
-from pinnsweep.problem.geometry.places import Place
+from pinnsweep.formulas.calculus import partial, symbols_in
+from pinnsweep.formulas.parser import Where
+from pinnsweep.formulas.tape import Points, evaluate
+from pinnsweep.geometry.domain import ROUNDING, Domain
+from pinnsweep.geometry.locate import RAREST
+from pinnsweep.geometry.places import Place
 from pinnsweep.problem.model import Model, Rule
 from pinnsweep.problem.references.events import stopping_times
 from pinnsweep.problem.scales.gauge import Gauge
 from pinnsweep.problem.scales.measure import Scales
-from pinnsweep.problem.tape import Points, evaluate
 from pinnsweep.support.errors import InputError
 
 MOST_JUMPS = 100

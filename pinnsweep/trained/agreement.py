@@ -9,13 +9,13 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from pinnsweep.formulas.tape import Points
 from pinnsweep.problem import load_problem
 from pinnsweep.problem.checks.warnings import wrongly_posed
 from pinnsweep.problem.corners import off_corners
 from pinnsweep.problem.outline import unscored
 from pinnsweep.problem.problem import Problem
 from pinnsweep.problem.scoring.truth import holds
-from pinnsweep.problem.tape import Points
 from pinnsweep.store.records import Record
 from pinnsweep.trained.peaks import residuals_at_peaks
 from pinnsweep.trained.solution import fields_at, rebuild

@@ -54,7 +54,7 @@ def evaluate(
 def _read(
     typed: Sequence[str], record: Record, readout: Readout, has_points: bool
 ) -> dict[str, "Quantity"]:
-    from pinnsweep.problem.formulas.tokens import is_name  # SymPy only for those who need it
+    from pinnsweep.formulas.tokens import is_name  # SymPy only for those who need it
     from pinnsweep.trained.quantities import Quantity
 
     quantities: dict[str, Quantity] = {}

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.fx.experimental.proxy_tensor import make_fx
 
+from pinnsweep.geometry.samplers import sobol
 from pinnsweep.nets.network import clone
 from pinnsweep.nets.piecewise import Piecewise
-from pinnsweep.problem.geometry.samplers import sobol
 from pinnsweep.store.records import Record
 from pinnsweep.support.errors import InputError
 from pinnsweep.trained.solution import Solution, rebuild

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from pinnsweep.formulas.tape import join
 from pinnsweep.problem.features.encoding import Encoding, FeatureMatrix
 from pinnsweep.problem.readout import Readout
-from pinnsweep.problem.tape import join
 from pinnsweep.store.records import Record
 
 BLOCKS = 4  # of rows, for each time that the networks are rebuilt

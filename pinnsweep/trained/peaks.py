@@ -7,12 +7,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pinnsweep.problem.formulas.calculus import symbols_in
-from pinnsweep.problem.geometry.places import Place
+from pinnsweep.formulas.calculus import symbols_in
+from pinnsweep.formulas.tape import Points, count, evaluate, select
+from pinnsweep.geometry.places import Place
 from pinnsweep.problem.lowering import Bundle
 from pinnsweep.problem.problem import Problem
 from pinnsweep.problem.scoring.scorer import subsample
-from pinnsweep.problem.tape import Points, count, evaluate, select
 from pinnsweep.problem.terms import Derivative
 from pinnsweep.trained.solution import Solution, derivatives_at
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from pinnsweep.problem.readout import Readout
-from pinnsweep.problem.tables import read_table
 from pinnsweep.store.records import Record
 from pinnsweep.support.errors import InputError
+from pinnsweep.tables import read_table
 from pinnsweep.trained import writers
 from pinnsweep.trained.find import find_trained
 from pinnsweep.trained.grid import Grid

@@ -7,15 +7,15 @@ from functools import partial
 import numpy as np
 from sympy import Expr
 
-from pinnsweep.problem.formulas.calculus import normal, split_jumps, symbols_in
-from pinnsweep.problem.formulas.parser import Where, parse_placed
-from pinnsweep.problem.formulas.scope import Integration
-from pinnsweep.problem.geometry import cubature
-from pinnsweep.problem.geometry.locate import PlaceFinder
+from pinnsweep.formulas.calculus import normal, split_jumps, symbols_in
+from pinnsweep.formulas.parser import Where, parse_placed
+from pinnsweep.formulas.scope import Integration
+from pinnsweep.formulas.tape import Points, evaluate
+from pinnsweep.geometry import cubature
+from pinnsweep.geometry.locate import PlaceFinder
+from pinnsweep.geometry.quadrature import region_axes
 from pinnsweep.problem.outline import unscored
-from pinnsweep.problem.quadrature import region_axes
 from pinnsweep.problem.reading.content import read_model
-from pinnsweep.problem.tape import Points, evaluate
 from pinnsweep.problem.terms import Derivative
 from pinnsweep.settings.schema import Settings
 from pinnsweep.support.errors import InputError, about

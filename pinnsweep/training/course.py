@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 import torch
 
+from pinnsweep.formulas.tape import Points
 from pinnsweep.nets.build import seeded
 from pinnsweep.nets.piecewise import Piecewise, Rescaled
 from pinnsweep.optimizers.base import State
@@ -16,7 +17,6 @@ from pinnsweep.problem.corners import Corner
 from pinnsweep.problem.problem import Problem
 from pinnsweep.problem.readout import Readout
 from pinnsweep.problem.restatement import Extents, Restatement, state_readout
-from pinnsweep.problem.tape import Points
 from pinnsweep.settings.schema import Settings
 from pinnsweep.store.result import OVERFITTING, Result
 from pinnsweep.training.attempt import Attempt

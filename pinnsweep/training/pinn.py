@@ -14,13 +14,13 @@ from torch import nn
 from pinnsweep.backends.choose import create, precompile
 from pinnsweep.backends.objective import Layout, Objective
 from pinnsweep.backends.traits import BACKENDS
+from pinnsweep.geometry.places import SURVEY
 from pinnsweep.nets import probe
 from pinnsweep.nets.build import build
 from pinnsweep.nets.network import clone
 from pinnsweep.nets.piecewise import Piecewise
 from pinnsweep.optimizers.names import optimizer_class
 from pinnsweep.problem import load_problem
-from pinnsweep.problem.geometry.places import SURVEY
 from pinnsweep.problem.problem import Problem
 from pinnsweep.problem.scoring.scorer import Evaluator
 from pinnsweep.problem.terms import Group, Sample

@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
+from pinnsweep.formulas.tape import Points, count
+from pinnsweep.geometry.places import Place
 from pinnsweep.problem.corners import Corner, find_corners, points_near
-from pinnsweep.problem.geometry.places import Place
 from pinnsweep.problem.lowering import Bundle
-from pinnsweep.problem.tape import Points, count
 from pinnsweep.settings.schema import Stage
 from pinnsweep.training.hook import Finish, Hook, Position
 from pinnsweep.training.pinn import Pinn

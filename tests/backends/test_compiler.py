@@ -9,12 +9,12 @@ from torch import nn
 
 from pinnsweep.backends.cpu.objective import NativeObjective
 from pinnsweep.compiler.trace import trace
-from pinnsweep.problem.derivatives import DERIVATIVES
-from pinnsweep.problem.tape import operation
+from pinnsweep.formulas.derivatives import DERIVATIVES
+from pinnsweep.formulas.tape import operation
 
 IMPORT_ALL = """
 import importlib, pkgutil, sys
-import pinnsweep.problem.derivatives
+import pinnsweep.formulas.derivatives
 assert "sympy" not in sys.modules
 import pinnsweep.compiler as package
 for module in pkgutil.iter_modules(package.__path__):

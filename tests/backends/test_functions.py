@@ -11,12 +11,12 @@ from pinnsweep.backends.cpu.objective import NativeObjective
 from pinnsweep.backends.objective import Layout
 from pinnsweep.backends.torch.objective import TorchObjective
 from pinnsweep.compiler.trace import trace
+from pinnsweep.formulas.functions import UNARY
+from pinnsweep.formulas.parser import parse_formula
+from pinnsweep.formulas.scope import Scope
+from pinnsweep.formulas.tape import evaluate
 from pinnsweep.problem import load_problem
-from pinnsweep.problem.formulas.functions import UNARY
-from pinnsweep.problem.formulas.parser import parse_formula
-from pinnsweep.problem.formulas.scope import Scope
 from pinnsweep.problem.guards import guard
-from pinnsweep.problem.tape import evaluate
 from pinnsweep.problem.terms import Derivative, Group, Sample, Term
 
 ENGINES = pytest.mark.parametrize("engine", ["native", "torch"])

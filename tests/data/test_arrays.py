@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_equal
 
-from pinnsweep.problem.tables import read_table
 from pinnsweep.support.errors import InputError
+from pinnsweep.tables import read_table
 
 X, T = np.array([1.0, 2, 3]), np.array([10.0, 20, 30])
 U = X[:, None] + T

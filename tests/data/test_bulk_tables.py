@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_equal
 
-from pinnsweep.problem.tables import delimited
-from pinnsweep.problem.tables.names import Wanted
 from pinnsweep.support.errors import InputError
+from pinnsweep.tables import delimited
+from pinnsweep.tables.names import Wanted
 
 WANTED = Wanted(("x",), ("u",))
 

@@ -10,8 +10,8 @@ from openpyxl import Workbook
 from scipy.io import savemat
 
 from pinnsweep.problem import load_problem
-from pinnsweep.problem.tables import names, read_table
 from pinnsweep.support.errors import InputError
+from pinnsweep.tables import names, read_table
 
 
 @pytest.fixture

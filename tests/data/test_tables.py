@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_equal
 
-from pinnsweep.problem.tables import read_table
 from pinnsweep.support.errors import InputError
+from pinnsweep.tables import read_table
 
 
 @pytest.fixture(scope="module")

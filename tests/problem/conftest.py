@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 import yaml
 
+from pinnsweep.formulas.tape import evaluate
 from pinnsweep.problem import load_problem
-from pinnsweep.problem.tape import evaluate
 from pinnsweep.support.errors import InputError
 
 SAMPLES = Path(__file__).with_name("problems")

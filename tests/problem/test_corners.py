@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import yaml
 
+from pinnsweep.formulas.tape import evaluate
 from pinnsweep.problem import load_problem
 from pinnsweep.problem.corners import blunted, find_corners
-from pinnsweep.problem.tape import evaluate
 
 LAPLACE = "equations: {heat: u_xx + u_yy = 0}\n"
 BOX = "domain: {x: [0, 4], y: [0, 2]}\n" + LAPLACE

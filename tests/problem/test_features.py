@@ -6,10 +6,10 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from pinnsweep.problem import limits
-from pinnsweep.problem.tables import read_cases, text_cases
-from pinnsweep.problem.tables.cases import Selection
+from pinnsweep.support import limits
 from pinnsweep.support.errors import InputError
+from pinnsweep.tables import read_cases, text_cases
+from pinnsweep.tables.cases import Selection
 
 ROWS = 50
 HELD = np.random.default_rng(0).permutation(ROWS) < 10

@@ -8,9 +8,9 @@ from numpy.polynomial import chebyshev
 from scipy.integrate import dblquad, quad
 from sympy import Symbol
 
-from pinnsweep.problem.formulas.calculus import partial, symbols_in
+from pinnsweep.formulas.calculus import partial, symbols_in
+from pinnsweep.formulas.tape import count, evaluate, select
 from pinnsweep.problem.reading.content import read_model
-from pinnsweep.problem.tape import count, evaluate, select
 
 SEEDS = range(2)
 

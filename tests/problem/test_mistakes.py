@@ -10,8 +10,8 @@ import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from pinnsweep.problem import limits
 from pinnsweep.settings.yaml_file import read_yaml
+from pinnsweep.support import limits
 from pinnsweep.support.errors import InputError
 
 WAVE = """

@@ -9,12 +9,12 @@ import torch
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from pinnsweep.problem import limits
-from pinnsweep.problem.formulas.calculus import split_jumps
-from pinnsweep.problem.formulas.functions import UNARY
-from pinnsweep.problem.formulas.parser import parse_formula, parse_relation
-from pinnsweep.problem.formulas.scope import Scope
-from pinnsweep.problem.tape import evaluate
+from pinnsweep.formulas.calculus import split_jumps
+from pinnsweep.formulas.functions import UNARY
+from pinnsweep.formulas.parser import parse_formula, parse_relation
+from pinnsweep.formulas.scope import Scope
+from pinnsweep.formulas.tape import evaluate
+from pinnsweep.support import limits
 from pinnsweep.support.errors import InputError
 
 POINTS = {"x": np.array([0.31, 0.83, 0.57]), "y": np.array([0.69, 0.23, 0.43])}

@@ -5,8 +5,8 @@ import pytest
 from scipy.special import ellipeinc
 from scipy.stats import qmc
 
-from pinnsweep.problem import limits
-from pinnsweep.problem.geometry.samplers import sobol_integers
+from pinnsweep.geometry.samplers import sobol_integers
+from pinnsweep.support import limits
 from pinnsweep.support.errors import InputError
 
 SQUARE = {"x": [-1, 1], "y": [-1, 1]}

@@ -5,8 +5,8 @@ import json
 import numpy as np
 import pytest
 
+from pinnsweep.geometry.samplers import sobol
 from pinnsweep.problem import input_files
-from pinnsweep.problem.geometry.samplers import sobol
 from pinnsweep.problem.reading.content import read_model
 from pinnsweep.problem.readout import Readout
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from pinnsweep.problem import limits
+from pinnsweep.support import limits
 
 LINE = "domain: {x: [-1, 1]}\n"  # the network sees x itself
 X = np.linspace(-1, 1, 40)

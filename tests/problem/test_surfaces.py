@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from pinnsweep.problem.formulas.parser import parse_test
-from pinnsweep.problem.formulas.scope import Scope
-from pinnsweep.problem.geometry.domain import Domain
-from pinnsweep.problem.geometry.surfaces import trace
+from pinnsweep.formulas.parser import parse_test
+from pinnsweep.formulas.scope import Scope
+from pinnsweep.geometry.domain import Domain
+from pinnsweep.geometry.surfaces import trace
 
 SQUARE = "domain: {x: [-1, 1], y: [-1, 1], t: [0, 1]}"
 

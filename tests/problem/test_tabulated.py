@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 import torch
 
+from pinnsweep.formulas.tape import evaluate
 from pinnsweep.problem import input_files
 from pinnsweep.problem.readout import Readout
-from pinnsweep.problem.tape import evaluate
 
 BOX = {"x": [0, 2], "y": [300, 301]}
 

@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from pinnsweep.backends.arrays import Array, to_host
 from pinnsweep.backends.objective import Layout, Objective
 from pinnsweep.backends.torch.devices import matmul_precision, random_stream
+from pinnsweep.formulas.tape import operation, tape_of
 from pinnsweep.nets.network import clone
 from pinnsweep.problem.autograd import gradients, input_derivatives
-from pinnsweep.problem.tape import operation, tape_of
 from pinnsweep.problem.terms import Derivative, Group, Sample
 
 _BLOCK = 8192  # points in one pass on a CPU, which keeps memory flat

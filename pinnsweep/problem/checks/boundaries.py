@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from sympy import Symbol
 
+from pinnsweep.formulas.calculus import partial, symbols_in
+from pinnsweep.geometry.domain import Domain
+from pinnsweep.geometry.places import Place
 from pinnsweep.problem.checks.faces import NEAR, NEARER, Face, faces_of, holds_on
 from pinnsweep.problem.checks.systems import System, systems
-from pinnsweep.problem.formulas.calculus import partial, symbols_in
-from pinnsweep.problem.geometry.domain import Domain
-from pinnsweep.problem.geometry.places import Place
 from pinnsweep.problem.likelihoods import output_name
 from pinnsweep.problem.model import Model, Rule
 from pinnsweep.problem.scales.measure import Scales

@@ -3,10 +3,10 @@
 import numpy as np
 from sympy import Symbol
 
-from pinnsweep.problem.formulas.calculus import TURNING, partial
-from pinnsweep.problem.geometry.domain import Cut
+from pinnsweep.formulas.calculus import TURNING, partial
+from pinnsweep.formulas.tape import Points, evaluate, select
+from pinnsweep.geometry.domain import Cut
 from pinnsweep.problem.model import Model
-from pinnsweep.problem.tape import Points, evaluate, select
 from pinnsweep.support.errors import InputError
 
 

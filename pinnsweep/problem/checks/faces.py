@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pinnsweep.problem.formulas.calculus import normal
-from pinnsweep.problem.geometry.domain import Domain, bisect
-from pinnsweep.problem.geometry.samplers import sobol
+from pinnsweep.formulas.calculus import normal
+from pinnsweep.formulas.tape import Points, evaluate
+from pinnsweep.geometry.domain import Domain, bisect
+from pinnsweep.geometry.samplers import sobol
 from pinnsweep.problem.model import Rule
-from pinnsweep.problem.tape import Points, evaluate
 
 CANDIDATES, POINTS = 4096, 128  # in the box, and of them on one face
 NEAR, NEARER = 1e-4, 1e-8  # in half-widths of the box

@@ -5,10 +5,10 @@ from itertools import combinations, islice
 
 from sympy import Expr
 
+from pinnsweep.formulas import functions as f
+from pinnsweep.formulas.calculus import partial, switches, symbols_in
+from pinnsweep.geometry.places import Place
 from pinnsweep.problem.checks.jumps import find_jump
-from pinnsweep.problem.formulas import functions as f
-from pinnsweep.problem.formulas.calculus import partial, switches, symbols_in
-from pinnsweep.problem.geometry.places import Place
 from pinnsweep.problem.model import Model, Rule
 from pinnsweep.problem.scales.measure import Scales
 

@@ -10,12 +10,12 @@ from functools import partial
 import numpy as np
 from sympy import Expr
 
-from pinnsweep.problem.formulas.calculus import split_jumps, switches
-from pinnsweep.problem.geometry.domain import bisect
-from pinnsweep.problem.geometry.places import Place
+from pinnsweep.formulas.calculus import split_jumps, switches
+from pinnsweep.formulas.tape import Points, count, evaluate, select
+from pinnsweep.geometry.domain import bisect
+from pinnsweep.geometry.places import Place
 from pinnsweep.problem.model import Model
 from pinnsweep.problem.scales.measure import Scales
-from pinnsweep.problem.tape import Points, count, evaluate, select
 from pinnsweep.support.errors import InputError, about
 
 

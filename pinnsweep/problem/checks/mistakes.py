@@ -6,13 +6,13 @@ from collections import Counter
 import numpy as np
 from sympy import Expr, sstr
 
+from pinnsweep.formulas import functions as f
+from pinnsweep.formulas.calculus import symbols_in
+from pinnsweep.formulas.tape import Points, count, evaluate
+from pinnsweep.geometry.domain import Domain
 from pinnsweep.problem.checks.curvature import refuse_turning_normals
-from pinnsweep.problem.formulas import functions as f
-from pinnsweep.problem.formulas.calculus import symbols_in
-from pinnsweep.problem.geometry.domain import Domain
 from pinnsweep.problem.likelihoods import Categorical
 from pinnsweep.problem.model import Model, Rule
-from pinnsweep.problem.tape import Points, count, evaluate
 from pinnsweep.support.errors import InputError, about
 
 

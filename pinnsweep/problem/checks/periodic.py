@@ -7,10 +7,10 @@ from itertools import product
 import numpy as np
 from sympy import Expr
 
-from pinnsweep.problem.formulas.calculus import split_jumps
+from pinnsweep.formulas.calculus import split_jumps
+from pinnsweep.formulas.tape import evaluate
 from pinnsweep.problem.model import Model
 from pinnsweep.problem.scales.measure import Scales
-from pinnsweep.problem.tape import evaluate
 from pinnsweep.support.errors import InputError
 
 TOLERANCE = 1e-6  # of the field's size, or of the derivative's own if that is larger

@@ -3,9 +3,9 @@
 import numpy as np
 from sympy import Expr
 
+from pinnsweep.formulas.tape import Points, count
 from pinnsweep.problem.model import Model
 from pinnsweep.problem.scales.measure import Scales
-from pinnsweep.problem.tape import Points, count
 
 
 def generic_state(formula: Expr, points: Points, model: Model, scales: Scales) -> Points:

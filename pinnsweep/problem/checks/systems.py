@@ -8,11 +8,11 @@ from math import inf
 import numpy as np
 from sympy import Expr, Symbol
 
+from pinnsweep.formulas.calculus import FieldDerivative, partial, symbols_in
+from pinnsweep.formulas.tape import Points, count, evaluate
 from pinnsweep.problem.checks.states import generic_state
-from pinnsweep.problem.formulas.calculus import FieldDerivative, partial, symbols_in
 from pinnsweep.problem.model import Model, Rule
 from pinnsweep.problem.scales.measure import Scales
-from pinnsweep.problem.tape import Points, count, evaluate
 
 MOST_FIELDS = 12  # the order of a system takes 2^n steps to find
 STILL = 1e-6  # half-widths; what travels less in the whole time does not flow in

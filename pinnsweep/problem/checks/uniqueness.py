@@ -5,14 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 from sympy import Symbol
 
+from pinnsweep.formulas.calculus import partial, replace, switches, symbols_in
+from pinnsweep.formulas.functions import ZERO
+from pinnsweep.formulas.tape import Points, count, evaluate, select
+from pinnsweep.geometry.places import Place
 from pinnsweep.problem.checks.states import generic_state
-from pinnsweep.problem.formulas.calculus import partial, replace, switches, symbols_in
-from pinnsweep.problem.formulas.functions import ZERO
-from pinnsweep.problem.geometry.places import Place
 from pinnsweep.problem.likelihoods import output_name
 from pinnsweep.problem.model import Model, Rule
 from pinnsweep.problem.scales.measure import Scales
-from pinnsweep.problem.tape import Points, count, evaluate, select
 
 ROUNDING = 1e-14  # of a coordinate; sin(pi*x) at x = 1 is zero to within such a move
 TRIED = 32  # points of each rule at which its fields are shifted

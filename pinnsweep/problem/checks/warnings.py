@@ -6,16 +6,16 @@ from collections.abc import Iterator
 import numpy as np
 from sympy import Expr, Symbol
 
+from pinnsweep.formulas.calculus import partial, replace, symbols_in
+from pinnsweep.formulas.tape import evaluate
 from pinnsweep.problem.checks.boundaries import bare_faces
 from pinnsweep.problem.checks.interfaces import lost_fluxes
 from pinnsweep.problem.checks.periodic import not_periodic
 from pinnsweep.problem.checks.uniqueness import free_constants, zero_solution
-from pinnsweep.problem.formulas.calculus import partial, replace, symbols_in
 from pinnsweep.problem.likelihoods import LearnedNoise
 from pinnsweep.problem.model import Model, Rows, Rule, Unknown
 from pinnsweep.problem.scales.gauge import Gauge
 from pinnsweep.problem.scales.measure import Scales, measure
-from pinnsweep.problem.tape import evaluate
 from pinnsweep.support.errors import InputError
 
 TOLERANCE = 1e-6  # of a term's scale

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from pinnsweep.problem.tables import read_cases
-from pinnsweep.problem.tables.array_files import ARRAY_FILES
-from pinnsweep.problem.tables.cases import Cases, Selection
 from pinnsweep.support.errors import InputError
+from pinnsweep.tables import read_cases
+from pinnsweep.tables.array_files import ARRAY_FILES
+from pinnsweep.tables.cases import Cases, Selection
 
 BLOCK_NUMBERS = 2**20  # that are expanded at a time
 _WORD = re.compile(r"\w+(?:'\w+)*")

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 from tabulate import tabulate
 
+from pinnsweep.formulas.scope import Scope
+from pinnsweep.formulas.tape import Points, count
 from pinnsweep.problem.features.encoding import Encoding, FeatureMatrix
 from pinnsweep.problem.features.reading import FeatureReader
 from pinnsweep.problem.features.scoring import ROW, FeatureScorer, row_numbers
-from pinnsweep.problem.formulas.scope import Scope
 from pinnsweep.problem.lowering import Lowering
 from pinnsweep.problem.model import Model, Rows
 from pinnsweep.problem.outline import check_keys, section
@@ -22,7 +23,6 @@ from pinnsweep.problem.problem import Problem
 from pinnsweep.problem.reading.content import read_model
 from pinnsweep.problem.sampling import Sampling
 from pinnsweep.problem.scales.measure import Scales
-from pinnsweep.problem.tape import Points, count
 from pinnsweep.problem.terms import Group
 from pinnsweep.settings.schema import PROBLEM_KEYS
 from pinnsweep.support.errors import InputError

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from pinnsweep.problem import limits
+from pinnsweep.formulas.tape import Points
 from pinnsweep.problem.outline import check_keys, find_table
 from pinnsweep.problem.reading.measurements import column_titles
-from pinnsweep.problem.tables import read_cases
-from pinnsweep.problem.tables.cases import Cases, Selection, check_size
-from pinnsweep.problem.tables.numbers import is_missing, is_number, to_numbers
-from pinnsweep.problem.tape import Points
+from pinnsweep.support import limits
 from pinnsweep.support.errors import InputError, about
+from pinnsweep.tables import read_cases
+from pinnsweep.tables.cases import Cases, Selection, check_size
+from pinnsweep.tables.numbers import is_missing, is_number, to_numbers
 
 _ENTRY_KEYS = ("file", "columns", "decimal", "header", "sheet", "likelihood", "noise", "holdout")
 _FORMS = "Write 'all', a list such as [age, height], or {review: {text: 1000}}."

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from pinnsweep.formulas.tape import Points, count, select
 from pinnsweep.problem.features.encoding import FeatureMatrix
 from pinnsweep.problem.likelihoods import Categorical, measured
 from pinnsweep.problem.model import Rows
 from pinnsweep.problem.scoring.scorer import Evaluator, Scorer, subsample
-from pinnsweep.problem.tape import Points, count, select
 from pinnsweep.problem.terms import Sample
 
 ROW = "rowshare"  # the model's one coordinate: how far down the table a row is

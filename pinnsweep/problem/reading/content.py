@@ -9,19 +9,18 @@ from typing import Any
 import numpy as np
 from sympy import Expr, Symbol
 
-from pinnsweep.problem import limits
-from pinnsweep.problem.formulas.calculus import replace, split_jumps, symbols_in
-from pinnsweep.problem.formulas.parser import parse_formula
-from pinnsweep.problem.formulas.scope import Scope
-from pinnsweep.problem.formulas.tokens import names_in, spelling
-from pinnsweep.problem.formulas.unsupported import (
+from pinnsweep.formulas.calculus import replace, split_jumps, symbols_in
+from pinnsweep.formulas.parser import parse_formula
+from pinnsweep.formulas.scope import Scope
+from pinnsweep.formulas.tokens import names_in, spelling
+from pinnsweep.formulas.unsupported import (
     NO_COMPLEX,
     NO_MOVING_BOUNDARY,
     NO_UNKNOWN_LAW,
     fixed_in_advance,
 )
-from pinnsweep.problem.geometry.domain import Domain
-from pinnsweep.problem.geometry.locate import PlaceFinder
+from pinnsweep.geometry.domain import Domain
+from pinnsweep.geometry.locate import PlaceFinder
 from pinnsweep.problem.likelihoods import output_name
 from pinnsweep.problem.model import Model, Unknown
 from pinnsweep.problem.outline import check_keys, formula_text, names, pair, section, table_entry
@@ -38,6 +37,7 @@ from pinnsweep.problem.reading.measurements import Reader, data_rules, observabl
 from pinnsweep.problem.reading.region import read_region
 from pinnsweep.problem.reading.relations import relation_rules
 from pinnsweep.problem.reading.tabulated import read_tabulated, require_coverage
+from pinnsweep.support import limits
 from pinnsweep.support.errors import InputError, about
 
 Content = Mapping[str, Any]

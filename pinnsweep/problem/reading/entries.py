@@ -5,10 +5,10 @@ from typing import Any
 
 from sympy import Expr
 
-from pinnsweep.problem.formulas.calculus import split_jumps, symbols_in
-from pinnsweep.problem.formulas.parser import parse_formula
-from pinnsweep.problem.formulas.scope import Scope, Unresolved
-from pinnsweep.problem.formulas.tokens import spelling
+from pinnsweep.formulas.calculus import split_jumps, symbols_in
+from pinnsweep.formulas.parser import parse_formula
+from pinnsweep.formulas.scope import Scope, Unresolved
+from pinnsweep.formulas.tokens import spelling
 from pinnsweep.problem.outline import formula_text, section
 from pinnsweep.support.errors import InputError, about
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from pinnsweep.problem.formulas.scope import Scope
-from pinnsweep.problem.formulas.tokens import spelling
+from pinnsweep.formulas.scope import Scope
+from pinnsweep.formulas.tape import Points
+from pinnsweep.formulas.tokens import spelling
 from pinnsweep.problem.reading.entries import member, read_number
-from pinnsweep.problem.tape import Points
 from pinnsweep.support.errors import InputError, about
 
 _CHOICES = "Give a column of standard deviations, a number such as 0.05, or a share such as 5%."

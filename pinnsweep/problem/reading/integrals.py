@@ -14,23 +14,23 @@ from typing import Literal, NamedTuple
 
 from sympy import Add, Expr, Mul, Symbol
 
-from pinnsweep.problem import limits
-from pinnsweep.problem.formulas import functions as f
-from pinnsweep.problem.formulas.calculus import normal, partial, replace, split_jumps, symbols_in
-from pinnsweep.problem.formulas.kernels import exponent_of, separate
-from pinnsweep.problem.formulas.parser import Where
-from pinnsweep.problem.formulas.scope import Integration, Scope
-from pinnsweep.problem.geometry.domain import ROUNDING, Domain
-from pinnsweep.problem.geometry.locate import PlaceFinder
-from pinnsweep.problem.model import Auxiliary, Rule, Unknown
-from pinnsweep.problem.quadrature import (
+from pinnsweep.formulas import functions as f
+from pinnsweep.formulas.calculus import normal, partial, replace, split_jumps, symbols_in
+from pinnsweep.formulas.kernels import exponent_of, separate
+from pinnsweep.formulas.parser import Where
+from pinnsweep.formulas.scope import Integration, Scope
+from pinnsweep.geometry.domain import ROUNDING, Domain
+from pinnsweep.geometry.locate import PlaceFinder
+from pinnsweep.geometry.quadrature import (
     RESOLUTION,
     integrate_known,
     is_connected,
     region_axes,
     region_share,
 )
+from pinnsweep.problem.model import Auxiliary, Rule, Unknown
 from pinnsweep.problem.reading.relations import with_normals
+from pinnsweep.support import limits
 from pinnsweep.support.errors import InputError, about
 
 Ranges = dict[int, tuple[float, float]]  # by axis

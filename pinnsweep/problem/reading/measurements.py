@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from sympy import Expr
 
-from pinnsweep.problem.formulas.calculus import Jets, split_jumps, symbols_in
-from pinnsweep.problem.formulas.scope import Scope
-from pinnsweep.problem.formulas.tokens import spelling
-from pinnsweep.problem.geometry.domain import Domain
+from pinnsweep.formulas.calculus import Jets, split_jumps, symbols_in
+from pinnsweep.formulas.scope import Scope
+from pinnsweep.formulas.tape import Points, count, select
+from pinnsweep.formulas.tokens import spelling
+from pinnsweep.geometry.domain import Domain
 from pinnsweep.problem.likelihoods import (
     LIKELIHOODS,
     Gaussian,
@@ -23,7 +24,6 @@ from pinnsweep.problem.model import Rows, Rule
 from pinnsweep.problem.outline import check_keys, find_table
 from pinnsweep.problem.reading.entries import member, read_number
 from pinnsweep.problem.reading.error_bars import noise_columns, read_errors
-from pinnsweep.problem.tape import Points, count, select
 from pinnsweep.support.errors import InputError, about, suggest
 
 TABLE_KEYS = ("file", "columns", "axes", "decimal", "header", "sheet")
@@ -76,7 +76,7 @@ def read_named(
     entry: Mapping[str, Any], file: str, required: Sequence[str], names: Sequence[str]
 ) -> Points:
     """Return the columns that the entry's table has for these names, of which some are required."""
-    from pinnsweep.problem.tables import read_table
+    from pinnsweep.tables import read_table
 
     titles, axes = column_titles(entry.get("columns") or {}, names), entry.get("axes")
     table = read_table(

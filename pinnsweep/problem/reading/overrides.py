@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from pinnsweep.problem.formulas.scope import Scope
-from pinnsweep.problem.formulas.tokens import spelling
+from pinnsweep.formulas.scope import Scope
+from pinnsweep.formulas.tokens import spelling
 from pinnsweep.problem.model import Model
 from pinnsweep.problem.outline import check_keys
 from pinnsweep.problem.reading.entries import read_number, read_positive

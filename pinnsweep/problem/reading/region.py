@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 from sympy import Expr
 
-from pinnsweep.problem import limits
-from pinnsweep.problem.formulas.calculus import split_jumps
-from pinnsweep.problem.formulas.parser import parse_test
-from pinnsweep.problem.formulas.scope import Scope
-from pinnsweep.problem.formulas.tokens import spelling
-from pinnsweep.problem.formulas.unsupported import fixed_in_advance
-from pinnsweep.problem.geometry.domain import Domain
-from pinnsweep.problem.geometry.polygons import ROUNDING, TYPED, Polygon, snapped
+from pinnsweep.formulas.calculus import split_jumps
+from pinnsweep.formulas.parser import parse_test
+from pinnsweep.formulas.scope import Scope
+from pinnsweep.formulas.tokens import spelling
+from pinnsweep.formulas.unsupported import fixed_in_advance
+from pinnsweep.geometry.domain import Domain
+from pinnsweep.geometry.polygons import ROUNDING, TYPED, Polygon, snapped
 from pinnsweep.problem.outline import check_keys, formula_text, names, outlines
 from pinnsweep.problem.reading.entries import member, read_number, restricted
 from pinnsweep.problem.reading.measurements import TABLE_KEYS, read_named
+from pinnsweep.support import limits
 from pinnsweep.support.errors import InputError, about
 
 _EXAMPLE = "{polygon: outline.csv} or {polygon: [[0, 0], [1, 0], [0, 1]]}"

@@ -6,13 +6,13 @@ from typing import Any, Literal
 import numpy as np
 from sympy import Add, Expr
 
-from pinnsweep.problem.formulas import functions as f
-from pinnsweep.problem.formulas.calculus import normal, replace, split_jumps, symbols_in
-from pinnsweep.problem.formulas.parser import Inequality, Where, parse_relation
-from pinnsweep.problem.formulas.scope import Scope
-from pinnsweep.problem.formulas.unsupported import fixed_in_advance, place_text
-from pinnsweep.problem.geometry.locate import PlaceFinder
-from pinnsweep.problem.geometry.places import Place
+from pinnsweep.formulas import functions as f
+from pinnsweep.formulas.calculus import normal, replace, split_jumps, symbols_in
+from pinnsweep.formulas.parser import Inequality, Where, parse_relation
+from pinnsweep.formulas.scope import Scope
+from pinnsweep.formulas.unsupported import fixed_in_advance, place_text
+from pinnsweep.geometry.locate import PlaceFinder
+from pinnsweep.geometry.places import Place
 from pinnsweep.problem.model import Rule
 from pinnsweep.problem.outline import formula_text
 from pinnsweep.problem.reading.entries import restricted

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from sympy import Expr, Symbol
 
-from pinnsweep.problem.formulas.calculus import parts
-from pinnsweep.problem.formulas.functions import Tabulated
-from pinnsweep.problem.formulas.scope import Scope
-from pinnsweep.problem.formulas.tokens import spelling
-from pinnsweep.problem.interpolation import DEGREES, RADIAL, Interpolant
+from pinnsweep.formulas.calculus import parts
+from pinnsweep.formulas.functions import Tabulated
+from pinnsweep.formulas.interpolation import DEGREES, RADIAL, Interpolant
+from pinnsweep.formulas.scope import Scope
+from pinnsweep.formulas.tape import Points
+from pinnsweep.formulas.tokens import spelling
 from pinnsweep.problem.model import Model
 from pinnsweep.problem.outline import check_keys
 from pinnsweep.problem.reading.measurements import SLACK, TABLE_KEYS, read_named
-from pinnsweep.problem.tape import Points
 from pinnsweep.support.errors import InputError, about, suggest
 
 _FILE = re.compile(r"[\w./ -]+\.(csv|tsv|txt|dat|npz|mat|xlsx)", re.IGNORECASE)

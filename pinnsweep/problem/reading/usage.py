@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from pinnsweep.problem.formulas.tokens import names_in, spelling
+from pinnsweep.formulas.tokens import names_in, spelling
 from pinnsweep.problem.outline import section
 from pinnsweep.settings.schema import SCORING_KEYS
 

@@ -12,13 +12,13 @@ from pathlib import Path
 
 import numpy as np
 
+from pinnsweep.formulas.tape import Points
 from pinnsweep.problem.model import Model
 from pinnsweep.problem.references.accuracy import CONVERGED, ROUNDING, USABLE, Unsolvable, distance
 from pinnsweep.problem.references.cole_hopf import cole_hopf
 from pinnsweep.problem.references.etdrk4 import etdrk4
 from pinnsweep.problem.references.evolution import Evolution, Method
 from pinnsweep.problem.references.initial_value import InitialValueProblem
-from pinnsweep.problem.tape import Points
 from pinnsweep.support import npz
 from pinnsweep.support.errors import InputError, suggest
 from pinnsweep.support.files import cache_dir, publish

@@ -10,9 +10,9 @@ import numpy as np
 import sympy
 from sympy import Expr, Symbol
 
-from pinnsweep.problem.formulas import functions as f
-from pinnsweep.problem.formulas.calculus import partial, parts, symbols_in
-from pinnsweep.problem.tape import evaluate
+from pinnsweep.formulas import functions as f
+from pinnsweep.formulas.calculus import partial, parts, symbols_in
+from pinnsweep.formulas.tape import evaluate
 from pinnsweep.support.errors import InputError
 
 SAMPLES = 2**15

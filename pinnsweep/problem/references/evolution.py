@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import sympy
 
-from pinnsweep.problem.formulas.parser import Where
+from pinnsweep.formulas.parser import Where
+from pinnsweep.formulas.tape import Tape
 from pinnsweep.problem.model import Model
-from pinnsweep.problem.tape import Tape
 from pinnsweep.support.errors import InputError
 
 X, T = sympy.symbols("x t")

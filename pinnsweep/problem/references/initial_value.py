@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 from sympy import Expr, Symbol
 
-from pinnsweep.problem.formulas.calculus import symbols_in
-from pinnsweep.problem.formulas.parser import Where
+from pinnsweep.formulas.calculus import symbols_in
+from pinnsweep.formulas.parser import Where
 from pinnsweep.problem.model import Model
 from pinnsweep.problem.references.newton import Equations, pointwise
 from pinnsweep.support.errors import InputError

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from sympy import Expr, Symbol
 
-from pinnsweep.problem.formulas.calculus import partial, switches, symbols_in
-from pinnsweep.problem.tape import Tape, operation
+from pinnsweep.formulas.calculus import partial, switches, symbols_in
+from pinnsweep.formulas.tape import Tape, operation
 
 ITERATIONS = 60
 GUESSES = 24  # sizes from which Newton's method looks for a second root

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 from sympy import Add, Expr
 
-from pinnsweep.problem.formulas import functions as f
-from pinnsweep.problem.formulas.calculus import partial, symbols_in
-from pinnsweep.problem.geometry.places import Place
+from pinnsweep.formulas import functions as f
+from pinnsweep.formulas.calculus import partial, symbols_in
+from pinnsweep.formulas.tape import evaluate
+from pinnsweep.geometry.places import Place
 from pinnsweep.problem.model import Model, Rule
-from pinnsweep.problem.tape import evaluate
 
 BLOWN_UP = 100  # times its median, for a coefficient to count as singular
 CONDITIONS = 4  # faces' worth of conditions, for each equation, that keep their whole weight

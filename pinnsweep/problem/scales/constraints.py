@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 from sympy import Symbol
 
-from pinnsweep.problem.formulas.calculus import partial
-from pinnsweep.problem.geometry.places import Place
+from pinnsweep.formulas.calculus import partial
+from pinnsweep.formulas.tape import evaluate
+from pinnsweep.geometry.places import Place
 from pinnsweep.problem.model import Model, Rule
 from pinnsweep.problem.scales.gauge import Gauge, Sizes
-from pinnsweep.problem.tape import evaluate
 
 
 def auxiliary_sizes(model: Model, rest: Sizes, sizes: Sizes, given: Sizes) -> dict[str, float]:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from pinnsweep.formulas.tape import evaluate
 from pinnsweep.problem.model import Model
 from pinnsweep.problem.scales.gauge import Gauge
 from pinnsweep.problem.scales.measure import Scales
-from pinnsweep.problem.tape import evaluate
 
 LINES, SAMPLES = 8, 2048  # lines across the box, and points on each
 POWER = 0.9  # the share of a forcing's power that lies below its highest wavenumber

@@ -11,9 +11,9 @@ from functools import cached_property
 import numpy as np
 from sympy import Expr, Symbol
 
-from pinnsweep.problem.formulas.calculus import FieldDerivative, partial, symbols_in
+from pinnsweep.formulas.calculus import FieldDerivative, partial, symbols_in
+from pinnsweep.formulas.tape import Points, count, evaluate
 from pinnsweep.problem.model import Model, Rule
-from pinnsweep.problem.tape import Points, count, evaluate
 
 Sizes = Mapping[str, float]
 DECADES = 80  # sizes are sought this far above and below 1

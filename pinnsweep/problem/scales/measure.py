@@ -12,8 +12,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from sympy import Expr, Symbol
 
-from pinnsweep.problem.formulas.calculus import replace as substitute
-from pinnsweep.problem.formulas.functions import ZERO
+from pinnsweep.formulas.calculus import replace as substitute
+from pinnsweep.formulas.functions import ZERO
 from pinnsweep.problem.likelihoods import output_name
 from pinnsweep.problem.model import Model, Rule
 from pinnsweep.problem.scales import constraints

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from pinnsweep.formulas.tape import Points, count, evaluate, join, select
 from pinnsweep.problem.likelihoods import measured
 from pinnsweep.problem.model import Model, Rows
 from pinnsweep.problem.scoring.truth import Truth, holds, mesh
-from pinnsweep.problem.tape import Points, count, evaluate, join, select
 
 SIDES = {1: 257, 2: 65}  # points along each axis
 MARKERS = 400  # measurements of one quantity

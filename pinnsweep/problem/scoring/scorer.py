@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from pinnsweep.problem.geometry.samplers import sobol
+from pinnsweep.formulas.tape import Points, count, evaluate, select
+from pinnsweep.geometry.samplers import sobol
 from pinnsweep.problem.likelihoods import measured
 from pinnsweep.problem.lowering import Bundle, Lowering
 from pinnsweep.problem.model import Rows
@@ -15,7 +16,6 @@ from pinnsweep.problem.sampling import is_inside
 from pinnsweep.problem.scales.measure import Scales
 from pinnsweep.problem.scoring.canvas import Canvas
 from pinnsweep.problem.scoring.truth import Truth, holds
-from pinnsweep.problem.tape import Points, count, evaluate, select
 from pinnsweep.problem.terms import Group, Sample, Term
 
 # The values of the probe's terms at a sample's points, in float64.

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 from sympy import Expr
 
+from pinnsweep.formulas.calculus import symbols_in
+from pinnsweep.formulas.tape import Points, evaluate, select
+from pinnsweep.geometry.places import Place
+from pinnsweep.geometry.samplers import sobol
 from pinnsweep.problem.checks.mistakes import require_finite
 from pinnsweep.problem.checks.warnings import with_exact
-from pinnsweep.problem.formulas.calculus import symbols_in
-from pinnsweep.problem.geometry.places import Place
-from pinnsweep.problem.geometry.samplers import sobol
 from pinnsweep.problem.model import Model
 from pinnsweep.problem.outline import check_keys, names, table_entry
 from pinnsweep.problem.reading.entries import member
 from pinnsweep.problem.reading.measurements import TABLE_KEYS, read_columns
-from pinnsweep.problem.tape import Points, evaluate, select
 from pinnsweep.settings.declare import POSITIVE, Setting, read
 from pinnsweep.support.errors import InputError, about
 

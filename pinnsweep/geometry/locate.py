@@ -6,13 +6,13 @@ from functools import cache
 import numpy as np
 from sympy import Expr
 
-from pinnsweep.problem.formulas import functions as f
-from pinnsweep.problem.formulas.parser import Where
-from pinnsweep.problem.geometry.domain import Domain
-from pinnsweep.problem.geometry.places import Patches, Place
-from pinnsweep.problem.geometry.polygons import ROUNDING, CrossSection
-from pinnsweep.problem.geometry.surfaces import Surface, trace
-from pinnsweep.problem.tape import count
+from pinnsweep.formulas import functions as f
+from pinnsweep.formulas.parser import Where
+from pinnsweep.formulas.tape import count
+from pinnsweep.geometry.domain import Domain
+from pinnsweep.geometry.places import Patches, Place
+from pinnsweep.geometry.polygons import ROUNDING, CrossSection
+from pinnsweep.geometry.surfaces import Surface, trace
 from pinnsweep.support.errors import InputError, suggest
 
 RAREST = 2e-4  # the least share of candidates that a place may accept

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from pinnsweep.problem.tables.array_files import ARRAY_FILES
-from pinnsweep.problem.tables.arrays import read_arrays
-from pinnsweep.problem.tables.cases import Cases, Selection, array_cases, check_file
-from pinnsweep.problem.tables.delimited import TextOptions, read_delimited, read_text_table
-from pinnsweep.problem.tables.names import Wanted
-from pinnsweep.problem.tables.text_cases import read_text_cases
-from pinnsweep.problem.tables.workbook import sheet_as_text
 from pinnsweep.support.errors import InputError, about
 from pinnsweep.support.text import decode, unreadable
+from pinnsweep.tables.array_files import ARRAY_FILES
+from pinnsweep.tables.arrays import read_arrays
+from pinnsweep.tables.cases import Cases, Selection, array_cases, check_file
+from pinnsweep.tables.delimited import TextOptions, read_delimited, read_text_table
+from pinnsweep.tables.names import Wanted
+from pinnsweep.tables.text_cases import read_text_cases
+from pinnsweep.tables.workbook import sheet_as_text
 
 _WORKBOOKS = (".xlsx", ".xlsm")
 _OTHER_FORMATS = (".xls", ".ods", ".npy", ".h5", ".hdf5", ".parquet", ".gz", ".zip")

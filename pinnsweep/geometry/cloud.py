@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pinnsweep.problem.geometry.domain import Cut
-from pinnsweep.problem.geometry.samplers import sobol
-from pinnsweep.problem.tape import evaluate
+from pinnsweep.formulas.tape import evaluate
+from pinnsweep.geometry.domain import Cut
+from pinnsweep.geometry.samplers import sobol
 
 POINTS = 8192
 LEVELS = 20  # so a side is found down to 1e-20 of the box

@@ -10,10 +10,10 @@ from typing import Any
 
 from sympy import Add, Expr, Mul, Symbol
 
-from pinnsweep.problem import limits
-from pinnsweep.problem.formulas import functions as f
-from pinnsweep.problem.formulas.calculus import symbols_in
-from pinnsweep.problem.formulas.functions import ONE, ZERO
+from pinnsweep.formulas import functions as f
+from pinnsweep.formulas.calculus import symbols_in
+from pinnsweep.formulas.functions import ONE, ZERO
+from pinnsweep.support import limits
 from pinnsweep.support.errors import InputError
 
 Products = dict[Expr, Expr]  # the inner factor of each outer one

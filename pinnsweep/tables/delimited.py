@@ -8,20 +8,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pinnsweep.problem.tables.bulk import read_in_bulk
-from pinnsweep.problem.tables.dates import holds_dates, to_days
-from pinnsweep.problem.tables.header import (
+from pinnsweep.support.errors import InputError, about
+from pinnsweep.support.text import decode
+from pinnsweep.tables.bulk import read_in_bulk
+from pinnsweep.tables.dates import holds_dates, to_days
+from pinnsweep.tables.header import (
     Header,
     find_layout,
     given_layout,
     headers_in,
     row_separator,
 )
-from pinnsweep.problem.tables.lines import Line, content_lines, split
-from pinnsweep.problem.tables.names import Snapshot, Wanted
-from pinnsweep.problem.tables.numbers import is_number, to_numbers
-from pinnsweep.support.errors import InputError, about
-from pinnsweep.support.text import decode
+from pinnsweep.tables.lines import Line, content_lines, split
+from pinnsweep.tables.names import Snapshot, Wanted
+from pinnsweep.tables.numbers import is_number, to_numbers
 
 BULK_BYTES = 2**20  # a smaller file is read before pandas would be imported
 

@@ -9,11 +9,11 @@ from functools import cached_property
 import numpy as np
 from sympy import Expr, Symbol
 
-from pinnsweep.problem.formulas import functions as f
-from pinnsweep.problem.formulas.calculus import partial, symbols_in
-from pinnsweep.problem.geometry.polygons import ROUNDING, CrossSection, Polygon
-from pinnsweep.problem.geometry.samplers import sobol
-from pinnsweep.problem.tape import Points, evaluate, select
+from pinnsweep.formulas import functions as f
+from pinnsweep.formulas.calculus import partial, symbols_in
+from pinnsweep.formulas.tape import Points, evaluate, select
+from pinnsweep.geometry.polygons import ROUNDING, CrossSection, Polygon
+from pinnsweep.geometry.samplers import sobol
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pinnsweep.problem.geometry.polygons import TYPED, CrossSection, Polygon
-from pinnsweep.problem.tape import Tape
+from pinnsweep.formulas.tape import Tape
+from pinnsweep.geometry.polygons import TYPED, CrossSection, Polygon
 
 
 def in_domain(

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 from sympy import Expr, Symbol
 
-from pinnsweep.problem import limits
-from pinnsweep.problem.formulas import functions as f
-from pinnsweep.problem.formulas.calculus import normal, symbols_in
-from pinnsweep.problem.formulas.scope import Scope
-from pinnsweep.problem.formulas.tokens import WRITE_INTEGRAL
-from pinnsweep.problem.formulas.unsupported import UNSUPPORTED_CALLS, refuse_arguments
+from pinnsweep.formulas import functions as f
+from pinnsweep.formulas.calculus import normal, symbols_in
+from pinnsweep.formulas.scope import Scope
+from pinnsweep.formulas.tokens import WRITE_INTEGRAL
+from pinnsweep.formulas.unsupported import UNSUPPORTED_CALLS, refuse_arguments
+from pinnsweep.support import limits
 from pinnsweep.support.errors import InputError, suggest
 
 

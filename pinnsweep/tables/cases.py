@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pinnsweep.problem import limits
-from pinnsweep.problem.tables.array_files import Arrays
-from pinnsweep.problem.tables.names import Wanted
+from pinnsweep.support import limits
 from pinnsweep.support.errors import InputError
+from pinnsweep.tables.array_files import Arrays
+from pinnsweep.tables.names import Wanted
 
 
 class Selection(NamedTuple):

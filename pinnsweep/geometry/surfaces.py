@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pinnsweep.problem.geometry.cloud import smaller_side
-from pinnsweep.problem.geometry.domain import Cut, bisect
-from pinnsweep.problem.geometry.normals import outward_normals
-from pinnsweep.problem.geometry.samplers import lattice
-from pinnsweep.problem.tape import evaluate
+from pinnsweep.formulas.tape import evaluate
+from pinnsweep.geometry.cloud import smaller_side
+from pinnsweep.geometry.domain import Cut, bisect
+from pinnsweep.geometry.normals import outward_normals
+from pinnsweep.geometry.samplers import lattice
 
 SEARCH = 512  # lines along each axis, over the whole box
 DETAIL = 2048  # the same, over the part of the box where the search found the surface

@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 from sympy import Expr
 
-from pinnsweep.problem.geometry.domain import Domain, bisect
-from pinnsweep.problem.tape import evaluate
+from pinnsweep.formulas.tape import evaluate
+from pinnsweep.geometry.domain import Domain, bisect
 from pinnsweep.support.errors import InputError
 
 # By the number of coordinates that shape a region: the steps along a line, the first cells across

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pinnsweep.problem.geometry.domain import Cut, bisect
-from pinnsweep.problem.tape import evaluate
+from pinnsweep.formulas.tape import evaluate
+from pinnsweep.geometry.domain import Cut, bisect
 
 NUDGE = 1e-6  # of the surface's extent
 STEEPEST = 100  # slope that is measured; lines along another axis serve steeper parts

@@ -8,12 +8,12 @@ from itertools import islice
 
 import numpy as np
 
-from pinnsweep.problem.tables.cases import Cases, Selection, check_size, narrowed
-from pinnsweep.problem.tables.delimited import Cells, TextOptions
-from pinnsweep.problem.tables.header import headers_in
-from pinnsweep.problem.tables.lines import SEPARATORS, content_lines, split_one
-from pinnsweep.problem.tables.numbers import is_missing, is_number, to_numbers
 from pinnsweep.support.errors import InputError
+from pinnsweep.tables.cases import Cases, Selection, check_size, narrowed
+from pinnsweep.tables.delimited import Cells, TextOptions
+from pinnsweep.tables.header import headers_in
+from pinnsweep.tables.lines import SEPARATORS, content_lines, split_one
+from pinnsweep.tables.numbers import is_missing, is_number, to_numbers
 
 BLOCK_CELLS = 2**18
 _PREAMBLE = 100  # lines in which the header is looked for

@@ -13,13 +13,13 @@ from typing import NamedTuple, NoReturn
 
 from sympy import Add, Expr, Mul, Symbol
 
-from pinnsweep.problem import limits
-from pinnsweep.problem.formulas import functions as f
-from pinnsweep.problem.formulas.calculus import bounded, split_jumps
-from pinnsweep.problem.formulas.calls import Test, call
-from pinnsweep.problem.formulas.scope import Integration, Scope
-from pinnsweep.problem.formulas.tokens import FormulaError, Token, tokenize
-from pinnsweep.problem.formulas.unsupported import NO_COMPLEX
+from pinnsweep.formulas import functions as f
+from pinnsweep.formulas.calculus import bounded, split_jumps
+from pinnsweep.formulas.calls import Test, call
+from pinnsweep.formulas.scope import Integration, Scope
+from pinnsweep.formulas.tokens import FormulaError, Token, tokenize
+from pinnsweep.formulas.unsupported import NO_COMPLEX
+from pinnsweep.support import limits
 from pinnsweep.support.errors import InputError
 
 _COMPARISONS: dict[str, Callable[[Expr, Expr], Expr]] = {

@@ -7,9 +7,9 @@ from itertools import islice, permutations
 
 import numpy as np
 
-from pinnsweep.problem.tables.array_files import Arrays
-from pinnsweep.problem.tables.names import Wanted
 from pinnsweep.support.errors import InputError
+from pinnsweep.tables.array_files import Arrays
+from pinnsweep.tables.names import Wanted
 
 _PART = re.compile(r"(.*\S)\s*\[([\s\d:,-]+)\]")  # X[:, 0]
 _ROUNDING = 1e-6  # of the largest value: the imaginary part that a spectral solver leaves

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from pinnsweep.problem.tables.dates import is_date
-from pinnsweep.problem.tables.lines import SEPARATORS, Line, split_one
-from pinnsweep.problem.tables.names import Wanted
-from pinnsweep.problem.tables.numbers import is_missing, is_number
 from pinnsweep.support.errors import InputError, about
+from pinnsweep.tables.dates import is_date
+from pinnsweep.tables.lines import SEPARATORS, Line, split_one
+from pinnsweep.tables.names import Wanted
+from pinnsweep.tables.numbers import is_missing, is_number
 
 MAX_PREAMBLE = 1000  # lines
 

@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import Any
 
-from pinnsweep.problem.tables.header import MAX_PREAMBLE, headers_in
-from pinnsweep.problem.tables.lines import content_lines
-from pinnsweep.problem.tables.names import Wanted
 from pinnsweep.support.errors import InputError
+from pinnsweep.tables.header import MAX_PREAMBLE, headers_in
+from pinnsweep.tables.lines import content_lines
+from pinnsweep.tables.names import Wanted
 
 
 def sheet_as_text(content: bytes, wanted: Wanted, sheet: str | None, mark: str) -> str:

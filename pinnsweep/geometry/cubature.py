@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 from sympy import Expr
 
-from pinnsweep.problem.formulas import functions as f
-from pinnsweep.problem.geometry.domain import Cut, Domain, bisect
-from pinnsweep.problem.geometry.normals import outward_normals
-from pinnsweep.problem.geometry.samplers import sobol
-from pinnsweep.problem.geometry.surfaces import cross
-from pinnsweep.problem.tape import evaluate
+from pinnsweep.formulas import functions as f
+from pinnsweep.formulas.tape import evaluate
+from pinnsweep.geometry.domain import Cut, Domain, bisect
+from pinnsweep.geometry.normals import outward_normals
+from pinnsweep.geometry.samplers import sobol
+from pinnsweep.geometry.surfaces import cross
 
 Ranges = Mapping[int, tuple[float, float]]  # by axis
 ORDER = 4  # nodes in a panel

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 from sympy import Expr
 
-from pinnsweep.problem.formulas import functions as f
-from pinnsweep.problem.formulas.calculus import Jets, symbols_in
+from pinnsweep.formulas import functions as f
+from pinnsweep.formulas.calculus import Jets, symbols_in
 from pinnsweep.support.errors import InputError
 
 

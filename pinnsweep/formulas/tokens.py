@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from pinnsweep.problem import limits
-from pinnsweep.problem.formulas.unsupported import NO_CONTACT
+from pinnsweep.formulas.unsupported import NO_CONTACT
+from pinnsweep.support import limits
 from pinnsweep.support.errors import InputError
 
 KEYWORDS = ("on", "at", "if", "and", "or", "not")

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from sympy import Expr
 
-from pinnsweep.problem.formulas.calculus import normal
-from pinnsweep.problem.geometry.domain import Domain
-from pinnsweep.problem.geometry.samplers import Key, Sampler, lattice, sobol
-from pinnsweep.problem.tape import Points, count, evaluate, join, select
+from pinnsweep.formulas.calculus import normal
+from pinnsweep.formulas.tape import Points, count, evaluate, join, select
+from pinnsweep.geometry.domain import Domain
+from pinnsweep.geometry.samplers import Key, Sampler, lattice, sobol
 
 SURVEY = 1024  # points on which scales are measured and formulas checked
 CANDIDATES = 2**20  # at most, at one time, where some are rejected

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import sympy
 from sympy import Expr, Symbol
 
-from pinnsweep.problem import limits
-from pinnsweep.problem.derivatives import DERIVATIVES
-from pinnsweep.problem.formulas import functions as f
-from pinnsweep.problem.formulas.functions import ONE, ZERO
+from pinnsweep.formulas import functions as f
+from pinnsweep.formulas.derivatives import DERIVATIVES
+from pinnsweep.formulas.functions import ONE, ZERO
+from pinnsweep.support import limits
 from pinnsweep.support.errors import InputError
 
 

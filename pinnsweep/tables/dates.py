@@ -8,8 +8,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from pinnsweep.problem.tables.numbers import is_missing
 from pinnsweep.support.errors import InputError
+from pinnsweep.tables.numbers import is_missing
 
 _MONTH = r"[A-Za-z]{3,9}\.?"
 _DATE = re.compile(

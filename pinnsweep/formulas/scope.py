@@ -10,10 +10,10 @@ from math import pi
 
 from sympy import Add, Expr, Symbol
 
-from pinnsweep.problem.formulas import functions as f
-from pinnsweep.problem.formulas.calculus import TURNING, Jets, JumpMark, normal, symbols_in
-from pinnsweep.problem.formulas.tokens import KEYWORDS, is_name, spelling
-from pinnsweep.problem.formulas.unsupported import NO_COMPLEX
+from pinnsweep.formulas import functions as f
+from pinnsweep.formulas.calculus import TURNING, Jets, JumpMark, normal, symbols_in
+from pinnsweep.formulas.tokens import KEYWORDS, is_name, spelling
+from pinnsweep.formulas.unsupported import NO_COMPLEX
 from pinnsweep.support.errors import InputError
 
 NORMAL = -1  # in place of an axis: along the outward normal

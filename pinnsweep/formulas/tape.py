@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pinnsweep.problem.interpolation import Interpolant
+from pinnsweep.formulas.interpolation import Interpolant
 
 if TYPE_CHECKING:
     from sympy import Expr
@@ -35,7 +35,7 @@ def operation(name: str, lib: Any = np) -> Callable[..., Any]:
     if name == "Table":
         if lib is np:
             return Interpolant.__call__
-        from pinnsweep.problem.autograd import Interpolation
+        from pinnsweep.formulas.torch_table import Interpolation
 
         return Interpolation.apply
     if name in _OPERATORS:

@@ -15,8 +15,8 @@ import numpy as np
 import sympy
 from sympy import Expr
 
-from pinnsweep.problem.interpolation import Interpolant
-from pinnsweep.problem.tape import operation
+from pinnsweep.formulas.interpolation import Interpolant
+from pinnsweep.formulas.tape import operation
 from pinnsweep.support.errors import InputError
 
 ZERO, ONE = sympy.S.Zero, sympy.S.One
