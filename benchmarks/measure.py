@@ -84,6 +84,7 @@ def pinnsweep(
     limit: float | None = None,
 ) -> tuple[Measured, list[dict[str, str]]]:
     """The command, with an empty store unless one is given, and the rows of its results.csv."""
+    paths = str(checkout), os.environ.get("PYTHONPATH")
     with tempfile.TemporaryDirectory() as empty:
         outputs = store or empty
         measured = python(
@@ -92,7 +93,7 @@ def pinnsweep(
             one_core=one_core,
             folder=folder,
             limit=limit,
-            variables={"PYTHONPATH": str(checkout)}
+            variables={"PYTHONPATH": os.pathsep.join(filter(None, paths))}
             | ({"PINNSWEEP_CACHE": str(cache)} if cache else {}),
         )
         with Path(outputs, "sweeps/timed/results.csv").open(encoding="utf-8-sig") as results:
