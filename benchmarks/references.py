@@ -26,6 +26,7 @@ from pinnsweep.runner.command import Command
 from pinnsweep.runner.pool import Pool
 from pinnsweep.runner.request import Request
 from pinnsweep.runner.session import Session
+from pinnsweep.scoring import truth_of
 from pinnsweep.settings import sources
 from pinnsweep.settings.yaml_file import read_yaml
 from pinnsweep.support.errors import InputError
@@ -43,7 +44,7 @@ def request_for(name: str, folder: Path | None) -> Request:
 
 def compared(own: Problem, found: Problem, run: str, outputs: str) -> tuple[Points, Points]:
     """Return the true values and the automatic reference's, at the same points."""
-    domain, truth, automatic = own.model.domain, own.truth, found.truth
+    domain, truth, automatic = own.model.domain, truth_of(own), truth_of(found)
     if run:
         solution = pinnsweep.load(run, outputs)
         columns = solution(torch.from_numpy(domain.array(truth.points))).detach().numpy().T
@@ -65,10 +66,10 @@ def measure(request: Request, session: Session, outputs: str) -> tuple[str, floa
     if not (entry := provided.settings.problem.get("reference")):
         return "none", np.nan, np.nan
     found, run = load_problem(provided.settings.problem, file), ""
-    source, stated = entry.get("solver", "two networks"), found.truth.accuracy or np.nan
+    source, stated = entry.get("solver", "two networks"), truth_of(found).accuracy or np.nan
     if "file" in entry:
         run = json.loads(Path(entry["file"]).with_suffix(".json").read_bytes())["runs"][0]
-    if not own.truth.values or entry == settings.problem.get("reference"):
+    if not truth_of(own).values or entry == settings.problem.get("reference"):
         return source, stated, np.nan  # there is nothing independent to measure it by
     true, values = compared(own, found, run, outputs)
     squares = (np.nanmean((values[k] - v) ** 2) / np.nanmean(v**2) for k, v in true.items())

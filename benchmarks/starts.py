@@ -16,6 +16,7 @@ from benchmarks.loops.plain_loop import Network
 from benchmarks.measure import ROOT
 from benchmarks.peak import peak_flops
 from pinnsweep.problem import load_problem
+from pinnsweep.scoring import truth_of
 
 
 def start_of(case: Case) -> Start:
@@ -26,8 +27,8 @@ def start_of(case: Case) -> Start:
     samples = problem.draw(problem.sampling(case.points, case.boundary_points), seed=0)
     inside, *edges = (s.inputs / case.equation.stretch + case.equation.middle for s in samples)
     condition = np.repeat(range(len(edges)), [len(points) for points in edges])
-    test = np.column_stack([problem.truth.points[name] for name in problem.coordinates])
-    reference = problem.truth.values["u"]
+    test = np.column_stack([truth_of(problem).points[name] for name in problem.coordinates])
+    reference = truth_of(problem).values["u"]
     return Start(parameters, inside, np.concatenate(edges), condition, test, reference)
 
 

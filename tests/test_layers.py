@@ -12,8 +12,8 @@ from pinnsweep.support.digest import PACKAGE, imports
 
 LAYERS = [
     *("__main__", "__init__", "cli", "api", "runner", "trained", "report", "training"),
-    *("optimizers", "backends", "compiler", "store", "problem", "geometry", "formulas"),
-    *("tables", "nets", "settings", "support"),
+    *("optimizers", "backends", "compiler", "store", "scoring", "problem", "geometry"),
+    *("formulas", "tables", "nets", "settings", "support"),
 ]
 
 

@@ -16,6 +16,7 @@ from torch import Tensor
 from benchmarks.cases import EQUATIONS, Timing
 from benchmarks.measure import ROOT
 from pinnsweep.problem import load_problem
+from pinnsweep.scoring import truth_of
 
 STEPS = 15_000  # of each optimiser
 
@@ -49,7 +50,7 @@ def train(seed: int, steps: int) -> Timing:
     seconds = time.perf_counter() - began
 
     file = ROOT / "conf/pde/burgers.yaml"
-    truth = load_problem(OmegaConf.to_container(OmegaConf.load(file)), str(file)).truth
+    truth = truth_of(load_problem(OmegaConf.to_container(OmegaConf.load(file)), str(file)))
     u = model.predict(np.column_stack([truth.points["x"], truth.points["t"]]))[:, 0]
     error = np.linalg.norm(u - truth.values["u"]) / np.linalg.norm(truth.values["u"])
     return Timing(seconds, float(error))

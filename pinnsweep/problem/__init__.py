@@ -2,7 +2,7 @@
 
 In the order that it flows: `outline` checks the file's shape. `reading` makes a `model` of it, with
 `formulas`, `geometry` and `tables`. `checks` look for mistakes in that, and `scales` measures it.
-`lowering` makes the engines' `terms`, which `problem` offers with `sampling`, `scoring` and
+`lowering` makes the engines' `terms`, which `problem` offers with `sampling`, `validation` and
 `readout`. `features` puts the columns of a table in place of coordinates.
 
 Importing this package does not import SymPy. Loading a problem does.

@@ -12,13 +12,12 @@ from pinnsweep.problem.lowering import Bundle
 from pinnsweep.problem.model import Model, Rows
 from pinnsweep.problem.sampling import Sampling, is_inside, points_in_draw
 from pinnsweep.problem.scales.measure import Scales
-from pinnsweep.problem.scoring.truth import Truth
 
 Texts = Sequence[str]
 
 
 def describe(
-    model: Model, scales: Scales, bundles: Sequence[Bundle], truth: Truth, sampling: Sampling
+    model: Model, scales: Scales, bundles: Sequence[Bundle], sampling: Sampling, scored: str
 ) -> str:
     terms = [("term", "kind", "points", "scale", "weight", "")]
     for bundle in bundles:
@@ -28,7 +27,7 @@ def describe(
             terms.append(
                 (rule.name, rule.kind, str(points), f"{scale:.4g}", f"{term.weight:g}", text)
             )
-    ending = [("points", _sampling(sampling)), ("scored", _scored(truth))]
+    ending = [("points", _sampling(sampling)), *[("scored", scored)] * bool(scored)]
     return "\n\n".join(_aligned(rows) for rows in (list(_names(model, scales)), terms, ending))
 
 
@@ -99,14 +98,6 @@ def _sampling(sampling: Sampling) -> str:
         parts += [f"{sampling.sampler}, {redrawn}"]
     parts += [f"minibatches of {sampling.batch} rows"] * bool(sampling.batch)
     return "; ".join(parts) or "all of them at every step"
-
-
-def _scored(truth: Truth) -> str:
-    if not truth.values:
-        return "no `exact` or `reference`, so there is no rel_l2"
-    source = "`reference`" if truth.table else "`exact`"
-    accuracy = "" if truth.accuracy is None else f", which is accurate to {truth.accuracy:.0e}"
-    return f"{', '.join(truth.values)} on {count(truth.points)} points, against {source}{accuracy}"
 
 
 def _aligned(rows: Sequence[Texts]) -> str:

@@ -20,9 +20,8 @@ from pinnsweep.problem.reading.overrides import choose_scales, choose_weights
 from pinnsweep.problem.reading.usage import unused_names
 from pinnsweep.problem.sampling import Sampling
 from pinnsweep.problem.scales.measure import Scales, measure
-from pinnsweep.problem.scoring.scorer import Scorer
-from pinnsweep.problem.scoring.truth import read_truth
 from pinnsweep.problem.terms import Sample
+from pinnsweep.problem.validation import Validation
 from pinnsweep.settings.schema import PROBLEM_KEYS, SAMPLING_KEYS
 from pinnsweep.support.errors import about
 
@@ -39,7 +38,7 @@ class Problem:
     groups         the terms of the loss; `least_squares` if all are squared
     start          the unknowns at step 0, as the weight vector's tail holds them
     unused         the constants and definitions that no term uses
-    truth          the points and values that runs are scored against
+    validation     fresh points, and the residuals and fields of a network there
     mismatch       by term, how far `exact` is from satisfying it, over the term's scale
     encoding       how a table's columns become the inputs, if it has `features`
     corners        the singular ones, near which a restatement's residuals count for less
@@ -56,7 +55,7 @@ class Problem:
         refuse_jumps(model, automatic)
         scales = choose_scales(content.get("scaling"), model, scope, automatic)
         weights = choose_weights(section(content, "loss_weights"), model, scope)
-        self._file, self.automatic = file, automatic
+        self.content, self.file, self.automatic = content, file, automatic
         self.fixes_sizes = (scales.sizes, scales.offsets) != (automatic.sizes, automatic.offsets)
         lowering = self._lower(model, scales, weights)
         self._defaults = {
@@ -69,10 +68,9 @@ class Problem:
         self.periods = self.readout.periods
         self.unused = unused_names(content, [rule.likelihood.quantity for rule in model.rules])
         self.least_squares = all(rule.likelihood.squared for rule in model.rules)
+        self.validation = Validation(lowering, self.bundles, self.readout, automatic)
 
-        # Only from here on are `exact` and `reference` used.
-        self.truth = read_truth(content, file, model)
-        self.scorer = Scorer(lowering, self.bundles, self.readout, self.truth, automatic)
+        # Only the warnings use `exact`.
         self.mismatch = mismatches(model, automatic)
         self.warnings = tuple(
             f"{file}: {warning}"
@@ -107,7 +105,7 @@ class Problem:
         Draw k serves from step k * `sampling.every`, and depends only on k and the seed. The
         exception is the first draw of the `torch` sampler, which continues torch's own stream.
         """
-        with about(self._file):
+        with about(self.file):
             return [
                 draws_of.draw(bundle, sampling, (seed, 1 + position), range(first, first + draws))
                 for position, bundle in enumerate(self.bundles)
@@ -123,7 +121,7 @@ class Problem:
     ) -> list[Sample]:
         """Return draw `index` with a number of points for each group that is drawn."""
         each = (replace(sampling, points=count, boundary_points=count) for count in counts)
-        with about(self._file):
+        with about(self.file):
             return [
                 draws_of.draw(bundle, own, (seed, position), range(index, index + 1))
                 for position, (bundle, own) in enumerate(zip(self.bundles, each, strict=True), 1)
@@ -145,5 +143,5 @@ class Problem:
         candidates = self.draw(wider, seed, index)
         return draws_of.towards_residuals(self.bundles, candidates, values, (seed, 0, index))
 
-    def describe(self, sampling: Sampling) -> str:
-        return describe(self.model, self.scales, self.bundles, self.truth, sampling)
+    def describe(self, sampling: Sampling, scored: str = "") -> str:
+        return describe(self.model, self.scales, self.bundles, sampling, scored)

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from pinnsweep.formulas.tape import select
 from pinnsweep.problem import windows
 from pinnsweep.problem.corners import Corner, blunted
 from pinnsweep.problem.likelihoods import output_name
@@ -15,7 +14,7 @@ from pinnsweep.problem.problem import Problem
 from pinnsweep.problem.readout import Readout
 from pinnsweep.problem.scales.conditioning import condition_factors, equilibrated
 from pinnsweep.problem.scales.measure import Scales, measure
-from pinnsweep.problem.scoring.scorer import Scorer
+from pinnsweep.problem.validation import Validation
 
 Extents = Mapping[str, tuple[float, float]]  # for a field, its middle value and its half range
 
@@ -39,7 +38,7 @@ class Restatement(Problem):
         corners: Sequence[Corner] = (),
     ) -> None:
         vars(self).update(vars(whole))
-        self._whole, self.corners = whole, corners
+        self.whole, self.span, self.corners = whole, span, corners
         model = windows.window(whole.model, span, start) if span else whole.model
         weights = {rule.name: whole.weights.get(rule.name, 1.0) for rule in model.rules}
         if conditioned:
@@ -66,20 +65,15 @@ class Restatement(Problem):
             terms=scales.terms | ({} if conditioned else terms) | fitted,
         )
         lowering = self._lower(model, scales, weights)
-        truth = whole.truth
-        if span:
-            rows = (min(span) <= truth.points["t"]) & (truth.points["t"] <= max(span))
-            values = select(truth.values, rows) if rows.any() else {}
-            truth = replace(truth, points=select(truth.points, rows), values=values)
-        self.scorer = Scorer(lowering, self.bundles, self.readout, truth, self.automatic)
+        self.validation = Validation(lowering, self.bundles, self.readout, self.automatic)
 
     def frame(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the affine maps under which its network stands in for one of the whole problem.
 
         The first is of the inputs, and the second of the outputs. Each is factors, then shifts.
         """
-        (centre, length), (own_centre, own_length) = map(_input_frame, (self._whole, self))
-        (offset, size), (own_offset, own_size) = map(_output_frame, (self._whole, self))
+        (centre, length), (own_centre, own_length) = map(_input_frame, (self.whole, self))
+        (offset, size), (own_offset, own_size) = map(_output_frame, (self.whole, self))
         before = np.stack([length, centre - own_centre]) / own_length
         return before, np.stack([own_size, own_offset - offset]) / size
 

@@ -7,13 +7,13 @@ import numpy as np
 from sympy import Expr, Symbol
 
 from pinnsweep.formulas.calculus import partial, symbols_in
+from pinnsweep.formulas.events import stopping_times
 from pinnsweep.formulas.parser import Where
 from pinnsweep.formulas.tape import Points, evaluate
 from pinnsweep.geometry.domain import ROUNDING, Domain
 from pinnsweep.geometry.locate import RAREST
 from pinnsweep.geometry.places import Place
 from pinnsweep.problem.model import Model, Rule
-from pinnsweep.problem.references.events import stopping_times
 from pinnsweep.problem.scales.gauge import Gauge
 from pinnsweep.problem.scales.measure import Scales
 from pinnsweep.support.errors import InputError

@@ -1,9 +1,9 @@
 """A worker's part in `reference=auto`: all that needs SymPy or torch."""
 
 from pinnsweep.problem import load_problem
-from pinnsweep.problem.references import find_solver
-from pinnsweep.problem.references.accuracy import Unsolvable
 from pinnsweep.runner.calls import FoundReference, Pair
+from pinnsweep.scoring.references import find_solver
+from pinnsweep.scoring.references.accuracy import Unsolvable
 from pinnsweep.settings.schema import Settings
 from pinnsweep.store.files import writing
 from pinnsweep.store.records import Store

@@ -28,6 +28,7 @@ _WITHOUT_TORCH = (
     "numpy.random",
     "pinnsweep.store.records",
     "pinnsweep.problem.problem",
+    "pinnsweep.scoring.features",
     "pinnsweep.backends.cpu.objective",
 )
 

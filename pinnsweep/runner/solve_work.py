@@ -12,11 +12,11 @@ from pinnsweep.problem import load_problem
 from pinnsweep.problem.checks.warnings import wrongly_posed
 from pinnsweep.problem.outline import names, unscored
 from pinnsweep.problem.problem import Problem
-from pinnsweep.problem.references import find_solver, solve
-from pinnsweep.problem.references.accuracy import Unsolvable
 from pinnsweep.problem.scales.frequencies import wavenumbers
 from pinnsweep.report.wording import scientific
 from pinnsweep.runner.calls import Shortlist, Survey
+from pinnsweep.scoring.references import find_solver, solve
+from pinnsweep.scoring.references.accuracy import Unsolvable
 from pinnsweep.settings.schema import Settings
 from pinnsweep.store.records import Record, Store
 from pinnsweep.store.sweeps import Answer

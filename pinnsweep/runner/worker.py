@@ -26,6 +26,7 @@ from pinnsweep.runner import reference_work, solve_work
 from pinnsweep.runner.calls import Assignment, Failure, InputsChanged, Notice, Outcome, Stint
 from pinnsweep.runner.hashing import Hasher, run_hash, versions
 from pinnsweep.runner.heartbeat import Heartbeat, Monitor
+from pinnsweep.scoring import truth_of
 from pinnsweep.settings.schema import Resolution, Settings
 from pinnsweep.store.files import DiskError
 from pinnsweep.store.records import Store, read_record
@@ -122,7 +123,7 @@ def resolve_for_cluster(settings: Settings) -> Resolution:
 
 def describe(settings: Settings) -> str:
     problem = load_problem(settings.problem, settings.problem_file)
-    return problem.describe(sampling_of(settings, problem))
+    return problem.describe(sampling_of(settings, problem), truth_of(problem).describe())
 
 
 def _require_unchanged(resolution: Resolution) -> None:

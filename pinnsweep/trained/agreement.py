@@ -15,7 +15,8 @@ from pinnsweep.problem.checks.warnings import wrongly_posed
 from pinnsweep.problem.corners import off_corners
 from pinnsweep.problem.outline import unscored
 from pinnsweep.problem.problem import Problem
-from pinnsweep.problem.scoring.truth import holds
+from pinnsweep.problem.validation import holds
+from pinnsweep.scoring import truth_of
 from pinnsweep.store.records import Record
 from pinnsweep.trained.peaks import residuals_at_peaks
 from pinnsweep.trained.solution import fields_at, rebuild
@@ -102,7 +103,7 @@ def judge(records: Sequence[Record], quantities: Sequence[str] = ()) -> tuple[Ag
         return Agreement("one of two independent solutions diverged"), {}
     settings = records[0].settings
     problem = load_problem(unscored(settings.problem), settings.problem_file)
-    model, points, solutions = problem.model, problem.truth.points, []
+    model, points, solutions = problem.model, truth_of(problem).points, []
     names = [name for name in model.quantities if name in (*model.fields, *quantities)]
     networks = [rebuild(record) for record in records]
     is_blunted = any(record.result.corners for record in records)

@@ -12,8 +12,8 @@ from pinnsweep.formulas.tape import Points, count, evaluate, select
 from pinnsweep.geometry.places import Place
 from pinnsweep.problem.lowering import Bundle
 from pinnsweep.problem.problem import Problem
-from pinnsweep.problem.scoring.scorer import subsample
 from pinnsweep.problem.terms import Derivative
+from pinnsweep.problem.validation import subsample
 from pinnsweep.trained.solution import Solution, derivatives_at
 
 DENSE = 2**20  # points of a place, on which its known functions are searched

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from pinnsweep.problem.scoring.band import deviations_of
+from pinnsweep.scoring.band import deviations_of
 from pinnsweep.store.records import Record
 from pinnsweep.store.result import MODES
 from pinnsweep.trained.solution import Solution, rebuild

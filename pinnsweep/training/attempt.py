@@ -135,6 +135,6 @@ class Attempt:
             pinn.fresh_loss() if fresh else pinn.objective.loss, self.w, settings.patience
         )
         if pinn.problem.encoding and settings.batch:  # a look must not cost more than its steps
-            steps = len(pinn.problem.scorer.fresh[0].inputs) // settings.batch
+            steps = len(pinn.problem.validation.fresh[0].inputs) // settings.batch
             watch.every = max(watch.every, min(steps, settings.patience // 2 or steps))
         return watch

@@ -22,8 +22,9 @@ from pinnsweep.nets.piecewise import Piecewise
 from pinnsweep.optimizers.names import optimizer_class
 from pinnsweep.problem import load_problem
 from pinnsweep.problem.problem import Problem
-from pinnsweep.problem.scoring.scorer import Evaluator
 from pinnsweep.problem.terms import Group, Sample
+from pinnsweep.problem.validation import Evaluator
+from pinnsweep.scoring import scorer_of
 from pinnsweep.settings.schema import Settings
 from pinnsweep.store.result import Artifacts, Result
 from pinnsweep.training.inheritance import Parent
@@ -85,7 +86,7 @@ class Pinn:
         losses: dict[str, Callable[[np.ndarray], float]] = {}
         # A traced network has no dropout, so the precision of training will do.
         quick = ["values"] * BACKENDS[self.settings.engine].needs_trace
-        for name, samples in self.problem.scorer.splits.items():
+        for name, samples in self.problem.validation.splits.items():
             objective = self._objective(list(samples), *quick)
             objective.load(list(samples.values()))
             losses[f"data.{name}"] = partial(_loss, objective)
@@ -100,28 +101,28 @@ class Pinn:
         return self._objective(groups)
 
     def picture(self, w: np.ndarray) -> dict[str, np.ndarray]:
-        return self.problem.scorer.picture(*self._network(w))
+        return scorer_of(self.problem).picture(*self._network(w))
 
     def error(self, w: np.ndarray) -> float | None:
         """A quick `rel_l2`, on a few hundred points."""
-        return self.problem.scorer.error(*self._network(w))
+        return scorer_of(self.problem).error(*self._network(w))
 
     def residual(self, w: np.ndarray) -> float | None:
-        return self.problem.scorer.residual(self._fresh.values(w.astype(float)))
+        return self.problem.validation.residual(self._fresh.values(w.astype(float)))
 
     def term_residuals(self, w: np.ndarray) -> list[float]:
-        return self.problem.scorer.term_residuals(self._fresh.values(w.astype(float)))
+        return self.problem.validation.term_residuals(self._fresh.values(w.astype(float)))
 
     def landmarks(self, w: np.ndarray) -> dict[str, np.ndarray]:
         """Return each field's values at even points of the place where it is solved for."""
-        return self.problem.scorer.landmarks(*self._network(w), SURVEY)
+        return self.problem.validation.landmarks(*self._network(w), SURVEY)
 
     def scored(self, result: Result, w: np.ndarray) -> Result:
-        scorer = self.problem.scorer
+        validation = self.problem.validation
         if any(term.kind == "data" for group in self.problem.groups for term in group.terms):
             values = self._fresh.values(w.astype(float))
-            result = replace(result, equation_residual=scorer.residual(values, with_data=False))
-        return replace(result, **scorer.scores(*self._network(w)))
+            result = replace(result, equation_residual=validation.residual(values, with_data=False))
+        return replace(result, **scorer_of(self.problem).scores(*self._network(w)))
 
     def artifacts(
         self, w: np.ndarray, history: dict[str, np.ndarray], picture: bool = True
@@ -146,12 +147,12 @@ class Pinn:
     @cached_property
     def _fresh(self) -> Objective:
         objective = self._objective(self.problem.groups)
-        objective.load(self.problem.scorer.fresh)
+        objective.load(self.problem.validation.fresh)
         return objective
 
     @cached_property
     def _probe(self) -> Objective:
-        return self._objective([self.problem.scorer.probe])
+        return self._objective([self.problem.validation.probe])
 
     def _objective(self, groups: Sequence[Group], *derivatives: str) -> Objective:
         """Compiled now, and so off the clock. One without `derivatives` is for scoring."""

@@ -10,6 +10,7 @@ from pinnsweep.nets.names import Ports
 from pinnsweep.optimizers.names import check, optimizer_class
 from pinnsweep.problem import load_problem, windows
 from pinnsweep.problem.problem import Problem
+from pinnsweep.scoring import scorer_of
 from pinnsweep.settings.declare import validated
 from pinnsweep.settings.schema import SAMPLING_KEYS, Resolution, Settings, Stage
 from pinnsweep.settings.yaml_file import shipped
@@ -31,6 +32,7 @@ def resolve(settings: Settings) -> Resolution:
     Raises `InputError`. It imports torch and builds the network, but compiles nothing.
     """
     problem = load_problem(settings.problem, settings.problem_file)
+    scorer_of(problem)  # a bad reference is refused before training
     ports, notices = ports_of(problem), list(problem.warnings)
     settings = validated(replace(settings, stages=tuple(map(check, settings.stages))))
     for key, off, why in _idle_settings(settings, problem):

@@ -10,8 +10,8 @@ from numpy.linalg import LinAlgError
 from pinnsweep.backends.objective import Objective
 from pinnsweep.problem.problem import Problem
 from pinnsweep.problem.readings import Readings
-from pinnsweep.problem.scoring.band import deviations_of
 from pinnsweep.problem.terms import Sample
+from pinnsweep.scoring.band import deviations_of
 from pinnsweep.store.result import Result
 from pinnsweep.training.attempt import Attempt
 from pinnsweep.training.identifiability import refitted, undetermined
@@ -69,7 +69,7 @@ def _objective(attempt: Attempt) -> Objective:
     """Return the loss in float64 and without dropout, on the last points and on all the rows."""
     problem, points = attempt.pinn.problem, attempt.points
     whole = problem.draw(replace(points.sampling, batch=0, sampler="sobol"), 0)
-    samples = zip(points.current(), problem.scorer.fresh, whole, problem.drawn, strict=True)
+    samples = zip(points.current(), problem.validation.fresh, whole, problem.drawn, strict=True)
     objective = attempt.pinn.in_double(problem.groups)
     objective.load([_topped_up(a, b) if is_drawn else rows for a, b, rows, is_drawn in samples])
     return objective
@@ -119,11 +119,11 @@ def _with_constants(
 def _gradients(pinn: Pinn, w: np.ndarray) -> np.ndarray:
     """Return the gradients of the network's values at the problem's points and all over its box."""
     problem, rng = pinn.problem, np.random.default_rng(0)
-    count = max(PROBED // len(problem.scorer.probe.terms) // 2, 32)
-    own = rng.permutation(np.vstack([sample.inputs for sample in problem.scorer.fresh]))[:count]
+    count = max(PROBED // len(problem.validation.probe.terms) // 2, 32)
+    own = rng.permutation(np.vstack([sample.inputs for sample in problem.validation.fresh]))[:count]
     reach = np.ptp(problem.readout.bounds, axis=1) / 2 / problem.readout.lengths
     inputs = np.vstack([own, reach * rng.uniform(-1, 1, (count, len(reach)))])
-    objective = pinn.in_double([problem.scorer.probe])
+    objective = pinn.in_double([problem.validation.probe])
     objective.load([Sample(inputs, np.empty((len(inputs), 0)))])
     return objective.jacobian(w)
 

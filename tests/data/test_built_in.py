@@ -6,6 +6,7 @@ import pytest
 from omegaconf import OmegaConf
 
 from pinnsweep.problem import load_problem
+from pinnsweep.scoring import truth_of
 
 FILES = {
     file.stem: file for file in sorted((Path(__file__).parents[2] / "conf/pde").glob("*.yaml"))
@@ -48,4 +49,4 @@ def test_a_wrong_closed_form_would_show(name):
 def test_computed_references_are_as_accurate_as_the_docs_say(name, accuracy):
     problem = load(name)
     assert problem.warnings == ()
-    assert problem.truth.accuracy < accuracy
+    assert truth_of(problem).accuracy < accuracy

@@ -7,7 +7,7 @@ import pytest
 from scipy.special import erf
 
 from pinnsweep.problem.reading.content import read_model
-from pinnsweep.problem.references import ode, solve
+from pinnsweep.scoring.references import ode, solve
 from pinnsweep.support.errors import InputError
 
 

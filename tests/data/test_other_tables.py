@@ -10,6 +10,7 @@ from openpyxl import Workbook
 from scipy.io import savemat
 
 from pinnsweep.problem import load_problem
+from pinnsweep.scoring import truth_of
 from pinnsweep.support.errors import InputError
 from pinnsweep.tables import names, read_table
 
@@ -195,7 +196,7 @@ def test_a_matlab_grid_is_a_reference_given_its_names_and_axes(tmp_path):
         "conditions": {"start": "u = x at t = 0"},
         "reference": {"file": "shock.mat", "columns": {"u": "usol"}, "axes": ["x", "t"]},
     }
-    assert load_problem(problem, str(tmp_path / "shock.yaml")).truth
+    assert truth_of(load_problem(problem, str(tmp_path / "shock.yaml")))
     table = read_table(tmp_path / "shock.mat", ["x", "t"], ["usol"], ["x", "t"])
     assert_equal(table["usol"], table["x"] + 10 * table["t"])
     assert len(table["usol"]) == 12

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 from scipy.integrate import solve_ivp
 
-from pinnsweep.problem import load_problem, references
+from pinnsweep.problem import load_problem
 from pinnsweep.problem.problem import Problem
+from pinnsweep.scoring import references, truth_of
 from pinnsweep.support.errors import InputError
 
 RING = "periodic in x"
@@ -31,7 +32,7 @@ def content(solver, equations, conditions, **more):
 
 
 def solved(*arguments, **more):
-    return Problem(content(*arguments, **more), "mine.yaml").truth
+    return truth_of(Problem(content(*arguments, **more), "mine.yaml"))
 
 
 def error(values, exact):
@@ -124,7 +125,7 @@ BURGERS, START = "u_t + u*u_x = 0.1*u_xx", "u = -sin(pi*x) at t = 0"
 def test_another_problem_is_refused(solver, equation, conditions, message, monkeypatch):
     monkeypatch.setattr(references, "LEVELS", 2)
     with pytest.raises(InputError, match=rf"mine\.yaml.*reference.*{re.escape(message)}"):
-        load_problem(content(solver, [equation], conditions), "mine.yaml")
+        truth_of(load_problem(content(solver, [equation], conditions), "mine.yaml"))
 
 
 def test_the_cache_is_by_problem_and_mends_itself(cache, capsys):

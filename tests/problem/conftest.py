@@ -7,6 +7,7 @@ import yaml
 
 from pinnsweep.formulas.tape import evaluate
 from pinnsweep.problem import load_problem
+from pinnsweep.scoring import scorer_of
 from pinnsweep.support.errors import InputError
 
 SAMPLES = Path(__file__).with_name("problems")
@@ -21,7 +22,9 @@ def load(tmp_path):
             rows = np.column_stack(list(columns.values()))
             np.savetxt(tmp_path / f"{name}.csv", rows, "%.17g", ",", header=",".join(columns))
         content = text if isinstance(text, dict) else yaml.safe_load(textwrap.dedent(text))
-        return load_problem(content, str(tmp_path / "mine.yaml"))
+        problem = load_problem(content, str(tmp_path / "mine.yaml"))
+        scorer_of(problem)
+        return problem
 
     return load
 

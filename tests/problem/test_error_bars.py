@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
+from pinnsweep.scoring import scorer_of
+
 FIT = "constants: {{c: 0.25}}\ndomain: {{x: [0, 1]}}\nfields: [u]\ndata: {{p: {{file: p.csv, {}}}}}"
 TABLE = {"x": [0.1, 0.4, 0.6, 0.9], "u": [1, -2, np.nan, 6], "Sigma": [0.1, 0.5, np.nan, 0.02]}
 READINGS = np.array([1, -2, 6])
@@ -26,7 +28,7 @@ def test_a_reading_is_weighed_by_its_deviation(load, term_values, error, deviati
     field = problem.scales.offsets["u"]
     ratios = costs / ((field - READINGS) / deviations)
     assert ratios == pytest.approx(ratios[0])
-    scores = problem.scorer.scores(lambda sample: [0 * sample.inputs[:, 0]], np.zeros(0))
+    scores = scorer_of(problem).scores(lambda sample: [0 * sample.inputs[:, 0]], np.zeros(0))
     assert scores["nll"] == pytest.approx(-norm.logpdf(READINGS, field, deviations).mean())
 
 

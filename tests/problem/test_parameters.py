@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from pinnsweep.report.figures import solution
+from pinnsweep.scoring import scorer_of
 
 LINE = {"domain": {"x": [0, 1]}, "parameters": {"k": [1, 3]}, "equations": {"fit": "u_x = k"}}
 
@@ -28,7 +29,7 @@ def test_it_has_no_boundary_and_no_normal(load, seed):
 def test_the_picture_has_both_ends_and_the_middle(load):
     problem = load(LINE | {"exact": {"u": "k*x"}})
     assert "parameter   k" in problem.describe(problem.sampling())
-    picture = problem.scorer.picture(lambda sample: [sample.inputs[:, 1]], np.empty(0))
+    picture = scorer_of(problem).picture(lambda sample: [sample.inputs[:, 1]], np.empty(0))
     shown = [axes for axes in solution.draw([picture]).axes if axes.get_title().startswith("u\n")]
     assert [axes.get_title() for axes in shown] == ["u\nk = 1", "u\nk = 2", "u\nk = 3"]
     for k, axes in zip((1, 2, 3), shown, strict=True):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+from pinnsweep.scoring import scorer_of
 from pinnsweep.support import limits
 
 LINE = "domain: {x: [-1, 1]}\n"  # the network sees x itself
@@ -13,7 +14,7 @@ NO_UNKNOWNS = np.empty(0)
 
 def answering(problem, *outputs):
     """A network whose outputs are these polynomials of the first input."""
-    derivatives = problem.scorer.probe.derivatives.values()
+    derivatives = problem.validation.probe.derivatives.values()
     polynomials = [np.poly1d(outputs[output]).deriv(orders[0]) for output, orders in derivatives]
     return lambda sample: [polynomial(sample.inputs[:, 0]) for polynomial in polynomials]
 
@@ -28,9 +29,11 @@ exact: {{u: a*x, v: 0, a: 2}}
 score: [slope, v]
 scaling: none""")
     network = answering(problem, [2.2, 5], [0.03])
-    scores = problem.scorer.scores(network, np.array([2.5]))
+    scores = scorer_of(problem).scores(network, np.array([2.5]))
     assert scores["field_errors"] == pytest.approx({"slope": 0.1, "v": 0.03})
-    assert scores["rel_l2"] == pytest.approx(0.1) == problem.scorer.error(network, np.array([2.5]))
+    assert (
+        scores["rel_l2"] == pytest.approx(0.1) == scorer_of(problem).error(network, np.array([2.5]))
+    )
     assert scores["absolute"] == ["v"]
     assert (scores["unknowns"], scores["unknown_errors"]) == ({"a": 2.5}, {"a": 0.25})
 
@@ -50,22 +53,22 @@ fields: [u, v]
 equations: {{one: u_xx = 0, two: v = x}}
 exact: {{u: {exact}, v: x}}
 scaling: none""")
-    scores = problem.scorer.scores(answering(problem, output, [1.001, 0]), NO_UNKNOWNS)
+    scores = scorer_of(problem).scores(answering(problem, output, [1.001, 0]), NO_UNKNOWNS)
     assert scores["centered_l2"] == pytest.approx(expected, rel=1e-3)
 
 
 def test_the_residual_can_leave_out_the_data(load):
     problem = load(f"{LINE}equations: {{a: u_x = 1}}\ndata: {{d: d.csv}}", d={"x": X, "u": X})
     values = [np.full(4, 0.1), np.full(4, 0.7)]
-    assert problem.scorer.residual(values) == pytest.approx(0.5)
-    assert problem.scorer.residual(values, with_data=False) == pytest.approx(0.1)
+    assert problem.validation.residual(values) == pytest.approx(0.5)
+    assert problem.validation.residual(values, with_data=False) == pytest.approx(0.1)
 
 
 def test_a_field_is_scored_and_drawn_where_its_equation_holds(load):
     problem = load(f"{LINE}equations: {{a: u_x = 1 if x > 0}}\nexact: {{u: abs(x)}}\nscaling: none")
     network = answering(problem, [1, 0])
-    assert problem.scorer.scores(network, NO_UNKNOWNS)["rel_l2"] < 1e-15
-    picture = problem.scorer.picture(network, NO_UNKNOWNS)
+    assert scorer_of(problem).scores(network, NO_UNKNOWNS)["rel_l2"] < 1e-15
+    picture = scorer_of(problem).picture(network, NO_UNKNOWNS)
     expected = np.where(picture["axis.x"] > 0, picture["axis.x"], np.nan)
     np.testing.assert_allclose(picture["field.u"], expected)
     np.testing.assert_allclose(picture["reference.u"], expected)
@@ -84,16 +87,18 @@ def test_a_shuffled_reference_table_with_a_gap(load):
         r=table,
     )
     network = answering(problem, [1, 0])
-    assert problem.scorer.scores(network, NO_UNKNOWNS)["rel_l2"] == pytest.approx(101**-0.5, 1e-3)
-    drawn = problem.scorer.picture(network, NO_UNKNOWNS)["reference.u"]
+    assert scorer_of(problem).scores(network, NO_UNKNOWNS)["rel_l2"] == pytest.approx(
+        101**-0.5, 1e-3
+    )
+    drawn = scorer_of(problem).picture(network, NO_UNKNOWNS)["reference.u"]
     np.testing.assert_allclose(drawn.ravel()[1:], np.add.outer(X, X / 10).ravel()[1:])
 
 
 def test_residual_is_under_the_automatic_scales_whatever_trains(load, term_values):
     def residual(more):
         problem = load(f"{LINE}equations: {{a: 50*u = 200*x}}\n{more}")
-        values = term_values(problem, problem.scorer.fresh, lambda inputs, *_: 0 * inputs[:, 0])
-        return problem.scorer.residual(list(values.values()))
+        values = term_values(problem, problem.validation.fresh, lambda inputs, *_: 0 * inputs[:, 0])
+        return problem.validation.residual(list(values.values()))
 
     assert residual("") == pytest.approx(3**-0.5, 0.01)
     for more in ("scaling: none", "scaling: {u: 9, a: 2}", "loss_weights: {a: 7}"):
@@ -107,11 +112,11 @@ def test_empty_cells_and_held_out_rows(load):
     weights = [{term.name: term.weight for term in group.terms} for group in problem.groups]
     assert weights == [{"d.u": 2, "d.w": 2}, {"d.v": 3}]
     trained = [sample.inputs[:, 0] for sample in problem.draw(problem.sampling(), 0)]
-    held = [sample.inputs[:, 0] for sample in problem.scorer.fresh]
+    held = [sample.inputs[:, 0] for sample in problem.validation.fresh]
     assert (len(trained[0]), len(held[0])) == (30, 10)
     np.testing.assert_array_equal(np.sort([*trained[1], *held[1]]), X[20:])
     assert not np.isin(held[1], trained[0]).any()
-    picture = problem.scorer.picture(answering(problem, [0], [0], [0]), NO_UNKNOWNS)
+    picture = scorer_of(problem).picture(answering(problem, [0], [0], [0]), NO_UNKNOWNS)
     np.testing.assert_array_equal(picture["data.w"], np.outer(trained[0], [1, -1]))
 
 
@@ -122,8 +127,8 @@ def fit(load):
     def fit(options, values, *outputs):
         text = f"{LINE}data: {{d: {{file: d.csv, holdout: 0.5, {options}}}}}"
         problem = load(text, d={"x": X, "u": values})
-        held = np.isin(X, problem.scorer.fresh[0].inputs)
-        return problem, problem.scorer.scores(answering(problem, *outputs), NO_UNKNOWNS), held
+        held = np.isin(X, problem.validation.fresh[0].inputs)
+        return problem, scorer_of(problem).scores(answering(problem, *outputs), NO_UNKNOWNS), held
 
     return fit
 

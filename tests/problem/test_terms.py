@@ -8,6 +8,7 @@ import torch
 
 from pinnsweep.problem import input_files, load_problem
 from pinnsweep.problem.readout import Readout
+from pinnsweep.scoring import truth_of
 
 
 def wave_network(outputs):
@@ -227,7 +228,12 @@ def test_overrides_and_description(load):
         scaling: {u: {size: 300, offset: 2}, ends: 4}
         loss_weights: {ends: 10}
     """)
-    lines = [" ".join(line.split()) for line in problem.describe(problem.sampling(64)).splitlines()]
+    lines = [
+        " ".join(line.split())
+        for line in problem.describe(
+            problem.sampling(64), truth_of(problem).describe()
+        ).splitlines()
+    ]
     assert "field u(x) scale 300 around 2" in lines
     assert "bend equation 64 12 1 u_xx = 1 if x < 9" in lines
     assert "ends condition 2 4 10 u = 5 on boundary" in lines

@@ -15,7 +15,7 @@ from pinnsweep.formulas.scope import Scope
 from pinnsweep.formulas.tape import Points, count
 from pinnsweep.problem.features.encoding import Encoding, FeatureMatrix
 from pinnsweep.problem.features.reading import FeatureReader
-from pinnsweep.problem.features.scoring import ROW, FeatureScorer, row_numbers
+from pinnsweep.problem.features.validation import ROW, FeatureValidation, row_numbers
 from pinnsweep.problem.lowering import Lowering
 from pinnsweep.problem.model import Model, Rows
 from pinnsweep.problem.outline import check_keys, section
@@ -67,10 +67,10 @@ class FeatureFit(Problem):
         )
         self.groups = tuple(bundle.group for bundle in self.bundles)
         by_row = lowering.readout()
-        self.scorer = FeatureScorer(
-            matrix, reader.classes, lowering, self.bundles, by_row, self.truth, self.automatic
+        self.validation = FeatureValidation(
+            matrix, reader.classes, lowering, self.bundles, by_row, self.automatic
         )
-        self.scorer.probe = _widened(self.scorer.probe, matrix.width)
+        self.validation.probe = _widened(self.validation.probe, matrix.width)
 
         self.coordinates = self.encoding.inputs
         self.reads = (tuple(range(matrix.width)),) * self.outputs
@@ -119,7 +119,7 @@ class FeatureFit(Problem):
             )
         return found
 
-    def describe(self, sampling: Sampling) -> str:
+    def describe(self, sampling: Sampling, scored: str = "") -> str:
         names, lines = self.encoding.names, []
         if names:
             shown = names if len(names) <= 12 else [*names[:8], "...", names[-1]]

@@ -14,11 +14,11 @@ import numpy as np
 
 from pinnsweep.formulas.tape import Points
 from pinnsweep.problem.model import Model
-from pinnsweep.problem.references.accuracy import CONVERGED, ROUNDING, USABLE, Unsolvable, distance
-from pinnsweep.problem.references.cole_hopf import cole_hopf
-from pinnsweep.problem.references.etdrk4 import etdrk4
-from pinnsweep.problem.references.evolution import Evolution, Method
-from pinnsweep.problem.references.initial_value import InitialValueProblem
+from pinnsweep.scoring.references.accuracy import CONVERGED, ROUNDING, USABLE, Unsolvable, distance
+from pinnsweep.scoring.references.cole_hopf import cole_hopf
+from pinnsweep.scoring.references.etdrk4 import etdrk4
+from pinnsweep.scoring.references.evolution import Evolution, Method
+from pinnsweep.scoring.references.initial_value import InitialValueProblem
 from pinnsweep.support import npz
 from pinnsweep.support.errors import InputError, suggest
 from pinnsweep.support.files import cache_dir, publish
@@ -36,7 +36,7 @@ def _ode(model: Model) -> tuple[Points, Computation]:
     times = np.linspace(*problem.span, ODE_POINTS)
 
     def compute() -> tuple[np.ndarray, float]:
-        from pinnsweep.problem.references.ode import integrate  # SciPy's import takes a while
+        from pinnsweep.scoring.references.ode import integrate  # SciPy's import takes a while
 
         return integrate(problem, times)
 

@@ -14,10 +14,10 @@ import numpy as np
 from scipy.integrate import DOP853, LSODA, OdeSolver, Radau
 from scipy.optimize import brentq
 
-from pinnsweep.problem.references.accuracy import CONVERGED, USABLE, Unsolvable, distance
-from pinnsweep.problem.references.events import stopping_times, thresholds
-from pinnsweep.problem.references.initial_value import InitialValueProblem
-from pinnsweep.problem.references.newton import pointwise
+from pinnsweep.formulas.events import stopping_times, thresholds
+from pinnsweep.scoring.references.accuracy import CONVERGED, USABLE, Unsolvable, distance
+from pinnsweep.scoring.references.initial_value import InitialValueProblem
+from pinnsweep.scoring.references.newton import pointwise
 from pinnsweep.support.errors import InputError
 
 FEWEST_STEPS = 200

@@ -1,15 +1,14 @@
 """What runs are scored against: `exact`, a table or a solver. Training never sees it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from sympy import Expr
 
 from pinnsweep.formulas.calculus import symbols_in
-from pinnsweep.formulas.tape import Points, evaluate, select
-from pinnsweep.geometry.places import Place
+from pinnsweep.formulas.tape import Points, count, evaluate, select
 from pinnsweep.geometry.samplers import sobol
 from pinnsweep.problem.checks.mistakes import require_finite
 from pinnsweep.problem.checks.warnings import with_exact
@@ -17,6 +16,7 @@ from pinnsweep.problem.model import Model
 from pinnsweep.problem.outline import check_keys, names, table_entry
 from pinnsweep.problem.reading.entries import member
 from pinnsweep.problem.reading.measurements import TABLE_KEYS, read_columns
+from pinnsweep.problem.validation import holds
 from pinnsweep.settings.declare import POSITIVE, Setting, read
 from pinnsweep.support.errors import InputError, about
 
@@ -31,6 +31,21 @@ class Truth:
     formulas: dict[str, Expr]  # of all names that have a closed form, unless a table replaces it
     table: Points  # all the names that a table or a solver gives, at `points`
     accuracy: float | None = None
+
+    def describe(self) -> str:
+        if not self.values:
+            return "no `exact` or `reference`, so there is no rel_l2"
+        source = "`reference`" if self.table else "`exact`"
+        accuracy = "" if self.accuracy is None else f", which is accurate to {self.accuracy:.0e}"
+        return (
+            f"{', '.join(self.values)} on {count(self.points)} points, against {source}{accuracy}"
+        )
+
+    def within(self, span: tuple[float, float]) -> "Truth":
+        """Return the part that scores a time window."""
+        rows = (min(span) <= self.points["t"]) & (self.points["t"] <= max(span))
+        values = select(self.values, rows) if rows.any() else {}
+        return replace(self, points=select(self.points, rows), values=values)
 
 
 def read_truth(content: Mapping[str, Any], file: str, model: Model) -> Truth:
@@ -68,22 +83,11 @@ def _reference(typed: object, file: str, model: Model) -> tuple[Points, Points, 
         check_keys(entry, (*TABLE_KEYS, "accuracy"))
         stated = read(entry, {"accuracy": Setting(POSITIVE)}).get("accuracy")
         return *read_columns(entry, file, model.domain, model.jets, model.quantities), stated
-    from pinnsweep.problem.references import solve
+    from pinnsweep.scoring.references import solve
 
     check_keys(entry, ["solver"])
     axes, fields, accuracy = solve(entry["solver"], model)
     return mesh(axes), {name: values.ravel() for name, values in fields.items()}, accuracy
-
-
-def holds(name: str, points: Points, model: Model) -> np.ndarray:
-    """Return where a name is defined: in the region and, for a field, under an equation."""
-    places = [
-        rule.source
-        for rule in model.rules
-        if isinstance(rule.source, Place) and rule.source.has_volume
-        if rule.governs and name in model.jets.fields(rule.residual)
-    ]
-    return np.any([place.accepts(points) for place in places or [model.interior]], axis=0)
 
 
 def _closed_form(name: str, formula: Expr, points: Points, model: Model) -> np.ndarray:

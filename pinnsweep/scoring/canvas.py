@@ -5,7 +5,8 @@ import numpy as np
 from pinnsweep.formulas.tape import Points, count, evaluate, join, select
 from pinnsweep.problem.likelihoods import measured
 from pinnsweep.problem.model import Model, Rows
-from pinnsweep.problem.scoring.truth import Truth, holds, mesh
+from pinnsweep.problem.validation import holds
+from pinnsweep.scoring.truth import Truth, mesh
 
 SIDES = {1: 257, 2: 65}  # points along each axis
 MARKERS = 400  # measurements of one quantity

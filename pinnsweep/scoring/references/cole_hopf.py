@@ -8,7 +8,7 @@ usual Gauss-Hermite nodes miss the weight's peak at low viscosity, so the nodes 
 import numpy as np
 import sympy
 
-from pinnsweep.problem.references.evolution import Evolution, Method, X, numeric, slope
+from pinnsweep.scoring.references.evolution import Evolution, Method, X, numeric, slope
 from pinnsweep.support.errors import InputError
 
 NODES = 512  # at level 0

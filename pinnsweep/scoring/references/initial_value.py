@@ -12,7 +12,7 @@ from sympy import Expr, Symbol
 from pinnsweep.formulas.calculus import symbols_in
 from pinnsweep.formulas.parser import Where
 from pinnsweep.problem.model import Model
-from pinnsweep.problem.references.newton import Equations, pointwise
+from pinnsweep.scoring.references.newton import Equations, pointwise
 from pinnsweep.support.errors import InputError
 
 

@@ -7,7 +7,7 @@ couple the fields, as it does the two parts of a wave function, so each wavenumb
 import numpy as np
 import scipy.linalg
 
-from pinnsweep.problem.references.evolution import Evolution, Method, T, X, numeric
+from pinnsweep.scoring.references.evolution import Evolution, Method, T, X, numeric
 from pinnsweep.support.errors import InputError
 
 POINTS, SUBSTEPS = 256, 2  # at level 0; substeps lie between two times that are asked for

@@ -1,0 +1,132 @@
+"""Scores a trained network. Whatever does not depend on the run is computed once."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pinnsweep.formulas.tape import Points, evaluate, select
+from pinnsweep.problem.likelihoods import measured
+from pinnsweep.problem.lowering import Bundle
+from pinnsweep.problem.model import Rows
+from pinnsweep.problem.validation import Evaluator, Validation, rms
+from pinnsweep.scoring.canvas import Canvas
+from pinnsweep.scoring.truth import Truth
+
+SUBSAMPLE = 512  # points for the error in a run's history
+FINGERPRINT = 48
+FLAT = 1e-9  # a reference that varies by less than this share of its size is a constant
+
+
+class Scorer:
+    """Scores runs of one problem. `tail` is the end of the weight vector, with the unknowns."""
+
+    def __init__(self, validation: Validation, truth: Truth) -> None:
+        self._validation, self._model, self.truth = validation, validation.lowering.model, truth
+
+    def error(self, network: Evaluator, tail: np.ndarray) -> float | None:
+        """Return `rel_l2` on a subsample of its points."""
+        return _worst(self._errors(network, tail, *self._subsample))
+
+    def scores(self, network: Evaluator, tail: np.ndarray) -> dict[str, Any]:
+        """Return the scores of a run, by name."""
+        truth, exact = self.truth, self._model.exact
+        errors = self._errors(network, tail, truth.points, truth.values)
+        unknowns = self._validation.readout.constants(tail)
+        truths = {name: float(exact[name]) for name in unknowns if name in exact}
+        marks = self._validation.landmarks(network, tail, FINGERPRINT)
+        return {
+            "rel_l2": _worst(errors),
+            "centered_l2": _worst({k: error * self._centering(k) for k, error in errors.items()}),
+            "field_errors": errors,
+            "absolute": [name for name, true in truth.values.items() if not np.nansum(abs(true))],
+            "reference_accuracy": truth.accuracy,
+            "unknowns": unknowns,
+            "unknown_errors": {k: abs(unknowns[k] - v) / (abs(v) or 1) for k, v in truths.items()},
+            "fingerprint": {name: values.tolist() for name, values in marks.items()},
+            **self._fit(network, tail),
+        }
+
+    def picture(self, network: Evaluator, tail: np.ndarray) -> dict[str, np.ndarray]:
+        return self._canvas.paint(self._validation.quantities(network, tail, self._canvas.points))
+
+    @cached_property
+    def _canvas(self) -> Canvas:
+        return Canvas(self._model, self.truth, self._validation.readout.names)
+
+    @cached_property
+    def _subsample(self) -> tuple[Points, Points]:
+        truth = self.truth
+        known = (np.flatnonzero(~np.isnan(values)) for values in truth.values.values())
+        chosen = [np.random.default_rng(0).permutation(rows)[:SUBSAMPLE] for rows in known]
+        rows = np.unique(np.concatenate([np.empty(0, int), *chosen]))
+        return select(truth.points, rows), select(truth.values, rows)
+
+    def _errors(
+        self, network: Evaluator, tail: np.ndarray, points: Points, truths: Points
+    ) -> dict[str, float]:
+        """Return relative errors, or absolute ones where the reference is zero."""
+        found = self._validation.quantities(network, tail, points) if truths else {}
+        errors = {}
+        for name, true in truths.items():
+            known = ~np.isnan(true)
+            errors[name] = rms(found[name][known] - true[known]) / (rms(true[known]) or 1)
+        return errors
+
+    def _centering(self, name: str) -> float:
+        """Return the factor that turns a field's error into one over the reference's variation.
+
+        A constant has no variation, and keeps its relative error. A zero has no size either, so
+        its error is taken over the field's automatic size.
+        """
+        true = self.truth.values[name]
+        true = true[~np.isnan(true)]
+        size, variation = rms(true), rms(true - true.mean())
+        if not size:
+            return 1 / self._validation.automatic.sizes.get(name, 1.0)
+        return size / variation if variation > max(FLAT, self.truth.accuracy or 0) * size else 1.0
+
+    def _fit(self, network: Evaluator, tail: np.ndarray) -> dict[str, float]:
+        """Return `nll` and `accuracy` on held-out rows. A plain fit without any uses its own."""
+        tables = [(b, b.source) for b in self._validation.bundles if isinstance(b.source, Rows)]
+        judged = [(bundle, rows, rows.held) for bundle, rows in tables if rows.held]
+        if not judged and len(tables) == len(self._validation.bundles):
+            judged = [(bundle, rows, rows.training) for bundle, rows in tables]
+        figures: dict[str, list[np.ndarray]] = {}
+        for bundle, rows, points in judged:
+            tested = self._costs(network, tail, bundle, points)
+            needs_variance = any(rule.likelihood.squared for rule in bundle.rules)
+            trained = (
+                self._costs(network, tail, bundle, rows.training) if needs_variance else tested
+            )
+            for rule, costs, own in zip(bundle.rules, tested, trained, strict=True):
+                likelihood, scale = (
+                    rule.likelihood,
+                    self._validation.lowering.scales.terms[rule.name],
+                )
+                with np.errstate(all="ignore"):
+                    figures.setdefault("nll", []).append(likelihood.nll(costs, own, scale))
+                if likelihood.classifies:
+                    guessed = self._validation.quantities(network, tail, points)[
+                        likelihood.quantity
+                    ].round()
+                    labels = points[measured(likelihood.quantity).name]
+                    figures.setdefault("accuracy", []).append(guessed == labels)
+        return {name: float(np.concatenate(parts).mean()) for name, parts in figures.items()}
+
+    def _costs(
+        self, network: Evaluator, tail: np.ndarray, bundle: Bundle, points: Points
+    ) -> list[np.ndarray]:
+        group = bundle.group
+        symbols = (*self._validation.probe.derivatives, *group.columns, *group.unknowns)
+        arrays = (
+            *self._validation.derivatives(network, points),
+            *bundle.precomputed(points).T,
+            *np.asarray(tail, float),
+        )
+        values = {symbol.name: array for symbol, array in zip(symbols, arrays, strict=True)}
+        return [evaluate(term.formula, values) for term in group.terms]
+
+
+def _worst(errors: dict[str, float]) -> float | None:
+    return float(np.max(list(errors.values()))) if errors else None
