@@ -14,7 +14,7 @@ State = dict[str, Array]  # an optimiser keeps scalars on the host, and the rest
 
 
 class Stalled(Exception):
-    """No step lowers the loss. The weights are unchanged, and the message is recorded."""
+    """No step lowers the loss. The weights are unchanged. Its argument is a `StopReason`."""
 
 
 @dataclass

@@ -20,6 +20,7 @@ from pinnsweep.optimizers.algebra.choose import algebra_of
 from pinnsweep.optimizers.base import Optimizer, Stalled, State
 from pinnsweep.optimizers.damped import DampedSystem
 from pinnsweep.settings.declare import POSITIVE, SWITCH, setting, whole
+from pinnsweep.store.stop_reasons import StopReason
 
 PROBE = 0.1  # the share of the step at which the residuals' curvature is measured
 WORTHWHILE = 0.9  # a correction, or `IDLE_STEPS` steps, should leave at most this share of the loss
@@ -58,14 +59,14 @@ class LevenbergMarquardt(Optimizer):
         jacobian = objective.jacobian(w)
         system = DampedSystem(double(jacobian), algebra_of(w, objective.pool))
         if not isfinite(system.trace):
-            raise Stalled("the Jacobian is not finite")
+            raise Stalled(StopReason.BAD_JACOBIAN)
         if not (loss and system.trace):
-            raise Stalled("the gradient is zero")
+            raise Stalled(StopReason.ZERO_GRADIENT)
         damping = max(float(state["damping"]), self.least_damping(system, state))
         if loss < WORTHWHILE * state["mark"] or damping > NEARLY_UNDAMPED * system.trace:
             state["mark"][()], state["idle"][()] = loss, 0
         elif state["idle"] >= IDLE_STEPS:
-            raise Stalled("converged: the loss no longer falls, even at the least damping")
+            raise Stalled(StopReason.CONVERGED)
         state["idle"] += 1
         while damping < 1e8 * system.trace + self.damping:
             move, after = self._propose(system, damping, residuals, r)
@@ -74,8 +75,7 @@ class LevenbergMarquardt(Optimizer):
                 objective.recycle(jacobian)
                 return loss
             damping *= 2
-        advice = "; dtype=float64 goes further" if objective.dtype == np.float32 else ""
-        raise Stalled(f"no damping lowers the loss any further{advice}")
+        raise Stalled(StopReason.NO_DAMPING)
 
     def _propose(
         self,

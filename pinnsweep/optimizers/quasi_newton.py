@@ -9,6 +9,7 @@ import numpy as np
 from pinnsweep.backends.arrays import Array, all_finite, cast, double, norm, zeros
 from pinnsweep.backends.objective import Layout, Objective
 from pinnsweep.optimizers.base import Optimizer, Stalled, State
+from pinnsweep.store.stop_reasons import StopReason
 
 DECREASE, CURVATURE, TRIALS = 1e-4, 0.9, 30
 
@@ -88,16 +89,15 @@ class QuasiNewton(Optimizer):
             if not isfinite(loss):
                 return loss
         if not all_finite(gradient):
-            raise Stalled("the gradient is not finite")
+            raise Stalled(StopReason.BAD_GRADIENT)
         if not gradient.any():
-            raise Stalled("the gradient is zero")
+            raise Stalled(StopReason.ZERO_GRADIENT)
         found = self._search(objective, w, loss, state)
         if found is None and state["updates"]:
             state.update(self.identity(w), updates=np.array(0))
             found = self._search(objective, w, loss, state)
         if found is None:
-            advice = "; dtype=float64 goes further" if objective.dtype == np.float32 else ""
-            raise Stalled(f"the line search found no lower loss, even after a restart{advice}")
+            raise Stalled(StopReason.LINE_SEARCH)
         s, y = double(found.w) - w, found.gradient - gradient
         if s @ y > 1e-14 * norm(s) * norm(y) and s @ gradient < 0:
             self.update(state, s, y, -found.length * float(s @ gradient))

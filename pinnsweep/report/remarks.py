@@ -17,7 +17,8 @@ from pinnsweep.report.comparison import (
     Row,
 )
 from pinnsweep.report.wording import advised, counted, decimal, listed, scientific
-from pinnsweep.store.result import FAILED_ERROR, FAILED_RESIDUAL, FINISHED, OVERFITTING
+from pinnsweep.store.result import FAILED_ERROR, FAILED_RESIDUAL
+from pinnsweep.store.stop_reasons import StopReason
 
 TIED, PARETO, ELSEWHERE = "=", "*", "?"
 
@@ -94,8 +95,9 @@ def _ending_notes(comparison: Comparison) -> Iterator[str]:
     if steps := sorted(r.steps for r in comparison.results if r.status == "diverged"):
         when = f"step {steps[0]}" if steps[0] == steps[-1] else f"steps {steps[0]} to {steps[-1]}"
         yield f"{counted(len(steps), 'run')} diverged, at {when}. A diverged run ranks worst."
-    ended = (r.stopped.removesuffix(OVERFITTING) for r in comparison.results if r.status == "ok")
-    reasons = Counter(reason for reason in ended if reason != FINISHED)
+    overfitting = f"; {StopReason.OVERFITTING}"  # it has a warning of its own
+    ended = (r.stopped.removesuffix(overfitting) for r in comparison.results if r.status == "ok")
+    reasons = Counter(reason for reason in ended if reason != StopReason.FINISHED)
     for reason, number in reasons.most_common(3):
         yield f"{counted(number, 'run')} stopped early: {reason}."
     if rest := sum(number for _, number in reasons.most_common()[3:]):

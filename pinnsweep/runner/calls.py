@@ -77,8 +77,8 @@ class Assignment(NamedTuple):
         return sum(pending.resolution.seconds for pending in self.runs)
 
 
-class Stint(NamedTuple):
-    """One run's turn in a `solve`, until `time.monotonic` reads `end`."""
+class TimedAssignment(NamedTuple):
+    """One run's time slice in a `solve`, until `time.monotonic` reads `end`."""
 
     assignment: Assignment
     end: float
@@ -86,12 +86,12 @@ class Stint(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """The stored run that a turn has ended in."""
+    """The stored run that a time slice has ended in."""
 
     run: str
     max_seconds: float = 0.0  # if it was cut short
     covered: float | None = None  # the share of the span that was trained, if not all
-    delay: float = 0.0  # seconds of compiling, which were added to the turn
+    delay: float = 0.0  # seconds of compiling, which were added to the slice
 
 
 class Survey(NamedTuple):

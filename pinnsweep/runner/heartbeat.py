@@ -10,8 +10,8 @@ from pinnsweep.report.wording import scientific
 
 if TYPE_CHECKING:
     from pinnsweep.runner.calls import Pending
-    from pinnsweep.training.attempt import Attempt
-    from pinnsweep.training.course import Course
+    from pinnsweep.training.steering.driver import Driver
+    from pinnsweep.training.trainer import Trainer
 
 INTERVAL_SECONDS = 1.0
 
@@ -43,11 +43,11 @@ class Monitor:
         self._due = clock() + INTERVAL_SECONDS
         self._first: tuple[float, float] | None = None  # the time and the share, for the pace
 
-    def __call__(self, course: Course, attempt: Attempt) -> None:
-        now, at, settings = self._clock(), attempt.at, course.settings
+    def __call__(self, driver: Driver, trainer: Trainer) -> None:
+        now, at, settings = self._clock(), trainer.at, driver.settings
         if (self._first and now < self._due) or at.loss is None:
             return
-        share = _share(course, attempt)
+        share = _share(driver, trainer)
         if self._first is None or share < self._first[1]:  # an attempt may be discarded
             self._first = now, share
         if now < self._due:
@@ -56,9 +56,9 @@ class Monitor:
         self._send(
             Heartbeat(
                 self._pending.run,
-                course.result.steps + at.step,
+                driver.result.steps + at.step,
                 at.loss,
-                None if course.march.is_whole else (course.result.windows or 0) + 1,
+                None if driver.controller.is_whole else (driver.result.windows or 0) + 1,
                 share * self._pending.resolution.seconds,
                 (now - self._first[0]) * (1 - share) / gained if gained else None,
                 bool(settings.steered or settings.tolerance or settings.patience),
@@ -66,12 +66,12 @@ class Monitor:
         )
 
 
-def _share(course: Course, attempt: Attempt) -> float:
+def _share(driver: Driver, trainer: Trainer) -> float:
     """Return how much of the run is done: of its steps, or of its `max_seconds` if that is more."""
-    at, march, settings, cost = attempt.at, course.march, course.settings, attempt.cost()
+    at, controller, settings, cost = trainer.at, driver.controller, driver.settings, trainer.cost()
     costs = [cost.step_seconds(stage) * stage.steps for stage in settings.stages]
     done = sum(costs[: at.stage]) + cost.step_seconds(settings.stages[at.stage]) * at.done
-    share = march.start + (march.end - march.start) * done / sum(costs)
+    share = controller.start + (controller.end - controller.start) * done / sum(costs)
     if settings.max_seconds:
-        share = max(share, (course.result.seconds + at.seconds) / settings.max_seconds)
+        share = max(share, (driver.result.seconds + at.seconds) / settings.max_seconds)
     return min(share, 1.0)

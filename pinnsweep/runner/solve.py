@@ -22,8 +22,8 @@ from pinnsweep.runner.calls import (
     Outcome,
     Pending,
     Shortlist,
-    Stint,
     Survey,
+    TimedAssignment,
 )
 from pinnsweep.runner.command import Command
 from pinnsweep.runner.field import FieldFile
@@ -234,11 +234,11 @@ class Contest:
             work = Assignment((one.pending,), options.outputs, options.checkpoint_seconds)
             work = work._replace(threads=threads)
             if phase == TRIAL:  # each gets the same time, even if another has overrun
-                stint = Stint(work, now + trial, False)
+                timed = TimedAssignment(work, now + trial, False)
             else:
-                stint = Stint(work, now + (end - now) / waves, True)
+                timed = TimedAssignment(work, now + (end - now) / waves, True)
             running[one.pending.run], one.job.phase = one, phase
-            queue.append(Call("take_turn", stint))
+            queue.append(Call("train_slice", timed))
 
         for _ in range(workers):
             hand_out(waves)

@@ -23,7 +23,14 @@ from pinnsweep.nets.size import ignored
 from pinnsweep.nets.source import source_files
 from pinnsweep.problem import load_problem
 from pinnsweep.runner import reference_work, solve_work
-from pinnsweep.runner.calls import Assignment, Failure, InputsChanged, Notice, Outcome, Stint
+from pinnsweep.runner.calls import (
+    Assignment,
+    Failure,
+    InputsChanged,
+    Notice,
+    Outcome,
+    TimedAssignment,
+)
 from pinnsweep.runner.hashing import Hasher, run_hash, versions
 from pinnsweep.runner.heartbeat import Heartbeat, Monitor
 from pinnsweep.scoring import truth_of
@@ -39,7 +46,7 @@ from pinnsweep.training.collocation import sampling_of
 from pinnsweep.training.resolve import resolve as resolve_run
 from pinnsweep.training.run import rescore
 from pinnsweep.training.run import train as train_run
-from pinnsweep.training.turn import Turn
+from pinnsweep.training.time_slice import TimeSlice
 
 SETUP_SECONDS = 0.01  # building, scoring and storing, which even a run of no steps takes
 
@@ -175,29 +182,31 @@ def train(assignment: Assignment) -> list[str]:
     return stored
 
 
-def take_turn(stint: Stint) -> Outcome | None:
-    """Train a run until its turn ends, and store what it has reached. Return None after SIGTERM.
+def train_slice(timed: TimedAssignment) -> Outcome | None:
+    """Train a run for a time slice, and store what it has reached. Return None after SIGTERM.
 
     A run that is cut short keeps its checkpoint, and is stored as a run with `max_seconds`.
     """
-    work, turn = stint.assignment, Turn(stint.end, stint.last, compilations=compilations)
+    work, time_slice = timed.assignment, TimeSlice(timed.end, timed.last, compilations=compilations)
     (pending,), store = work.runs, Store(work.outputs)
     run, settings, resolution = pending.run, pending.settings, pending.resolution
     _require_unchanged(resolution)
     checkpoint = Checkpoint(store.checkpoint(run), work.checkpoint_seconds)
     with _stopping_on_sigterm([checkpoint]):
         monitor = Monitor(pending, _send)
-        result, artifacts = train_run(settings, checkpoint, work.threads, turn, on_pause=monitor)
-        if turn.cut:
+        result, artifacts = train_run(
+            settings, checkpoint, work.threads, time_slice, on_pause=monitor
+        )
+        if time_slice.cut:
             settings = replace(settings, max_seconds=max(round(result.seconds, 2), 0.01))
             run = run_hash(
                 _hasher.configuration(resolution._replace(settings=settings)), pending.seed
             )
         store.put(run, settings, result, artifacts, _environment(result), resolution.problem)
-        if turn.cut:
-            return Outcome(run, settings.max_seconds, turn.covered, turn.delay)
+        if time_slice.cut:
+            return Outcome(run, settings.max_seconds, time_slice.covered, time_slice.delay)
         checkpoint.discard()
-        return Outcome(run, delay=turn.delay)
+        return Outcome(run, delay=time_slice.delay)
     return None
 
 
@@ -230,7 +239,7 @@ FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     "train": train,
     "score": score,
     "survey": solve_work.survey,
-    "take_turn": take_turn,
+    "train_slice": train_slice,
     "answer": solve_work.answer,
     "find_reference": reference_work.find_reference,
     "judge": reference_work.judge,

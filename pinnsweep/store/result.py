@@ -8,8 +8,6 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple, get_args, get_
 import numpy as np
 
 Status = Literal["ok", "diverged", "error"]
-OVERFITTING = "; overfitting: the residual on fresh points is far above the loss"  # ends `stopped`
-FINISHED = "all steps were taken"  # `stopped`, for a run that nothing cut short
 MODES = "posterior modes"  # their key in a run's `state`
 
 FAILED_ERROR = 0.5  # a centered error that large is no solution

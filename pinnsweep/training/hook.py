@@ -7,6 +7,7 @@ import numpy as np
 
 from pinnsweep.optimizers.base import State
 from pinnsweep.settings.schema import Stage
+from pinnsweep.store.stop_reasons import Ending, StopReason
 
 
 @dataclass
@@ -20,16 +21,19 @@ class Position:
     seconds: float = 0.0
     cpu_seconds: float = 0.0
     loss: float | None = None  # that the optimiser last saw
-    endings: list[str] = field(default_factory=list)  # why stages ended before their steps did
+    endings: list[Ending] = field(default_factory=list)  # why stages ended before their steps did
     diverged: bool = False
+
+    def ended_by(self, reason: StopReason) -> bool:
+        return any(own == reason for _, own in self.endings)
 
 
 class Stop(Exception):
-    """A hook ends the stage. The message is recorded."""
+    """A hook ends the stage. Its argument is a `StopReason`."""
 
 
 class Finish(Exception):
-    """A hook ends all the stages. The message is recorded."""
+    """A hook ends all the stages. Its argument is a `StopReason`."""
 
 
 class Hook(ABC):

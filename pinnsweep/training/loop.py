@@ -13,13 +13,12 @@ from pinnsweep.backends.arrays import Array, to_host
 from pinnsweep.backends.objective import AdamCall, Objective
 from pinnsweep.optimizers.base import Optimizer, Stalled, State
 from pinnsweep.optimizers.names import create
-from pinnsweep.store.result import FINISHED
+from pinnsweep.store.stop_reasons import StopReason
 from pinnsweep.training.collocation import Collocation
 from pinnsweep.training.hook import Finish, Hook, Position, Stop, part_of, prefixed
 from pinnsweep.training.placement import Placement
 
-DIVERGED = "the loss stopped being finite"
-OUT_OF_TIME = "max_seconds was reached"
+AT_ROUNDING = (StopReason.NO_DAMPING, StopReason.LINE_SEARCH)  # more precision would go further
 
 
 class Loop:
@@ -51,10 +50,6 @@ class Loop:
         self.at = Position()
         self.state: State = {}
 
-    @property
-    def stopped(self) -> str:
-        return DIVERGED if self.at.diverged else "; ".join(self.at.endings) or FINISHED
-
     def run(self) -> Generator[AdamCall, np.ndarray | None, None]:
         yield from self._stages()
         self.weights.on_host()
@@ -69,18 +64,19 @@ class Loop:
             try:
                 while at.done < optimizer.stage.steps:
                     if self.max_seconds and at.seconds >= self.max_seconds:
-                        at.endings.append(OUT_OF_TIME)
-                        return
+                        raise Finish(StopReason.OUT_OF_TIME)
                     if self.save:
                         self.save(self._snapshot)
                     yield from self._advance(optimizer)
                     if at.diverged:
                         return
-            except Finish as reason:
-                at.endings.append(str(reason))
+            except Finish as end:
+                at.endings.append(("", end.args[0]))
                 return
-            except (Stalled, Stop) as reason:
-                at.endings.append(f"{optimizer.stage.optimizer}: {reason}")
+            except (Stalled, Stop) as end:
+                at.endings.append((optimizer.stage.optimizer, end.args[0]))
+                if end.args[0] in AT_ROUNDING and self.objective.dtype == np.float32:
+                    at.endings.append(("", StopReason.SINGLE_PRECISION))
             at.stage, at.done, at.idle_until, self.state = at.stage + 1, 0, 0, {}
 
     def _advance(self, optimizer: Optimizer) -> Generator[AdamCall, np.ndarray | None, None]:

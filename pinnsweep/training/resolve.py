@@ -19,8 +19,8 @@ from pinnsweep.training.balance import BALANCES
 from pinnsweep.training.collocation import sampling_of
 from pinnsweep.training.cost import Cost
 from pinnsweep.training.inheritance import Parent
-from pinnsweep.training.laplace_limits import with_uncertainty
 from pinnsweep.training.stopping import interval
+from pinnsweep.training.uncertainty.limits import with_uncertainty
 
 STEERED_SHARE = 0.1  # of its steps, which such a run usually takes
 PATIENCE = 100  # steps of L-BFGS without a gain on fresh points

@@ -18,33 +18,34 @@ from pinnsweep.optimizers.names import optimizer_class
 from pinnsweep.problem import load_problem
 from pinnsweep.settings.schema import Settings
 from pinnsweep.store.result import MODES, Artifacts, Result
-from pinnsweep.training.attempt import Attempt
+from pinnsweep.store.stop_reasons import StopReason
 from pinnsweep.training.checkpoint import Checkpoint, Interrupted
-from pinnsweep.training.course import Course
 from pinnsweep.training.hook import Finish, part_of, prefixed
-from pinnsweep.training.loop import OUT_OF_TIME
 from pinnsweep.training.pinn import Pinn
 from pinnsweep.training.resolve import ports_of
-from pinnsweep.training.turn import Turn
-from pinnsweep.training.uncertainty import band, with_error_bars
+from pinnsweep.training.steering.driver import Driver
+from pinnsweep.training.time_slice import TimeSlice
+from pinnsweep.training.trainer import Trainer
+from pinnsweep.training.uncertainty.posterior import band, with_error_bars
 
 Training = Generator[AdamCall, np.ndarray | None, tuple[Result, Artifacts]]
-OnPause = Callable[[Course, Attempt], None]  # looks at a run between its steps
+OnPause = Callable[[Driver, Trainer], None]  # looks at a run between its steps
 
 
 def train(
     settings: Settings,
     checkpoint: Checkpoint | None = None,
     threads: int = 1,
-    turn: Turn | None = None,
+    time_slice: TimeSlice | None = None,
     on_pause: OnPause | None = None,
 ) -> tuple[Result, Artifacts]:
     """Train and score a run, going on from `checkpoint` if that holds anything.
 
     `threads` spreads the native engine's blocks of points and changes no result. Divergence is a
-    result; `Interrupted` is raised after `checkpoint.request_stop()`. A `turn` may end it early.
+    result; `Interrupted` is raised after `checkpoint.request_stop()`. A time slice may end it.
     """
-    running, losses = run(settings, checkpoint, threads, turn=turn, on_pause=on_pause), None
+    running = run(settings, checkpoint, threads, time_slice=time_slice, on_pause=on_pause)
+    losses = None
     with one_thread():
         try:
             while True:
@@ -59,40 +60,40 @@ def run(
     checkpoint: Checkpoint | None = None,
     threads: int = 1,
     clock: Callable[[], float] = perf_counter,
-    turn: Turn | None = None,
+    time_slice: TimeSlice | None = None,
     on_pause: OnPause | None = None,
 ) -> Training:
     """`train` as a generator that yields its stretches of Adam. Drive it inside `one_thread`."""
     for stage in settings.stages:
         optimizer_class(stage.optimizer)
     _blas().limit(limits=1, user_api="blas")  # importing them may have loaded SciPy's own
-    course = Course(settings, threads)
+    driver = Driver(settings, threads)
     if saved := checkpoint.load() if checkpoint else None:
-        course.restore(part_of("course", saved))
+        driver.restore(part_of("driver", saved))
 
     def save(snapshot: Callable[[], State]) -> None:
         if on_pause:
-            on_pause(course, attempt)
-        is_over = turn is not None and turn.is_over()
+            on_pause(driver, trainer)
+        is_over = time_slice is not None and time_slice.is_over()
         if checkpoint and (checkpoint.due or is_over):
-            if not (turn and turn.cut):
-                checkpoint.save(snapshot() | prefixed("course", course.snapshot()))
+            if not (time_slice and time_slice.cut):
+                checkpoint.save(snapshot() | prefixed("driver", driver.snapshot()))
             if checkpoint.stopping:
                 raise Interrupted
-        if turn and is_over:
-            turn.cut = True
-            raise Finish(OUT_OF_TIME)
+        if time_slice and is_over:
+            time_slice.cut = True
+            raise Finish(StopReason.OUT_OF_TIME)
 
     while True:
-        if turn:
-            turn.begin(course.march)
-        attempt, hooks, seconds = course.attempt()
-        yield from attempt.run(hooks, seconds, save, saved, clock)
-        if course.conclude():
-            result, modes = course.result, None
+        if time_slice:
+            time_slice.begin(driver.controller)
+        trainer, hooks, seconds = driver.next_trainer()
+        yield from trainer.run(hooks, seconds, save, saved, clock)
+        if driver.conclude():
+            result, modes = driver.result, None
             if settings.uncertainty == "laplace" and result.status == "ok":
-                result, modes = with_error_bars(result, attempt)
-            return _scored(*course.solution(), result, course.history, modes)
+                result, modes = with_error_bars(result, trainer)
+            return _scored(*driver.solution(), result, driver.history, modes)
         saved = None
 
 

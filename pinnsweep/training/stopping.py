@@ -6,11 +6,9 @@ import numpy as np
 
 from pinnsweep.optimizers.names import optimizer_class
 from pinnsweep.settings.schema import Stage
+from pinnsweep.store.stop_reasons import StopReason
 from pinnsweep.training.hook import Finish, Hook, Position
 from pinnsweep.training.watch import Watch
-
-REACHED = "the residual on fresh points reached the tolerance"
-UNPAID = "more work no longer paid"
 
 # What the residual must fall by, over the latest stretch, for training to go on. It rises with the
 # square of the work so far, and is 2 once a run has taken both of `LONG_RUN`.
@@ -38,7 +36,7 @@ class Tolerance(Hook):
 
     def act(self, at: Position, w: np.ndarray) -> None:
         if (sizes := self.residuals(w)) and all(size <= self.tolerance for size in sizes):
-            raise Finish(REACHED)
+            raise Finish(StopReason.TOLERANCE)
 
 
 class DiminishingReturns(Watch):
@@ -74,19 +72,19 @@ class DiminishingReturns(Watch):
         if self.is_creeping(w):
             earlier, gain = rows[steps >= MOST_STEPS], LEAST_GAIN
         if len(earlier) and earlier[-1, 2] < gain**2 * rows[-1, 2]:
-            raise Finish(UNPAID)
+            raise Finish(StopReason.NO_GAIN)
 
 
 class Deadline(Hook):
-    """Ends a window whose figure is over the limit for its step. A shorter one will do better."""
+    """Ends a window whose error is over the limit for its step. A shorter one will do better."""
 
-    def __init__(self, figure: Callable[[np.ndarray], float], limits: dict[int, float]) -> None:
+    def __init__(self, error: Callable[[np.ndarray], float], limits: dict[int, float]) -> None:
         super().__init__()
-        self.figure, self.limits = figure, limits
+        self.error, self.limits = error, limits
 
     def wait(self, at: Position, stage: Stage) -> int:
         return min((step - at.step for step in self.limits if step >= at.step), default=stage.steps)
 
     def act(self, at: Position, w: np.ndarray) -> None:
-        if self.figure(w) > self.limits[at.step]:
-            raise Finish(UNPAID)
+        if self.error(w) > self.limits[at.step]:
+            raise Finish(StopReason.NO_GAIN)

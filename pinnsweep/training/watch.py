@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from pinnsweep.settings.schema import Stage
+from pinnsweep.store.stop_reasons import StopReason
 from pinnsweep.training.hook import Hook, Position, Stop
 
 
@@ -23,7 +24,7 @@ class Watch(Hook):
         if self._improves(w) or at.done == 0:
             self.state["since"][()] = at.step
         elif self.patience and at.step - self.state["since"] >= self.patience:
-            raise Stop("the loss on fresh points or held-out data stopped falling")
+            raise Stop(StopReason.PATIENCE)
 
     def best(self, last: np.ndarray) -> np.ndarray:
         self._improves(last)

@@ -8,7 +8,8 @@ import pytest
 
 from pinnsweep.settings.schema import Settings
 from pinnsweep.store.records import Store
-from pinnsweep.store.result import FINISHED, Artifacts, Result
+from pinnsweep.store.result import Artifacts, Result
+from pinnsweep.store.stop_reasons import StopReason
 from pinnsweep.store.sweeps import Job, Sweep
 
 DEFAULT_KEYS = {
@@ -44,7 +45,12 @@ class Maker:
             if error is None:
                 continue
             content = {"engine": "native", "device": "cpu", "weights": 2209, "seconds": 0.5}
-            content |= {"status": "ok", "steps": 5000, "stopped": FINISHED, "rel_l2": error}
+            content |= {
+                "status": "ok",
+                "steps": 5000,
+                "stopped": StopReason.FINISHED,
+                "rel_l2": error,
+            }
             content |= {**figures, **(each(seed) if each else {})}
             if error == "crash":
                 content = {"status": "error", "stopped": "MemoryError"}

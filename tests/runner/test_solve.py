@@ -18,10 +18,10 @@ from pinnsweep.runner.field import FieldFile
 from pinnsweep.runner.solve import Contest, field_sizes
 from pinnsweep.store.sweeps import open_sweep
 from pinnsweep.training.checkpoint import Checkpoint
-from pinnsweep.training.march import March
 from pinnsweep.training.resolve import resolve
 from pinnsweep.training.run import train
-from pinnsweep.training.turn import Turn
+from pinnsweep.training.steering.controllers import PdeController
+from pinnsweep.training.time_slice import TimeSlice
 
 ARCH = """
 constants: {c: 2}
@@ -63,7 +63,7 @@ def solve(write, monkeypatch, capsys):
     write("conf/pde/decay.yaml", DECAY)
     write("conf/field/default.yaml", FIELD)
     clock = partial(next, count(step=0.25))
-    monkeypatch.setattr(worker, "Turn", partial(Turn, clock=clock))
+    monkeypatch.setattr(worker, "TimeSlice", partial(TimeSlice, clock=clock))
     monkeypatch.setattr(session, "Contest", partial(Contest, clock=clock))
 
     def solve(*words):
@@ -175,8 +175,8 @@ def test_turns_continue_a_run_bit_for_bit(write, tmp_path):
     whole, artifacts = train(settings)
     checkpoint, turns = Checkpoint(tmp_path / "run.npz"), []
     while not turns or turns[-1].cut:
-        turns.append(Turn(8, clock=partial(next, count())))
-        result, found = train(settings, checkpoint, turn=turns[-1])
+        turns.append(TimeSlice(8, clock=partial(next, count())))
+        result, found = train(settings, checkpoint, time_slice=turns[-1])
         assert len(turns) < 10
     assert [turns[0].covered, turns[-1].covered] == [pytest.approx(1 / 3), None]
     assert result.steps == whole.steps
@@ -186,8 +186,8 @@ def test_turns_continue_a_run_bit_for_bit(write, tmp_path):
 @pytest.mark.parametrize(("setup", "compiled", "steps"), [(0, 0, 9), (6, 0, 3), (30, 1, 7)])
 def test_compiling_is_off_the_clock_and_other_setting_up_is_not(setup, compiled, steps):
     clock, compilations = chain([0], count(setup)), chain([0], repeat(compiled))
-    turn = Turn(10, clock=partial(next, clock), compilations=partial(next, compilations))
-    turn.begin(March(1, is_ode=False, tolerance=0))
+    turn = TimeSlice(10, clock=partial(next, clock), compilations=partial(next, compilations))
+    turn.begin(PdeController(0, is_fixed=True))
     assert sum(1 for _ in iter(turn.is_over, True)) == steps
 
 
@@ -195,8 +195,8 @@ def test_a_last_turn_shares_its_time_among_the_windows(write):
     write("conf/pde/decay.yaml", DECAY)
     words = ["pde=decay", "optimizer=auto", "shape=1x4", "windows=3"]
     settings = resolve(Command(words).grid()[0][0].settings).settings
-    turn = Turn(45, last=True, clock=partial(next, count()))
-    result, _ = train(settings, turn=turn)
+    turn = TimeSlice(45, last=True, clock=partial(next, count()))
+    result, _ = train(settings, time_slice=turn)
     assert (turn.cut, turn.covered, result.windows) == (True, None, 3)
     assert 30 < result.steps < 45
 
@@ -208,8 +208,8 @@ def test_a_run_that_is_cut_between_windows_keeps_its_network_of_the_whole_span(w
     whole, _ = train(replace(settings, windows=1))
     checkpoint = Checkpoint(tmp_path / "run.npz")
     for seconds in (15, 1):  # the second turn has it from the checkpoint
-        turn = Turn(seconds, clock=partial(next, count()))
-        result, _ = train(settings, checkpoint, turn=turn)
+        turn = TimeSlice(seconds, clock=partial(next, count()))
+        result, _ = train(settings, checkpoint, time_slice=turn)
         assert (result.windows, result.residual) == (1, whole.residual)
         assert result.steps > whole.steps
         assert 0 < turn.covered < 1

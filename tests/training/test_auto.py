@@ -10,14 +10,13 @@ import yaml
 import pinnsweep
 from pinnsweep.runner.command import Command
 from pinnsweep.store.records import Store
-from pinnsweep.store.result import OVERFITTING
+from pinnsweep.store.stop_reasons import StopReason
 from pinnsweep.support.errors import InputError
 from pinnsweep.trained.agreement import BLUNTED, judge
 from pinnsweep.training.checkpoint import Checkpoint, Interrupted
-from pinnsweep.training.march import March
 from pinnsweep.training.resolve import resolve
 from pinnsweep.training.run import rescore, train
-from pinnsweep.training.stopping import REACHED
+from pinnsweep.training.steering.controllers import OdeController, PdeController
 
 GROWTH = """
     domain: {t: [0, 30]}
@@ -105,7 +104,7 @@ def test_thin_layers_singular_coefficients_and_bad_first_scales(problem):
 
 def test_one_window_is_kept_where_it_serves():
     result, _ = trained(GROWTH.replace("30]", "1]"))
-    assert (result.windows, result.stopped) == (1, REACHED)
+    assert (result.windows, result.stopped) == (1, StopReason.TOLERANCE)
     assert result.rel_l2 < 1e-8
 
 
@@ -156,32 +155,32 @@ def test_a_march_covers_all_the_time_however_little_it_is_given():
     assert np.isfinite(artifacts.solution["field.u"]).all()
 
 
-@pytest.mark.parametrize("is_ode", [True, False])
-def test_windows_leave_no_gap(is_ode):
-    march, rng, reached = March(0, is_ode, 1e-8), np.random.default_rng(0), 0.0
-    assert march.retry(1.0)
-    while march.start < 1:
-        if not march.retry(figure := rng.choice([1e-9, 1e-9, 1e-2])):
-            assert march.start == reached
-            reached = march.end
-            march.advance(figure, figure)
+@pytest.mark.parametrize("kind", [OdeController, PdeController])
+def test_windows_leave_no_gap(kind):
+    controller, rng, reached = kind(1e-8), np.random.default_rng(0), 0.0
+    assert controller.reject(1.0)
+    while controller.start < 1:
+        if not controller.reject(error := rng.choice([1e-9, 1e-9, 1e-2])):
+            assert controller.start == reached
+            reached = controller.end
+            controller.accept(error, error)
     assert reached == 1
 
 
-@pytest.mark.parametrize("is_ode", [True, False])
-def test_a_march_that_nothing_helps_still_ends(is_ode):
-    march = March(0, is_ode, 1e-7)
-    while march.start < 1:
-        assert march.attempts < 400
-        if not march.retry(0.1):
-            march.advance(0.1, 0.1)
+@pytest.mark.parametrize("kind", [OdeController, PdeController])
+def test_a_march_that_nothing_helps_still_ends(kind):
+    controller = kind(1e-7)
+    while controller.start < 1:
+        assert controller.attempts < 400
+        if not controller.reject(0.1):
+            controller.accept(0.1, 0.1)
 
 
 def test_a_march_that_starts_at_a_jump_does_not_keep_its_short_windows():
-    march, windows = March(0, False, 1e-8, length=2**-14), 0
-    while march.start < 1:
-        assert not march.retry(1e-6)  # it passes, but not easily
-        march.advance(1e-6, 1e-6)
+    controller, windows = PdeController(1e-8, length=2**-14), 0
+    while controller.start < 1:
+        assert not controller.reject(1e-6)  # it passes, but not easily
+        controller.accept(1e-6, 1e-6)
         windows += 1
     assert windows < 80
 
@@ -206,7 +205,7 @@ def test_points_grow_where_fixed_ones_are_overfitted():
     words = ["optimizer=lm", "steps=100", "shape=3x12"]
     steep = "domain: {x: [-1, 1]}\nequations: {e: u = tanh(300*x)}"
     fixed, grown = (trained(steep, *words, f"points={points}")[0] for points in (128, "auto"))
-    assert fixed.stopped.endswith(OVERFITTING)
+    assert fixed.stopped.endswith(StopReason.OVERFITTING)
     assert "converged" not in fixed.stopped
     assert grown.points_used > fixed.points_used == 128
     assert grown.residual < fixed.residual / 100
@@ -216,7 +215,7 @@ def test_points_grow_where_fixed_ones_are_overfitted():
 def test_any_optimiser_takes_auto_points_and_stops_at_a_tolerance(name):
     words = [f"optimizer={name}", "points=auto", "resample=50", "tolerance=1e-2", "steps=20000"]
     result, _ = trained(GROWTH.replace("30]", "1]"), *words)
-    assert result.stopped == REACHED
+    assert result.stopped == StopReason.TOLERANCE
     assert 1e-8 < result.residual <= 1e-2
 
 
@@ -229,7 +228,7 @@ def test_conditions_that_are_met_do_not_hide_the_equation_from_the_tolerance():
         ansatz: {{u: t*net}}
     """
     result, _ = trained(problem, "optimizer=adam", "lr=1e-4", "tolerance=0.1", "steps=20000")
-    assert result.stopped == REACHED
+    assert result.stopped == StopReason.TOLERANCE
     assert 0.05 < 4 * result.residual <= 0.1  # 15 of the 16 terms are zero
 
 

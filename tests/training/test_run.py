@@ -10,7 +10,7 @@ from torch import nn
 
 from pinnsweep.optimizers.names import OPTIMIZERS
 from pinnsweep.settings.schema import Stage
-from pinnsweep.store.result import FINISHED, OVERFITTING
+from pinnsweep.store.stop_reasons import StopReason
 from pinnsweep.training.run import one_thread, run, train
 
 
@@ -45,7 +45,7 @@ def test_adam_on_poisson_follows_the_published_loop(settings, engine):
     np.testing.assert_allclose(artifacts.history["loss"][:30], losses, rtol=1e-5)
     assert result.rel_l2 == pytest.approx(error.item(), rel=1e-4)
     assert (result.status, result.weights, result.steps) == ("ok", 2206, 30)
-    assert result.stopped == FINISHED
+    assert result.stopped == StopReason.FINISHED
 
 
 @pytest.mark.parametrize("name", OPTIMIZERS)
@@ -152,7 +152,8 @@ def test_patience_stops_a_run_that_overfits_its_few_points(settings):
     )
     assert (
         stopped.stopped
-        == "lm: the loss on fresh points or held-out data stopped falling" + OVERFITTING
+        == "lm: the loss on fresh points or held-out data stopped falling; "
+        + StopReason.OVERFITTING
     )
     assert stopped.steps == best.steps < full.steps
     shorter = train(settings("heat", "lm", **keys | {"steps": best.steps - 3}))[0]

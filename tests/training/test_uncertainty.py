@@ -14,9 +14,9 @@ from pinnsweep.store.records import Store
 from pinnsweep.support.errors import InputError
 from pinnsweep.trained.predict import predict
 from pinnsweep.training.checkpoint import Checkpoint, Interrupted
-from pinnsweep.training.identifiability import undetermined
 from pinnsweep.training.resolve import resolve
 from pinnsweep.training.run import rescore, train
+from pinnsweep.training.uncertainty.identifiability import undetermined
 
 DECAY = """
     domain: {t: [0, 2]}
@@ -107,7 +107,7 @@ def test_a_valley_is_found_although_the_curvature_hides_it(resolved, monkeypatch
     def misled(objective, w, unit, covariance, *others):
         return undetermined(objective, w, unit, 1e-4 * np.eye(3), *others)
 
-    monkeypatch.setattr("pinnsweep.training.uncertainty.undetermined", misled)
+    monkeypatch.setattr("pinnsweep.training.uncertainty.posterior.undetermined", misled)
     changes = {"unknowns": {"a": 1, "b": 2, "u0": 3}, "equations": {"decay": "u_t = -(a + b)*u"}}
     result, _ = train(resolved(decay(TIMES, 1.5, 2) + SIGMA * NOISE, changes))
     assert [name for name, std in result.deviations.items() if std == np.inf] == ["a", "b"]

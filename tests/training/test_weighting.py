@@ -5,12 +5,12 @@ import pytest
 import torch
 
 from pinnsweep.problem.restatement import Restatement
-from pinnsweep.training.attempt import Attempt
 from pinnsweep.training.balance import BALANCES
 from pinnsweep.training.causal import Causal
 from pinnsweep.training.collocation import Collocation
 from pinnsweep.training.hook import Position
 from pinnsweep.training.pinn import Pinn
+from pinnsweep.training.trainer import Trainer
 
 GIVEN = np.array([1, 1, 3])
 
@@ -126,10 +126,10 @@ def test_causal_weights_fall_with_the_earlier_residuals_and_are_held_in_the_grad
 @pytest.mark.parametrize("mirrored", [False, True])
 def test_causal_weights_fall_with_time_in_a_window_that_sees_it_mirrored(settings, mirrored):
     window = Restatement(Pinn(settings()).problem, (-1.0, 0.0), None, {}, False, mirrored)
-    attempt = Attempt(settings(engine="torch"), window)
-    causal = Causal(attempt.pinn.objective, attempt.points, time=1, eps=50)
-    causal.act(Position(), attempt.w)
-    times = attempt.points.current()[0].inputs[:, 1] * window.readout.lengths[1]
+    trainer = Trainer(settings(engine="torch"), window)
+    causal = Causal(trainer.pinn.objective, trainer.points, time=1, eps=50)
+    causal.act(Position(), trainer.w)
+    times = trainer.points.current()[0].inputs[:, 1] * window.readout.lengths[1]
     weights = causal.state["0"][times.argsort()]
     assert weights[0] == 1 > weights[-1]
     assert (np.diff(weights) <= 0).all()
@@ -138,9 +138,9 @@ def test_causal_weights_fall_with_time_in_a_window_that_sees_it_mirrored(setting
 def test_causal_weights_fall_backwards_from_a_final_condition(settings):
     final = {"ends": "u = 0 on boundary", "start": "u = sin(pi*x) at t = 1"}
     chosen = settings(engine="torch", changes={"conditions": final})
-    attempt = Attempt(chosen, Pinn(chosen).problem)
-    causal = Causal(attempt.pinn.objective, attempt.points, time=1, eps=50)
-    causal.act(Position(), attempt.w)
-    weights = causal.state["0"][attempt.points.current()[0].inputs[:, 1].argsort()]
+    trainer = Trainer(chosen, Pinn(chosen).problem)
+    causal = Causal(trainer.pinn.objective, trainer.points, time=1, eps=50)
+    causal.act(Position(), trainer.w)
+    weights = causal.state["0"][trainer.points.current()[0].inputs[:, 1].argsort()]
     assert weights[0] < 1 == weights[-1]
     assert (np.diff(weights) >= 0).all()

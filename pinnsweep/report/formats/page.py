@@ -16,7 +16,7 @@ from pinnsweep.report.figures import gallery, style
 from pinnsweep.report.runs import grouped
 from pinnsweep.report.table import Table
 from pinnsweep.report.verdict import command_line
-from pinnsweep.store.result import FINISHED
+from pinnsweep.store.stop_reasons import StopReason
 
 PAGE_BYTES = 8_000_000  # no picture is started past this, so that the page stays under 10 MB
 ONLY_THIS_FILE = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -125,7 +125,7 @@ def _details(comparison: Comparison, problems: int, pictures: Pictures) -> Itera
     for detail in details:
         record, score = detail.record, comparison.measure.write(detail.row.median)
         ending = f" It stopped at step {record.result.steps}: {record.result.stopped}."
-        ending = "" if record.result.stopped == FINISHED else escape(ending)
+        ending = "" if record.result.stopped == StopReason.FINISHED else escape(ending)
         yield (
             f"<details{' open' * (detail.rank == 1)}><summary><b>{detail.rank}</b> "
             f"{escape(detail.row.label)} <small>{comparison.measure.noun} {score}</small></summary>"

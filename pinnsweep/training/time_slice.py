@@ -1,20 +1,20 @@
-"""A run's share of a command's time, after which it is scored and can still be continued."""
+"""A time slice: a run trains until its end, is scored, and can go on in a later slice."""
 
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from pinnsweep.training.march import March
+from pinnsweep.training.steering.controllers import Controller
 
 USUAL_SETUP = 2.0  # seconds, which count even if they were spent compiling
 
 
 @dataclass
-class Turn:
+class TimeSlice:
     """Ends training when the clock reads `end`, as `max_seconds` would.
 
     The run's checkpoint is saved at the first cut, so it holds a state of the unlimited run. A
-    `last` turn shares its time among the windows that are left, so that each is trained. If
+    `last` slice shares its time among the windows that are left, so that each is trained. If
     the first attempt has to compile kernels, that puts off the end by `delay`.
     """
 
@@ -34,15 +34,15 @@ class Turn:
     def __post_init__(self) -> None:
         self._compiled = self.compilations()
 
-    def begin(self, march: March) -> None:
+    def begin(self, controller: Controller) -> None:
         """Prepare for the next attempt. If no time is left, one window takes all the rest."""
         self._share, self._looked, self._began = 1.0, None, self.clock()
         if self.cut and (not self.last or self._began >= self.end):
-            self.covered = march.start if self.covered is None else self.covered
-            march.hurry()
+            self.covered = controller.start if self.covered is None else self.covered
+            controller.hurry()
             self._share = 0.0
         elif self.last:
-            self._share = march.share_of_rest
+            self._share = controller.share_of_rest
 
     def is_over(self) -> bool:
         """Return whether another step as long as the last would pass the attempt's limit."""

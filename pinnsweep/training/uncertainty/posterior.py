@@ -13,11 +13,11 @@ from pinnsweep.problem.readings import Readings
 from pinnsweep.problem.terms import Sample
 from pinnsweep.scoring.band import deviations_of
 from pinnsweep.store.result import Result
-from pinnsweep.training.attempt import Attempt
-from pinnsweep.training.identifiability import refitted, undetermined
-from pinnsweep.training.laplace import FIT_PRIOR, WEAK_PRIOR, Laplace
 from pinnsweep.training.pinn import Pinn
-from pinnsweep.training.tightening import Tightening
+from pinnsweep.training.steering.continuation import PenaltyContinuation
+from pinnsweep.training.trainer import Trainer
+from pinnsweep.training.uncertainty.identifiability import refitted, undetermined
+from pinnsweep.training.uncertainty.laplace import FIT_PRIOR, WEAK_PRIOR, Laplace
 
 FEWEST_POINTS = 256  # for each place of equations or conditions
 PROBED = 768  # values of the network, whose variance the stored modes are chosen to hold
@@ -26,12 +26,12 @@ LEAST_FREEDOM = 0.5  # readings beyond the parameters, for the misfit to show th
 _FIELD = re.compile(r"(case\d+\.|)field\.(.+)")
 
 
-def with_error_bars(result: Result, attempt: Attempt) -> tuple[Result, np.ndarray | None]:
+def with_error_bars(result: Result, trainer: Trainer) -> tuple[Result, np.ndarray | None]:
     """Return the result with its error bars, and the posterior's modes if it has any."""
-    pinn, problem, w = attempt.pinn, attempt.pinn.problem, attempt.w.astype(float)
-    readings, objective = Readings(problem), _objective(attempt)
+    pinn, problem, w = trainer.pinn, trainer.pinn.problem, trainer.w.astype(float)
+    readings, objective = Readings(problem), _objective(trainer)
     losses = objective.term_losses(w)
-    physics = attempt.watch.physics if isinstance(attempt.watch, Tightening) else 1.0
+    physics = trainer.watch.physics if isinstance(trainer.watch, PenaltyContinuation) else 1.0
     weights, unit = readings.weights(losses, physics)
     objective.weigh(weights)
     unbounded = dict.fromkeys(problem.readout.unknowns, np.inf)
@@ -65,12 +65,12 @@ def with_error_bars(result: Result, attempt: Attempt) -> tuple[Result, np.ndarra
     return result, widening * laplace.modes(_gradients(pinn, w))
 
 
-def _objective(attempt: Attempt) -> Objective:
+def _objective(trainer: Trainer) -> Objective:
     """Return the loss in float64 and without dropout, on the last points and on all the rows."""
-    problem, points = attempt.pinn.problem, attempt.points
+    problem, points = trainer.pinn.problem, trainer.points
     whole = problem.draw(replace(points.sampling, batch=0, sampler="sobol"), 0)
     samples = zip(points.current(), problem.validation.fresh, whole, problem.drawn, strict=True)
-    objective = attempt.pinn.in_double(problem.groups)
+    objective = trainer.pinn.in_double(problem.groups)
     objective.load([_topped_up(a, b) if is_drawn else rows for a, b, rows, is_drawn in samples])
     return objective
 

@@ -1,4 +1,4 @@
-"""One network trained on one statement of a problem. Most runs are a single attempt."""
+"""Trains one network on one statement of a problem, with the hooks that its settings ask for."""
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from time import perf_counter
@@ -12,6 +12,7 @@ from pinnsweep.optimizers.names import create
 from pinnsweep.problem.problem import Problem
 from pinnsweep.problem.readings import Readings
 from pinnsweep.settings.schema import Settings
+from pinnsweep.store.stop_reasons import StopReason
 from pinnsweep.support.digest import digest
 from pinnsweep.training.balance import BALANCES
 from pinnsweep.training.causal import Causal
@@ -22,20 +23,19 @@ from pinnsweep.training.hook import Hook, Position
 from pinnsweep.training.loop import Loop
 from pinnsweep.training.pinn import Pinn
 from pinnsweep.training.refinement import Refinement
-from pinnsweep.training.singularities import is_stuck
-from pinnsweep.training.stopping import REACHED, DiminishingReturns, Tolerance
-from pinnsweep.training.tightening import Tightening
+from pinnsweep.training.steering.continuation import PenaltyContinuation
+from pinnsweep.training.steering.singularities import is_stuck
+from pinnsweep.training.stopping import DiminishingReturns, Tolerance
 from pinnsweep.training.watch import Watch
 
 BRIEF_SECONDS = 0.005  # a few probes would take longer than such a run
 PAUSE_SECONDS = 0.2  # about how long a request to stop may wait for compiled steps
 
 
-class Attempt:
+class Trainer:
     """After `run`, `w` holds the weights to keep, and the other attributes say how it went."""
 
     at: Position
-    stopped: str
     history: State
     loss: float | None = None
     residual: float | None = None
@@ -91,10 +91,10 @@ class Attempt:
         probes.act(at, w)
         self.history = curves.arrays() | probes.arrays()
         at.diverged |= not np.isfinite(self.history["loss"][-1])
-        self.stopped = loop.stopped
         if at.diverged:
+            at.endings = [("", StopReason.DIVERGED)]
             return
-        if self.watch and settings.keep == "best" and REACHED not in at.endings:
+        if self.watch and settings.keep == "best" and not at.ended_by(StopReason.TOLERANCE):
             self.w = self.watch.best(w)
         self.loss = float(curves.given @ pinn.objective.term_losses(self.w))
         self.residual = pinn.residual(self.w)
@@ -119,7 +119,7 @@ class Attempt:
             readings = Readings(pinn.problem)
             is_free = len(self.optimizers) == 1 and settings.balance not in BALANCES
             if readings.is_inverse and readings.has_physics and is_free:
-                return Tightening(pinn.objective, readings, pinn.fresh_terms, self.w)
+                return PenaltyContinuation(pinn.objective, readings, pinn.fresh_terms, self.w)
             return DiminishingReturns(
                 pinn.fresh_loss(),
                 self.w,

@@ -4,6 +4,7 @@ import numpy as np
 
 from pinnsweep.problem.restatement import Extents
 from pinnsweep.settings.schema import Stage
+from pinnsweep.store.stop_reasons import StopReason
 from pinnsweep.training.hook import Finish, Hook, Position
 from pinnsweep.training.pinn import Pinn
 
@@ -37,4 +38,4 @@ class Rescaling(Hook):
             extents[field] = (float(middle), float(max(half, min(noise, 1) * size, 1e-3 * size)))
         if wrong and np.isfinite(list(extents.values())).all():
             self.extents = extents
-            raise Finish("the scales were measured again")
+            raise Finish(StopReason.RESCALED)

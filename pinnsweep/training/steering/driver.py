@@ -1,4 +1,8 @@
-"""The attempts that make up a run: what to train next, and what has been kept so far."""
+"""Trains a run in attempts, and accepts or rejects each, as an adaptive integrator does steps.
+
+Most runs need one. More follow where scales are measured again, a corner is singular, or time is
+cut into windows.
+"""
 
 import json
 from copy import copy
@@ -18,32 +22,32 @@ from pinnsweep.problem.problem import Problem
 from pinnsweep.problem.readout import Readout
 from pinnsweep.problem.restatement import Extents, Restatement, state_readout
 from pinnsweep.settings.schema import Settings
-from pinnsweep.store.result import OVERFITTING, Result
-from pinnsweep.training.attempt import Attempt
+from pinnsweep.store.result import Result
+from pinnsweep.store.stop_reasons import StopReason, worded
 from pinnsweep.training.history import joined
 from pinnsweep.training.hook import Hook, part_of, prefixed
 from pinnsweep.training.inheritance import as_part
-from pinnsweep.training.loop import OUT_OF_TIME
-from pinnsweep.training.march import March
 from pinnsweep.training.pinn import Pinn
-from pinnsweep.training.rescaling import Rescaling
-from pinnsweep.training.singularities import Singularities
-from pinnsweep.training.stopping import UNPAID, Deadline
+from pinnsweep.training.steering.controllers import controller_for
+from pinnsweep.training.steering.rescaling import Rescaling
+from pinnsweep.training.steering.singularities import Singularities
+from pinnsweep.training.stopping import Deadline
+from pinnsweep.training.trainer import Trainer
 
 NEARLY_SPENT = 0.9  # of `max_seconds`
 MOST_RESCALINGS = 3  # of one window
 
 
-class Course:
-    """Hands out attempts until their windows cover the problem's time.
+class Driver:
+    """Hands out trainers until the accepted windows cover the problem's time.
 
-    `result` sums up those that have ended, the discarded ones too.
+    `result` sums up the attempts that have ended, the rejected ones too.
     """
 
     def __init__(self, settings: Settings, threads: int = 1) -> None:
         self.settings, self.threads = settings, threads
         self.whole = load_problem(settings.problem, settings.problem_file)
-        self.march = March.of(settings, self.whole.model)
+        self.controller = controller_for(settings, self.whole.model)
         self.result = Result("ok", engine=settings.engine, device=settings.device, cpu_seconds=0.0)
         self.history: State = {}
         self._extents: list[dict[str, tuple[float, float]]] = []  # each remeasuring of this window
@@ -53,77 +57,78 @@ class Course:
         self._rescaling: Rescaling | None = None
         self._singularities: Singularities | None = None
 
-    def attempt(self) -> tuple[Attempt, list[Hook], float]:
-        """Return the next attempt, its further hooks, and the seconds that it may take.
+    def next_trainer(self) -> tuple[Trainer, list[Hook], float]:
+        """Return the next trainer, its further hooks, and the seconds that it may take.
 
         A PDE's window starts from the weights and scales of the one before. It sees time mirrored,
         so that it begins exactly as that one ends.
         """
-        settings, march = self.settings, self.march
+        settings, controller = self.settings, self.controller
         problem: Problem = self.whole
-        warm = bool(self._kept) and not (march.is_ode or self._extents)
-        if (settings.steered and not problem.encoding) or not march.is_whole:
-            span = None if march.is_whole else (self._time(march.start), self._time(march.end))
+        warm = self._kept and controller.warm_starts and not self._extents
+        if (settings.steered and not problem.encoding) or not controller.is_whole:
+            first, last = controller.start, controller.end
+            span = None if controller.is_whole else (self._time(first), self._time(last))
             start = self._state if self._kept else None
             extents = self._extents[-1] if self._extents else self._expected_extents()
             mirrored = len(self._kept) % 2 == 1
             problem = Restatement(
                 problem, span, start, extents, settings.steered, mirrored, self._corners
             )
-        self._attempt = attempt = Attempt(settings, problem, self.threads)
+        self._trainer = trainer = Trainer(settings, problem, self.threads)
         if warm:
-            attempt.w[:] = self._kept[-1]["w"]
+            trainer.w[:] = self._kept[-1]["w"]
         measures = settings.steered and problem.least_squares and not self.whole.fixes_sizes
         measures &= len(self._extents) < MOST_RESCALINGS
         self._rescaling = (
-            Rescaling(attempt.pinn, may_shrink=len(self._extents) < 1) if measures else None
+            Rescaling(trainer.pinn, may_shrink=len(self._extents) < 1) if measures else None
         )
         looks = settings.steered and problem.least_squares
-        self._singularities = Singularities(attempt.pinn) if looks else None
+        self._singularities = Singularities(trainer.pinn) if looks else None
         hooks: list[Hook] = [hook for hook in (self._rescaling, self._singularities) if hook]
-        if march.may_shorten and attempt.optimizers[-1].steered:
+        if controller.may_shorten and trainer.optimizers[-1].steered:
             hooks.append(
-                Deadline(lambda w: self._figure(attempt.pinn.residual(w)), march.deadlines)
+                Deadline(lambda w: self._error(trainer.pinn.residual(w)), controller.deadlines)
             )
         left = max(settings.max_seconds - self.result.seconds, 1e-9)
-        return attempt, hooks, left * march.share_of_rest if settings.max_seconds else 0.0
+        return trainer, hooks, left * controller.share_of_rest if settings.max_seconds else 0.0
 
     def conclude(self) -> bool:
         """Keep or discard the attempt that has just run, and return whether the run is over."""
-        attempt, result, at = self._attempt, self.result, self._attempt.at
-        self.history = joined(self.history, attempt.history, result.steps, result.seconds)
+        trainer, result, at = self._trainer, self.result, self._trainer.at
+        self.history = joined(self.history, trainer.history, result.steps, result.seconds)
         result.steps += at.step
         result.seconds += at.seconds
         result.cpu_seconds = (result.cpu_seconds or 0) + at.cpu_seconds
         if self._rescaling and self._rescaling.extents:
             self._extents.append(dict(self._rescaling.extents))
             return False
-        hurried = OUT_OF_TIME in at.endings
-        if self._singularities and UNPAID in at.endings:
-            self._singularities.last_resort(attempt.residual)
+        hurried = at.ended_by(StopReason.OUT_OF_TIME)
+        if self._singularities and at.ended_by(StopReason.NO_GAIN):
+            self._singularities.last_resort(trainer.residual)
         if self._singularities and self._singularities.corners:
             self._corners = self._corners + self._singularities.corners
             self._extents = self._extents[-1:]  # the solution will change, and so may its scales
             return False
         self._extents = []
-        figure = self._figure(attempt.residual) if self.march.may_shorten else 0.0
-        if self.march.is_whole and self.march.may_shorten and self.settings.steered:
-            self._fallback = {} if hurried or at.diverged else self._alone(attempt)
-        if not hurried and self.march.retry(figure):
+        error = self._error(trainer.residual) if self.controller.may_shorten else 0.0
+        if self.controller.is_whole and self.controller.may_shorten and self.settings.steered:
+            self._fallback = {} if hurried or at.diverged else self._alone(trainer)
+        if not hurried and self.controller.reject(error):
             return False
-        self._keep(attempt)
-        self.march.advance(attempt.residual or 0.0, figure)
+        self._keep(trainer)
+        self.controller.accept(trainer.residual or 0.0, error)
         if hurried and result.seconds >= NEARLY_SPENT * self.settings.max_seconds > 0:
-            self.march.hurry()
-        if hurried and self.march.start == 1 and self._fallback:
+            self.controller.hurry()
+        if hurried and self.controller.start == 1 and self._fallback:
             self._fall_back()
-        return at.diverged or self.march.start == 1
+        return at.diverged or self.controller.start == 1
 
     def solution(self) -> tuple[Pinn, np.ndarray]:
         """Return all that was kept as one network of the whole problem, and its weights."""
-        attempt = self._attempt
-        if attempt.pinn.problem is self.whole and not isinstance(attempt.pinn.module, Rescaled):
-            return attempt.pinn, attempt.w
+        trainer = self._trainer
+        if trainer.pinn.problem is self.whole and not isinstance(trainer.pinn.module, Rescaled):
+            return trainer.pinn, trainer.w
         parts = [self._part(kept) for kept in self._kept]
         lengths = self.whole.readout.lengths[self._axis]
         centre = self.whole.model.domain.centre[self._axis]
@@ -133,29 +138,35 @@ class Course:
         module = Piecewise(parts, torch.tensor(edges, dtype=torch.float64), self._axis)
         pinn = Pinn.around(module, self.settings)
         return pinn, pinn.layout.pack(
-            module, attempt.w[attempt.pinn.layout.weights :].tolist(), "float64"
+            module, trainer.w[trainer.pinn.layout.weights :].tolist(), "float64"
         )
 
     def snapshot(self) -> State:
-        facts = {"march": asdict(self.march), "result": vars(self.result), "extents": self._extents}
-        more = {"corners": self._corners, "kept": len(self._kept)}
-        state = {"facts": np.array(json.dumps({**facts, **more}))}
+        facts = {
+            "controller": asdict(self.controller),
+            "result": vars(self.result),
+            "extents": self._extents,
+            "corners": self._corners,
+            "kept": len(self._kept),
+        }
+        state = {"facts": np.array(json.dumps(facts))}
         for owner, part in enumerate([self.history, self._fallback, *self._kept]):
             state |= prefixed(owner, part)
         return state
 
     def restore(self, state: State) -> None:
         facts = json.loads(str(state["facts"]))
-        self.march, self.result = March(**facts["march"]), Result(**facts["result"])
+        self.controller = replace(self.controller, **facts["controller"])
+        self.result = Result(**facts["result"])
         self._extents, self._corners = facts["extents"], facts["corners"]
         parts = (part_of(owner, state) for owner in range(2 + facts["kept"]))
         self.history, self._fallback, *self._kept = parts
 
-    def _alone(self, attempt: Attempt) -> State:
+    def _alone(self, trainer: Trainer) -> State:
         """Return what would be kept, and the result, if the run ended with this attempt."""
         other = copy(self)
         other.result, other._kept = replace(self.result), []
-        other._keep(attempt)
+        other._keep(trainer)
         return other._kept[0] | {"result": np.array(json.dumps(vars(other.result)))}
 
     def _fall_back(self) -> None:
@@ -163,36 +174,34 @@ class Course:
         spent, whole = self.result, Result(**json.loads(str(self._fallback["result"])))
         if not (spent.residual or np.inf) <= (whole.residual or np.inf):
             work = {key: vars(spent)[key] for key in ("steps", "seconds", "cpu_seconds")}
-            self.result, self._kept = replace(whole, stopped=OUT_OF_TIME, **work), [self._fallback]
+            self.result = replace(whole, stopped=StopReason.OUT_OF_TIME.value, **work)
+            self._kept = [self._fallback]
 
     def _expected_extents(self) -> Extents:
         """Return a window's likely scales. An ODE's fields vary about their starting values."""
         if not self._kept:
             return {}
-        last, march = self._kept[-1], self.march
+        last, controller = self._kept[-1], self.controller
         extents = dict(zip(self.whole.model.fields, map(tuple, last["extents"]), strict=True))
-        if not march.is_ode:
+        if controller.warm_starts:
             return extents
         before = float(last["start"])
-        values = self._state({"t": np.array([self._time(march.start), self._time(before)])})
-        longer = (march.end - march.start) / (march.start - before)
+        values = self._state({"t": np.array([self._time(controller.start), self._time(before)])})
+        longer = (controller.end - controller.start) / (controller.start - before)
         for field, (_, size) in extents.items():
             if (ends := values.get(f"start({field})")) is not None:
                 extents[field] = (ends[0], max(np.ptp(ends), size / 2) * longer)
         return extents
 
-    def _figure(self, residual: float | None) -> float:
-        """Return what the march judges the present window by. A diverged one has no residual."""
+    def _error(self, residual: float | None) -> float:
+        """Return the present window's error, which is infinite if training diverged."""
         if residual is None or not np.isfinite(residual):
             return np.inf
-        problem = self._attempt.pinn.problem
-        return residual * (
-            1 if self.march.is_ode else windows.stiffness(problem.model, problem.scales)
-        )
+        return self.controller.error(residual, self._trainer.pinn.problem)
 
-    def _keep(self, attempt: Attempt) -> None:
+    def _keep(self, trainer: Trainer) -> None:
         """A run's loss and residual are those of its worst window."""
-        result, problem = self.result, attempt.pinn.problem
+        result, problem = self.result, trainer.pinn.problem
         before, after = problem.frame() if isinstance(problem, Restatement) else np.zeros((2, 0))
         scales = problem.scales
         extents = [
@@ -200,25 +209,24 @@ class Course:
         ]
         self._kept.append(
             {
-                "w": attempt.w,
+                "w": trainer.w,
                 "before": before,
                 "after": after,
-                "start": np.array(self.march.start),
-                "end": np.array(self.march.end),
+                "start": np.array(self.controller.start),
+                "end": np.array(self.controller.end),
                 "extents": np.array(extents),
             }
         )
-        result.weights += attempt.pinn.layout.weights
+        result.weights += trainer.pinn.layout.weights
         result.windows, result.corners = len(self._kept), len(self._corners)
-        result.points_used = problem.points_inside(attempt.points.current()) or None
-        if attempt.at.diverged:
+        result.points_used = problem.points_inside(trainer.points.current()) or None
+        if trainer.at.diverged:
             result.status, result.loss, result.residual = "diverged", None, None
-            result.stopped = attempt.stopped
-        elif len(self._kept) == 1 or (attempt.residual or 0) > (result.residual or 0):
-            result.loss, result.residual = attempt.loss, attempt.residual
-            result.fresh_loss, result.stopped = attempt.fresh_loss, attempt.stopped
-            if result.overfits:  # then it has not converged, whatever the optimiser made of it
-                result.stopped = f"{attempt.stopped.replace('converged: ', '')}{OVERFITTING}"
+            result.stopped = worded(trainer.at.endings)
+        elif len(self._kept) == 1 or (trainer.residual or 0) > (result.residual or 0):
+            result.loss, result.residual = trainer.loss, trainer.residual
+            result.fresh_loss = trainer.fresh_loss
+            result.stopped = worded(trainer.at.endings, result.overfits)
 
     @property
     def _axis(self) -> int:

@@ -1,4 +1,4 @@
-"""`optimizer=auto` on an inverse problem: the data lead, and the physics weighs more in stages.
+"""Penalty continuation, for an inverse problem: the weight of the physics rises in stages.
 
 While the equations are a soft penalty, the network bends them to follow the noise, and that biases
 the constants. The bias falls as the weight rises, until the network can meet them no better.
@@ -12,24 +12,22 @@ from numpy.linalg import LinAlgError
 from pinnsweep.backends.objective import Objective
 from pinnsweep.optimizers.base import State
 from pinnsweep.problem.readings import Readings
+from pinnsweep.store.stop_reasons import StopReason
 from pinnsweep.training.hook import Finish, Position
-from pinnsweep.training.laplace import WEAK_PRIOR, Laplace
+from pinnsweep.training.uncertainty.laplace import WEAK_PRIOR, Laplace
 from pinnsweep.training.watch import Watch
-
-SETTLED = "the constants stopped moving as the physics was given more weight"
-SATURATED = "more weight on the physics no longer lowered its residual"
 
 FIRST, RISE, LAST = 1e-2, 10.0, 1e12  # the weight of the physics, over that of the data
 LEAD = 15  # the most steps of a stage in which the data weigh more than the physics
 STILL = 0.1  # of its deviation: how far a constant may move in a stage, or that deviation fall
 MET = 0.02  # of chi-square: equations that are bent by less cannot bias the constants
-PAYS = 2  # what a stage should divide the loss of the physics by
+LEAST_GAIN = 2  # what a stage should divide the loss of the physics by
 # A stage is over when 5 steps gain this much chi-square or less, or when a stretch of steps gains
 # less than a share of the physics' loss. While that is `UNSOLVED`, it may be crossing a plateau.
 NEGLIGIBLE, SHARE, STRETCH, LONGER_STRETCH, UNSOLVED = 0.2, 0.4, 15, 40, 1e-3
 
 
-class Tightening(Watch):
+class PenaltyContinuation(Watch):
     """Keeps each stage's best weights, judged by all the data and by the physics on fresh points.
 
     `fresh` returns each term's mean square on such points.
@@ -99,9 +97,11 @@ class Tightening(Watch):
         return len(gains) > looks and gains[looks] < max(SHARE * unmet, NEGLIGIBLE * unit)
 
     def _follows_noise(self, unmet: float, unit: float) -> bool:
-        """Return whether the stage has paid, and would go on to bend the equations to the noise."""
-        has_paid = len(self.state["curve"]) > 2 and PAYS**2 * unmet < self.state.get("unmet", 0)
-        return bool(has_paid and unit < unmet < unit * self.readings.rows.sum() / 2)
+        """Return whether the stage has gained enough, and more steps would only fit the noise."""
+        has_gained = len(self.state["curve"]) > 2 and LEAST_GAIN**2 * unmet < self.state.get(
+            "unmet", 0
+        )
+        return bool(has_gained and unit < unmet < unit * self.readings.rows.sum() / 2)
 
     def _judge(self, unmet: float, weights: np.ndarray, unit: float, may_end: bool) -> None:
         """End the run if this stage gained nothing on the one before, or else remember it."""
@@ -115,12 +115,12 @@ class Tightening(Watch):
             moves = abs(w - state["before.w"])[self.objective.layout.weights :]
             falls = state["before.deviations"] - deviations
             if (np.maximum(moves, falls) < STILL * deviations).all() or unmet < MET * unit:
-                self._finish(SETTLED)
-            if PAYS * unmet > state["unmet"] or self.physics >= LAST:
+                self._finish(StopReason.SETTLED)
+            if LEAST_GAIN * unmet > state["unmet"] or self.physics >= LAST:
                 state["w"], state["physics"] = state["before.w"], state["physics"] / RISE
-                self._finish(SATURATED)
+                self._finish(StopReason.SATURATED)
         state |= {"before.w": w, "before.deviations": deviations}
 
-    def _finish(self, reason: str) -> None:
+    def _finish(self, reason: StopReason) -> None:
         self.state["done"] = np.array(True)
         raise Finish(reason)

@@ -10,6 +10,7 @@ from pinnsweep.geometry.places import Place
 from pinnsweep.problem.corners import Corner, find_corners, points_near
 from pinnsweep.problem.lowering import Bundle
 from pinnsweep.settings.schema import Stage
+from pinnsweep.store.stop_reasons import StopReason
 from pinnsweep.training.hook import Finish, Hook, Position
 from pinnsweep.training.pinn import Pinn
 
@@ -50,7 +51,7 @@ class Singularities(Hook):
                 peaks = np.fmax(peaks, list(self._peaks(bundle, place, new, w)))
         if peaks.max(initial=0) > SINGULAR:
             self.corners = [new[i] for i in np.argsort(-peaks)[:room] if peaks[i] > SUSPECT]
-            raise Finish("a corner is singular")
+            raise Finish(StopReason.SINGULAR_CORNER)
 
     def last_resort(self, residual: float | None) -> None:
         """Leave the mixed corners if a steady problem has ended unsolved.

@@ -1,0 +1,1 @@
+"""Error bars from the Laplace approximation of the posterior."""
