@@ -45,7 +45,7 @@ def feasible_offsets(model: Model, rest: Sizes, sizes: Sizes) -> dict[str, float
         if everywhere and len(gauge.slopes) == len(gauge.fields) == 1:
             (field,) = gauge.fields
             slope = partial(gauge.rule.residual, Symbol(field))
-            if slope.is_Number and (values := gauge.resting_values()).size:
+            if slope.is_Number and (values := gauge.resting_values(field)).size:
                 ends, side = bounds.setdefault(field, [-np.inf, np.inf]), int(float(slope) < 0)
                 ends[side] = (max, min)[side](ends[side], float(values.mean()))
     offsets = {}

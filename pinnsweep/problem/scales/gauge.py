@@ -17,6 +17,7 @@ from pinnsweep.problem.model import Model, Rule
 
 Sizes = Mapping[str, float]
 DECADES = 80  # sizes are sought this far above and below 1
+ROUNDING = 1e-14  # of a coordinate or an offset
 STEP = 1e-3  # of a half-width, for the slope of the forcing
 
 
@@ -75,9 +76,11 @@ class Gauge:
             state[symbol.name] = value
         return state
 
-    def resting_values(self) -> np.ndarray:
-        """Return the values of the rule's one field that satisfy it without any derivative."""
-        (field,) = self.fields
+    def is_linear_in(self, field: str) -> bool:
+        return Symbol(field) not in symbols_in(self._partials[Symbol(field)])
+
+    def resting_values(self, field: str) -> np.ndarray:
+        """Return the field's values that satisfy the rule, with all derivatives zero."""
         value = Symbol(field)
         if value not in self.slopes or any(s.name in self.model.unknowns for s in self.slopes):
             return np.empty(0)
@@ -85,7 +88,7 @@ class Gauge:
         def at(formula: Expr, level: float) -> np.ndarray:
             return evaluate(formula, self.state({}) | {field: np.full(count(self.points), level)})
 
-        if value not in symbols_in(self._partials[value]):
+        if self.is_linear_in(field):
             values = -at(self.rule.residual, 0) / at(self._partials[value], 0)
             return values[np.isfinite(values)]
         # Of several roots, such as those of T^4 = 300^4, the positive one is meant.
@@ -124,7 +127,9 @@ class Gauge:
         forcing = self._forcing(self._constants(others))
         coupling = abs(self._forcing(others) - forcing).max()
         if self.rule.kind != "equation":
-            return self.solve(name, others, max(coupling, abs(forcing).max()))
+            stated = abs(forcing).max()
+            stated *= stated > self._rounding(name, forcing, self._constants(others))
+            return self.solve(name, others, max(coupling, stated))
         # A forcing that oscillates is answered by a small field with large derivatives, but
         # whatever is left of it on average spreads over the whole domain.
         domain = self.model.domain
@@ -144,6 +149,14 @@ class Gauge:
     def _forcing(self, sizes: Sizes, moved: Points | None = None) -> np.ndarray:
         values = evaluate(self.rule.residual, self.state(sizes) | (moved or {}))
         return np.where(np.isfinite(values), values, 0)
+
+    def _rounding(self, name: str, forcing: np.ndarray, constants: Sizes) -> float:
+        """Return how much of a forcing may be rounding, as all of sin(pi*x) is at x = 1."""
+        state = self.state(constants)
+        moves = (
+            {x: state[x] * (1 - ROUNDING)} for x in (*self.model.domain.names, name) if x in state
+        )
+        return sum(float(abs(self._forcing(constants, move) - forcing).max()) for move in moves)
 
     def _lengths(self, forcing: np.ndarray, constants: Sizes, longest: np.ndarray) -> np.ndarray:
         """Return the forcing's length scale along each axis, which is at most `longest`."""

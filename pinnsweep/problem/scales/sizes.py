@@ -20,17 +20,17 @@ def find_sizes(model: Model, gauges: Sequence[Gauge], given: Sizes) -> dict[str,
     direct = _nonzero({name: _forced(name, gauges, given) for name in free})
     sizes = {**given, **direct}
     joint = [gauge for gauge in gauges if len(gauge.fields) > 1]
+    reactions: set[str] = set()  # such as a pressure, which follows the others and drives none
     while missing := [name for name in free if name not in sizes]:
-        sizes |= (
-            _nonzero({name: _driven(name, joint, sizes) for name in missing})
-            or _nonzero({name: _needed(name, gauges, sizes) for name in missing})
-            or {missing[0]: abs(gauges[0].offsets.get(missing[0], 0)) or 1.0}
-        )
+        if not (found := _nonzero({name: _driven(name, joint, sizes) for name in missing})):
+            found = _nonzero({name: _needed(name, gauges, sizes) for name in missing})
+            reactions |= found.keys()
+        sizes |= found or {missing[0]: abs(gauges[0].offsets.get(missing[0], 0)) or 1.0}
     for name in free:
         if name not in direct:
             sizes[name] = min(sizes[name], _allowed(name, joint, sizes))
     for name in direct:
-        unshared = [gauge for gauge in joint if not gauge.owners > {name}]
+        unshared = [g for g in joint if not (g.owners > {name} or g.fields & reactions)]
         sizes[name] = max(sizes[name], _driven(name, unshared, sizes) / DOUBT)
     return sizes
 
