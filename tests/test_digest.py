@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from pinnsweep.runner.hashing import NUMERICAL_CODE
-from pinnsweep.support.digest import PACKAGE, code_digest
+from pinnsweep.runner.hashing import NUMERICAL_CODE, REPORTING_CODE
+from pinnsweep.support.digest import PACKAGE, code_digest, source_digest
 
 
 @pytest.fixture
@@ -15,7 +15,8 @@ def package(tmp_path, monkeypatch):
 
 
 def digest(package):
-    return code_digest.__wrapped__(*NUMERICAL_CODE, package=package)
+    source_digest.cache_clear()
+    return code_digest.__wrapped__(*NUMERICAL_CODE, without=REPORTING_CODE, package=package)
 
 
 def edit(file, old, new):
@@ -24,12 +25,36 @@ def edit(file, old, new):
     file.write_text(text.replace(old, new), encoding="utf-8")
 
 
-def test_an_edit_counts_and_comments_and_reports_do_not(package):
+def append(file, text):
+    with file.open("a", encoding="utf-8") as stream:
+        stream.write(text)
+
+
+def test_wording_checks_scores_and_reports_do_not_count(package):
     before = digest(package)
     edit(package / "optimizers/lm.py", '"""Levenberg', '# A comment.\n"""A docstring. Levenberg')
-    edit(package / "report/statistics.py", "ALPHA = 0.05", "ALPHA = 0.01")
+    edit(package / "optimizers/lm.py", "at the first step", "with which it starts")
+    edit(package / "optimizers/names.py", "Unknown optimiser '{name}'.", "{name!r}?")
+    edit(package / "training/resolve.py", "does not apply to pde={settings.pde}", "is of no use")
+    edit(package / "problem/windows.py", "is periodic in t", "repeats itself in time")
+    edit(package / "store/stop_reasons.py", "all steps were taken", "done")
+    reporting = "report/statistics", "problem/checks/warnings", "problem/description"
+    for name in (*reporting, "scoring/truth"):
+        append(package / f"{name}.py", "LIMIT = 1")
     assert digest(package) == before
-    edit(package / "optimizers/lm.py", "PROBE = 0.1", "PROBE = 0.2")
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("optimizers/lm", "PROBE = 0.1", "PROBE = 0.2"),
+        ("problem/sampling", '"sampler", "sobol"', '"sampler", "random"'),
+        ("training/stopping", "raise Finish(", "raise Stop("),
+    ],
+)
+def test_what_can_change_a_weight_counts(package, name, old, new):
+    before = digest(package)
+    edit(package / f"{name}.py", old, new)
     assert digest(package) != before
 
 

@@ -1,5 +1,7 @@
 """The step of `optimizer=auto`. Its points, scales and windows are steered from `training`."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from pinnsweep.backends.arrays import Array
@@ -7,14 +9,18 @@ from pinnsweep.backends.objective import Layout
 from pinnsweep.optimizers.base import State
 from pinnsweep.optimizers.damped import GRAM_FLOOR, DampedSystem
 from pinnsweep.optimizers.lm import LevenbergMarquardt
+from pinnsweep.settings.declare import SWITCH, setting
 
 # Steps at the Gram matrix's floor after which a QR is worth its cost, and the same if crowded.
 HELD_STEPS = (5, 15)
 CROWDED = 1.75  # residuals a weight: a run that needs so many is mostly limited by its points
 
 
+@dataclass
 class Auto(LevenbergMarquardt):
     """Levenberg-Marquardt that keeps to Cholesky factors until their floor is what holds it up."""
+
+    fallback: bool = setting(True, SWITCH, "take soap where the Jacobian is large")
 
     steered = True
 

@@ -40,10 +40,10 @@ class LevenbergMarquardt(Optimizer):
 
     def init(self, layout: Layout, w: Array) -> State:
         damping = np.array(float(self.damping))
-        return {"damping": damping, "mark": np.array(np.inf), "idle": np.array(0)}
+        return {"damping": damping, "reference": np.array(np.inf), "idle": np.array(0)}
 
     def forget(self, state: State) -> None:
-        state["mark"][()] = np.inf
+        state["reference"][()] = np.inf
 
     def least_damping(self, system: DampedSystem, state: State) -> float:
         return EPSILON**2 * system.trace
@@ -63,8 +63,8 @@ class LevenbergMarquardt(Optimizer):
         if not (loss and system.trace):
             raise Stalled(StopReason.ZERO_GRADIENT)
         damping = max(float(state["damping"]), self.least_damping(system, state))
-        if loss < WORTHWHILE * state["mark"] or damping > NEARLY_UNDAMPED * system.trace:
-            state["mark"][()], state["idle"][()] = loss, 0
+        if loss < WORTHWHILE * state["reference"] or damping > NEARLY_UNDAMPED * system.trace:
+            state["reference"][()], state["idle"][()] = loss, 0
         elif state["idle"] >= IDLE_STEPS:
             raise Stalled(StopReason.CONVERGED)
         state["idle"] += 1

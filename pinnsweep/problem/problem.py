@@ -1,10 +1,8 @@
 """A problem, ready to train: all that the layers above need to know of it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 from pinnsweep.formulas.scope import Scope
 from pinnsweep.problem import sampling as draws_of
@@ -130,18 +128,6 @@ class Problem:
     def points_inside(self, samples: Sequence[Sample]) -> int:
         pairs = zip(self.bundles, samples, strict=True)
         return max((len(s.inputs) for bundle, s in pairs if draws_of.is_inside(bundle)), default=0)
-
-    def redraw(
-        self,
-        sampling: Sampling,
-        seed: int,
-        index: int,
-        values: Callable[[Sequence[Sample]], Sequence[np.ndarray]],
-    ) -> list[Sample]:
-        """Return draw `index` of the adaptive sampler. `values` gives residuals on samples."""
-        wider = replace(sampling, points=draws_of.CANDIDATES * (sampling.points or 0))
-        candidates = self.draw(wider, seed, index)
-        return draws_of.towards_residuals(self.bundles, candidates, values, (seed, 0, index))
 
     def describe(self, sampling: Sampling, scored: str = "") -> str:
         return describe(self.model, self.scales, self.bundles, sampling, scored)

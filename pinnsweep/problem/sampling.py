@@ -1,6 +1,6 @@
 """How many points each term gets, how they are drawn, and when they are drawn again."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -153,27 +153,3 @@ def _minibatches(table: Points, batch: int, key: samplers.Key, draws: range) -> 
 @lru_cache(maxsize=8)  # a pass over a wide table takes many loads
 def _shuffles(key: samplers.Key, passes: range, rows: int) -> np.ndarray:
     return samplers.uniform(key, passes, rows, 1)[..., 0].argsort(axis=1)
-
-
-def towards_residuals(
-    bundles: Sequence[Bundle],
-    candidates: Sequence[Sample],
-    values: Callable[[Sequence[Sample]], Sequence[np.ndarray]],
-    key: samplers.Key,
-) -> list[Sample]:
-    """Keep candidates inside with probability in proportion to |r| / mean |r| + 1.
-
-    This is the RAD sampler of Wu, Zhu, Tan, Kartha and Lu (2023), with k = c = 1.
-    """
-    residuals, rng = iter(values(candidates)), np.random.default_rng(list(key))
-    kept = []
-    for bundle, sample in zip(bundles, candidates, strict=True):
-        size = np.linalg.norm([next(residuals).astype(float) for _ in bundle.rules], axis=0)
-        if is_inside(bundle):
-            odds = size / size.mean() + 1 if 0 < size.mean() < np.inf else np.ones(len(size))
-            rows = rng.choice(
-                len(size), len(size) // CANDIDATES, replace=False, p=odds / odds.sum()
-            )
-            sample = Sample(sample.inputs[rows], sample.columns[rows])
-        kept.append(sample)
-    return kept

@@ -10,10 +10,15 @@ from pinnsweep.nets.source import source_files
 from pinnsweep.problem import input_files
 from pinnsweep.settings.schema import KEYS, SCORING_KEYS, Resolution, Settings
 from pinnsweep.support import machine
-from pinnsweep.support.digest import code_digest, digest
+from pinnsweep.support.digest import code_digest, digest, source_digest
 from pinnsweep.support.text import unreadable
 
 NUMERICAL_CODE = ("training", "optimizers", "backends", "nets")  # and all that these import
+# These check, describe, score or store a run, and must never change a weight.
+REPORTING_CODE = (
+    *("scoring", "store", "problem.checks", "problem.description", "formulas.unsupported"),
+    *("support.errors", "support.machine", "support.text"),
+)
 
 # In these sections the order decides the network's inputs, the random stream or a sum's rounding.
 _ORDERED = (
@@ -26,7 +31,12 @@ _TRAINING_AIDS = ("scaling", "loss_weights", "ansatz")
 
 def versions() -> dict[str, str]:
     """Return the version of everything that can change a result, with a digest for our own code."""
-    return {"code": code_digest(*NUMERICAL_CODE), **machine.versions()}
+    return {"code": code_digest(*NUMERICAL_CODE, without=REPORTING_CODE), **machine.versions()}
+
+
+def scoring_version() -> dict[str, str]:
+    """Return a digest of the code that scores. A run with another is scored again, not trained."""
+    return {"scoring": code_digest("scoring", without=REPORTING_CODE[1:])}
 
 
 def run_hash(configuration: str, seed: int) -> str:
@@ -41,8 +51,12 @@ class Hasher:
         self._sources = cache(source_files)
 
     def request(self, settings: Settings) -> str:
-        """Return a digest of all that was asked for but the seed, scoring included."""
-        return digest([_hashed(settings, settings.problem), self.inputs(settings), versions()])
+        """Return a digest of all that was asked for but the seed, scoring included.
+
+        It covers all of our code, since a request's checks and notices are kept under it.
+        """
+        asked = _hashed(settings, settings.problem), self.inputs(settings)
+        return digest([*asked, versions(), source_digest()])
 
     def configuration(self, resolution: Resolution) -> str:
         """Return a digest that is equal for runs whose training differs only in the seed."""

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from pinnsweep.runner.calls import Call, Pending
-from pinnsweep.runner.hashing import Hasher, run_hash
+from pinnsweep.runner.hashing import Hasher, run_hash, scoring_version
 from pinnsweep.runner.pool import Pool
 from pinnsweep.runner.request import Request, labels
 from pinnsweep.settings.schema import Options, Resolution
@@ -63,7 +63,7 @@ class Planner:
             pending = Pending(run, seed, chosen.resolution)
             if not trained and run not in plan.pending:
                 plan.pending[run] = pending
-            elif not stored and not self._is_scored(plan, run, problem):
+            elif not self._is_scored(plan, run, problem):
                 plan.unscored[run, problem] = pending
             plan.jobs.append(Job({**chosen.keys, "seed": seed}, problem, run, bool(trained)))
             plan.notices |= dict.fromkeys(chosen.resolution.notices)
@@ -84,7 +84,10 @@ class Planner:
     def _is_scored(self, plan: Plan, run: str, problem: str) -> bool:
         if run in plan.pending:
             return plan.pending[run].resolution.problem == problem
-        return self._store.ended(run, problem)
+        record = self._store.get(run, problem)
+        if record is None or record.result.status == "error":
+            return False
+        return scoring_version().items() <= record.environment.items()
 
     def _stored(
         self, candidates: Sequence[_Configuration], seed: int, problem: str = ""

@@ -31,7 +31,7 @@ from pinnsweep.runner.calls import (
     Outcome,
     TimedAssignment,
 )
-from pinnsweep.runner.hashing import Hasher, run_hash, versions
+from pinnsweep.runner.hashing import Hasher, run_hash, scoring_version, versions
 from pinnsweep.runner.heartbeat import Heartbeat, Monitor
 from pinnsweep.scoring import truth_of
 from pinnsweep.settings.schema import Resolution, Settings
@@ -148,7 +148,8 @@ def score(assignment: Assignment) -> None:
     if (record := store.get(pending.run)) and record.result.status != "error":
         settings, problem = pending.settings, pending.resolution.problem
         result, artifacts = rescore(settings, record.result, record.artifacts())
-        store.put(pending.run, settings, result, artifacts, record.environment, problem)
+        environment = record.environment | scoring_version()
+        store.put(pending.run, settings, result, artifacts, environment, problem)
 
 
 def train(assignment: Assignment) -> list[str]:
@@ -212,7 +213,8 @@ def train_slice(timed: TimedAssignment) -> Outcome | None:
 
 def _environment(result: Result) -> dict[str, str]:
     on_gpu = result.device.startswith("cuda")
-    return machine.environment(torch.cuda.get_device_name() if on_gpu else None) | versions()
+    hardware = machine.environment(torch.cuda.get_device_name() if on_gpu else None)
+    return hardware | versions() | scoring_version()
 
 
 @contextmanager

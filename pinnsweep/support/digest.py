@@ -1,17 +1,20 @@
-"""Digests of source code that change with what it does, and not with its comments or its place."""
+"""Digests of source code that change with what it does, and not with its wording or its place."""
 
 import ast
 import hashlib
 import json
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from pinnsweep.support.files import cache_dir, publish
 
 PACKAGE = Path(__file__).parents[1]
+_PHRASE = re.compile(r".*[A-Za-z'],? [a-z']+,? [a-z']")  # three words in a row, in a first line
 
 
 def digest(content: object) -> str:
@@ -20,27 +23,35 @@ def digest(content: object) -> str:
 
 
 @cache
-def code_digest(*folders: str, package: Path = PACKAGE) -> str:
+def source_digest(package: Path = PACKAGE) -> str:
+    """Return a digest of every byte of our code."""
+    files = sorted(package.rglob("*.py"))
+    names = repr([sys.version, [path.relative_to(package) for path in files]]).encode()
+    return hashlib.sha256(b"".join([names, *map(Path.read_bytes, files)])).hexdigest()
+
+
+@cache
+def code_digest(*folders: str, without: tuple[str, ...] = (), package: Path = PACKAGE) -> str:
     """Return a digest of the modules in these folders, and of all of ours that they import.
 
-    Parsing them takes longer than a short run, so the answer is cached under the files' bytes.
+    Imports are not followed into the modules and packages named in `without`. Parsing takes longer
+    than a short run, so the answer is cached under the files' bytes.
     """
-    sources = {path: path.read_bytes() for path in sorted(package.rglob("*.py"))}
-    names = repr([sys.version, folders, [path.relative_to(package) for path in sources]])
-    key = hashlib.sha256(b"".join([names.encode(), *sources.values()])).hexdigest()
-    file = cache_dir("digests") / key
+    file = cache_dir("digests") / digest([source_digest(package), folders, without])
     with suppress(OSError):
         if len(cached := file.read_text()) == 16:
             return cached
     pending = [path for folder in folders for path in _modules_in(package / folder)]
+    skipped = tuple(f"{package.name}.{name}." for name in without)
     found: dict[Path, str] = {}
     while pending:
-        if (path := pending.pop()) in sources and path not in found:
-            tree = ast.parse(sources[path])
-            found[path] = digest(_without_docstrings(tree))
-            for parts in (name.split(".") for name in imports(tree)):
-                module = package.parent.joinpath(*parts)
-                pending += [module.with_suffix(".py"), module / "__init__.py"] * (len(parts) > 1)
+        if (path := pending.pop()) not in found and path.is_file():
+            tree = _WithoutWording(skipped).visit(ast.parse(path.read_bytes()))
+            found[path] = digest(ast.dump(tree))
+            for name in imports(tree):
+                if name.startswith(f"{package.name}.") and not f"{name}.".startswith(skipped):
+                    module = package.parent.joinpath(*name.split("."))
+                    pending += [module.with_suffix(".py"), module / "__init__.py"]
     result = digest(sorted(found.values()))
     publish(file, result.encode())
     return result
@@ -63,9 +74,28 @@ def _modules_in(folder: Path) -> list[Path]:
     return paths
 
 
-def _without_docstrings(tree: ast.Module) -> str:
-    for node in ast.walk(tree):
-        documented = ast.Module | ast.ClassDef | ast.FunctionDef
-        if isinstance(node, documented) and ast.get_docstring(node, clean=False) is not None:
-            del node.body[0]
-    return ast.dump(tree)
+class _WithoutWording(ast.NodeTransformer):
+    """Drops docstrings and imports of `skipped` modules, and blanks messages and other phrases."""
+
+    def __init__(self, skipped: tuple[str, ...]) -> None:
+        self._skipped = skipped
+
+    def visit(self, node: ast.AST) -> Any:
+        match node:
+            case ast.Expr(ast.Constant(str())):
+                return None
+            case ast.ImportFrom(module) if f"{module}.".startswith(self._skipped):
+                return None
+            case ast.Attribute(ast.Constant(), "split"):  # a list of names
+                return node
+            case ast.Call(ast.Name("InputError")):
+                return ast.Constant("")
+            case ast.Constant(str() as text) if _PHRASE.match(text):
+                return ast.Constant("")
+            case ast.JoinedStr(parts) if _PHRASE.match("".join(map(_literal, parts))):
+                return ast.Constant("")
+        return self.generic_visit(node)
+
+
+def _literal(part: ast.expr) -> str:
+    return str(part.value) if isinstance(part, ast.Constant) else "{}"

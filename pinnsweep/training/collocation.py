@@ -1,4 +1,4 @@
-"""Keeps the objective supplied with points: fixed, redrawn, adaptive or in minibatches."""
+"""Keeps the objective supplied with points: fixed, redrawn or in minibatches."""
 
 import sys
 from collections.abc import Iterator, Sequence
@@ -43,15 +43,8 @@ class Collocation(Hook):
         return (int(self.state["first"]) + self.ahead) * self.period - at.step
 
     def act(self, at: Position, w: np.ndarray) -> None:
-        def values(candidates: Sequence[Sample]) -> list[np.ndarray]:
-            self.objective.load(candidates)
-            return self.objective.values(w)
-
         first = at.step // self.period
-        if self.sampling.adaptive:
-            self._load(self.problem.redraw(self.sampling, self.seed, first, values), first)
-        else:
-            self._load(self.problem.draw(self.sampling, self.seed, first, self.ahead), first)
+        self._load(self.problem.draw(self.sampling, self.seed, first, self.ahead), first)
 
     def restore(self, state: State) -> None:
         groups = range(len(self.objective.groups))

@@ -1,4 +1,8 @@
-"""Rough estimates of a run's time and memory. They order and refuse runs, and change no result."""
+"""Rough estimates of a run's time and memory.
+
+What chooses an optimiser or ends a run is counted in operations and bytes, and so is the same on
+every machine. The device's speed only orders runs, and the free memory only refuses them.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,14 +14,14 @@ from pinnsweep.problem.terms import Group
 from pinnsweep.settings.schema import Settings, Stage
 from pinnsweep.support.errors import InputError
 from pinnsweep.support.machine import free_memory
-from pinnsweep.training.refinement import most_residuals
+from pinnsweep.training.resampling import most_residuals
 
 FLOPS = {"float32": 4e10, "float64": 2e10}  # what one core sustains
-SLOWEST_STEP = 8.0  # estimated seconds, past which optimizer=auto does without a Jacobian
+# `optimizer=auto` does without a Jacobian past these seconds of one core for a step. Neither it nor
+# `uncertainty=auto` chooses a method that needs more than these bytes.
+SLOWEST_STEP, MOST_BYTES = 8.0, 4e9
 GPU_FLOPS = 2e12  # a guess on the low side
-POINT_BYTES = (
-    400  # for a point while it is drawn, packed and evaluated, in each coordinate's copies
-)
+POINT_BYTES = 400  # for a point while it is drawn, packed and evaluated
 INPUT_BYTES = 20  # for each input of a point that has many
 
 
@@ -57,17 +61,21 @@ class Cost:
         speed = GPU_FLOPS if self.settings.device.startswith("cuda") else FLOPS[self.settings.dtype]
         return BACKENDS[self.settings.engine].dispatch_seconds + work / speed
 
+    def core_seconds(self, stage: Stage) -> float:
+        """Return the seconds of a step on one core, whichever engine and device will take it."""
+        work = self.step_work(stage)
+        return BACKENDS["native"].dispatch_seconds + work / FLOPS[self.settings.dtype]
+
     @property
     def seconds(self) -> float:
         """For all the steps, whatever `max_seconds` is."""
         return sum(stage.steps * self.step_seconds(stage) for stage in self.settings.stages)
 
     def is_too_large(self, stage: Stage) -> bool:
-        """Return whether a step on a core or a named GPU needs too much time or memory."""
+        """Return whether a step needs too much work or memory for an automatic choice."""
         optimizer, grown = create(stage), self.grown()
-        speed = GPU_FLOPS if self.settings.device.startswith("cuda") else FLOPS["float64"]
         memory = optimizer.memory(self.weights, grown.residuals)
-        return grown.step_work(stage) / speed > SLOWEST_STEP or memory > free_memory()
+        return grown.step_work(stage) / FLOPS["float64"] > SLOWEST_STEP or memory > MOST_BYTES
 
     def grown(self) -> "Cost":
         """Return the cost once `points=auto` has added all the points that it may."""

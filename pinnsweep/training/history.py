@@ -29,7 +29,7 @@ class Recorder(Hook):
 
 
 class Curves(Recorder):
-    """The loss, its terms and the error. The run-up serves log axes, and runs cut short."""
+    """The loss, its terms and the error. Early records are denser, for log axes and short runs."""
 
     def __init__(
         self,
@@ -46,12 +46,12 @@ class Curves(Recorder):
         self.given = np.array([term.weight for term in objective.terms])
 
     def wait(self, at: Position, stage: Stage) -> int:
-        gap, mark = max(stage.steps // RECORDS, 1), 0
+        gap, due = max(stage.steps // RECORDS, 1), 0
         if self.open_ended:  # it may end at any step, so each doubling of the steps gets eight
             return -at.done % min(gap, 1 << max(at.done.bit_length() - 4, 0))
-        while mark < min(at.done, gap):
-            mark += max(mark, 1)
-        return mark - at.done if at.done <= mark < gap else -at.done % gap
+        while due < min(at.done, gap):
+            due += max(due, 1)
+        return due - at.done if at.done <= due < gap else -at.done % gap
 
     def _measure(self, at: Position, w: np.ndarray) -> list[float]:
         terms, error = self.objective.term_losses(w), self.error(w)
@@ -76,7 +76,7 @@ class Curves(Recorder):
 class Probes(Recorder):
     """Each layer's gradient norm and each activation's idle units, at a few steps.
 
-    A run that is too `brief` to have a course is probed only at its end.
+    A run that is `brief` is probed only at its end.
     """
 
     def __init__(
@@ -88,14 +88,14 @@ class Probes(Recorder):
     ) -> None:
         super().__init__(self._measure)
         self.objective, self.units = objective, units
-        self.marks = (steps,) if brief else (0, steps // 5, steps)
+        self.steps = (steps,) if brief else (0, steps // 5, steps)
         self.unit_names: list[str] = []
         self.layers: dict[str, list[slice]] = {}
         for name, part in objective.layout.slices.items():
             self.layers.setdefault(layer_name(name), []).append(part)
 
     def wait(self, at: Position, stage: Stage) -> int:
-        return min(mark - at.step for mark in self.marks if mark >= at.step)
+        return min(due - at.step for due in self.steps if due >= at.step)
 
     def _measure(self, at: Position, w: np.ndarray) -> list[float]:
         squares = np.square(self.objective.loss_and_gradient(w)[1], dtype=float)

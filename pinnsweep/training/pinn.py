@@ -127,7 +127,7 @@ class Pinn:
     def artifacts(
         self, w: np.ndarray, history: dict[str, np.ndarray], picture: bool = True
     ) -> Artifacts:
-        """The last use of a model: it moves `w` into the module."""
+        """Return what is stored of a run. This moves `w` into the module, so call it last."""
         solution = self.picture(w) if picture else {}
         parameters = dict(self.module.named_parameters())
         for name, values in self.layout.unpack(w).items():
@@ -155,7 +155,7 @@ class Pinn:
         return self._objective([self.problem.validation.probe])
 
     def _objective(self, groups: Sequence[Group], *derivatives: str) -> Objective:
-        """Compiled now, and so off the clock. One without `derivatives` is for scoring."""
+        """Return a compiled objective. Without `derivatives` it is for scoring, in float64."""
         arguments = self.settings, self.ports, self.module, self.layout, groups
         objective = create(*arguments, threads=self.threads, scoring=not derivatives)
         precompile(objective, self.settings, self.ports, "values", *derivatives)

@@ -133,7 +133,7 @@ def _steered(settings: Settings, problem: Problem, notices: list[str]) -> Settin
     *earlier, last = settings.stages
     if is_noisy(settings.net, ports):
         name, cause = "soap", "the network has dropout or other noise"
-    elif cost.is_too_large(last):
+    elif last.options["fallback"] and cost.is_too_large(last):
         name = "soap"
         cause = f"a Jacobian of {cost.residuals:,} residuals by {weights:,} weights is too large"
     elif not problem.least_squares:

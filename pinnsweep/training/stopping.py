@@ -10,8 +10,8 @@ from pinnsweep.store.stop_reasons import StopReason
 from pinnsweep.training.hook import Finish, Hook, Position
 from pinnsweep.training.watch import Watch
 
-# What the residual must fall by, over the latest stretch, for training to go on. It rises with the
-# square of the work so far, and is 2 once a run has taken both of `LONG_RUN`.
+# Training goes on while the latest stretch of steps divides the residual by this factor. The factor
+# rises with the square of the work so far, and is 2 after the steps and seconds of `LONG_RUN`.
 LEAST_GAIN, LONG_RUN = 1.2, (110, 40.0)  # steps, and estimated seconds
 # A stretch has 100 steps, or so many steps and estimated seconds. A run whose loss is still above
 # `UNSOLVED` gets the longer one, since it may be crossing a plateau.
@@ -43,7 +43,7 @@ class DiminishingReturns(Watch):
     """Ends a run whose latest stretch of work has gained little.
 
     Work is counted in estimated seconds and never timed, so that a run repeats bit for bit.
-    One that `is_creeping` needs only the least gain, over the longest stretch.
+    A run that `is_creeping` towards a singular solution needs less gain, and gets longer for it.
     """
 
     def __init__(

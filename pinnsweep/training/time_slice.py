@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pinnsweep.training.steering.controllers import Controller
 
-USUAL_SETUP = 2.0  # seconds, which count even if they were spent compiling
+USUAL_SETUP = 2.0  # seconds, of setting up an attempt, which never put off the slice's end
 
 
 @dataclass
@@ -26,10 +26,10 @@ class TimeSlice:
     cut: bool = False  # some attempt has been ended early
     covered: float | None = None  # the share of the span that was trained, if time ran out midway
     _share: float = 1.0  # of the time that is left, for the present attempt
-    _limit: float = 0.0  # which that gives, once the attempt has been set up
+    _limit: float = 0.0  # the clock's reading at which the present attempt ends
     _looked: float | None = None
     _began: float = 0.0
-    _compiled: int | None = None  # before the first attempt, until that has been set up
+    _compiled: int | None = None  # the compilations before the first attempt was set up
 
     def __post_init__(self) -> None:
         self._compiled = self.compilations()

@@ -22,7 +22,7 @@ from pinnsweep.training.history import Curves, Probes
 from pinnsweep.training.hook import Hook, Position
 from pinnsweep.training.loop import Loop
 from pinnsweep.training.pinn import Pinn
-from pinnsweep.training.refinement import Refinement
+from pinnsweep.training.resampling import Resampling
 from pinnsweep.training.steering.continuation import PenaltyContinuation
 from pinnsweep.training.steering.singularities import is_stuck
 from pinnsweep.training.stopping import DiminishingReturns, Tolerance
@@ -44,7 +44,7 @@ class Trainer:
     def __init__(self, settings: Settings, problem: Problem, threads: int = 1) -> None:
         self.settings = settings
         self.optimizers = [create(stage) for stage in settings.stages]
-        kind = Refinement if sampling_of(settings, problem).refined else Collocation
+        kind = Resampling if sampling_of(settings, problem).adaptive else Collocation
         with seeded(settings.seed):
             self.pinn = Pinn(settings, threads, problem)
             self.points = kind(settings, problem, self.pinn.objective)
@@ -113,7 +113,7 @@ class Trainer:
             yield self.watch
 
     def _watch(self) -> Watch | None:
-        """`keep=best` alone watches the training loss, unless that is a moving target."""
+        """Return the hook that keeps the best weights, and may end training, if one is needed."""
         settings, pinn, last = self.settings, self.pinn, self.optimizers[-1]
         if last.steered and not settings.patience:
             readings = Readings(pinn.problem)
@@ -123,12 +123,13 @@ class Trainer:
             return DiminishingReturns(
                 pinn.fresh_loss(),
                 self.w,
-                lambda: self.cost().step_seconds(last.stage),
+                lambda: self.cost().core_seconds(last.stage),
                 lambda w: bool(pinn.problem.corners) and is_stuck(pinn.residual(w)),
             )
         if not (settings.patience or settings.keep == "best"):
             return None
         reweighed = settings.causal or settings.balance in BALANCES
+        # The training loss will do for `keep=best`, unless its points or weights change.
         moving = self.points.sampling.every or reweighed or settings.net.dropout
         fresh = settings.patience or moving
         watch = Watch(

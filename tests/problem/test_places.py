@@ -178,16 +178,8 @@ def test_a_pass_of_minibatches_takes_each_row_once(load):
     assert (passes[0] != passes[1]).any()
 
 
-def test_adaptive_points_follow_the_residual(load):
+def test_adaptive_points_must_be_redrawn(load):
     problem = load("{domain: {x: [-1, 1]}, equations: {a: u_x = 1}, conditions: {b: u = 0 on box}}")
-    sampling = problem.sampling(points=1000, sampler="adaptive")
-
-    def values(samples):
-        return [1.0 * (sample.inputs[:, 0] > 0.8) for sample in samples]
-
-    inside, ends = problem.redraw(sampling, 0, 1, values)
-    assert (len(inside.inputs), len(ends.inputs)) == problem.counts(sampling)
-    assert 0.4 < (inside.inputs > 0.8).mean() < 0.55  # odds of 11 to 1, on a tenth of the line
     with pytest.raises(InputError, match="Set resample=250"):
         problem.sampling(sampler="adaptive", resample=0)
 

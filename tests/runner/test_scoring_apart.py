@@ -95,3 +95,13 @@ def test_runs_on_two_versions_of_a_table_have_no_mean(bar):
         runs.append(sweep.jobs[0].run)
     with pytest.raises(InputError, match="or read different tables"):
         predict(runs, "edited.csv", sweep.store.root)
+
+
+def test_new_scoring_code_scores_again_and_trains_nothing(bar, capsys):
+    (before,) = records(bar(PROBLEM + EXACT))
+    file = before.folder / "record.json"
+    file.write_text(file.read_text().replace(before.environment["scoring"], "earlier"))
+    capsys.readouterr()
+    (after,), (again,) = (records(bar(PROBLEM + EXACT)) for _ in range(2))
+    assert "Training" not in capsys.readouterr().err
+    assert after.run == before.run and before.folder != after.folder == again.folder

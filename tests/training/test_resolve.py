@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from pinnsweep.backends import choose
 from pinnsweep.settings.schema import Settings, Stage
 from pinnsweep.support.errors import InputError
 from pinnsweep.training import cost
@@ -87,3 +88,20 @@ def test_candidates_that_cannot_fit_in_memory_are_refused(request_for, monkeypat
 def test_dropout_is_refused_where_losses_are_compared(request_for):
     with pytest.raises(InputError, match=r"lm compares losses.*dropout=0"):
         resolve(request_for("heat", "adam", "lm", dropout=0.5))
+
+
+def test_auto_chooses_one_optimiser_whatever_the_device_and_the_free_memory(
+    request_for, monkeypatch
+):
+    def chosen(width, device="cpu", **options):
+        stage = Stage("auto", 100, None, options=options)
+        request = request_for("heat", stage, width=width, depth=4, points="auto", device=device)
+        return resolve(request).settings.stages[0].optimizer
+
+    monkeypatch.setattr(choose, "_device", lambda settings, demand: settings.device)
+    monkeypatch.setattr(cost, "free_memory", lambda: 10**11)
+    assert [chosen(40), chosen(40, "cuda")] == ["soap", "soap"]
+    assert [chosen(20), chosen(40, fallback=False)] == ["auto", "auto"]
+    monkeypatch.setattr(cost, "free_memory", lambda: 10**7)
+    with pytest.raises(InputError, match=r"auto needs .* GB are free"):
+        chosen(20)

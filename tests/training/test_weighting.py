@@ -144,3 +144,15 @@ def test_causal_weights_fall_backwards_from_a_final_condition(settings):
     weights = causal.state["0"][trainer.points.current()[0].inputs[:, 1].argsort()]
     assert weights[0] < 1 == weights[-1]
     assert (np.diff(weights) >= 0).all()
+
+
+def test_adaptive_points_follow_the_residual(settings):
+    steep = {"equations": {"heat": "u_t = where(x > 0.8, 1e6, 0)"}}
+    chosen = settings(changes=steep, sampler="adaptive", resample=5, points=1000)
+    trainer = Trainer(chosen, Pinn(chosen).problem)
+    counts = trainer.pinn.objective.counts
+    trainer.points.act(Position(step=5), trainer.w)
+    assert trainer.pinn.objective.counts == counts
+    inside = trainer.points.current()[0].inputs
+    assert len(np.unique(inside, axis=0)) == 1000
+    assert 0.5 < (inside[:, 0] > 0.8).mean() < 0.6  # odds of 11 to 1, on a tenth of the line

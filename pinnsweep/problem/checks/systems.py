@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from math import inf
 
 import numpy as np
@@ -14,7 +14,7 @@ from pinnsweep.problem.checks.states import generic_state
 from pinnsweep.problem.model import Model, Rule
 from pinnsweep.problem.scales.measure import Scales
 
-MOST_FIELDS = 12  # the order of a system takes 2^n steps to find
+ABSENT = -1e6  # stands for the order of a field that an equation does not have
 STILL = 1e-6  # half-widths; what travels less in the whole time does not flow in
 
 
@@ -44,14 +44,12 @@ class System:
 
     def order(self, axis: int) -> int:
         """Return Jacobi's bound: the largest sum of orders with each equation given one field."""
-        orders = self.orders(axis).tolist()
+        orders = self.orders(axis).clip(ABSENT)
+        if len(orders) > 1:  # importing this takes longer than loading a problem
+            from scipy.optimize import linear_sum_assignment
 
-        @cache
-        def best(left: frozenset[int]) -> float:
-            sums = (orders[len(left) - 1][i] + best(left - {i}) for i in left)
-            return max(sums, default=0)
-
-        return int(max(best(frozenset(range(len(orders)))), 0))
+            orders = orders[linear_sum_assignment(orders, maximize=True)]
+        return int(max(orders.sum(), 0))
 
     def per_face(self, axis: int) -> int:
         """Return the conditions that derivatives of second and higher order need at each end."""
@@ -115,5 +113,5 @@ def systems(equations: Sequence[Rule], model: Model) -> Iterator[System]:
         groups = [*(group for group in groups if not group & fields), joined]
     for group in groups:
         own = tuple(rule for rule in equations if group & model.jets.fields(rule.residual))
-        if 0 < len(own) == len(group) <= MOST_FIELDS:
+        if 0 < len(own) == len(group):
             yield System(own, tuple(field for field in model.fields if field in group), model)

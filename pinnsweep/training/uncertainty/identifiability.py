@@ -74,8 +74,8 @@ def undetermined(
 ) -> np.ndarray:
     """Return whether each unknown is undetermined, given a fit `w` that has come to rest.
 
-    One whose deviation is over its size is so at once. One whose size is infinite is not tested.
-    `physics` is the weight of equations and conditions, over that of the data.
+    A constant is undetermined if its standard deviation exceeds its size. Those of infinite size
+    are not tested. `physics` is the weight of equations and conditions, over that of the data.
     """
     first, deviations = objective.layout.weights, np.sqrt(np.diag(covariance))
     tied = abs(covariance) > TIED * np.outer(deviations, deviations)

@@ -8,7 +8,7 @@ from pinnsweep.problem.readings import Readings
 from pinnsweep.settings.schema import Settings
 from pinnsweep.support.errors import InputError
 from pinnsweep.support.machine import free_memory
-from pinnsweep.training.cost import Cost
+from pinnsweep.training.cost import MOST_BYTES, Cost
 
 MOST_WEIGHTS = 10_000
 
@@ -24,9 +24,18 @@ def with_uncertainty(
         if is_asked:
             notices.append(f"uncertainty does not apply to pde={settings.pde}, which has no data.")
         return replace(settings, uncertainty="none")
-    obstacle = _obstacle(problem, cost.weights, cost.residuals + int(readings.rows.sum()))
-    if not (obstacle or is_asked or optimizer_class(settings.stages[-1].optimizer).steered):
+    residuals = cost.residuals + int(readings.rows.sum())
+    needed = 8 * cost.weights * (4 * residuals + 4 * cost.weights)
+    obstacle = _obstacle(problem, cost.weights)
+    is_cheap = optimizer_class(settings.stages[-1].optimizer).steered and needed <= MOST_BYTES
+    if not (obstacle or is_asked or is_cheap):
         obstacle = "is slow for this network. Ask for it by name"
+    if not obstacle and needed > (free := free_memory()):
+        raise InputError(
+            f"uncertainty=laplace needs {needed / 1e9:,.1f} GB for {cost.weights:,} weights and "
+            f"{residuals:,} residuals, and {free / 1e9:,.1f} GB are free. Use a smaller network, "
+            "fewer rows, or uncertainty=none."
+        )
     if obstacle and is_asked:
         raise InputError(f"uncertainty=laplace {obstacle}, or leave uncertainty out.")
     if obstacle:
@@ -34,14 +43,9 @@ def with_uncertainty(
     return replace(settings, uncertainty="none" if obstacle else "laplace")
 
 
-def _obstacle(problem: Problem, weights: int, residuals: int) -> str | None:
+def _obstacle(problem: Problem, weights: int) -> str | None:
     if not problem.least_squares:
         return "needs a sum of squares, which classes and `noise` are not. Use `error` for noise"
     if weights > MOST_WEIGHTS:
         return f"takes up to {MOST_WEIGHTS:,} weights, not {weights:,}. Use a smaller network"
-    if (needed := 8 * weights * (4 * residuals + 4 * weights)) > (free := free_memory()):
-        return (
-            f"needs {needed / 1e9:,.1f} GB for {weights:,} weights and {residuals:,} residuals, "
-            f"and {free / 1e9:,.1f} GB are free. Use a smaller network or fewer rows"
-        )
     return None

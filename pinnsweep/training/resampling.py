@@ -1,8 +1,9 @@
-"""`points=auto`: points follow the residual, and grow in number when the network overfits them.
+"""Residual-based resampling, for `sampler=adaptive` and `points=auto`.
 
 Each redraw evaluates a fresh pool, and keeps points with odds |r| / mean |r| + 1 (Wu, Zhu, Tan,
-Kartha and Lu 2023). Departures: conditions are redrawn too, and the pool is sampled systematically
-along a Z-order curve, so that the kept points are as even as their odds allow.
+Kartha and Lu 2023). It departs from them in sampling the pool systematically along a Z-order
+curve, so that the kept points are as even as their odds allow. Under `points=auto` half the points
+stay, conditions follow their residuals too, and points that the network overfits grow in number.
 """
 
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ import numpy as np
 
 from pinnsweep.backends.objective import Objective
 from pinnsweep.problem.problem import Problem
-from pinnsweep.problem.sampling import CANDIDATES
+from pinnsweep.problem.sampling import CANDIDATES, is_inside
 from pinnsweep.problem.terms import Sample
 from pinnsweep.settings.schema import Settings
 from pinnsweep.training.collocation import Collocation
@@ -30,29 +31,29 @@ def most_residuals(weights: int, first: int) -> int:
     return int(max(min(PER_WEIGHT * weights, MOST_RESIDUALS), GROWTH * first))
 
 
-class Refinement(Collocation):
+class Resampling(Collocation):
     def __init__(self, settings: Settings, problem: Problem, objective: Objective) -> None:
         super().__init__(settings, problem, objective)
         self._most = most_residuals(objective.layout.size, sum(objective.counts))
         self._terms = np.array([len(group.terms) for group in objective.groups])
 
     def act(self, at: Position, w: np.ndarray) -> None:
-        first, drawn = at.step // self.period, np.array(self.problem.drawn)
+        first, refines = at.step // self.period, self.sampling.refined
+        drawn = np.array(self.problem.drawn if refines else [*map(is_inside, self.problem.bundles)])
         counts = np.array([len(sample.inputs) for sample in self.samples])
         trained = np.array([squares.mean() for squares in self._squares(w)])
-        pool = self.problem.draw_each(
-            self.sampling, (CANDIDATES * counts).tolist(), self.seed, first
-        )
+        sizes = np.where(drawn, CANDIDATES * counts, counts).tolist()
+        pool = self.problem.draw_each(self.sampling, sizes, self.seed, first)
         self.objective.load(pool)
         squares = self._squares(w)
         fresh = np.array([part.mean() for part in squares])
-        overfit = drawn & (fresh > OVERFIT * trained) & (fresh > MATTERS * fresh.sum())
+        overfit = refines & drawn & (fresh > OVERFIT * trained) & (fresh > MATTERS * fresh.sum())
         if more := (GROWTH - 1) * (overfit * counts) @ self._terms:
             share = np.clip((self._most - counts @ self._terms) / more, 0, 1)
             counts += (share * (GROWTH - 1) * overfit * counts).astype(int)
         rng = np.random.default_rng([self.seed, 0, first])
         kept = [
-            _renewed(old, new, np.sqrt(part), count, rng) if is_drawn else new
+            _renewed(old, new, np.sqrt(part), count, STAYING * refines, rng) if is_drawn else new
             for old, new, part, count, is_drawn in zip(
                 self.samples, pool, squares, counts, drawn, strict=True
             )
@@ -69,11 +70,11 @@ class Refinement(Collocation):
 
 
 def _renewed(
-    old: Sample, pool: Sample, sizes: np.ndarray, count: int, rng: np.random.Generator
+    old: Sample, pool: Sample, sizes: np.ndarray, count: int, share: float, rng: np.random.Generator
 ) -> Sample:
     """Return a share of the old points, and the rest from the pool by their residuals' sizes."""
     odds = sizes / sizes.mean() + 1 if 0 < sizes.mean() < np.inf else np.ones(len(sizes))
-    staying = _systematic(old.inputs, np.ones(len(old.inputs)), int(STAYING * len(old.inputs)), rng)
+    staying = _systematic(old.inputs, np.ones(len(old.inputs)), int(share * len(old.inputs)), rng)
     new = _systematic(pool.inputs, odds, count - len(staying), rng)
     return Sample(*(np.concatenate([a[staying], b[new]]) for a, b in zip(old, pool, strict=True)))
 
