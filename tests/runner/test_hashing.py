@@ -104,7 +104,7 @@ def test_our_code_and_the_packages_versions_count(digest, monkeypatch):
     assert {"torch", "numba", "code"} <= hashing.versions().keys()
     monkeypatch.setattr(hashing.machine, "versions", lambda: {"torch": "1.0"})
     seen.add(digest())
-    monkeypatch.setattr(hashing, "code_digest", lambda *_: "edited")
+    monkeypatch.setattr(hashing, "code_digest", lambda *_, without: "edited")
     assert len({*seen, digest()}) == 3
 
 
