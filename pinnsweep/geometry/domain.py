@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,8 +12,11 @@ from sympy import Expr, Symbol
 from pinnsweep.formulas import functions as f
 from pinnsweep.formulas.calculus import partial, symbols_in
 from pinnsweep.formulas.tape import Points, evaluate, select
+from pinnsweep.geometry.corners import Corners, find_corners
+from pinnsweep.geometry.levels import Edge, Frame, Outline
 from pinnsweep.geometry.polygons import ROUNDING, CrossSection, Polygon
 from pinnsweep.geometry.samplers import sobol
+from pinnsweep.geometry.switches import level_formulas, level_of, switches
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +48,60 @@ class Domain:
     def space(self) -> list[int]:
         """Return the axes that are neither time nor a parameter."""
         return [i for i in range(len(self.names)) if i not in (self.time, *self.parameters)]
+
+    @cached_property
+    def walls(self) -> list[int]:
+        """Return the axes whose ends are boundaries."""
+        return [axis for axis in self.space if axis not in self.periodic]
+
+    @cached_property
+    def frame(self) -> Frame:
+        return Frame.of(self.names, self.low, self.high)
+
+    @cached_property
+    def corners(self) -> Corners:
+        def inside(x: np.ndarray) -> np.ndarray:
+            return self.in_walls(x) & self.in_shapes(x)
+
+        return find_corners(self.frame, self.edges([]), self.space, inside)
+
+    def switches(self, formula: Expr) -> list[Expr]:
+        """Return the tests of the coordinates at whose edges the formula jumps or has a kink."""
+        return switches(formula, self.names)
+
+    def edges(self, tests: Sequence[Expr]) -> list[Edge]:
+        """Return the edges of the region and of these tests."""
+        tests = [*(self.region[name] for name in self.cuts), *tests]
+        formulas = dict.fromkeys(each for test in tests for each in level_formulas(test))
+        for formula in formulas.keys() - self._levels.keys():
+            self._levels[formula] = level_of(formula, self.frame)
+        return [*(self._levels[formula] for formula in formulas), *self._outlines]
+
+    @cached_property
+    def _levels(self) -> dict[Expr, Edge]:
+        return {}
+
+    @cached_property
+    def _outlines(self) -> list[Edge]:
+        if not self.section:
+            return []
+        axes = self.section.axes
+        return [Outline.straight(self.frame, axes, *each) for each in self.section.segments()]
+
+    def in_walls(self, x: np.ndarray) -> np.ndarray:
+        return ((self.low <= x) & (x <= self.high))[..., self.walls].all(axis=-1)
+
+    def in_shapes(self, x: np.ndarray, only: str | None = None) -> np.ndarray:
+        """Return whether all entries of the region, or one, keep these points, with no slack."""
+        result = np.ones(x.shape[:-1], bool)
+        for name, entry in self.region.items():
+            if only not in (None, name):
+                continue
+            if self.section and name in self.polygons:
+                result &= self.section.holds(list(self.polygons).index(name), x)
+            else:
+                result &= evaluate(entry, self.points(x)) != 0
+        return result
 
     @cached_property
     def cuts(self) -> dict[str, Cut]:

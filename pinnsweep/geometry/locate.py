@@ -12,6 +12,7 @@ from pinnsweep.formulas.tape import count
 from pinnsweep.geometry.domain import Domain
 from pinnsweep.geometry.places import Patches, Place
 from pinnsweep.geometry.polygons import ROUNDING, CrossSection
+from pinnsweep.geometry.quadrature import Locus
 from pinnsweep.geometry.surfaces import Surface, trace
 from pinnsweep.support.errors import InputError, suggest
 
@@ -48,13 +49,20 @@ class PlaceFinder:
         dimensions = len(self.domain.names) - (len(where.at) if where.on is None else 1)
         found = self._slice(where) if where.on is None else self._boundary(where.on, where.test)
         if parts := list(found):
-            place = Place(self.domain, Patches.join(parts), dimensions, where.test)
+            at = tuple((axis, self._snapped(axis, value)) for axis, value in where.at)
+            locus = Locus(self.domain, at, where.on, where.test)
+            place = Place(locus, Patches.join(parts), dimensions, where.test)
             if place.acceptance >= RAREST:
                 return place
         raise InputError(
             "its place selects no points, or too few to draw from. Check it against the domain"
             f"{' and the region' if self.domain.region else ''}; fix a coordinate with 'at'."
         )
+
+    def _snapped(self, axis: int, value: float) -> float:
+        domain = self.domain
+        ends = (domain.low[axis], domain.high[axis])
+        return next((e for e in ends if abs(e - value) <= ROUNDING * domain.half[axis]), value)
 
     def _slice(self, where: Where) -> Iterator[Patches]:
         domain = self.domain
@@ -103,7 +111,7 @@ class PlaceFinder:
     ) -> Iterator[Patches]:
         """Shrink the box around its accepted points if they are few, or drop it if it has none."""
         free = high > low
-        place = Place(self.domain, Patches.box(low, high, normals), int(free.sum()), test)
+        place = Place(Locus(self.domain), Patches.box(low, high, normals), int(free.sum()), test)
         if place.acceptance > 0.1 or (place.acceptance and not free.any()):
             yield place.patches
         elif place.acceptance and count(found := place.probe(candidates := 2**17)):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from math import ceil
 from typing import NamedTuple
@@ -10,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from sympy import Expr
 
+from pinnsweep.formulas import functions as f
 from pinnsweep.formulas.calculus import normal
 from pinnsweep.formulas.tape import Points, count, evaluate, join, select
-from pinnsweep.geometry.domain import Domain
+from pinnsweep.geometry.quadrature import Locus
 from pinnsweep.geometry.samplers import Key, Sampler, lattice, sobol
 
 SURVEY = 1024  # points on which scales are measured and formulas checked
@@ -46,12 +48,24 @@ class Patches(NamedTuple):
 class Place:
     """The points of the patches that lie in the region and pass the test."""
 
-    def __init__(self, domain: Domain, patches: Patches, dimensions: int, test: Expr) -> None:
-        self.domain, self.patches, self.dimensions, self.test = domain, patches, dimensions, test
+    def __init__(self, locus: Locus, patches: Patches, dimensions: int, test: Expr) -> None:
+        self.locus, self.patches, self.dimensions, self.test = locus, patches, dimensions, test
+        self.domain = domain = locus.domain
+        self.quadrature = locus.quadrature
         self.has_normals = bool(patches.normals.any(axis=1).all())
         self.has_volume = dimensions == len(domain.names)
         self._whole = test == 1 and not domain.region
         self._edges = np.concatenate([[0], np.cumsum(patches.shares)]) / patches.shares.sum()
+
+    def within(self, test: Expr) -> Place:
+        """Return the part of this place where the test holds; on a boundary, on its inner side."""
+        locus = replace(self.locus, part=f.all_of(self.locus.part, test))
+        return Place(locus, self.patches, self.dimensions, f.all_of(self.test, test))
+
+    def edge(self, test: Expr, beyond: Expr = f.ONE) -> Locus:
+        """Return the surface in the region where the test ceases to hold, and `beyond` holds."""
+        part = f.all_of(self.locus.part, test)
+        return replace(self.locus, part=part, beyond=f.all_of(f.negation(test), beyond))
 
     def accepts(self, points: Points) -> np.ndarray:
         return self.domain.inside(points) & (evaluate(self.test, points) != 0)

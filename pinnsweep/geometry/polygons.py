@@ -45,6 +45,7 @@ class CrossSection:
         self.axes = list(polygons[0].axes)
         self.low, self.high = low[self.axes], high[self.axes]
         self.widths = self.high - self.low
+        self.keep = [polygon.keeps_inside for polygon in polygons]
         self.shapes = [
             shapely.union_all([shapely.Polygon(corners) for corners in polygon.outlines])
             for polygon in polygons
@@ -64,6 +65,21 @@ class CrossSection:
             self._grown[slack] = self._in_unit_square(self.kept).buffer(slack, quad_segs=2)
         (x, y), (x0, y0), (width, height) = columns, self.low, self.widths
         return shapely.intersects_xy(self._grown[slack], (x - x0) / width, (y - y0) / height)
+
+    def holds(self, position: int, x: np.ndarray) -> np.ndarray:
+        import shapely
+
+        shapely.prepare(shape := self.shapes[position])
+        found = shapely.intersects_xy(shape, x[..., self.axes[0]], x[..., self.axes[1]])
+        return found == self.keep[position]
+
+    def segments(self) -> Iterable[tuple[np.ndarray, np.ndarray]]:
+        import shapely
+
+        for shape in self.shapes:
+            rings = shapely.get_rings(shapely.get_parts(shape))
+            corners, ring = shapely.get_coordinates(rings, return_index=True)
+            yield corners[:-1][ring[1:] == ring[:-1]], corners[1:][ring[1:] == ring[:-1]]
 
     @cached_property
     def edges(self) -> Edges:

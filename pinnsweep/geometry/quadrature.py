@@ -1,143 +1,144 @@
-"""Integrals that need no training: those of known formulas, and the size of a region."""
+"""Exact Gauss rules for the part of any place that lies in a box."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 from sympy import Expr
 
-from pinnsweep.formulas.tape import evaluate
-from pinnsweep.geometry.domain import Domain, bisect
-from pinnsweep.support.errors import InputError
-
-# By the number of coordinates that shape a region: the steps along a line, the first cells across
-# the lines, and the error allowed in one cell, as a share of the box.
-RESOLUTION = {1: (2**16, 0, 0.0), 2: (1024, 128, 1e-11), 3: (128, 12, 1e-6)}
-CELLS = 2**18  # of the grid on which a region's pieces are counted
-SPECK = 2e-4  # of the region: a smaller piece does not count
-PIECES = 64  # into which a range is cut at first, so that a narrow peak is seen
+from pinnsweep.formulas import functions as f
+from pinnsweep.formulas.tape import Tape, operation, tape_of
+from pinnsweep.geometry.cutting import Cutter
+from pinnsweep.geometry.domain import Domain
 
 
-def integrate_known(formula: Expr, ranges: Mapping[str, tuple[float, float]]) -> float:
-    """Return the integral of a formula of these variables alone, over a box."""
-    from scipy.integrate import cubature, quad
-
-    def integrand(x: np.ndarray) -> np.ndarray:
-        return evaluate(formula, dict(zip(ranges, x.T, strict=True)))
-
-    low, high = np.array(list(ranges.values())).T
-    spread = np.random.default_rng(0).uniform(low, high, (4096, len(low)))
-    size = abs(integrand(spread)).mean() * np.prod(high - low)
-    if not np.isfinite(size):
-        value = error = np.nan
-    elif len(low) == 1:
-        cuts = np.linspace(low[0], high[0], PIECES + 1)[1:-1]
-        options = {"epsabs": 1e-13 * size, "epsrel": 1e-12, "limit": 1000, "full_output": True}
-        value, error, *_ = quad(
-            lambda x: integrand(np.array([[x]]))[0], low[0], high[0], points=cuts, **options
-        )
-    else:
-        rule, most = ("gk21", 200) if len(low) <= 3 else ("genz-malik", 2 ** (12 - len(low)))
-        found = cubature(
-            integrand, low, high, rule=rule, rtol=1e-10, atol=1e-11 * size, max_subdivisions=most
-        )
-        value, error = found.estimate, found.error
-    if not error <= 1e-7 * size:
-        raise InputError(
-            "quadrature does not settle on a finite value for this integral. Check the integrand "
-            "for poles, or give the value as a constant."
-        )
-    return float(value)
+class Quadrature(NamedTuple):
+    x: np.ndarray  # [points, coordinates]
+    normals: np.ndarray  # like `x`: unit and outward, and zero where the place has none
+    weights: np.ndarray  # the true measure; 1 for a lone point
 
 
-def region_axes(domain: Domain) -> dict[str, set[int]]:
-    """Return the axes that each entry of the region depends on."""
-    cuts = {name: set(cut.axes) for name, cut in domain.cuts.items()}
-    return cuts | {name: set(polygon.axes) for name, polygon in domain.polygons.items()}
+@dataclass(frozen=True, eq=False)
+class Locus:
+    """The set of points that a place stands for."""
 
+    domain: Domain
+    at: tuple[tuple[int, float], ...] = ()  # axes that are fixed, and their values
+    on: str | None = None  # `boundary`, `box` or an entry of the region
+    test: Expr = f.ONE  # after `if`: it holds on the place itself
+    part: Expr = f.ONE  # holds on the place's inner side
+    beyond: Expr | None = None  # holds on the outer side, if the place is an interface
+    _cache: dict[Any, tuple[Cutter, Tape]] = field(default_factory=dict, init=False, repr=False)
 
-def region_share(domain: Domain, axes: Sequence[int]) -> float:
-    """Return the share of the box that the region keeps. It must depend on these axes alone.
+    def quadrature(
+        self, low: np.ndarray, high: np.ndarray, order: int, breaks: Sequence[Expr] = ()
+    ) -> list[Quadrature]:
+        """Return a rule for each smooth piece of the place in the box from `low` to `high`.
 
-    The chord of each line along the first axis is found by bisection, and the chords are summed
-    across the other axes by adaptive quadrature.
-    """
-    steps, cells, tolerance = RESOLUTION[len(axes)]
-    part = _shaped_by(domain, axes)
-    inside = partial(_inside, part, list(axes))
-    if part.section and not part.cuts:
-        return float(part.section.kept.area / np.prod(2 * domain.half[list(axes)]))
+        It has `order` points along each direction, and more along a curve. Edges of `breaks` split
+        pieces. The rules of boxes that tile the domain count each part of the place once. A box
+        that is flat along an axis is a face, which counts where the place is on both its sides.
+        """
+        domain, key = self.domain, tuple(breaks)
+        if key not in self._cache:
+            tests = [self.test, self.part, f.ONE if self.beyond is None else self.beyond, *key]
+            cutter = Cutter(domain.frame, domain.edges(tests), domain.space)
+            self._cache[key] = cutter, Tape.of([self.part, *key])
+        cutter, tape = self._cache[key]
+        low, high = np.maximum(low, domain.low), np.minimum(high, domain.high)
+        if (low > high).any():
+            return []
+        if self.on or self.beyond is not None:
+            pieces = cutter.surface(low, high, order, partial(self._sides, tape))
+        elif self.at:
+            start, end = low.copy(), high.copy()
+            for axis, value in self.at:
+                slack = domain.frame.slack[axis]
+                if not low[axis] - slack <= value <= high[axis] + slack:
+                    return []
+                start[axis] = end[axis] = value
+            pieces = cutter.volume(start, end, order, partial(self._slice, tape, low, high))
+            for piece in pieces:
+                piece.normals[:] = self.normal
+        else:
+            flat = np.flatnonzero(low == high).tolist()
+            pieces = cutter.volume(low, high, order, partial(self._volume, tape, flat))
+        return [Quadrature(*piece[:3]) for piece in pieces]
 
-    def chords(lines: np.ndarray) -> np.ndarray:
-        along = np.linspace(0, 1, steps + 1)
-        nodes = _extended(lines, np.broadcast_to(along, (len(lines), len(along))))
-        kept = inside(nodes.reshape(-1, len(axes))).reshape(len(lines), -1)
-        line, step = np.nonzero(kept[:, 1:] != kept[:, :-1])
-        leaves = kept[line, step]
-        if not len(line):
-            return kept[:, -1].astype(float)
-        crossing, _ = bisect(inside, nodes[line, step + ~leaves], nodes[line, step + leaves])
-        signed = np.where(leaves, 1, -1) * crossing[:, -1]
-        return kept[:, -1] + np.bincount(line, signed, len(lines))
+    @cached_property
+    def normal(self) -> np.ndarray:
+        """Return the normal of a slice that is one face of the box. Others have none."""
+        domain, normal = self.domain, np.zeros(len(self.domain.names))
+        for axis, value in self.at:
+            if axis in domain.space:
+                normal[axis] = int(value == domain.high[axis]) - int(value == domain.low[axis])
+        return normal * (np.count_nonzero(normal) == 1)
 
-    def section(fixed: np.ndarray) -> np.ndarray:
-        if fixed.shape[1] < len(axes) - 1:
-            return _adaptive(section, fixed, cells, tolerance)
-        chunks = np.array_split(fixed, 1 + len(fixed) * steps // 2**19)
-        return np.concatenate([chords(chunk) for chunk in chunks])
+    def _labels(self, tape: Tape, x: np.ndarray) -> np.ndarray:
+        """Return 0 outside the part, and elsewhere a number that tells which breaks hold."""
+        part, *breaks = tape(self.domain.points(x))
+        labels = np.ones(x.shape[:-1], int)
+        for holds in breaks:
+            labels = (2 * labels + (holds != 0)) % 1_000_000_000_039 + 1
+        return labels * (part != 0)
 
-    return float(section(np.empty((1, 0)))[0])
+    def _passes(self, around: np.ndarray) -> Any:
+        """Return the test between points. A comparison that they answer differently is tight."""
+        if self.test == 1:
+            return True
 
+        def call(name: str, *args: Any) -> Any:
+            result = operation(name)(*args)
+            if name in ("lt", "le") and np.ndim(result) == 2:
+                return result.all(axis=0) if name == "lt" else result.any(axis=0)
+            return result
 
-def is_connected(domain: Domain, axes: Sequence[int]) -> bool:
-    """Return whether the region is one piece on a grid, but for specks that a cusp leaves."""
-    from scipy.ndimage import label
+        with np.errstate(all="ignore"):
+            return tape_of(self.test).run(self.domain.points(around), np.float64, call)[0] != 0
 
-    shape = [round(CELLS ** (1 / len(axes)))] * len(axes)
-    unit = (np.indices(shape).reshape(len(axes), -1).T + 0.5) / shape
-    kept = _inside(_shaped_by(domain, axes), list(axes), unit).reshape(shape)
-    sizes = np.bincount(label(kept, np.ones([3] * len(axes)))[0].ravel())[1:]
-    return bool((sizes > SPECK * sizes.sum()).sum() <= 1)
+    def _around(self, x: np.ndarray, axes: Sequence[int]) -> np.ndarray:
+        """Return [sides, points, coordinates], just off `x` along these axes, upper side first."""
+        domain = self.domain
+        steps = np.zeros((2 ** len(axes), len(domain.names)))
+        steps[:, axes] = list(product((2, -2), repeat=len(axes)))
+        return x + (steps * domain.frame.slack)[:, None]
 
+    def _volume(self, tape: Tape, flat: list[int], x: np.ndarray) -> np.ndarray:
+        domain = self.domain
+        if not flat:
+            return self._labels(tape, x) * (domain.in_shapes(x) & self._passes(x[None]))
+        around = self._around(x, flat)
+        ends = [axis for axis in flat if axis not in domain.walls]
+        around[..., ends] = around[..., ends].clip(domain.low[ends], domain.high[ends])
+        labels = self._labels(tape, around) * (domain.in_shapes(around) & domain.in_walls(around))
+        return (labels[0] + 3 * labels[-1]) * (labels.all(axis=0) & self._passes(around))
 
-def _shaped_by(domain: Domain, axes: Sequence[int]) -> Domain:
-    names = [name for name, read in region_axes(domain).items() if read <= set(axes)]
-    return replace(domain, region={name: domain.region[name] for name in names})
+    def _slice(self, tape: Tape, low: np.ndarray, high: np.ndarray, x: np.ndarray) -> np.ndarray:
+        """A slice belongs to the box that holds the first of its sides that is in the region."""
+        domain, axes = self.domain, [axis for axis, _ in self.at]
+        around = self._around(x, axes)
+        in_frame = ((domain.low <= around) & (around <= domain.high)).all(axis=2)
+        inside = in_frame & domain.in_shapes(around)
+        if len(axes) == len(domain.names) and not inside.any():  # at a sharp tip, or rounded
+            inside = in_frame & domain.inside(domain.points(x))
+        side = around[inside.argmax(axis=0), np.arange(len(x))]
+        owned = (((low <= side) & (side <= high)) | (low == high))[:, axes].all(axis=1)
+        return self._labels(tape, side) * (inside.any(axis=0) & owned & self._passes(around))
 
-
-def _inside(domain: Domain, axes: list[int], unit: np.ndarray) -> np.ndarray:
-    """Return whether points of the unit cube over these axes are in the region."""
-    points = {x: np.broadcast_to(v, len(unit)) for x, v in domain.points(domain.centre).items()}
-    for axis, column in zip(axes, unit.T, strict=True):
-        points[domain.names[axis]] = domain.low[axis] + 2 * domain.half[axis] * column
-    return domain.inside(points)
-
-
-def _adaptive(
-    function: Callable[[np.ndarray], np.ndarray], fixed: np.ndarray, cells: int, tolerance: float
-) -> np.ndarray:
-    """Return, for each row, the integral from 0 to 1 over one more coordinate.
-
-    A cell is halved until the fourth difference of its five values is small, and then summed by
-    Boole's rule. Both read the cell's ends, so no jump passes unseen.
-    """
-    total, width = np.zeros(len(fixed)), 1 / cells
-    row, start = (
-        np.repeat(np.arange(len(fixed)), cells),
-        np.tile(np.arange(cells) * width, len(fixed)),
-    )
-    while len(row):
-        nodes = _extended(fixed[row], start[:, None] + width * np.linspace(0, 1, 5))
-        values = width * function(nodes.reshape(-1, nodes.shape[-1])).reshape(-1, 5)
-        done = abs(values @ [1, -4, 6, -4, 1]) <= 12 * tolerance
-        total += np.bincount(row[done], values[done] @ [7, 32, 12, 32, 7] / 90, len(fixed))
-        width /= 2
-        row, start = np.tile(row[~done], 2), np.r_[start[~done], start[~done] + width]
-    return total
-
-
-def _extended(fixed: np.ndarray, last: np.ndarray) -> np.ndarray:
-    """Return [rows, nodes, coordinates], from each row's coordinates and its nodes in one more."""
-    first = np.broadcast_to(fixed[:, None], (*last.shape, fixed.shape[1]))
-    return np.concatenate([first, last[..., None]], axis=-1)
+    def _sides(self, tape: Tape, behind: np.ndarray, ahead: np.ndarray) -> np.ndarray:
+        domain, both = self.domain, np.stack([behind, ahead])
+        in_walls, labels = domain.in_walls(both), self._labels(tape, both)
+        inside = in_walls & domain.in_shapes(both)
+        if self.beyond is not None:
+            outer = inside & (tape_of(self.beyond)(domain.points(both))[0] != 0)
+        elif self.on in ("boundary", "box"):
+            outer = ~(inside if self.on == "boundary" else in_walls)
+        else:
+            outer = ~domain.in_shapes(both, self.on)
+        labels = labels * (inside & outer[::-1])
+        return (labels[0] - labels[1]) * self._passes(both)

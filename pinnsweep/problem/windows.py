@@ -136,8 +136,9 @@ def _clipped(place: Place, domain: Domain) -> Place | None:
         * np.where(before > 0, place.domain.half[time] / domain.half[time], 1)
     )
     clipped = patches._replace(low=low, high=high, shares=shares)
+    locus = replace(place.locus, domain=domain)
     found = Place(
-        domain, type(patches)(*(part[kept] for part in clipped)), place.dimensions, place.test
+        locus, type(patches)(*(part[kept] for part in clipped)), place.dimensions, place.test
     )
     return found if found.acceptance >= RAREST else None
 
@@ -150,7 +151,8 @@ class _Slice(Place):
         low, high = domain.low.copy(), domain.high.copy()
         low[domain.time] = high[domain.time] = moment
         patches = type(interior.patches).box(low, high, np.zeros(len(low)))
-        super().__init__(domain, patches, interior.dimensions - 1, interior.test)
+        locus = replace(interior.locus, at=((domain.names.index("t"), moment),))
+        super().__init__(locus, patches, interior.dimensions - 1, interior.test)
 
     def _points(self, x: np.ndarray, normals: np.ndarray) -> Points:
         points = super()._points(x, normals)

@@ -12,8 +12,8 @@ from pinnsweep.formulas.parser import Where, parse_placed
 from pinnsweep.formulas.scope import Integration
 from pinnsweep.formulas.tape import Points, evaluate
 from pinnsweep.geometry import cubature
+from pinnsweep.geometry.known import region_axes
 from pinnsweep.geometry.locate import PlaceFinder
-from pinnsweep.geometry.quadrature import region_axes
 from pinnsweep.problem.outline import unscored
 from pinnsweep.problem.reading.content import read_model
 from pinnsweep.problem.terms import Derivative

@@ -20,14 +20,14 @@ from pinnsweep.formulas.kernels import exponent_of, separate
 from pinnsweep.formulas.parser import Where
 from pinnsweep.formulas.scope import Integration, Scope
 from pinnsweep.geometry.domain import ROUNDING, Domain
-from pinnsweep.geometry.locate import PlaceFinder
-from pinnsweep.geometry.quadrature import (
+from pinnsweep.geometry.known import (
     RESOLUTION,
     integrate_known,
     is_connected,
     region_axes,
     region_share,
 )
+from pinnsweep.geometry.locate import PlaceFinder
 from pinnsweep.problem.model import Auxiliary, Rule, Unknown
 from pinnsweep.problem.reading.relations import with_normals
 from pinnsweep.support import limits

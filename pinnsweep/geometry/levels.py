@@ -1,0 +1,204 @@
+"""Smooth functions of the coordinates, whose zeros are the edges of shapes and of tests."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import pairwise, product
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from pinnsweep.geometry.arcs import (
+    Arc,
+    Arcs,
+    Conic,
+    Level,
+    Pair,
+    Straight,
+    placed,
+    quadratic_roots,
+    swapped,
+)
+
+SLACK = 1e-12  # of the largest coordinate along an axis: edges this close together are one
+
+
+class Frame(NamedTuple):
+    """The whole box of a domain."""
+
+    names: Sequence[str]
+    low: np.ndarray
+    high: np.ndarray
+    slack: np.ndarray
+
+    @classmethod
+    def of(cls, names: Sequence[str], low: np.ndarray, high: np.ndarray) -> Frame:
+        return cls(names, low, high, SLACK * np.maximum(abs(low), abs(high)))
+
+
+class Edge(Protocol):
+    """Where something may change. Coordinates that a method does not vary are those of `point`."""
+
+    axes: tuple[int, ...]  # that it depends on
+
+    def levels(self, low: np.ndarray, high: np.ndarray) -> Sequence[Level]:
+        """Return the smooth parts of it that may touch the box."""
+
+    def roots(self, point: np.ndarray, axis: int) -> Sequence[float]:
+        """Return where a line along the axis meets it."""
+
+    def arcs(self, point: np.ndarray, axes: Sequence[int]) -> Sequence[Arc]:
+        """Return where a plane meets it. It must depend on both axes."""
+
+
+class Quadric(Level):
+    """value + slope . u + u . curvature . u / 2, with u measured from the anchor."""
+
+    def __init__(
+        self,
+        frame: Frame,
+        anchor: np.ndarray,
+        value: float,
+        slope: np.ndarray,
+        curvature: np.ndarray | None = None,
+    ) -> None:
+        self.frame, self.anchor, self.value, self.slope = frame, anchor, value, slope
+        self.curvature = np.zeros((len(slope),) * 2) if curvature is None else curvature
+        self.axes = tuple(np.flatnonzero((slope != 0) | self.curvature.any(axis=0)).tolist())
+
+    def jet(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        u = x - self.anchor
+        gradient = self.slope + u @ self.curvature
+        return self.value + (u * (self.slope + gradient)).sum(-1) / 2, gradient, self.curvature
+
+    @cached_property
+    def _terms(self) -> tuple[list[list[float]], list[tuple[int, int, float]]]:
+        columns = (self.anchor, self.slope, self.curvature.diagonal() / 2, self.frame.slack)
+        pairs = zip(*np.nonzero(np.triu(self.curvature, 1)), strict=True)
+        mixed = [(int(i), int(j), float(self.curvature[i, j])) for i, j in pairs]
+        return np.transpose(columns).tolist(), mixed
+
+    def levels(self, low: np.ndarray, high: np.ndarray) -> Sequence[Level]:
+        (own, mixed), least, most, ends = self._terms, self.value, self.value, {}
+        for axis in self.axes:
+            anchor, slope, square, slack = own[axis]
+            a, b = float(low[axis]) - anchor - slack, float(high[axis]) - anchor + slack
+            turn = min(max(-slope / (2 * square), a), b) if square else a
+            values = [(slope + square * u) * u for u in (a, b, turn)]
+            least, most, ends[axis] = least + min(values), most + max(values), (a, b)
+        for i, j, factor in mixed:
+            values = [factor * u * v for u in ends[i] for v in ends[j]]
+            least, most = least + min(values), most + max(values)
+        return (self,) if least <= 0 <= most else ()
+
+    def roots(self, point: np.ndarray, axis: int) -> Sequence[float]:
+        start = point.copy()
+        start[axis] = self.anchor[axis]
+        value, gradient, _ = self.jet(start)
+        touching = float(abs(gradient) @ self.frame.slack) / 2
+        terms = (self.curvature[axis, axis] / 2, gradient[axis], value)
+        return [float(start[axis]) + u for u in quadratic_roots(*map(float, terms), touching)]
+
+    def arcs(self, point: np.ndarray, axes: Sequence[int]) -> Sequence[Arc]:
+        (i, j), start, frame = axes, point.copy(), self.frame
+        start[i], start[j] = anchor = (float(self.anchor[i]), float(self.anchor[j]))
+        value, gradient, h = self.jet(start)
+        found = (h[i, i] / 2, h[i, j], h[j, j] / 2, gradient[i], gradient[j], value)
+        terms = tuple(map(float, found))
+        margins = [0.0137 * float(frame.high[k] - frame.low[k]) for k in axes]
+        low = [float(frame.low[k]) - margin for k, margin in zip(axes, margins, strict=True)]
+        high = [float(frame.high[k]) + margin for k, margin in zip(axes, margins, strict=True)]
+        if any(terms[:3]):
+            return _conic_arcs(self, anchor, terms, low, high)
+        axis = int(abs(terms[3]) * margins[0] > abs(terms[4]) * margins[1])
+        d, e, f = swapped(terms, axis)[3:]
+        ends = [
+            placed(axis, u, anchor[1 - axis] - (f + d * (u - anchor[axis])) / e)
+            for u in ((low[axis], high[axis]) if e else ())
+        ]
+        return [Arc(ends[0], ends[1], Straight(self, *ends))] if ends else []
+
+
+def _conic_arcs(
+    level: Level, anchor: Pair, terms: Sequence[float], low: Pair, high: Pair
+) -> list[Arc]:
+    """Join the points where a conic turns or leaves the box, within each quadrant of its normal."""
+    whole = Conic(level, anchor, terms, (1, 1))
+    marks: list[tuple[Pair, int | None]] = []  # each with the axis along which its normal is zero
+    singular: list[list[float]] = [[], []]
+    for axis in (0, 1):
+        a, b, c, d, e, f = swapped(terms, axis)
+        u0, v0 = anchor[axis], anchor[1 - axis]
+        turns = quadratic_roots(b * b - 4 * a * c, 2 * b * e - 4 * c * d, e * e - 4 * c * f)
+        for u in turns if c else ():
+            singular[axis].append(u0 + u)
+            marks.append((placed(axis, u0 + u, v0 - (b * u + e) / (2 * c)), 1 - axis))
+        for face in (low[axis], high[axis]):
+            u = face - u0
+            for v in quadratic_roots(c, b * u + e, (a * u + d) * u + f):
+                marks.append((placed(axis, face, v0 + v), None))
+    quadrants: dict[tuple[int, ...], list[Pair]] = {}
+    for point, flat in marks:
+        if low[0] <= point[0] <= high[0] and low[1] <= point[1] <= high[1]:
+            options = [
+                (1, -1) if axis == flat or not slope else (1 if slope > 0 else -1,)
+                for axis, slope in enumerate(whole.gradient(*point))
+            ]
+            for signs in product(*options):
+                quadrants.setdefault(signs, []).append(point)
+    arcs = []
+    for signs, points in quadrants.items():
+        curve = Conic(level, anchor, terms, signs)
+        curve.singular = singular
+        points.sort(key=lambda p: p[0] * signs[1] - p[1] * signs[0])
+        for (x0, y0), (x1, y1) in pairwise(points):
+            # The arc parts the other two corners of its bounding box.
+            if whole.value(x0, y1) * whole.value(x1, y0) < 0:
+                arcs.append(Arc((x0, y0), (x1, y1), curve))
+    return arcs
+
+
+class Outline:
+    """An `Edge` of given arcs in the plane of two axes, which do not cross each other."""
+
+    def __init__(self, frame: Frame, axes: Sequence[int], arcs: Sequence[Arc]) -> None:
+        self.axes, self.frame, self.index = tuple(axes), frame, Arcs(arcs)
+        self.slack = frame.slack[list(axes)].tolist()
+
+    @classmethod
+    def straight(
+        cls, frame: Frame, axes: Sequence[int], starts: np.ndarray, ends: np.ndarray
+    ) -> Outline:
+        """Return the outline of these segments. `axes` names their columns, in any order."""
+        arcs, order = [], np.argsort(axes)
+        axes = sorted(axes)
+        for start, end in zip(starts[:, order].tolist(), ends[:, order].tolist(), strict=True):
+            anchor, slope = np.zeros((2, len(frame.names)))
+            for k in (0, 1):
+                if abs(start[k] - end[k]) <= frame.slack[axes[k]]:
+                    end[k] = start[k]
+            anchor[axes], slope[axes] = start, (end[1] - start[1], start[0] - end[0])
+            if start != end:
+                arcs.append(
+                    Arc(start, end, Straight(Quadric(frame, anchor, 0.0, slope), start, end))
+                )
+        return cls(frame, axes, arcs)
+
+    def levels(self, low: np.ndarray, high: np.ndarray) -> Sequence[Level]:
+        i, j = self.axes
+        near = self.index.touching((low[i], low[j]), (high[i], high[j]), self.slack)
+        return [self.index.all[k].curve.level for k in near]
+
+    def roots(self, point: np.ndarray, axis: int) -> Sequence[float]:
+        across = 1 - self.axes.index(axis)
+        at = float(point[self.axes[across]])
+        line = (placed(across, at, -np.inf), placed(across, at, np.inf))
+        found = []
+        for arc in (self.index.all[k] for k in self.index.touching(*line, self.slack)):
+            ends = [p[1 - across] for p in arc[:2] if abs(p[across] - at) <= self.slack[across]]
+            found += ends or [float(arc.curve.height(across, at))]
+        return found
+
+    def arcs(self, point: np.ndarray, axes: Sequence[int]) -> Sequence[Arc]:
+        return self.index.all

@@ -1,0 +1,158 @@
+"""Rules in a rectangle that arcs cut: along the arcs, and over the slabs between them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
+from math import hypot
+from typing import Any
+
+import numpy as np
+
+from pinnsweep.geometry.arcs import OFF_CENTRE, Arc, Pair, Straight, near, placed
+from pinnsweep.geometry.gauss import Accuracy, Piece, gauss, runs
+
+Label = Callable[[np.ndarray], np.ndarray]  # of points: 0 for those that are left out
+Sides = Callable[[np.ndarray, np.ndarray], np.ndarray]  # of pairs of points across an edge
+
+
+def distinct(low: float, values: Sequence[float], high: float, slack: float) -> list[float]:
+    """Return the ends and the values between them, in order, no two within `slack`."""
+    kept = [low]
+    for value in sorted(values):
+        if kept[-1] + slack < value < high - slack:
+            kept.append(value)
+    return [*kept, high]
+
+
+class Rectangle:
+    """The box from `low` to `high`, which is flat but along two axes."""
+
+    def __init__(
+        self, low: np.ndarray, high: np.ndarray, axes: list[int], slack: np.ndarray
+    ) -> None:
+        self.point, self.axes = low, axes
+        self.low, self.high, self.slack = (each[axes].tolist() for each in (low, high, slack))
+        self.widths = (self.high[0] - self.low[0], self.high[1] - self.low[1])
+
+    def embed(self, x: Any, y: Any) -> np.ndarray:
+        points = np.empty((len(x), len(self.point)))
+        points[:] = self.point
+        points[:, self.axes[0]], points[:, self.axes[1]] = x, y
+        return points
+
+    def sides(self, arcs: Sequence[Arc]) -> tuple[np.ndarray, np.ndarray]:
+        """Return a point just behind each arc, and one just ahead of it along its gradient."""
+        rows, (sx, sy) = [], self.slack
+        for arc in arcs:
+            x, y = arc.sample(self.widths)
+            gx, gy = arc.curve.gradient(x, y)
+            size = hypot(gx * sx, gy * sy) / 2 or 1.0
+            rows.append((x, y, gx * sx * sx / size, gy * sy * sy / size))
+        x, y, dx, dy = np.array(rows).T
+        return self.embed(x - dx, y - dy), self.embed(x + dx, y + dy)
+
+    def rejoined(self, arcs: Sequence[Arc], labels: Sequence[Any]) -> list[tuple[Arc, Any]]:
+        """Return the arcs that have a label, joined again where a split changed nothing."""
+        kept: list[tuple[Arc, Any]] = []
+        for arc, label in zip(arcs, labels, strict=True):
+            last = kept[-1][0] if kept and kept[-1][1] == label else None
+            if last and last.curve is arc.curve and near(last.end, arc.start, self.slack):
+                kept[-1] = (Arc(last.start, arc.end, arc.curve), label)
+            elif label:
+                kept.append((arc, label))
+        return kept
+
+    def parts(self, arcs: Sequence[Arc], label: Label | None) -> Sequence[Arc]:
+        """Return the arcs that have different labels on their two sides.
+
+        Several distances are tried, as the labels on a face look a little way off its plane.
+        """
+        if not (arcs and label):
+            return arcs
+        first, second = self.sides(arcs)
+        x = first + np.multiply.outer([0, -1e3, -1e6, 1, 1e3, 1e6], second - first)
+        behind, ahead = label(x.reshape(-1, len(self.point))).reshape(2, 3, -1)
+        return [arc for arc, _ in self.rejoined(arcs, (behind != ahead).any(axis=0).tolist())]
+
+    def cells(self, arcs: Sequence[Arc], label: Label, accuracy: Accuracy) -> Iterator[Piece]:
+        """Yield the trapezoids, with curved tops and bottoms, between the arcs that part labels."""
+        arcs = self.parts(arcs, label)
+        curved = [arc for arc in arcs if not isinstance(arc.curve, Straight)] or arcs
+        extents = [sum(abs(a.end[k] - a.start[k]) for a in curved) / self.widths[k] for k in (0, 1)]
+        axis = int(extents[1] > extents[0])
+        floor, ceiling, slack = self.low[1 - axis], self.high[1 - axis], self.slack[1 - axis]
+        spans = [arc.span(axis) for arc in arcs]
+        ends = [end for span in spans for end in span]
+        ends = distinct(self.low[axis], ends, self.high[axis], self.slack[axis])
+        slabs, samples = [], []
+        for start, end in pairwise(ends):
+            at = start + OFF_CENTRE * (end - start)
+            crossing = (k for k, (a, b) in enumerate(spans) if a < at < b)
+            stack = sorted((float(arcs[k].curve.height(axis, at)), k) for k in crossing)
+            stack = [(floor, -1), *(s for s in stack if floor + slack < s[0] < ceiling - slack)]
+            pairs = [(a, b) for a, b in pairwise([*stack, (ceiling, -1)]) if b[0] - a[0] > slack]
+            slabs.append([(a[1], b[1]) for a, b in pairs])
+            samples += [placed(axis, at, a[0] + OFF_CENTRE * (b[0] - a[0])) for a, b in pairs]
+        labels = iter(label(self.embed(*np.reshape(samples, (-1, 2)).T)).tolist())
+        contents = [[(*pair, own) for pair in slab if (own := next(labels))] for slab in slabs]
+        for (below, above, own), start, end in runs(ends, contents):
+            bounds = [arcs[k] if k >= 0 else None for k in (below, above)]
+            yield from self._cell(axis, (start, end), bounds, own, accuracy)
+
+    def _cell(
+        self, axis: int, span: Pair, bounds: list[Arc | None], label: int, accuracy: Accuracy
+    ) -> list[Piece]:
+        across, shares = gauss(0, 1, accuracy.order)
+        faces = (self.low[1 - axis], self.high[1 - axis])
+
+        def rule(along: np.ndarray, weights: np.ndarray) -> list[Piece]:
+            bottom, top = (
+                arc.curve.height(axis, along) if arc else np.full(len(along), face)
+                for arc, face in zip(bounds, faces, strict=True)
+            )
+            depth = abs(top - bottom)
+            heights = (bottom[:, None] + depth[:, None] * across).ravel()
+            x = self.embed(*placed(axis, along.repeat(len(across)), heights))
+            return [
+                Piece(x, np.zeros(x.shape), ((weights * depth)[:, None] * shares).ravel(), label)
+            ]
+
+        return _along(rule, axis, span, [arc for arc in bounds if arc], accuracy)
+
+    def facets(
+        self, arcs: Sequence[Arc], sides: Sides, space: np.ndarray, accuracy: Accuracy
+    ) -> Iterator[Piece]:
+        """Yield the arcs that have a label. A positive one has the outside ahead of it.
+
+        Weights are those of the whole surface in space, for each unit of the other axes.
+        """
+        for arc, label in self.rejoined(arcs, sides(*self.sides(arcs)).tolist()) if arcs else ():
+            yield from self._facet(arc, label, space, accuracy)
+
+    def _facet(self, arc: Arc, label: int, space: np.ndarray, accuracy: Accuracy) -> list[Piece]:
+        axis, curve = arc.longer_axis(self.widths), arc.curve
+        start = self.embed(*np.transpose([arc.sample(self.widths)]))
+        ahead = curve.level.gradient(start)[0, self.axes] @ curve.gradient(*start[0, self.axes])
+
+        def rule(along: np.ndarray, weights: np.ndarray) -> list[Piece]:
+            x = self.embed(*placed(axis, along, curve.height(axis, along)))
+            gradient = curve.level.gradient(x)
+            normals = gradient * space
+            sizes = np.sqrt((normals * normals).sum(axis=1))
+            weights = weights * sizes / abs(gradient[:, self.axes[1 - axis]])
+            normals /= (sizes if label * ahead > 0 else -sizes)[:, None]
+            return [Piece(x, normals, weights, (curve.level, label))]
+
+        return _along(rule, axis, arc.span(axis), [arc], accuracy)
+
+
+def _along(
+    rule: Callable[[np.ndarray, np.ndarray], list[Piece]],
+    axis: int,
+    span: Pair,
+    arcs: list[Arc],
+    accuracy: Accuracy,
+) -> list[Piece]:
+    if all(isinstance(arc.curve, Straight) for arc in arcs):
+        return rule(*gauss(span[0], span[1], accuracy.order))
+    singular = [point for arc in arcs for point in arc.curve.singular[axis]]
+    return accuracy.fit(rule, span[0], span[1], singular)

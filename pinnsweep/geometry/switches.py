@@ -1,0 +1,153 @@
+"""Finds where a formula switches between smooth pieces, and the edges along which it does."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import product
+from math import prod
+
+import numpy as np
+from sympy import Expr, Symbol
+
+from pinnsweep.formulas import functions as f
+from pinnsweep.formulas.calculus import partial, parts, symbols_in
+from pinnsweep.formulas.tape import Tape
+from pinnsweep.geometry.implicit import Implicit
+from pinnsweep.geometry.levels import Frame, Quadric
+from pinnsweep.support.errors import InputError
+
+BRANCHES = 4096  # smooth pieces of one side of a comparison, at most
+_TESTS = (f.lt, f.le, f.negation, f.all_of, f.any_of)
+
+
+def switches(formula: Expr, coordinates: Sequence[str]) -> list[Expr]:
+    """Return the tests of the coordinates alone at whose edges the formula jumps or has a kink."""
+    known, found, seen = set(map(Symbol, coordinates)), {}, set()
+
+    def visit(node: Expr) -> None:
+        if node in seen:
+            return
+        seen.add(node)
+        tests = [node] if node.func in _TESTS else _own_switches(node)
+        kept = [test for test in tests if test.args and known.issuperset(symbols_in(test))]
+        found.update(dict.fromkeys(kept))
+        for arg in () if kept and node.func in _TESTS else node.args:
+            visit(arg)
+
+    visit(formula)
+    return list(found)
+
+
+def _own_switches(node: Expr) -> list[Expr]:
+    if node.func in (f.absolute, f.sign, f.atan2):
+        return [f.lt(node.args[0], f.ZERO)]
+    if isinstance(node, f.Tabulated) and node.interpolant.method == "nearest":
+        return [f.lt(level, f.ZERO) for level in _cell_walls(node)]
+    return []
+
+
+def _cell_walls(table: f.Tabulated) -> Iterator[Expr]:
+    """Yield the bisectors between neighbouring points of a table that have different values."""
+    points, values, grid = (
+        table.interpolant.points,
+        table.interpolant.values,
+        table.interpolant.grid,
+    )
+    if grid:
+        values = values.reshape([len(ticks) for ticks in grid])
+        for axis, (arg, ticks) in enumerate(zip(table.args, grid, strict=True)):
+            steps = np.diff(np.moveaxis(values, axis, 0), axis=0).reshape(len(ticks) - 1, -1)
+            yield from (arg - f.number(x) for x in (ticks[1:] + ticks[:-1])[steps.any(axis=1)] / 2)
+        return
+    from scipy.spatial import Voronoi
+
+    for a, b in Voronoi(table.interpolant.unit(points), qhull_options="QJ").ridge_points:
+        if values[a] != values[b]:
+            normal = (points[a] - points[b]) / np.ptp(points, axis=0) ** 2
+            terms = zip(normal, table.args, (points[a] + points[b]) / 2, strict=True)
+            yield sum(f.number(n) * (arg - f.number(middle)) for n, arg, middle in terms)
+
+
+def level_formulas(test: Expr) -> list[Expr]:
+    """Return smooth formulas such that the test changes only where one of them is zero."""
+    found: dict[Expr, None] = {}
+    for node in parts(test):
+        for each in [node] if node.func in (f.lt, f.le) else _own_switches(node):
+            for branch in _branches(each.args[0] - each.args[1]) if each.args else ():
+                found.update(dict.fromkeys(_factors(branch)))
+    return list(found)
+
+
+@cache
+def _branches(node: Expr) -> tuple[Expr, ...]:
+    """Return smooth formulas, of which one equals this one at any point."""
+    if not node.args:
+        return (node,)
+    if node.func is f.where:
+        return tuple(dict.fromkeys(_branches(node.args[1]) + _branches(node.args[2])))
+    if node.func is f.absolute:
+        return tuple(sign * each for each in _branches(node.args[0]) for sign in (1, -1))
+    if node.func in (f.sign, *_TESTS) or (isinstance(node, f.Tabulated) and _own_switches(node)):
+        return (f.ONE, -f.ONE if node.func is f.sign else f.ZERO)
+    options = [_branches(arg) for arg in node.args]
+    if prod(map(len, options)) > BRANCHES:
+        raise InputError(
+            f"one comparison has over {BRANCHES} cases from its abs, min, max and where. Write "
+            "several comparisons, joined by 'and' and 'or'."
+        )
+    return tuple(dict.fromkeys(node.func(*args) for args in product(*options)))
+
+
+def _factors(formula: Expr) -> Iterator[Expr]:
+    """Yield simpler formulas with the same zeros and poles: sqrt(q) - 2 has those of q - 4."""
+    constant, rest = formula.as_coeff_Add()
+    factor, core = rest.as_coeff_Mul()
+    if not symbols_in(formula):
+        return
+    if formula.is_Mul:
+        for arg in formula.args:
+            yield from _factors(arg)
+    elif core.is_Pow and core.exp.is_Number:
+        base, power, value = core.base, float(core.exp), -float(constant) / float(factor)
+        root = abs(value) ** (1 / power) if value else 0.0
+        signs = [1] * (value > 0) + [-1] * (power % 2 == (0 if value > 0 else 1))
+        at_zero = bool(power < 0 or power % 1 or not value)
+        for shift in [sign * root for sign in signs] + [0.0] * at_zero:
+            yield from _factors(base - f.number(shift))
+    elif core.func is f.atan2:
+        angle, (y, x) = -float(constant) / float(factor), core.args
+        sine, cosine = (round(value, 15) for value in (np.sin(angle), np.cos(angle)))
+        yield from _factors(f.number(cosine) * y - f.number(sine) * x)
+    else:
+        yield -formula if formula.could_extract_minus_sign() else formula
+        for node in parts(formula):  # it may also change sign at a pole, or cease to be defined
+            if node.is_Pow and node.exp.is_Number and (node.exp < 0 or float(node.exp) % 1):
+                yield from _factors(node.base)
+
+
+def level_of(formula: Expr, frame: Frame) -> Quadric | Implicit:
+    if _degree(formula) > 2:
+        return Implicit(frame, formula)
+    symbols = list(map(Symbol, frame.names))
+    slopes = [partial(formula, x) for x in symbols]
+    tape = Tape.of([formula, *slopes, *(partial(slope, x) for slope in slopes for x in symbols)])
+
+    def jet(point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        value, *rest = map(float, tape(dict(zip(frame.names, point, strict=True))))
+        rows = np.reshape(rest, (-1, len(symbols)))
+        return value, rows[0], rows[1:]
+
+    anchor, widths = np.clip(0, frame.low, frame.high), frame.high - frame.low
+    _, slope, curvature = jet(anchor)
+    step = np.linalg.lstsq(curvature * np.outer(widths, widths), -slope * widths, rcond=1e-13)[0]
+    if abs(step).max() < 10:
+        anchor = anchor + step * widths
+    return Quadric(frame, anchor, *jet(anchor))
+
+
+@cache
+def _degree(node: Expr) -> float:
+    if not node.args:
+        return int(node.is_Symbol)
+    if node.is_Add or node.is_Mul:
+        return (max if node.is_Add else sum)(map(_degree, node.args))
+    return 2 * _degree(node.base) if node.is_Pow and node.exp == 2 else np.inf
