@@ -1,6 +1,6 @@
 """`pinnsweep predict`: a trained solution, and formulas of it, at points or on a grid."""
 
-from argparse import SUPPRESS, Namespace
+from argparse import Namespace
 from pathlib import Path
 
 from pinnsweep.cli.arguments import Parser
@@ -27,7 +27,6 @@ def run(words: list[str]) -> int:
         help="a further column, as 'flux=-k*T_x', or one number, as 'loss=integral(T_n, boundary)'",
     )
     parser.add_argument("--out", type=Path, metavar="FILE", help=f"write {', '.join(SUFFIXES)}")
-    parser.add_argument("--o", "--ou", dest="outputs", default=SUPPRESS, help=SUPPRESS)
     arguments = parser.parse(words)
     _find_points(arguments, parser)
     _check_out(arguments, parser)
@@ -49,12 +48,10 @@ def _find_points(arguments: Namespace, parser: Parser) -> None:
 
 
 def _check_out(arguments: Namespace, parser: Parser) -> None:
-    """`--out` is also short for `--outputs`, where it names a folder."""
     if (out := arguments.out) is None:
         return
     if out.is_dir():
-        arguments.outputs, arguments.out = str(out), None
-        return
+        parser.error(f"--out names the file to write; for the store, type --outputs {out}")
     check_target(out)
     if arguments.points is not None and out.resolve() == Path(arguments.points).resolve():
         parser.error(f"--out {out} would overwrite the points; name another file")

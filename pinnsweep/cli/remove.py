@@ -4,6 +4,7 @@ from pathlib import Path
 
 from pinnsweep.cli.arguments import Parser
 from pinnsweep.report.formats import printable
+from pinnsweep.store.lock import is_held
 from pinnsweep.store.records import Store
 from pinnsweep.store.upkeep import discard
 from pinnsweep.support.errors import InputError, suggest
@@ -32,4 +33,6 @@ def _folder(given: str, store: Store) -> Path:
         hint = suggest(name, names)
         hint = hint if hint.startswith("Did") else "`pinnsweep list` shows them."
         raise InputError(f"There is no sweep '{given}' in {store.root}, so none is removed. {hint}")
+    if is_held(sweeps / name):
+        raise InputError(f"Sweep '{given}' is running, so none is removed. Stop it, or let it end.")
     return sweeps / name

@@ -25,14 +25,14 @@ def input_derivatives(outputs: Tensor, inputs: Tensor) -> Callable[[Derivative],
     """
     known: dict[Derivative, Tensor] = {}
 
+    # A closure that called itself would be a reference cycle, and hold the graphs until collected.
     def derivative(wanted: Derivative) -> Tensor:
-        if not any(wanted.orders):
-            return outputs[:, wanted.output]
-        axis = max(i for i, order in enumerate(wanted.orders) if order)
-        orders = tuple(order - (i == axis) for i, order in enumerate(wanted.orders))
-        lower = Derivative(wanted.output, orders)
-        if lower not in known:
-            (known[lower],) = gradients(derivative(lower).sum(), [inputs], create_graph=True)
-        return known[lower][:, axis]
+        value, orders = outputs[:, wanted.output], [0] * len(wanted.orders)
+        for axis in (i for i, order in enumerate(wanted.orders) for _ in range(order)):
+            if (lower := Derivative(wanted.output, tuple(orders))) not in known:
+                (known[lower],) = gradients(value.sum(), [inputs], create_graph=True)
+            value = known[lower][:, axis]
+            orders[axis] += 1
+        return value
 
     return derivative

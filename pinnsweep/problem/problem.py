@@ -14,6 +14,7 @@ from pinnsweep.problem.lowering import Lowering
 from pinnsweep.problem.model import Model
 from pinnsweep.problem.outline import check_keys, section
 from pinnsweep.problem.reading.content import read_model
+from pinnsweep.problem.reading.files import TableFiles
 from pinnsweep.problem.reading.overrides import choose_scales, choose_weights
 from pinnsweep.problem.reading.usage import unused_names
 from pinnsweep.problem.sampling import Sampling
@@ -38,6 +39,7 @@ class Problem:
     unused         the constants and definitions that no term uses
     validation     fresh points, and the residuals and fields of a network there
     mismatch       by term, how far `exact` is from satisfying it, over the term's scale
+    files          its tables, with what a stored run keeps of them
     encoding       how a table's columns become the inputs, if it has `features`
     corners        the singular ones, near which a restatement's residuals count for less
     """
@@ -47,7 +49,8 @@ class Problem:
 
     def __init__(self, content: Mapping[str, Any], file: str) -> None:
         check_keys(content, PROBLEM_KEYS)
-        model, scope = self._read(content, file)
+        self.files = TableFiles(content, file)
+        model, scope = self._read(content)
         check_model(model)
         automatic = measure(model, sizes={}, offsets={})
         refuse_jumps(model, automatic)
@@ -75,8 +78,8 @@ class Problem:
             for warning in find_warnings(model, self.scales, automatic, self.mismatch)
         )
 
-    def _read(self, content: Mapping[str, Any], file: str) -> tuple[Model, Scope]:
-        return read_model(content, file)
+    def _read(self, content: Mapping[str, Any]) -> tuple[Model, Scope]:
+        return read_model(content, self.files)
 
     def _lower(self, model: Model, scales: Scales, weights: dict[str, float]) -> Lowering:
         """Set all that depends on the scales."""

@@ -13,6 +13,7 @@ from pinnsweep.report.contents import Report
 from pinnsweep.report.figures import choice
 from pinnsweep.report.formats import data, latex, markdown, printable, text
 from pinnsweep.report.runs import open_sweeps
+from pinnsweep.report.summary import summarise
 from pinnsweep.report.wording import counted, listed
 from pinnsweep.store.files import writing
 from pinnsweep.store.sweeps import Sweep, open_sweep
@@ -50,6 +51,7 @@ def finish(sweep: Sweep) -> None:
         with writing(sweep.store.root):
             for name, kind in (("results.csv", "runs"), ("table.md", "md")):
                 replace_file(sweep.folder / name, _encoded(FORMATS[kind](contents)))
+        summarise(contents)
     finally:  # a full disk must not hide the table, nor a closed pipe lose the files
         _print(text.render(shortened, _wants_colour()))
     print(f"\nSaved results.csv and table.md in {sweep.folder}", file=sys.stderr)

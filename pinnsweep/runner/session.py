@@ -4,7 +4,7 @@ import math
 import shlex
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from pinnsweep.report.comparison import compare
@@ -45,6 +45,7 @@ class Session:
         self.references = References(self._planner, pool, command.options, self._train_references)
         self.references.by_default = command.kind == "race"
         self._lock = SharedLock(self._store.root)
+        self._held = ExitStack()  # until the command ends
         self._listed: set[tuple[str | None, str]] = set()
         self._said: set[str] = set()
         self._deadline = time.monotonic() + (command.options.time_limit or math.inf)
@@ -74,6 +75,7 @@ class Session:
             self.sweep.save()
         finally:
             self._lock.release()
+            self._held.close()
             self._pool.on_heartbeat = None
         if command.options.log:
             events.write_records(self.sweep)
@@ -117,6 +119,8 @@ class Session:
         command = self._command
         if not self._listed:
             self.sweep = new_sweep(self._store, command.options.name)
+            (running := SharedLock(self.sweep.folder)).hold()
+            self._held.callback(running.release)
             self.sweep.kind, self.sweep.swept = command.kind, command.swept
             self.sweep.command = [command.kind] * (
                 command.kind != "sweep"

@@ -31,7 +31,7 @@ def scorer_of(problem: Problem) -> Scorer:
             truth = truth.within(problem.span) if problem.span else truth
         else:
             with about(problem.file):
-                truth = read_truth(problem.content, problem.file, problem.model)
+                truth = read_truth(problem.content, problem.files, problem.model)
         kind = FeatureScorer if problem.encoding else Scorer
         _scorers[problem] = kind(problem.validation, truth)
     return _scorers[problem]

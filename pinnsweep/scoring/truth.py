@@ -1,5 +1,6 @@
 """What runs are scored against: `exact`, a table or a solver. Training never sees it."""
 
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,7 +16,8 @@ from pinnsweep.problem.checks.warnings import with_exact
 from pinnsweep.problem.model import Model
 from pinnsweep.problem.outline import check_keys, names, table_entry
 from pinnsweep.problem.reading.entries import member
-from pinnsweep.problem.reading.measurements import TABLE_KEYS, read_columns
+from pinnsweep.problem.reading.files import TABLE_KEYS, TableFiles
+from pinnsweep.problem.reading.measurements import read_columns
 from pinnsweep.problem.validation import holds
 from pinnsweep.settings.declare import POSITIVE, Setting, read
 from pinnsweep.support.errors import InputError, about
@@ -48,9 +50,10 @@ class Truth:
         return replace(self, points=select(self.points, rows), values=values)
 
 
-def read_truth(content: Mapping[str, Any], file: str, model: Model) -> Truth:
+def read_truth(content: Mapping[str, Any], files: TableFiles, model: Model) -> Truth:
     with about("reference"):
-        points, table, accuracy = _reference(content.get("reference"), file, model)
+        points, table, accuracy = _reference(content.get("reference"), files, model)
+    is_table = bool(table)
     scored = list(table) or [name for name in model.quantities if name in model.exact]
     formulas: dict[str, Expr] = {}
     for name, formula in model.quantities.items():
@@ -63,6 +66,13 @@ def read_truth(content: Mapping[str, Any], file: str, model: Model) -> Truth:
         with about("score"):
             known = [*table, *formulas]
             scored = [member(name, known, "in `exact` or `reference`") for name in names(chosen)]
+    elif is_table and (unscored := [name for name in model.own_fields if name not in scored]):
+        print(
+            f"The reference has no values of {', '.join(unscored)}, so the error covers only "
+            f"{', '.join(scored)}. If it has them under other names, add "
+            f"`columns: {{{unscored[0]}: TITLE}}`.",
+            file=sys.stderr,
+        )
     values = {}
     for name in scored:
         found = table[name] if name in table else _closed_form(name, formulas[name], points, model)
@@ -75,14 +85,16 @@ def read_truth(content: Mapping[str, Any], file: str, model: Model) -> Truth:
     return Truth(points, values, formulas, table, accuracy)
 
 
-def _reference(typed: object, file: str, model: Model) -> tuple[Points, Points, float | None]:
+def _reference(
+    typed: object, files: TableFiles, model: Model
+) -> tuple[Points, Points, float | None]:
     """Return the points to score on, a table's or solver's values there, and their accuracy."""
     if typed is None:
         return _even_points(model), {}, None
     if "solver" not in (entry := table_entry(typed)):
         check_keys(entry, (*TABLE_KEYS, "accuracy"))
         stated = read(entry, {"accuracy": Setting(POSITIVE)}).get("accuracy")
-        return *read_columns(entry, file, model.domain, model.jets, model.quantities), stated
+        return *read_columns(entry, files, model.domain, model.jets, model.quantities), stated
     from pinnsweep.scoring.references import solve
 
     check_keys(entry, ["solver"])

@@ -1,4 +1,8 @@
-"""Keeps `prune` away while a command relies on runs that its manifest does not list yet."""
+"""Locks on folders, which keep `prune` and `remove` from what a running command needs.
+
+The store's is held while a command relies on runs that its manifest does not list yet, and a
+sweep's while that sweep runs.
+"""
 
 import os
 import sys
@@ -17,7 +21,7 @@ class SharedLock:
         self._descriptor: int | None = None
 
     def hold(self) -> None:
-        """Take the lock, if the store exists and allows it. Otherwise nothing can prune it."""
+        """Take the lock, if the folder exists and allows it. Otherwise nothing can delete it."""
         import fcntl
 
         if self._descriptor is None:
@@ -43,6 +47,17 @@ def exclusively(root: Path) -> Iterator[None]:
             print("Waiting for a command that is still choosing its runs.", file=sys.stderr)
             fcntl.flock(file, fcntl.LOCK_EX)
         yield
+
+
+def is_held(folder: Path) -> bool:
+    import fcntl
+
+    with suppress(OSError), (folder / ".lock").open("r+") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
 
 
 def _open(root: Path) -> int:

@@ -20,7 +20,7 @@ from pinnsweep.store.result import Artifacts, Result
 from pinnsweep.support import npz
 from pinnsweep.support.errors import InputError
 
-ARRAY_PARTS = ("history", "solution", "state")
+ARRAY_PARTS = ("history", "solution", "state", "tables")
 
 
 @dataclass

@@ -164,10 +164,13 @@ class Artifacts:
               `uncertainty=laplace` it has `MODES` [modes, weights], and `solution` `std.<name>`.
     model:    JSON. `ports` are the network's inputs, outputs and periods; `readout` turns outputs
               into fields; `layers` lists, for a diagram, each layer's `name`, `kind`, `width`,
-              `weights` and the names that it reads, `inputs`.
+              `weights` and the names that it reads, `inputs`; `dates` has day 0 of each
+              column of dates.
+    tables:   the columns of the problem's known functions and outlines, as it was trained on them.
     """
 
     history: dict[str, np.ndarray] = field(default_factory=dict)
     solution: dict[str, np.ndarray] = field(default_factory=dict)
     state: dict[str, np.ndarray] = field(default_factory=dict)
     model: dict[str, Any] = field(default_factory=dict)
+    tables: dict[str, np.ndarray] = field(default_factory=dict)

@@ -95,6 +95,8 @@ def new_sweep(store: Store, name: str | None) -> Sweep:
                 if name:
                     raise
             else:
+                for table in ("results.csv", "table.md"):  # of the sweep that had this name
+                    (folder / table).unlink(missing_ok=True)
                 return Sweep(chosen, folder, store)
 
 
@@ -130,11 +132,12 @@ def open_sweep(name_or_folder: str | Path | None, outputs: str | Path = "outputs
     return Sweep(whole.name, folder, Store(root), jobs=jobs, **rest)
 
 
-def all_sweeps(store: Store) -> Iterator[Sweep]:
-    """Yield the store's sweeps that can be read, newest first."""
+def all_sweeps(store: Store, naming: str = "") -> Iterator[Sweep]:
+    """Yield the sweeps that can be read, newest first; with `naming`, those that have that run."""
     for folder in reversed(sweep_folders(store)):
-        with suppress(InputError):
-            yield open_sweep(folder.absolute())
+        with suppress(InputError, OSError):
+            if not naming or naming.encode() in (folder / "manifest.json").read_bytes():
+                yield open_sweep(folder.absolute())
 
 
 def sweep_folders(store: Store) -> list[Path]:

@@ -1,4 +1,4 @@
-"""Deletes sweeps, and finds the runs that nothing needs any more."""
+"""Deletes sweeps, and finds the runs and checkpoints that nothing needs any more."""
 
 import os
 import shutil
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pinnsweep.store.files import Damaged, read_json, writing
 from pinnsweep.store.records import Store
-from pinnsweep.store.sweeps import open_sweep
+from pinnsweep.store.sweeps import Sweep, open_sweep
 from pinnsweep.support.errors import InputError
 from pinnsweep.support.files import rename
 
@@ -26,13 +26,20 @@ def unneeded_runs(store: Store) -> list[Path]:
     )
 
 
-def size(folder: Path) -> int:
-    """Return the bytes of all files in a folder."""
-    return sum(path.lstat().st_size for path in folder.rglob("*") if path.is_file())
+def unneeded_checkpoints(store: Store) -> list[Path]:
+    """Return the checkpoints that no sweep would go on from. A solve ends with its answers."""
+    unfinished = {job.run for sweep in _sweeps(store) if not sweep.answers for job in sweep.jobs}
+    found = store.root.glob("checkpoints/[!.]*.npz")
+    return sorted(path for path in found if path.stem not in unfinished)
+
+
+def size(path: Path) -> int:
+    """Return the bytes of a file, or of all files in a folder."""
+    return sum(file.lstat().st_size for file in (path, *path.rglob("*")) if file.is_file())
 
 
 def discard(store: Store, folder: Path) -> None:
-    """Delete a folder so that no reader sees a part of it. A link's target is left alone."""
+    """Delete a folder or a file so that no reader sees a part of it. A link's target stays."""
     private = store.scratch / os.urandom(8).hex()
     with writing(store.root):
         private.mkdir(parents=True)
@@ -45,6 +52,11 @@ def _is_run(folder: Path) -> bool:
 
 
 def _listed(store: Store) -> Iterator[str]:
+    for job in (job for sweep in _sweeps(store) for job in sweep.jobs):
+        yield from filter(None, (job.run, job.keys.get("start_from")))
+
+
+def _sweeps(store: Store) -> Iterator[Sweep]:
     for manifest in store.root.glob("sweeps/*/manifest.json"):
         try:
             sweep = open_sweep(manifest.parent.absolute())
@@ -53,8 +65,7 @@ def _listed(store: Store) -> Iterator[str]:
                 f"{error} Until then, or `pinnsweep remove {manifest.parent.name}`, nothing is "
                 "pruned."
             ) from None
-        for job in sweep.jobs:
-            yield from filter(None, (job.run, job.keys.get("start_from")))
+        yield sweep
 
 
 def _references(store: Store) -> Iterator[str]:

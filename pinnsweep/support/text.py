@@ -1,14 +1,13 @@
 """Text files in the encodings that editors, spreadsheets and instruments save them in."""
 
-from math import inf
 from pathlib import Path
 
-from charset_normalizer import from_bytes
+import chardet
 
 from pinnsweep.support.errors import InputError
 
-_NARROW = ["utf_8", "utf_16", "cp1252"]  # "utf_16" is tried only after its byte-order mark
-_WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]  # these put a zero beside each ASCII byte
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_NOT_TEXT = "this is not text in UTF-8, UTF-16 or cp1252. Save it as UTF-8 text."
 
 
 def unreadable(path: Path | str, error: OSError) -> InputError:
@@ -27,12 +26,13 @@ def read_text(path: Path | str) -> str:
 
 def decode(content: bytes) -> str:
     """Return the text, without byte-order marks and with `\\n` ends."""
-    # Unguided, the library takes a short file's UTF-8 for cp1252, and its cp1252 for UTF-16.
-    encodings, threshold = (_WIDE, 1) if b"\0" in content else (_NARROW, inf)
-    matches = from_bytes(content, cp_isolation=encodings, threshold=threshold)
-    match = min(matches, key=lambda match: match.encoding == "cp1252", default=None)
-    if match is None or "\0" in (text := str(match)):
-        raise InputError("this is not text in UTF-8, UTF-16 or cp1252. Save it as UTF-8 text.")
+    found = chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=len(content) + 1)
+    try:
+        text = content.decode(found["encoding"] or "utf-8")
+    except UnicodeDecodeError:
+        raise InputError(_NOT_TEXT) from None
+    if "\0" in text:
+        raise InputError(_NOT_TEXT)
     # Files joined end to end keep their marks, and DOS programs end a file with Ctrl-Z.
     text = text.replace("\ufeff", "").removesuffix("\x1a")
     return text.replace("\r\n", "\n").replace("\r", "\n")

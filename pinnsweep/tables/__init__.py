@@ -1,7 +1,8 @@
 """Tables of numbers as people save them. What could be read in two ways is refused."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +11,11 @@ from pinnsweep.support.errors import InputError, about
 from pinnsweep.support.text import decode, unreadable
 from pinnsweep.tables.array_files import ARRAY_FILES
 from pinnsweep.tables.arrays import read_arrays
-from pinnsweep.tables.cases import Cases, Selection, array_cases, check_file
-from pinnsweep.tables.delimited import TextOptions, read_delimited, read_text_table
+from pinnsweep.tables.cases import Cases, Selection, array_cases, check_file, text_cases
+from pinnsweep.tables.dates import Origin
+from pinnsweep.tables.delimited import read_delimited, read_text_table
 from pinnsweep.tables.names import Wanted
-from pinnsweep.tables.text_cases import read_text_cases
+from pinnsweep.tables.rows import TextOptions
 from pinnsweep.tables.workbook import sheet_as_text
 
 _WORKBOOKS = (".xlsx", ".xlsm")
@@ -29,6 +31,8 @@ def read_table(
     decimal: str | None = None,
     header: Sequence[str] | None = None,
     sheet: str | None = None,
+    origin: Origin | None = None,
+    quiet: bool = False,
 ) -> dict[str, np.ndarray]:
     """Return the named columns of a text table, a workbook, an `.npz` or a `.mat` file, in float64.
 
@@ -36,18 +40,15 @@ def read_table(
     measurements) at least one must be there; those that are not are left out, and NaN marks a
     cell that was not measured. `axes` names the axes of gridded arrays, `decimal` is the decimal
     mark where the file does not show it, `header` names the columns of a file without one, and
-    `sheet` chooses among a workbook's tables. Notices go to standard error.
+    `sheet` chooses among a workbook's tables. Dates become days since the `origin`. Notices go to
+    standard error, unless `quiet`.
     """
     path, coordinates = Path(path), set(required)
     wanted = Wanted(tuple(required), tuple(name for name in optional if name not in coordinates))
     suffix = path.suffix.lower()
-    try:
+    with _reading(path, decimal, header, origin, quiet) as options:
         content = path.read_bytes()
-    except OSError as error:
-        raise unreadable(path, error) from None
-    with about(str(path)):
         _check_options(suffix, axes, decimal, header, sheet)
-        options = TextOptions(decimal, None if header is None else list(map(str, header)), [])
         if suffix in ARRAY_FILES:
             columns = read_arrays(ARRAY_FILES[suffix](content), wanted, axes)
         elif suffix in _WORKBOOKS:
@@ -58,8 +59,6 @@ def read_table(
         measured = [name for name in wanted.optional if name in columns]
         if measured and all(np.isnan(columns[name]).all() for name in measured):
             raise InputError(f"every cell of {', '.join(measured)} is empty. Fill in the values.")
-    for notice in options.notices:
-        print(f"{path}: {notice}", file=sys.stderr)
     return columns
 
 
@@ -70,23 +69,36 @@ def read_cases(
     decimal: str | None = None,
     header: Sequence[str] | None = None,
     sheet: str | None = None,
+    origin: Origin | None = None,
 ) -> Cases:
     """Return the features, measurements and words of a table. The options are `read_table`'s."""
     suffix = path.suffix.lower()
+    with _reading(path, decimal, header, origin) as options:
+        _check_options(suffix, None, decimal, header, sheet)
+        check_file(path)
+        if suffix in ARRAY_FILES:
+            return array_cases(ARRAY_FILES[suffix](path.read_bytes()), selection)
+        if suffix in _WORKBOOKS:
+            text = sheet_as_text(path.read_bytes(), selection.wanted, sheet, decimal or ".")
+        else:
+            text = decode(path.read_bytes())
+        return text_cases(text, selection, options)
+
+
+@contextmanager
+def _reading(
+    path: Path, decimal: str | None, header: object, origin: Origin | None, quiet: bool = False
+) -> Iterator[TextOptions]:
+    """Name the file in any error, and print its notices once it has been read."""
+    titles = list(map(str, header)) if isinstance(header, list | tuple) else None
+    options = TextOptions(decimal, titles, [], origin)
     try:
         with about(str(path)):
-            _check_options(suffix, None, decimal, header, sheet)
-            check_file(path)
-            if suffix in ARRAY_FILES:
-                return array_cases(ARRAY_FILES[suffix](path.read_bytes()), selection)
-            if suffix in _WORKBOOKS:
-                text = sheet_as_text(path.read_bytes(), selection.wanted, sheet, decimal or ".")
-            else:
-                text = decode(path.read_bytes())
-            titles = None if header is None else list(map(str, header))
-            return read_text_cases(text, selection, TextOptions(decimal, titles, []))
+            yield options
     except OSError as error:
         raise unreadable(path, error) from None
+    for notice in () if quiet else options.notices:
+        print(f"{path}: {notice}", file=sys.stderr)
 
 
 def _check_options(

@@ -10,6 +10,10 @@ from pinnsweep.support import limits
 from pinnsweep.support.errors import InputError
 from pinnsweep.tables.array_files import Arrays
 from pinnsweep.tables.names import Wanted
+from pinnsweep.tables.numbers import is_missing, is_number
+from pinnsweep.tables.rows import TextOptions, TextTable
+
+BLOCK_CELLS = 2**18  # of a text table, which are converted at a time
 
 
 class Selection(NamedTuple):
@@ -33,7 +37,7 @@ class Selection(NamedTuple):
 
     @property
     def wanted(self) -> Wanted:
-        return Wanted((*self.measured, *self.words, *self.features), ())
+        return Wanted((*self.measured, *self.words, *self.features), (), tuple(self.words))
 
 
 class Cases(NamedTuple):
@@ -72,6 +76,51 @@ def narrowed(numbers: np.ndarray) -> np.ndarray:
             ).all():
                 return narrow
     return numbers.astype(float, copy=False)
+
+
+def text_cases(text: str, selection: Selection, options: TextOptions) -> Cases:
+    table = TextTable(text, selection.wanted, options)
+    features, others = selection.positions(table.layout.titles)
+    quoted = '"' in text  # then a row may take several lines
+    check_size(0 if quoted else text.count("\n") - table.layout.start + 1, len(features))
+    numeric = features | {name: others[name] for name in selection.measured}
+    names = {position: name for name, position in numeric.items()}
+    words: dict[str, list[str]] = {name: [] for name in selection.words}
+    parts, measured, count = [], [], 0
+    for lines, numbers, texts in table.blocks(
+        names,
+        {others[name]: name for name in words},
+        BLOCK_CELLS // len(table.layout.titles) + 1,
+        labelled=0 not in names,
+        check=lambda cells: _refuse_words(cells, names, selection),
+    ):
+        check_size(count := count + len(lines), len(features))
+        block = np.array([numbers[at] for at in names]).reshape(len(names), len(lines)).T
+        for row, column in np.argwhere(np.isnan(block[:, : len(features)]))[:1]:
+            raise InputError(
+                f"line {lines[row]} has no number in column '{list(features)[column]}'. Fill it "
+                "in, remove the line, or leave the column out of `features`."
+            )
+        parts.append(narrowed(np.ascontiguousarray(block[:, : len(features)])))
+        measured.append(block[:, len(features) :].copy())
+        for name, found in words.items():
+            found += texts[others[name]]
+    if not parts:
+        raise table.no_rows()
+    values = dict(zip(selection.measured, np.concatenate(measured).T, strict=True))
+    return Cases(np.concatenate(parts), list(features), list(features), values, words)
+
+
+def _refuse_words(cells: dict[int, list[str]], names: dict[int, str], selection: Selection) -> None:
+    for position, column in cells.items():
+        if not any(map(is_number, column)) and not all(map(is_missing, column)):
+            name = names[position]
+            fix = (
+                "If they are classes, add 'likelihood: categorical'."
+                if name in selection.measured
+                else f"Leave it out of `features`, or read it as text: {{{name}: {{text: 100}}}}."
+            )
+            raise InputError(f"the column '{name}' holds words, such as {column[0][:30]!r}. {fix}")
 
 
 def array_cases(arrays: Arrays, selection: Selection) -> Cases:

@@ -1,7 +1,7 @@
-"""Columns of dates, as days since the earliest. The cells must show the order of day and month."""
+"""Columns of dates, as days since an origin. The cells must show the order of day and month."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import lru_cache
@@ -10,6 +10,8 @@ import numpy as np
 
 from pinnsweep.support.errors import InputError
 from pinnsweep.tables.numbers import is_missing
+
+Origin = Callable[[str, datetime], datetime]  # a column's day 0, given its name and earliest date
 
 _MONTH = r"[A-Za-z]{3,9}\.?"
 _DATE = re.compile(
@@ -32,8 +34,10 @@ def holds_dates(cells: Sequence[str]) -> bool:
     return is_date(next((cell for cell in cells if not is_missing(cell)), ""))
 
 
-def to_days(cells: Sequence[str], lines: Sequence[int], name: str) -> tuple[np.ndarray, str]:
-    """Return the days since the column's earliest date, and a notice that names that date."""
+def to_days(
+    cells: Sequence[str], lines: Sequence[int], name: str, origin: Origin | None
+) -> tuple[np.ndarray, str]:
+    """Return the days since the origin, or else the earliest date, and a notice that names it."""
     dates: dict[str, int] = {}  # each with its first line
     for cell, line in zip(cells, lines, strict=True):
         dates.setdefault(cell, line)
@@ -61,12 +65,16 @@ def to_days(cells: Sequence[str], lines: Sequence[int], name: str) -> tuple[np.n
             )
     if len({moment.tzinfo is None for moment in moments.values()}) > 1:
         raise InputError(f"only some dates in column '{name}' have a time zone. Give all or none.")
-    first = min(moments.values())
+    earliest = min(moments.values())
+    first = origin(name, earliest) if origin else earliest
+    spelled = str(first).removesuffix(" 00:00:00")
+    if (first.tzinfo is None) != (earliest.tzinfo is None):
+        raise InputError(
+            f"the dates in column '{name}' count from {spelled}, but have "
+            f"{'a' if earliest.tzinfo else 'no'} time zone. Give one in all files or in none."
+        )
     days = {cell: (moment - first) / timedelta(days=1) for cell, moment in moments.items()}
-    notice = (
-        f"the dates in column '{name}' are read as days since the first of them, "
-        f"{str(first).removesuffix(' 00:00:00')}."
-    )
+    notice = f"the dates in column '{name}' are read as days since {spelled}."
     return np.array([days.get(cell, np.nan) for cell in cells]), notice
 
 

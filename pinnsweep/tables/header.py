@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from pinnsweep.support.errors import InputError, about
 from pinnsweep.tables.dates import is_date
-from pinnsweep.tables.lines import SEPARATORS, Line, split_one
+from pinnsweep.tables.lines import SEPARATORS, TRAILING_COMMENT, Line, split_one, uncommented
 from pinnsweep.tables.names import Wanted
 from pinnsweep.tables.numbers import is_missing, is_number
 
@@ -30,49 +31,101 @@ class Header(NamedTuple):
     line: Line  # the header
     titles: list[str]
     separator: str  # of the rows, which a commented header need not share
-    start: int  # index of the first line that may be a row
+    start: int  # the number of the first line that may be a row
 
 
-def find_layout(lines: Sequence[Line], wanted: Wanted) -> Header:
+def find_layout(lines: Sequence[Line], wanted: Wanted, given: list[str] | None) -> Header:
+    """Return the header, which is `given` for a file that has none."""
+    for line in takewhile(lambda line: line.comment.startswith("%"), lines):
+        if line.text.strip() in ("Grid", "Coordinates"):
+            raise InputError(
+                "this is COMSOL's Sectionwise or Grid format, which is not one table. Export it "
+                "again, with Spreadsheet as its data format."
+            )
+    if given is not None:
+        return _given(lines, given, wanted)
+    found = _found(lines, wanted)
+    return _with_sign_as_title(found, lines, wanted) if "\t" in found.line.comment else found
+
+
+def _found(lines: Sequence[Line], wanted: Wanted) -> Header:
     """Find the nearest header above the first row of numbers.
 
-    A title or a comment may mention all the names too, so a header must also fit that row.
+    A title or a comment may mention all the names too, so a header must also fit that row. Rows of
+    text may mention them as well, so with text, the first line that has them as cells is taken.
     """
     headers: list[tuple[Line, list[str], str]] = []
     for index, line in enumerate(lines[:MAX_PREAMBLE]):
         if readings := list(headers_in(line, wanted)):
+            titles, separator = readings[0]
+            if wanted.words and not line.comment and (separator != " " or len(titles) == 1):
+                separator = "," if len(titles) == 1 else separator
+                units = [
+                    below.number
+                    for below in lines[index + 1 : index + 2]
+                    if _are_units(below, titles, separator, wanted)
+                ]
+                return Header(line, titles, separator, max([line.number, *units]) + 1)
             headers += [(line, titles, separator) for titles, separator in readings]
         elif headers and not line.comment:
             fitting = [
-                Header(header, titles, separator, index)
+                Header(header, titles, gap, line.number)
                 for header, titles, own in headers
-                if (separator := row_separator(line, titles, own, wanted))
+                if (gap := row_separator(line, titles, own, wanted))
             ]
             if fitting:
                 return _nearest(fitting, wanted)
-            if any(_are_units(line, titles, own) for _, titles, own in headers):
+            if any(_are_units(line, titles, own, wanted) for _, titles, own in headers):
                 continue
             if any(not later.comment for later in _headers_below(lines, index, wanted)):
                 headers = []  # what mentioned the names was a title
                 continue
             header, titles, own = next(found for found in headers if found[0] == headers[-1][0])
-            return Header(header, titles, own, index)  # reading this row will name its fault
+            return Header(header, titles, own, line.number)  # reading this row will name its fault
     if headers:
         header, titles, own = next(found for found in headers if found[0] == headers[-1][0])
-        return Header(header, titles, own, lines.index(header) + 1)  # only comments follow
+        return Header(header, titles, own, header.number + 1)  # only comments follow
     raise _no_header(lines, wanted)
 
 
-def given_layout(lines: Sequence[Line], titles: list[str], wanted: Wanted) -> Header:
-    """Find the first row of numbers in a file whose columns the user names."""
+def _with_sign_as_title(header: Header, lines: Sequence[Line], wanted: Wanted) -> Header:
+    """Decide whether the # of `#<tab>t<tab>u` marks a comment or names a column of labels."""
+    line, cells = header.line.whole, split_one(header.line.whole, "\t")
+    below = [row for row in lines if row.number >= header.start and not row.comment]
+    rows = [split_one(row, "\t") for row in below]
+    titles, width = _trimmed(cells), len(header.titles)
+    if header.separator != "\t" or not rows or wanted.lacking(titles):
+        return header
+    as_title = Header(line, titles, "\t", header.start)
+    if any(any(row[width:]) for row in rows):
+        return as_title
+    column = next(position for position, title in enumerate(titles) if title)
+    labels = (row[column] for row in rows if column < len(row))
+    if any(is_value(label) and not label.isdecimal() for label in labels):
+        return header
+    # The labels could be a column of whole numbers. As labels, they leave the last column empty.
+    is_padded = all(len(row) >= len(cells) for row in rows)
+    is_last_wanted = [len(titles) - 1] in wanted.candidates(titles).values()
+    if is_padded == is_last_wanted:
+        raise InputError(
+            f"in line {line.number}, {titles[column]!r} could mark a comment, or name a column "
+            f"while '{titles[-1]}' is empty. Remove it, or give that column a name."
+        )
+    return as_title if is_padded else header
+
+
+def _given(lines: Sequence[Line], titles: list[str], wanted: Wanted) -> Header:
+    """Find the first row in a file whose columns the user names."""
     with about("in `header`", ", "):
         wanted.positions(titles)
-    for index, line in enumerate(lines[:MAX_PREAMBLE]):
-        if _is_row(line):
-            separator = row_separator(line, titles, "\t", wanted) or max(
-                SEPARATORS, key=lambda s: sum(map(is_number, split_one(line, s)))
-            )
-            return Header(Line(0, "", True), titles, separator, index)
+    for line in lines[:MAX_PREAMBLE]:
+        own = "," if wanted.words else "\t"
+        separator = None if line.comment else row_separator(line, titles, own, wanted)
+        if separator or _is_row(line):
+            most = max(SEPARATORS, key=lambda s: sum(map(is_number, split_one(line, s))))
+            return Header(Line(0, "", "#"), titles, separator or most, line.number)
+        if wanted.words and not line.comment and line.text.count('"') % 2:  # its text goes on below
+            return Header(Line(0, "", "#"), titles, own, line.number)
     raise InputError("there are no rows of numbers. Check that this is the right file.")
 
 
@@ -84,14 +137,16 @@ def headers_in(line: Line, wanted: Wanted) -> Iterator[tuple[list[str], str]]:
 
 
 def _splittings(line: Line) -> Iterator[tuple[list[str], str]]:
-    for separator in SEPARATORS[:-1]:
-        titles = split_one(line, separator)
-        if len(titles) > 1:
-            while titles and not titles[-1]:
-                titles.pop()
-            yield titles, separator
+    for text in dict.fromkeys((TRAILING_COMMENT.sub("", line.text), line.text)):
+        for separator in SEPARATORS[:-1]:
+            if len(titles := split_one(Line(0, text), separator)) > 1:
+                yield _trimmed(titles), separator
     yield [word.strip('"') for word in _WORD.findall(line.text)], " "
     yield re.split(r"\s{2,}", line.text.strip()), " "  # wide gaps allow names with spaces
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    return cells[: max((position + 1 for position, cell in enumerate(cells) if cell), default=0)]
 
 
 def _headers_below(lines: Sequence[Line], index: int, wanted: Wanted) -> Iterator[Line]:
@@ -114,32 +169,32 @@ def _is_row(line: Line) -> bool:
 
 def row_separator(line: Line, titles: list[str], own: str, wanted: Wanted) -> str | None:
     """Return the separator under which the line is a row below these titles, if there is one."""
-    positions = [found[0] for found in wanted.candidates(titles).values()]
+    columns = wanted.candidates(titles)
+    numeric = [found[0] for name, found in columns.items() if name not in wanted.words]
+    last = len(titles) if wanted.words else max(numeric, default=0)
     for separator in (own, *SEPARATORS):
-        cells = split_one(line, separator)
-        while len(cells) > len(titles) and not cells[-1]:
-            cells.pop()
+        cells = uncommented(split_one(line, separator), last, len(titles))
         if (
-            len(cells) == len(titles)
-            and all(_is_value(cells[i]) or is_missing(cells[i]) for i in positions)
-            and any(_is_value(cells[i]) for i in positions)
-            and not _are_units(line, titles, separator)
+            len(cells) >= len(titles) >= len(_trimmed(cells))
+            and all(is_value(cells[i]) or is_missing(cells[i]) for i in numeric)
+            and (any(is_value(cells[i]) for i in numeric) or bool(wanted.words))
+            and not _are_units(line, titles, separator, wanted)
         ):
             return separator
     return None
 
 
-def _is_value(cell: str) -> bool:
+def is_value(cell: str) -> bool:
     return is_number(cell) or is_date(cell)
 
 
-def _are_units(line: Line, titles: list[str], separator: str) -> bool:
+def _are_units(line: Line, titles: list[str], separator: str, wanted: Wanted) -> bool:
+    """Return whether the line is a row of units. A column of text says nothing of that."""
     cells = split_one(line, separator)
-    return (
-        sum(map(bool, cells)) <= len(titles)
-        and all(_UNIT.fullmatch(cell) for cell in cells)
-        and not all(is_number(cell) or is_missing(cell) for cell in cells)
-    )
+    if sum(map(bool, cells)) > len(titles) or not all(map(_UNIT.fullmatch, cells)):
+        return False
+    texts = [found[0] for name, found in wanted.candidates(titles).items() if name in wanted.words]
+    return any(not (is_number(c) or is_missing(c)) for i, c in enumerate(cells) if i not in texts)
 
 
 def _nearest(fitting: list[Header], wanted: Wanted) -> Header:

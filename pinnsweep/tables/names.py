@@ -40,6 +40,8 @@ def _bare(name: str) -> str:
     if len(name) > _LONGEST_TITLE:
         return name
     plain = _plain(name)
+    if axis := re.fullmatch("Points[_:]([012])", plain):  # ParaView's coordinates
+        return "xyz"[int(axis[1])]
     quantity = plain.partition("@")[0].rstrip() if _settings(name) else plain
     return re.sub("[Α-ω]", _spelled, _UNIT.sub("", quantity))
 
@@ -88,6 +90,7 @@ class Wanted:
 
     required: tuple[str, ...]
     optional: tuple[str, ...]
+    words: tuple[str, ...] = ()  # those of `required` that hold text, where the rest hold numbers
 
     def candidates(self, titles: Sequence[str]) -> dict[str, list[int]]:
         """Return the closest columns of each name, other than those that follow an `@`."""

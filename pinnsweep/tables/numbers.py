@@ -55,14 +55,15 @@ def to_numbers(
     lines: Sequence[int],
     usual_mark: str,
     decimal: str | None,
-) -> dict[int, np.ndarray]:
-    """Return the columns in float64, with NaN for cells that were not measured.
+) -> tuple[dict[int, np.ndarray], str | None]:
+    """Return the columns in float64, with NaN for gaps, and the decimal mark if it is now known.
 
     `decimal` is the user's word on the decimal mark. `usual_mark` is the one that goes with the
     file's separator; it decides only where every cell reads both ways and uses just that mark.
     """
     if (plain := _plain_numbers(columns, decimal or usual_mark)) is not None:
-        return plain
+        is_shown = not decimal and any(usual_mark in "".join(cells) for cells in columns.values())
+        return plain, usual_mark if is_shown else decimal
     tidied = {at: [_tidy(cell) for cell in cells] for at, cells in columns.items()}
     first_lines: dict[str, int] = {}
     for line, row in zip(lines, zip(*tidied.values(), strict=True), strict=True):
@@ -72,10 +73,11 @@ def to_numbers(
                 first_lines[cell] = line
     mark = decimal or _decimal_mark(first_lines, usual_mark)
     values = {cell: _read(cell, mark) for cell in first_lines}
-    return {
+    numbers = {
         at: np.array([values.get(cell, math.nan) for cell in cells], np.float64)
         for at, cells in tidied.items()
     }
+    return numbers, mark if any(mark in cell for cell in first_lines) else decimal
 
 
 def _plain_numbers(columns: dict[int, list[str]], mark: str) -> dict[int, np.ndarray] | None:

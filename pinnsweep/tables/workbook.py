@@ -3,7 +3,8 @@
 import csv
 import io
 import warnings
-from collections.abc import Iterable
+import zipfile
+from collections import defaultdict
 from itertools import islice
 from typing import Any
 
@@ -11,16 +12,18 @@ from pinnsweep.support.errors import InputError
 from pinnsweep.tables.header import MAX_PREAMBLE, headers_in
 from pinnsweep.tables.lines import content_lines
 from pinnsweep.tables.names import Wanted
+from pinnsweep.tables.rows import UNSAVED
+
+_NEAR = 100  # columns, past which the empty ones are left out
+
+Cells = dict[tuple[int, int], Any]  # by row and column, counting from 1
 
 
 def sheet_as_text(content: bytes, wanted: Wanted, sheet: str | None, mark: str) -> str:
     """Return the sheet that is named, or else the only one with the wanted columns."""
-    from openpyxl import load_workbook  # pandas would read #DIV/0! as a cell left empty
-
     try:
         with warnings.catch_warnings(action="ignore"):  # about styles and other features
-            book = load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-            texts = {page.title: _text(_rows(page), mark) for page in book.worksheets}
+            texts = {title: _text(cells, mark) for title, cells in _sheets(content).items()}
     except Exception:  # zip, XML and openpyxl each have their own
         raise InputError("this is not a whole .xlsx file. Save it again, or as CSV.") from None
     if sheet is not None:
@@ -37,14 +40,39 @@ def sheet_as_text(content: bytes, wanted: Wanted, sheet: str | None, mark: str) 
     return texts[fitting[0]] if fitting else ""
 
 
-def _rows(page: Any) -> list[tuple[Any, ...]]:
+def _sheets(content: bytes) -> dict[str, Cells]:
+    """Return the cells that hold something. A formula gives the value that was saved with it."""
+    from openpyxl import load_workbook  # pandas would read #DIV/0! as a cell left empty
+
+    typed, saved = (
+        load_workbook(io.BytesIO(content), read_only=True, data_only=only) for only in (False, True)
+    )
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        books = (archive.read(name) for name in archive.namelist() if name.endswith("workbook.xml"))
+        asks_to_calculate = any(b'fullCalcOnLoad="1"' in book for book in books)
+    sheets = {}
+    for page in typed.worksheets:
+        cells = {at: cell for at, cell in _cells(page).items() if cell.value is not None}
+        values = sheets[page.title] = {at: cell.value for at, cell in cells.items()}
+        formulas = [at for at, cell in cells.items() if cell.data_type == "f"]
+        results = _cells(saved[page.title]) if formulas else {}
+        # XlsxWriter cannot calculate, so it saves 0 with every formula and asks Excel to.
+        are_blind = asks_to_calculate and not any(results[at].value for at in formulas)
+        for at in formulas:
+            values[at], is_text = results[at].value, results[at].data_type == "str"
+            if (values[at] is None or are_blind) and not is_text:
+                values[at] = UNSAVED + cells[at].coordinate
+    return sheets
+
+
+def _cells(page: Any) -> Cells:
+    from openpyxl.cell.read_only import EMPTY_CELL
+
     page.reset_dimensions()  # some programs state a wrong size, which would hide cells
-    rows = list(page.values)
-    width = max(map(len, rows), default=0)
-    return [(*row, *[None] * (width - len(row))) for row in rows]
+    return {(c.row, c.column): c for row in page.rows for c in row if c is not EMPTY_CELL}
 
 
-def _text(rows: Iterable[tuple[Any, ...]], mark: str) -> str:
+def _text(cells: Cells, mark: str) -> str:
     """Return one line for each row, so that a message's line is the sheet's row."""
 
     def spelled(cell: object) -> str:
@@ -52,8 +80,16 @@ def _text(rows: Iterable[tuple[Any, ...]], mark: str) -> str:
             return f"{cell:.16e}".replace(".", mark)
         return "" if cell is None else " ".join(str(cell).splitlines())
 
+    rows: defaultdict[int, dict[int, Any]] = defaultdict(dict)
+    for (row, column), value in cells.items():
+        rows[row][column] = value
+    used = {column for _, column in cells}
+    columns = sorted(used.union(range(1, min(max(used, default=0), _NEAR))))
     text = io.StringIO()
-    csv.writer(text, delimiter="\t", lineterminator="\n").writerows(map(spelled, r) for r in rows)
+    csv.writer(text, delimiter="\t", lineterminator="\n").writerows(
+        [spelled(rows[row].get(column)) for column in columns] if row in rows else []
+        for row in range(1, max(rows, default=0) + 1)
+    )
     return text.getvalue()
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from pinnsweep.problem.readout import Readout
 from pinnsweep.store.records import Record
 from pinnsweep.support.errors import InputError, about
+from pinnsweep.trained.find import trained_files
 from pinnsweep.trained.posterior import posterior_deviations
 from pinnsweep.trained.solution import Solution, fields_at, rebuild
 
@@ -58,6 +59,8 @@ def _read(
     from pinnsweep.trained.quantities import Quantity
 
     quantities: dict[str, Quantity] = {}
+    files = trained_files(record)
+    stored = len(files.kept)
     for text in typed:
         name, _, formula = (part.strip() for part in text.partition("="))
         if not (is_name(name) and formula):
@@ -65,12 +68,18 @@ def _read(
         with about(f"--quantity {name}"):
             if name in (*readout.coordinates, *readout.names, *quantities):
                 raise InputError("a column has that name already. Choose another.")
-            quantity = quantities[name] = Quantity(formula, record.settings, readout.names)
+            quantity = quantities[name] = Quantity(formula, record.settings, readout.names, files)
             if not has_points and (free := [readout.coordinates[i] for i in quantity.varies]):
                 raise InputError(
                     f"it changes with {' and '.join(free)}. Give --grid N or a table of points, "
                     f"or end it with 'at {', '.join(f'{x} = ...' for x in free)}'."
                 )
+    if len(files.kept) > stored:
+        print(
+            f"Warning: run {record.run} holds no copy of its tables, so they are read as they are "
+            "now. If they have changed, train it again.",
+            file=sys.stderr,
+        )
     return quantities
 
 

@@ -16,11 +16,11 @@ BLOCKS = 4  # of rows, for each time that the networks are rebuilt
 
 
 def predict_rows(
-    records: Sequence[Record], readout: Readout, stored: Mapping[str, Any], path: Path
+    records: Sequence[Record], readout: Readout, model: Mapping[str, Any], path: Path
 ) -> dict[str, np.ndarray]:
-    """Return the ensemble's columns for each row of a table, under the `stored` encoding."""
-    encoding = Encoding(**stored)
-    matrix = encoding.read(path)
+    """Return the ensemble's columns for each row of a table, under the `model`'s encoding."""
+    encoding = Encoding(**model["features"])
+    matrix = encoding.read(path, model.get("dates", {}))
     _warn_unfamiliar(matrix, encoding, readout)
 
     from pinnsweep.trained.evaluation import evaluate  # torch only now: bad input fails at once

@@ -2,12 +2,17 @@
 
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pinnsweep.report.best import best_runs
 from pinnsweep.report.contents import Report
-from pinnsweep.store.records import Record, find_run
-from pinnsweep.store.sweeps import Sweep, open_sweep
+from pinnsweep.report.formats import printable
+from pinnsweep.store.records import Record, Store, find_run
+from pinnsweep.store.sweeps import Sweep, all_sweeps, open_sweep
 from pinnsweep.support.errors import InputError
+
+if TYPE_CHECKING:
+    from pinnsweep.problem.reading.files import TableFiles
 
 BEST = "best"
 RUN_HELP = f"a run's hash or its start, a sweep's name for its best run, or {BEST} for the newest's"
@@ -19,7 +24,24 @@ def find_record(run: str | Path, outputs: str | Path = "outputs") -> Record:
         return best_record(open_sweep(run, outputs))
     if run == BEST:
         return best_record(open_sweep(None, outputs))
-    return find_run(run, outputs)
+    record = find_run(run, outputs)
+    _warn_unvouched(record)
+    return record
+
+
+def _warn_unvouched(record: Record) -> None:
+    """Warn of a run that a solve trained, if no solve could vouch for a solution of its problem."""
+    runs = record.folder.parent.parent if record.folder.name != record.run else record.folder.parent
+    verdicts = [
+        (sweep.name, answer.cause)
+        for sweep in all_sweeps(Store(runs.parent), record.run)
+        for answer in sweep.answers
+        if any((job.run, job.problem) == (record.run, answer.problem) for job in sweep.jobs)
+    ]
+    if verdicts and all(cause for _, cause in verdicts):
+        name, cause = verdicts[0]
+        warning = f"Warning: solve {name} cannot vouch for run {record.run}: {cause}"
+        print(printable(warning.removesuffix(".") + "."), file=sys.stderr)
 
 
 def find_trained(run: str | Path, outputs: str | Path) -> Record:
@@ -32,6 +54,15 @@ def find_trained(run: str | Path, outputs: str | Path) -> Record:
             "status is ok."
         )
     return record
+
+
+def trained_files(record: Record) -> "TableFiles":
+    """Return the run's tables as they were in training, whatever has become of the files since."""
+    from pinnsweep.problem.reading.files import TableFiles  # SymPy only for those who need it
+
+    settings, stored = record.settings, record.artifacts("model", "tables")
+    dates = stored.model.get("dates")
+    return TableFiles(settings.problem, settings.problem_file, stored.tables, dates)
 
 
 def best_record(sweep: Sweep) -> Record:

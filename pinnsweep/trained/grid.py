@@ -1,4 +1,4 @@
-"""An even grid over a solution's domain."""
+"""Points of a solution's domain: an even grid over it, and those that miss it."""
 
 from typing import NamedTuple
 
@@ -11,6 +11,13 @@ MOST_POINTS = 10**7
 # The corners of a cell in VTK's order, by the number of coordinates.
 _SQUARE = ((0, 0), (1, 0), (1, 1), (0, 1))
 _CORNERS = {1: ((0,), (1,)), 2: _SQUARE, 3: tuple((*xy, z) for z in (0, 1) for xy in _SQUARE)}
+
+
+def outside_warning(points: np.ndarray, readout: Readout) -> str:
+    """Return a warning if any point is outside the region or a parameter's range, else nothing."""
+    outside = int((~readout.inside(points)).sum())
+    where = "lie outside the domain, where the network was not trained"
+    return f"{outside} of {len(points)} points {where}." if outside else ""
 
 
 class Grid(NamedTuple):

@@ -3,17 +3,19 @@
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from pinnsweep.problem.readout import Readout
 from pinnsweep.store.records import Record
-from pinnsweep.support.errors import InputError
+from pinnsweep.support.errors import InputError, about
 from pinnsweep.tables import read_table
 from pinnsweep.trained import writers
-from pinnsweep.trained.find import find_trained
-from pinnsweep.trained.grid import Grid
+from pinnsweep.trained.find import find_trained, trained_files
+from pinnsweep.trained.grid import Grid, outside_warning
 
 
 def predict(
@@ -39,18 +41,19 @@ def predict(
                 f"Run {records[0].run} has features, not coordinates, so --grid, --quantity and "
                 ".vtu do not apply. Give a table of rows: pinnsweep predict RUN ROWS.csv."
             )
-        columns = predict_rows(records, readout, model["features"], Path(points))
+        columns = predict_rows(records, readout, model, Path(points))
         _vote(columns, readout.names)
         _write(columns, out, (), None)
         return
     where = cells = None
     if points is not None:
-        table = read_table(Path(points), readout.coordinates)
+        table = read_table(Path(points), readout.coordinates, origin=partial(_origin, records[0]))
         where = np.column_stack([table[name] for name in readout.coordinates])
-        _warn_outside(where, readout)
+        if warning := outside_warning(where, readout):
+            print(f"Warning: {warning}", file=sys.stderr)
     elif grid is not None:
         mesh = Grid.over(readout, grid)
-        where, cells = mesh.points, mesh.cells()
+        where, cells = mesh.points, mesh.cells() if out and out.suffix.lower() == ".vtu" else None
 
     from pinnsweep.trained.evaluation import evaluate  # torch only now: bad input fails at once
 
@@ -86,13 +89,9 @@ def _ensemble(runs: Sequence[str], outputs: str) -> list[Record]:
     return records
 
 
-def _warn_outside(points: np.ndarray, readout: Readout) -> None:
-    if outside := int((~readout.inside(points)).sum()):
-        print(
-            f"Warning: {outside} of {len(points)} points lie outside the domain, where the "
-            "network was not trained.",
-            file=sys.stderr,
-        )
+def _origin(record: Record, name: str, earliest: datetime) -> datetime:
+    with about(f"to count dates as run {record.run} did"):
+        return trained_files(record).origin(name, earliest)
 
 
 def _vote(columns: dict[str, np.ndarray], names: Sequence[str]) -> None:

@@ -16,6 +16,7 @@ from pinnsweep.geometry.known import region_axes
 from pinnsweep.geometry.locate import PlaceFinder
 from pinnsweep.problem.outline import unscored
 from pinnsweep.problem.reading.content import read_model
+from pinnsweep.problem.reading.files import TableFiles
 from pinnsweep.problem.terms import Derivative
 from pinnsweep.settings.schema import Settings
 from pinnsweep.support.errors import InputError, about
@@ -34,10 +35,12 @@ class _Integral:
 class Quantity:
     """A formula as typed, with a place or none. It `varies` along the axes that it leaves free."""
 
-    def __init__(self, text: str, settings: Settings, stored: Sequence[str]) -> None:
+    def __init__(
+        self, text: str, settings: Settings, stored: Sequence[str], files: TableFiles
+    ) -> None:
         """`stored` names what the solution gives: the fields, and the quantities under `define`."""
         with about(settings.problem_file):
-            model, scope = read_model(unscored(settings.problem), settings.problem_file)
+            model, scope = read_model(unscored(settings.problem), files)
         self._domain, self._jets, self._atlas = model.domain, scope.jets, PlaceFinder(model.domain)
         self._integrals: dict[str, _Integral] = {}
         for name in stored:

@@ -1,8 +1,10 @@
 """A stored run as a torch module in the problem's own units."""
 
 import sys
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,6 +21,7 @@ from pinnsweep.store.records import Record
 from pinnsweep.support.digest import PACKAGE
 from pinnsweep.support.errors import InputError
 from pinnsweep.trained.find import find_trained
+from pinnsweep.trained.grid import outside_warning
 
 POINTS_AT_ONCE = 8192
 _COMPARED_POINTS = 200
@@ -83,8 +86,25 @@ def derivatives_at(
 
 
 def load(run: str | Path, outputs: str | Path = "outputs") -> Solution:
-    """Return the trained network of a run, given its hash, its folder, its sweep or `best`."""
-    return rebuild(find_trained(run, outputs))
+    """Return the trained network of a run, given its hash, its folder, its sweep or `best`.
+
+    It warns when it is called on points outside the domain.
+    """
+    solution = rebuild(find_trained(run, outputs))
+    solution.register_forward_hook(_warn_outside, with_kwargs=True)
+    return solution
+
+
+def _warn_outside(solution: Solution, args: Any, kwargs: dict[str, Any], _: object) -> None:
+    if torch.jit.is_tracing() or torch.compiler.is_compiling():
+        return
+    points = args[0] if args else kwargs["points"]
+    try:
+        x = torch.as_tensor(points).detach().cpu().double().numpy()
+    except RuntimeError:  # under torch.func's transforms, tensors have no values to look at
+        return
+    if warning := outside_warning(x, solution.readout):
+        warnings.warn(warning, stacklevel=5)  # the caller, past torch's frames
 
 
 def rebuild(record: Record) -> Solution:

@@ -19,6 +19,7 @@ from pinnsweep.support.files import replace_file
 
 Columns = Mapping[str, np.ndarray]
 SUFFIXES = (".csv", ".npz", ".mat", ".vtu")
+_ROWS_AT_ONCE = 2**16
 _CELL_TYPES = {1: "vertex", 2: "line", 4: "quad", 8: "hexahedron"}  # by their corners
 
 
@@ -42,16 +43,18 @@ def save(out: Path, content: bytes) -> None:
 def write_csv(columns: Columns, stream: TextIO) -> None:
     writer = csv.writer(stream, lineterminator="\n")
     writer.writerow(map(cell, columns))
-    lists = (c.tolist() if c.dtype.kind == "f" else map(cell, c.tolist()) for c in columns.values())
-    writer.writerows(zip(*lists, strict=True))
+    for start in range(0, max(map(len, columns.values())), _ROWS_AT_ONCE):
+        parts = (column[start : start + _ROWS_AT_ONCE] for column in columns.values())
+        lists = (c.tolist() if c.dtype.kind == "f" else map(cell, c.tolist()) for c in parts)
+        writer.writerows(zip(*lists, strict=True))
 
 
 def write(out: Path, columns: Columns, axes: Sequence[str], cells: np.ndarray | None) -> None:
     """A mesh has the columns `axes` as positions. Without `cells`, each point is one."""
     suffix = out.suffix.lower()
     if suffix == ".csv":
-        write_csv(columns, text := io.StringIO())
-        save(out, text.getvalue().encode())
+        write_csv(columns, text := io.TextIOWrapper(io.BytesIO(), "utf-8", newline=""))
+        save(out, text.detach().getvalue())
     elif suffix == ".vtu":
         save(out, _mesh(columns, axes, cells))
     else:

@@ -136,13 +136,15 @@ class Pinn:
         description = {
             "ports": asdict(self.ports),
             "readout": self.problem.readout.to_json(),
+            "dates": self.problem.files.dates,
             "layers": probe.layers(self.settings.net, self.ports),
         }
         if self.problem.encoding:
             description["features"] = asdict(self.problem.encoding)
         if isinstance(self.module, Piecewise):
             description["pieces"] = {"count": len(self.module.parts), "axis": self.module.axis}
-        return Artifacts(history, solution, state | {"unknowns": self._tail(w)}, description)
+        state["unknowns"] = self._tail(w)
+        return Artifacts(history, solution, state, description, self.problem.files.kept)
 
     @cached_property
     def _fresh(self) -> Objective:

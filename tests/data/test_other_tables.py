@@ -1,7 +1,9 @@
 """Tables that are more than columns of numbers: COMSOL's, dates, workbooks and MATLAB's."""
 
 import re
+from contextlib import nullcontext
 from datetime import datetime
+from zipfile import ZipFile
 
 import numpy as np
 import pytest
@@ -13,6 +15,7 @@ from pinnsweep.problem import load_problem
 from pinnsweep.scoring import truth_of
 from pinnsweep.support.errors import InputError
 from pinnsweep.tables import names, read_table
+from pinnsweep.tables.workbook import sheet_as_text
 
 
 @pytest.fixture
@@ -79,7 +82,7 @@ def test_a_parameter_that_the_problem_lacks_must_have_one_value(read):
 def test_dates_are_days_since_the_first(read, capsys, cells, days):
     text = "".join(f"{cell},7\n" for cell in cells)
     assert_equal(read(f"t,u\n{text}", ["t"])["t"], days)
-    assert "are read as days since the first of them, 2020-0" in capsys.readouterr().err
+    assert "are read as days since 2020-0" in capsys.readouterr().err
     assert_equal(read(text, ["t"], header=["t", "u"])["t"], days)
 
 
@@ -167,6 +170,44 @@ def test_a_sheet_reads_as_its_text_would(workbook):
     )
     with refused("line 3 has '#DIV/0!' in column 'u'"):
         workbook({"A": [["t", "u"], [1, 2], [2, "#DIV/0!"]]})
+
+
+def test_a_sheet_may_number_its_rows_and_have_a_mean_beside_them(workbook):
+    rows = [["#", "t", "u", "note"], [1, 0, 5], [2, 10, 3]]
+    assert_equal(workbook({"A": rows}), {"t": [0, 10], "u": [5, 3]})
+    rows = [["t", "u"], [0, 5, "mean", 4], [10, 3, 4.5]]
+    assert_equal(workbook({"A": rows}), {"t": [0, 10], "u": [5, 3]})
+
+
+def test_far_cells_of_a_sheet_add_nothing_to_read(tmp_path):
+    page = (book := Workbook()).active
+    for row in (["t", "u"], [0, 5]):
+        page.append(row)
+    page["XFD1"].number_format = page["A20000"].number_format = "0.00"
+    page["XFC3"] = "note"
+    book.save(file := tmp_path / "book.xlsx")
+    assert len(sheet_as_text(file.read_bytes(), names.Wanted(("t",), ("u",)), None, ".")) < 1000
+    assert_equal(read_table(file, ["t"], ["u"]), {"t": [0], "u": [5]})
+
+
+@pytest.mark.parametrize(
+    ("saved", "value"),
+    [
+        ("><f>A3</f><v></v>", None),
+        ("><f>A3</f><v>0</v>", None),
+        ("><f>A3</f><v>7</v>", 7),
+        (' t="str"><f>""</f><v></v>', np.nan),
+    ],
+)
+def test_a_formula_needs_its_saved_value(workbook, tmp_path, saved, value):
+    assert workbook({"A": [["t", "u", "other"], [1, 2, "=A2"]]})["u"] == [2]
+    with refused("cell B3 has a formula, but its value was not saved"):
+        workbook({"A": [["t", "u"], [1, 2], [7, "=A3"]]})
+    with ZipFile(tmp_path / "book.xlsx") as old, ZipFile(tmp_path / "new.xlsx", "w") as new:
+        for name in old.namelist():
+            new.writestr(name, re.sub(r'(?<=r="B3").*?(?=</c>)', saved, old.read(name).decode()))
+    with refused("cell B3 has a formula") if value is None else nullcontext():
+        assert_equal(read_table(tmp_path / "new.xlsx", ["t"], ["u"])["u"], [2, value])
 
 
 def test_a_sheet_is_never_guessed(workbook):

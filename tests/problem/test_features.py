@@ -8,7 +8,7 @@ import pytest
 
 from pinnsweep.support import limits
 from pinnsweep.support.errors import InputError
-from pinnsweep.tables import read_cases, text_cases
+from pinnsweep.tables import read_cases
 from pinnsweep.tables.cases import Selection
 
 ROWS = 50
@@ -67,19 +67,28 @@ def test_an_index_column_and_a_missing_holdout_are_warned_of(load, tmp_path):
         "a,b,kind\n1.5,2,x\n3,4.25,y\n",
         "\ufeffAnimals by kind\r\n\r\na;b;Kind;\r\n1,5;2;x;\r\n;;;\r\n# a note\r\n3;4,25;y;\r\n",
         ',a,b,kind\n0,"1.5",2,x\n,a,b,kind\n1,3,4.25, y',
+        'a,b,kind\nm,s,\n1.5,2,x,,mean,2\n3,4.25,"y"\n',
         "# a b kind\n1.5 2 x\n3\t4.25  y\n",
     ],
 )
 def test_a_table_reads_the_same_however_it_was_saved(tmp_path, monkeypatch, text):
-    monkeypatch.setattr(text_cases, "BLOCK_CELLS", 1)
+    monkeypatch.setattr("pinnsweep.tables.cases.BLOCK_CELLS", 1)
     (tmp_path / "t.csv").write_bytes(text.encode())
     cases = read_cases(tmp_path / "t.csv", Selection((), words=["kind"], rest=True))
     assert (cases.names, cases.words) == (["a", "b"], {"kind": ["x", "y"]})
     assert cases.matrix.tolist() == [[1.5, 2], [3, 4.25]]
 
 
+def test_dates_are_read_by_the_whole_column_and_text_may_look_like_anything(tmp_path, monkeypatch):
+    monkeypatch.setattr("pinnsweep.tables.cases.BLOCK_CELLS", 1)
+    text = "a day, a text\n# at 50 % load, 3"
+    save(tmp_path / "t.csv", text=[text, "#1"], day=["2/3/2024", "13/3/2024"])
+    cases = read_cases(tmp_path / "t.csv", Selection(["day"], words=["text"]))
+    assert (cases.matrix.tolist(), cases.words) == ([[0], [11]], {"text": [text, "#1"]})
+
+
 def test_the_decimal_mark_of_one_block_holds_for_the_next(tmp_path, monkeypatch):
-    monkeypatch.setattr(text_cases, "BLOCK_CELLS", 1)
+    monkeypatch.setattr("pinnsweep.tables.cases.BLOCK_CELLS", 1)
     (tmp_path / "t.csv").write_text("a;b\n1.5;2\n1,5;2\n")
     with pytest.raises(InputError, match=r"line 3 has '1,5' .* with a decimal point"):
         read_cases(tmp_path / "t.csv", Selection(["a"]))

@@ -12,6 +12,7 @@ from scipy.io import loadmat
 import pinnsweep
 from pinnsweep import InputError
 from pinnsweep.cli import export, predict
+from pinnsweep.problem.reading.files import TableFiles
 from pinnsweep.settings.schema import Settings
 from pinnsweep.trained.quantities import Quantity
 from pinnsweep.trained.writers import write
@@ -57,7 +58,9 @@ def read(file):
 
 def quantity(text, domain, region=None):
     content = {"domain": domain, "region": region, "equations": {"e": "u_xx = 2"}}
-    return Quantity(text, Settings("own", content, "own.yaml"), ["u"])
+    return Quantity(
+        text, Settings("own", content, "own.yaml"), ["u"], TableFiles(content, "own.yaml")
+    )
 
 
 @pytest.mark.parametrize(
@@ -173,15 +176,15 @@ def test_names_that_matlab_would_merge_stay_apart(tmp_path):
     assert (found["u_std"].item(), found["u_std_"].item()) == (0, 1)
 
 
-def test_out_names_the_store_if_it_is_a_folder(predicted, trained, tmp_path, monkeypatch):
+def test_out_must_name_a_new_file_of_a_known_format(predicted, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "t.csv").write_text("t\n100\n")
-    assert len(predicted("decay", "t.csv", "--out", str(trained / "outputs"))) == 1
-    for out, message in (("t.csv", "overwrite"), ("t.xyz", "no known format")):
+    for out, message in (("t.csv", "overwrite"), ("t.xyz", "no known format"), (".", "--outputs")):
         with pytest.raises(InputError, match=message):
             predicted("decay", "t.csv", "--out", out)
 
 
+@pytest.mark.filterwarnings("ignore:.*outside the domain")  # some points lie in the hole
 @pytest.mark.parametrize("sweep", ["plate", "decay"])
 def test_onnx_gives_the_same_values_at_any_batch_size(predicted, tmp_path, sweep):
     import onnxruntime

@@ -106,6 +106,52 @@ def test_a_solve_stands_for_its_answer_whatever_the_true_errors(store):
     assert find_trained("solved", "outputs").run == "a"
 
 
+def test_a_solve_that_cannot_vouch_is_marked_wherever_its_run_is_named(store, command, capsys):
+    sweep = stored(store, "solved", {"a": (8, 0, 1e-2), "b": (9, 0, 1e-4)})
+    for job in sweep.jobs:
+        job.phase = FINAL
+    for answer in (Answer("a", "b", 2e-2), Answer("a", "b", cause="they differ")):
+        answer.problem, sweep.kind, sweep.answers = "p", "solve", [answer]
+        sweep.save()
+        assert ("not vouched for" in command("list")) == bool(answer.cause)
+        find_trained("a", "outputs")
+        warning = "Warning: solve solved cannot vouch for run a: they differ.\n"
+        assert capsys.readouterr().err == warning * bool(answer.cause)
+
+
+def test_list_reads_the_runs_of_unfinished_sweeps_alone(store, command, monkeypatch):
+    finish(stored(store, "done", GRID))
+    waiting = stored(store, "waiting", {"c0": (8, 0, 0.3)})
+    waiting.jobs.append(Job(waiting.jobs[0].keys | {"seed": 1}, "p", "c1"))
+    waiting.save()
+    read, get = set(), Store.get
+    monkeypatch.setattr(Store, "get", lambda *given: read.add(given[1]) or get(*given))
+    assert all(part in command("list") for part in ("b2", "1 of 2"))
+    assert read == {"c0", "c1"}
+    stored(store, "other", {"c1": (8, 1, 0.2)})
+    assert "1 of 2" not in command("list")
+
+
+def test_a_reused_name_loses_the_tables_of_its_last_sweep(store):
+    finish(first := stored(store, "grid", GRID))
+    tables = [first.folder / "table.md", first.folder / "results.csv"]
+    assert all(table.exists() for table in tables)
+    new_sweep(store, "grid")
+    assert not any(table.exists() for table in tables)
+
+
+def test_prune_keeps_only_the_checkpoints_that_a_sweep_would_go_on_from(store, command, write):
+    solved, stopped = stored(store, "solved", {"a": (8, 0, 0.1)}), stored(store, "stopped", {})
+    solved.answers = [Answer("a", problem="p")]
+    for sweep, run in ((solved, "lost"), (solved, "both"), (stopped, "both"), (stopped, "begun")):
+        sweep.jobs.append(Job({}, "p", run))
+        sweep.save()
+    for run in ("lost", "both", "begun", "unlisted"):
+        write(store.checkpoint(run), "weights")
+    assert "and 2 checkpoints: 14 bytes" in command("prune")
+    assert sorted(path.stem for path in store.root.glob("checkpoints/*")) == ["begun", "both"]
+
+
 def test_a_sweep_without_one_best_run_is_refused(store):
     stored(store, "lost", {"a": (8, 0, None)})
     with pytest.raises(InputError, match="lost has no best run"):
@@ -135,7 +181,7 @@ def test_prune_deletes_only_what_nothing_names(store, command, write):
     assert sorted(path.name for path in store.runs.iterdir()) == ["a0", "b2"]
 
 
-def test_prune_waits_for_a_sweep_to_list_its_runs_and_not_for_its_training(
+def test_prune_waits_for_a_sweep_to_list_its_runs_and_remove_refuses_while_it_trains(
     sweep, tmp_path, monkeypatch, command
 ):
     store = sweep("width=4", "name=old").sweep.store
@@ -153,9 +199,11 @@ def test_prune_waits_for_a_sweep_to_list_its_runs_and_not_for_its_training(
     def train_late(*arguments):
         pruning.join(60)
         assert not pruning.is_alive()
+        assert "is running" in command("remove", "new", "--outputs", store.root, code=2)
         return training(*arguments)
 
     monkeypatch.setattr(Session, "_list", list_late)
     monkeypatch.setattr(schedule, "train", train_late)
-    jobs = sweep("width=4", "seed=0,1").sweep.jobs
+    jobs = sweep("width=4", "seed=0,1", "name=new").sweep.jobs
     assert [(job.cached, store.ended(job.run)) for job in jobs] == [(True, True), (False, True)]
+    command("remove", "new", "--outputs", store.root)

@@ -6,6 +6,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -121,10 +122,16 @@ class Encoding:
             texts.append(counts.frequencies(vocabularies[name]))
         return cls(cases.names, cases.sources, vocabularies), FeatureMatrix(cases.matrix, texts)
 
-    def read(self, path: Path) -> FeatureMatrix:
-        """Return the features of another table."""
+    def read(self, path: Path, dates: Mapping[str, str]) -> FeatureMatrix:
+        """Return the features of another table. `dates` has day 0 of each column of dates."""
+
+        def origin(name: str, _: datetime) -> datetime:
+            if name not in dates:
+                raise InputError(f"'{name}' holds dates, but held numbers in training. Give those.")
+            return datetime.fromisoformat(dates[name])
+
         titles = self.sources if path.suffix.lower() in ARRAY_FILES else self.names
-        cases = read_cases(path, Selection(titles, words=list(self.vocabularies)))
+        cases = read_cases(path, Selection(titles, words=list(self.vocabularies)), origin=origin)
         if cases.names != list(self.names):
             raise InputError(
                 f"{path} has {len(cases.names):,} numbers in a row, but the run was trained on "

@@ -59,6 +59,7 @@ class FeatureFit(Problem):
 
         training = np.unique(np.concatenate([self._rows(rows) for rows in self._sources()]))
         self.encoding, matrix = Encoding.fit(reader.cases, reader.texts, training)
+        self.files.dates |= reader.dates
         reader.cases.words.clear()
         lowering = FeatureLowering(self.model, self.scales, matrix, training)
         self.bundles = tuple(
@@ -90,14 +91,14 @@ class FeatureFit(Problem):
         )
         self.fixes_sizes = True
 
-    def _read(self, content: Mapping[str, Any], file: str) -> tuple[Model, Scope]:
+    def _read(self, content: Mapping[str, Any]) -> tuple[Model, Scope]:
         def columns(
-            entry: Mapping[str, Any], file: str, domain: Any, jets: Any, fields: Any, *_: Any
+            entry: Mapping[str, Any], files: Any, domain: Any, jets: Any, fields: Any, *_: Any
         ) -> tuple[Points, Points]:
-            values = self._reader.read(entry, file, list(fields))
+            values = self._reader.read(entry, files.path(entry), list(fields))
             return {ROW: (np.arange(count(values)) + 0.5) / count(values)}, values
 
-        return read_model(content, file, columns)
+        return read_model(content, self.files, columns)
 
     def _sources(self) -> list[Rows]:
         return [rule.source for rule in self.model.rules if isinstance(rule.source, Rows)]

@@ -2,13 +2,15 @@
 
 import unicodedata
 from collections.abc import Mapping, Sequence
+from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from pinnsweep.formulas.tape import Points
-from pinnsweep.problem.outline import check_keys, find_table
-from pinnsweep.problem.reading.measurements import column_titles
+from pinnsweep.problem.outline import check_keys
+from pinnsweep.problem.reading.files import column_titles
 from pinnsweep.support import limits
 from pinnsweep.support.errors import InputError, about
 from pinnsweep.tables import read_cases
@@ -23,7 +25,7 @@ class FeatureReader:
     """Reads a table's features, and keeps them in `cases`.
 
     `texts` has the size of each text column's vocabulary, and `classes` the words that each
-    field's classes 0, 1, 2 stand for.
+    field's classes 0, 1, 2 stand for. `dates` has day 0 of each column of dates.
     """
 
     cases: Cases
@@ -32,6 +34,7 @@ class FeatureReader:
         self.numbers: list[str] = []
         self.texts: dict[str, int] = {}
         self.classes: dict[str, list[str]] = {}
+        self.dates: dict[str, str] = {}
         self.rest = False
         items = [item.strip() for item in typed.split(",")] if isinstance(typed, str) else typed
         with about("features"):
@@ -58,7 +61,7 @@ class FeatureReader:
         else:
             raise InputError(f"{str(item)[:60]!r} is not a column's name. {_FORMS}")
 
-    def read(self, entry: Mapping[str, Any], file: str, fields: Sequence[str]) -> Points:
+    def read(self, entry: Mapping[str, Any], path: Path, fields: Sequence[str]) -> Points:
         """Return each field's column, with NaN for missing values."""
         check_keys(entry, _ENTRY_KEYS)
         titles = column_titles(entry.get("columns") or {}, fields)
@@ -72,9 +75,8 @@ class FeatureReader:
             selection = Selection(self.numbers, (), [*targets, *self.texts], self.rest)
         else:
             selection = Selection(self.numbers, targets, list(self.texts), self.rest)
-        path = find_table(entry.get("file"), file)
         options = {key: entry.get(key) for key in ("decimal", "header", "sheet")}
-        cases = self.cases = read_cases(path, selection, **options)
+        cases = self.cases = read_cases(path, selection, origin=self._origin, **options)
         with about(str(path)):
             if not (cases.names or self.texts):
                 raise InputError("it has no column beside the fields. Add the features.")
@@ -87,6 +89,10 @@ class FeatureReader:
                     raise InputError(f"every cell of '{title}' is empty. Fill in the values.")
         return values
 
+    def _origin(self, name: str, earliest: datetime) -> datetime:
+        self.dates[name] = earliest.isoformat()
+        return earliest
+
     def _coded(self, field: str, title: str) -> np.ndarray:
         """Return a column of classes as numbers. Words are numbered in alphabetical order."""
         cells = [unicodedata.normalize("NFKC", cell) for cell in self.cases.words[title]]
@@ -94,7 +100,7 @@ class FeatureReader:
         labels = sorted(c for c in set(cells) if c.lower() in ("none", "-") or not is_missing(c))
         if all(map(is_number, labels)):
             mark = "," if any("," in label for label in labels) else "."
-            codes = to_numbers({0: labels}, {0: title}, [0] * len(labels), mark, mark)[0]
+            codes = to_numbers({0: labels}, {0: title}, [0] * len(labels), mark, mark)[0][0]
         else:
             _check_words(title, labels)
             codes, self.classes[field] = np.arange(len(labels)), labels

@@ -32,6 +32,7 @@ from pinnsweep.problem.reading.entries import (
     read_positive,
     restricted,
 )
+from pinnsweep.problem.reading.files import TableFiles
 from pinnsweep.problem.reading.integrals import Integrals
 from pinnsweep.problem.reading.measurements import Reader, data_rules, observable, read_columns
 from pinnsweep.problem.reading.region import read_region
@@ -44,14 +45,16 @@ Content = Mapping[str, Any]
 _PERIODIC = re.compile(r"\s*periodic(?:\s+in\s+(.*?))?\s*", re.IGNORECASE | re.DOTALL)
 
 
-def read_model(content: Content, file: str, read: Reader = read_columns) -> tuple[Model, Scope]:
+def read_model(
+    content: Content, files: TableFiles, read: Reader = read_columns
+) -> tuple[Model, Scope]:
     tables = {name: table_entry(value) for name, value in section(content, "data").items()}
     scope, noises = _declare(content, tables)
     conditions = section(content, "conditions")
     periodic = {k: m for k, v in conditions.items() if (m := _PERIODIC.fullmatch(str(v)))}
-    domain = cache(lambda: _domain(content, scope, periodic, file))
+    domain = cache(lambda: _domain(content, scope, periodic, files))
     integrals = scope.integrate = Integrals(scope, domain)
-    functions = read_tabulated(section(content, "define"), file, scope)
+    functions = read_tabulated(section(content, "define"), files, scope)
     scope.values |= functions
     read_in_any_order(content, "constants", scope, read_formula)
     read_in_any_order(content, "define", scope, parse_formula)
@@ -63,7 +66,7 @@ def read_model(content: Content, file: str, read: Reader = read_columns) -> tupl
     ]
     for name, entry in tables.items():
         with about(f"data.{name}"):
-            rules += data_rules(name, entry, file, atlas.domain, scope, noises, read)
+            rules += data_rules(name, entry, files, atlas.domain, scope, noises, read)
     fields = tuple(scope.named("field"))
     rules += integrals.rules(atlas)
     model = Model(
@@ -150,7 +153,7 @@ def _declare(content: Content, tables: Mapping[str, Content]) -> tuple[Scope, li
 
 
 def _domain(
-    content: Content, scope: Scope, periodic: Mapping[str, re.Match[str]], file: str
+    content: Content, scope: Scope, periodic: Mapping[str, re.Match[str]], files: TableFiles
 ) -> Domain:
     bounds = []
     parameters = section(content, "parameters")
@@ -181,7 +184,7 @@ def _domain(
     low_ends, high_ends = np.array(bounds).T
     box = Domain(scope.coordinates, low_ends, high_ends, {}, tuple(sorted(axes)), scope.parameters)
     return dataclasses.replace(
-        box, region=read_region(section(content, "region"), scope, box, file)
+        box, region=read_region(section(content, "region"), scope, box, files)
     )
 
 

@@ -21,12 +21,12 @@ from pinnsweep.problem.likelihoods import (
     stated_error,
 )
 from pinnsweep.problem.model import Rows, Rule
-from pinnsweep.problem.outline import check_keys, find_table
-from pinnsweep.problem.reading.entries import member, read_number
+from pinnsweep.problem.outline import check_keys
+from pinnsweep.problem.reading.entries import read_number
 from pinnsweep.problem.reading.error_bars import noise_columns, read_errors
+from pinnsweep.problem.reading.files import TABLE_KEYS, TableFiles, column_titles
 from pinnsweep.support.errors import InputError, about, suggest
 
-TABLE_KEYS = ("file", "columns", "axes", "decimal", "header", "sheet")
 SLACK = 1e-3  # of a half-width: how far outside the box a rounded coordinate may lie
 
 Reader = Callable[..., tuple[Points, Points]]  # takes the arguments of `read_columns`
@@ -34,7 +34,7 @@ Reader = Callable[..., tuple[Points, Points]]  # takes the arguments of `read_co
 
 def read_columns(
     entry: Mapping[str, Any],
-    file: str,
+    files: TableFiles,
     domain: Domain,
     jets: Jets,
     quantities: Mapping[str, Expr],
@@ -44,8 +44,8 @@ def read_columns(
     titles = column_titles(entry.get("columns") or {}, [*domain.names, *quantities, *further])
     reads = {k: [domain.names[i] for i in jets.axes(v)] for k, v in quantities.items()}
     required = [x for x in domain.names if all(x in read for read in reads.values())]
-    path = find_table(entry.get("file"), file)
-    columns = read_named(entry, file, required, list(titles))
+    path = files.path(entry)
+    columns = files.read(entry, required, list(titles))
     values = {name: v for name, v in columns.items() if name in reads and not np.isnan(v).all()}
     needed = [
         *map(spelling, entry.get("columns") or ()),
@@ -72,40 +72,10 @@ def read_columns(
     return points, values | {name: columns[name] for name in further if name in columns}
 
 
-def read_named(
-    entry: Mapping[str, Any], file: str, required: Sequence[str], names: Sequence[str]
-) -> Points:
-    """Return the columns that the entry's table has for these names, of which some are required."""
-    from pinnsweep.tables import read_table
-
-    titles, axes = column_titles(entry.get("columns") or {}, names), entry.get("axes")
-    table = read_table(
-        find_table(entry.get("file"), file),
-        [titles[name] for name in required],
-        [title for name, title in titles.items() if name not in required],
-        [titles.get(axis, axis) for axis in map(str, axes)] if isinstance(axes, list) else axes,
-        decimal=entry.get("decimal"),
-        header=entry.get("header"),
-        sheet=entry.get("sheet"),
-    )
-    return {name: table[title] for name, title in titles.items() if title in table}
-
-
-def column_titles(renamed: object, names: Sequence[str]) -> dict[str, str]:
-    """Return each name's column title. A title assigned to one name cannot match another."""
-    with about("columns"):
-        if not isinstance(renamed, Mapping):
-            raise InputError("it maps our names to the file's. Write it as in {u: velocity}.")
-        given = {member(k, names, "a coordinate or a field"): str(v) for k, v in renamed.items()}
-        if len(set(given.values())) < len(given):
-            raise InputError("two names have the same column. Give each its own.")
-    return {name: f"({name})" if name in given.values() else name for name in names} | given
-
-
 def data_rules(
     name: str,
     entry: Mapping[str, Any],
-    file: str,
+    files: TableFiles,
     domain: Domain,
     scope: Scope,
     noises: Sequence[str],
@@ -115,7 +85,7 @@ def data_rules(
     check_keys(entry, (*TABLE_KEYS, "likelihood", "noise", "error", "holdout"))
     quantities = {k: v for k, v in observable(scope).items() if k not in noises}
     further = [k for k in noise_columns(entry) if k not in (*domain.names, *quantities)]
-    points, values = read(entry, file, domain, scope.jets, quantities, further)
+    points, values = read(entry, files, domain, scope.jets, quantities, further)
     others = {title: values.pop(title) for title in further if title in values}
     errors = read_errors(entry, values, others, scope)
     held = _holdout(entry.get("holdout") or 0, count(points), scope)

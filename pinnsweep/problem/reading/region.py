@@ -16,7 +16,7 @@ from pinnsweep.geometry.domain import Domain
 from pinnsweep.geometry.polygons import ROUNDING, TYPED, Polygon, snapped
 from pinnsweep.problem.outline import check_keys, formula_text, names, outlines
 from pinnsweep.problem.reading.entries import member, read_number, restricted
-from pinnsweep.problem.reading.measurements import TABLE_KEYS, read_named
+from pinnsweep.problem.reading.files import TABLE_KEYS, TableFiles
 from pinnsweep.support import limits
 from pinnsweep.support.errors import InputError, about
 
@@ -24,7 +24,7 @@ _EXAMPLE = "{polygon: outline.csv} or {polygon: [[0, 0], [1, 0], [0, 1]]}"
 
 
 def read_region(
-    entries: Mapping[str, Any], scope: Scope, box: Domain, file: str
+    entries: Mapping[str, Any], scope: Scope, box: Domain, files: TableFiles
 ) -> dict[str, Expr | Polygon]:
     region: dict[str, Expr | Polygon] = {}
     for name, value in entries.items():
@@ -33,7 +33,7 @@ def read_region(
                 raise InputError(f"'on {name}' has a meaning of its own. Rename the inequality.")
             is_polygon = isinstance(value, Mapping)
             region[spelling(name)] = (
-                _polygon(value, scope, box, file) if is_polygon else _inequality(value, scope)
+                _polygon(value, scope, box, files) if is_polygon else _inequality(value, scope)
             )
             if len({each.axes for each in region.values() if isinstance(each, Polygon)}) > 1:
                 raise InputError(
@@ -53,7 +53,7 @@ def _inequality(value: object, scope: Scope) -> Expr:
         return restricted(test, scope, "coordinate")
 
 
-def _polygon(entry: Mapping[str, Any], scope: Scope, box: Domain, file: str) -> Polygon:
+def _polygon(entry: Mapping[str, Any], scope: Scope, box: Domain, files: TableFiles) -> Polygon:
     if not entry.get("polygon"):
         raise InputError(f"it has no corners. Write it as in {_EXAMPLE}.")
     check_keys(entry, ("polygon", "keep", "coordinates", *(k for k in TABLE_KEYS if k != "file")))
@@ -66,7 +66,7 @@ def _polygon(entry: Mapping[str, Any], scope: Scope, box: Domain, file: str) -> 
     for number, source in enumerate(sources, 1):
         with about(f"outline {number}" if len(sources) > 1 else "polygon"):
             if isinstance(source, str):
-                table = read_named({**entry, "file": source}, file, plane, plane)
+                table = files.keep({**entry, "file": source}, plane, plane)
                 corners = np.column_stack([table[name] for name in plane])
             else:
                 corners = _typed_corners(source, scope)

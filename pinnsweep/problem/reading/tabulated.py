@@ -15,7 +15,8 @@ from pinnsweep.formulas.tape import Points
 from pinnsweep.formulas.tokens import spelling
 from pinnsweep.problem.model import Model
 from pinnsweep.problem.outline import check_keys
-from pinnsweep.problem.reading.measurements import SLACK, TABLE_KEYS, read_named
+from pinnsweep.problem.reading.files import TABLE_KEYS, TableFiles
+from pinnsweep.problem.reading.measurements import SLACK
 from pinnsweep.support.errors import InputError, about, suggest
 
 _FILE = re.compile(r"[\w./ -]+\.(csv|tsv|txt|dat|npz|mat|xlsx)", re.IGNORECASE)
@@ -24,7 +25,9 @@ FARTHEST = 0.25  # of a table's width: how far past a few scattered points it ma
 SWING = 0.01  # of the largest value: a spline that crosses zero by more is refused
 
 
-def read_tabulated(entries: Mapping[str, Any], file: str, scope: Scope) -> dict[str, Tabulated]:
+def read_tabulated(
+    entries: Mapping[str, Any], files: TableFiles, scope: Scope
+) -> dict[str, Tabulated]:
     """Return each table as a function of the coordinates that it has."""
     tables = {spelling(k): entry for k, entry in entries.items() if isinstance(entry, Mapping)}
     for name, text in entries.items():
@@ -37,7 +40,7 @@ def read_tabulated(entries: Mapping[str, Any], file: str, scope: Scope) -> dict[
         with about(f"define.{name}"):
             check_keys(entry, (*TABLE_KEYS, "interpolation"))
             # The other names claim their own columns, so that `T` is never taken for `t`.
-            columns = read_named(entry, file, [], [*scope.coordinates, *tables])
+            columns = files.keep(entry, [], [*scope.coordinates, *tables])
             axes = [x for x in scope.coordinates if x in columns]
             points, values = _rows(name, axes, columns, entry["file"])
             fixed = {x: float(v[0]) for x, v in zip(axes, points.T, strict=True) if not np.ptp(v)}
