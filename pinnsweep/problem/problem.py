@@ -18,6 +18,7 @@ from pinnsweep.problem.reading.files import TableFiles
 from pinnsweep.problem.reading.overrides import choose_scales, choose_weights
 from pinnsweep.problem.reading.usage import unused_names
 from pinnsweep.problem.sampling import Sampling
+from pinnsweep.problem.scales.lengths import with_positive_lengths
 from pinnsweep.problem.scales.measure import Scales, measure
 from pinnsweep.problem.terms import Sample
 from pinnsweep.problem.validation import Validation
@@ -52,6 +53,8 @@ class Problem:
         self.files = TableFiles(content, file)
         model, scope = self._read(content)
         check_model(model)
+        if content.get("scaling") != "none":
+            model = with_positive_lengths(model)
         automatic = measure(model, sizes={}, offsets={})
         refuse_jumps(model, automatic)
         scales = choose_scales(content.get("scaling"), model, scope, automatic)

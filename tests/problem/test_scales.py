@@ -87,3 +87,34 @@ def test_rounding_noise_in_a_condition_is_no_size(load, level):
         conditions: {{rim: a = {level} + sin(pi*x) on boundary, ends: u = x on boundary}}
     """)
     assert 0.2 < problem.scales.sizes["a"] < 5
+
+
+MELT = """
+    domain: {z: [0, 1], t: [0, 1]}
+    fields: [u, s]
+    depends: {s: [t]}
+    equations: {heat: %s}
+    conditions:
+      wall: u = 1 at z = 0
+      front: u = 0 at z = 1
+      stefan: %s at z = 1
+      start: u = 1 - z at t = 0
+      length: s = 0.1 at t = 0
+"""
+
+
+def test_a_mapped_length_stays_positive_and_cannot_switch_its_equations_off(
+    load, term_values, waves
+):
+    def terms(heat, stefan):
+        problem = load(MELT % (heat, stefan))
+        assert list(problem.model.ansatz) == ["s"]
+        found = term_values(problem, problem.draw(problem.sampling(30, 30), seed=0), waves)
+        return np.concatenate([found["heat"], found["stefan"]])
+
+    multiplied = terms("s^2*u_t - z*s*s_t*u_z = u_zz", "s*s_t = -u_z")
+    assert multiplied == pytest.approx(terms("u_t - z*s_t/s*u_z = u_zz/s^2", "s_t = -u_z/s"))
+
+
+def test_a_field_of_time_that_may_cross_zero_is_left_alone(load):
+    assert not load(MELT % ("u_t - s*u_z = u_zz", "s_t = -u_z - s")).model.ansatz
