@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -67,22 +67,29 @@ class Solution(nn.Module):
 
 def fields_at(solution: Solution, x: np.ndarray) -> dict[str, np.ndarray]:
     """Return each of the solution's columns at the points."""
+    values = np.empty((len(solution.fields), len(x)))
     with torch.no_grad():
-        chunks = [solution(chunk).detach() for chunk in torch.from_numpy(x).split(POINTS_AT_ONCE)]
-    return dict(zip(solution.fields, torch.cat(chunks).numpy().T, strict=True))
+        for rows in _chunks(x):
+            values[:, rows] = solution(torch.from_numpy(x[rows])).detach().numpy().T
+    return dict(zip(solution.fields, values, strict=True))
 
 
 def derivatives_at(
     solution: Solution, x: np.ndarray, wanted: Mapping[str, Derivative]
 ) -> dict[str, np.ndarray]:
     """Return derivatives of the solution's columns by the coordinates, under the given names."""
-    parts: dict[str, list[np.ndarray]] = {name: [] for name in wanted}
-    for chunk in torch.tensor(x).split(POINTS_AT_ONCE) if wanted else ():
-        chunk.requires_grad_(any(any(each.orders) for each in wanted.values()))
+    values = {name: np.empty(len(x)) for name in wanted}
+    for rows in _chunks(x) if wanted else ():
+        chunk = torch.tensor(x[rows], requires_grad=any(any(d.orders) for d in wanted.values()))
         derivative = input_derivatives(solution(chunk), chunk)
         for name, each in wanted.items():
-            parts[name].append(derivative(each).detach().numpy())
-    return {name: np.concatenate(part) for name, part in parts.items()}
+            values[name][rows] = derivative(each).detach().numpy()
+    return values
+
+
+def _chunks(x: np.ndarray) -> Iterator[slice]:
+    """Yield slices of rows. Results go into one array, as many small ones fragment the heap."""
+    return (slice(start, start + POINTS_AT_ONCE) for start in range(0, len(x), POINTS_AT_ONCE))
 
 
 def load(run: str | Path, outputs: str | Path = "outputs") -> Solution:
