@@ -5,13 +5,13 @@ from itertools import starmap
 from typing import Any
 
 from pinnsweep.report.comparison import compare
+from pinnsweep.report.conclusion import key_of
 from pinnsweep.report.constants import add_error_bars
 from pinnsweep.report.race import races
 from pinnsweep.report.race_table import race_table
 from pinnsweep.report.runs import listing, read_runs
 from pinnsweep.report.solve_table import solve_table
 from pinnsweep.report.table import tables
-from pinnsweep.report.verdict import key_of
 from pinnsweep.store.sweeps import Sweep
 
 

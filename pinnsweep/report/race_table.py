@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from pinnsweep.report import racing, remarks
+from pinnsweep.report.conclusion import Conclusion, commands
 from pinnsweep.report.race import Race, RaceRow
 from pinnsweep.report.table import Column, Table, tables
-from pinnsweep.report.verdict import Verdict, commands
 from pinnsweep.report.wording import MISSING, counted, decimal, listed
 
 
@@ -45,17 +45,17 @@ def _notes(race: Race) -> Iterator[str]:
         yield "Rows that dropped out in a round ranked lower on a few seeds, and were not tested."
 
 
-def _verdict(race: Race, usual: Verdict) -> Verdict:
+def _verdict(race: Race, usual: Conclusion) -> Conclusion:
     if race.standing.wanted:
         return _unfinished(race)
     if math.isinf(race.best.median) or not race.measure.is_evidence:
         return usual
     if len(race.at_reference_limit) > 1:
         return usual
-    return Verdict(_win(race) if race.winner else _tie(race))
+    return Conclusion(_win(race) if race.winner else _tie(race))
 
 
-def _unfinished(race: Race) -> Verdict:
+def _unfinished(race: Race) -> Conclusion:
     standing = race.standing
     how = "reached its time_limit" if race.sweep.timed_out else "is unfinished"
     when = (
@@ -63,7 +63,7 @@ def _unfinished(race: Race) -> Verdict:
         if standing.confirming
         else f"round {racing.SCREENING.index(standing.wanted) + 1}"
     )
-    return Verdict(
+    return Conclusion(
         f"The race {how} in {when}, with {counted(len(standing.contenders), 'configuration')} "
         "still in, so it names no winner.",
         "To finish it, keeping the finished runs:",

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from pinnsweep.report import constants, labels
 from pinnsweep.report.comparison import Comparison
+from pinnsweep.report.conclusion import Conclusion, command_line, commands, key_of
 from pinnsweep.report.runs import Run
 from pinnsweep.report.table import Column, Table
-from pinnsweep.report.verdict import Verdict, command_line, commands, key_of
 from pinnsweep.report.wording import MISSING, counted, listed, scientific
 from pinnsweep.store.result import Result
 from pinnsweep.store.sweeps import Answer, Sweep
@@ -100,9 +100,9 @@ def _warnings(best: Run) -> Iterator[str]:
         )
 
 
-def _verdict(answer: Answer | None, best: Run, name: str, sweep: Sweep) -> Verdict:
+def _verdict(answer: Answer | None, best: Run, name: str, sweep: Sweep) -> Conclusion:
     if answer is None:
-        return Verdict(
+        return Conclusion(
             "The solve was interrupted, and has no answer.", "To go on:", commands([sweep])
         )
     if answer.cause:
@@ -111,10 +111,12 @@ def _verdict(answer: Answer | None, best: Run, name: str, sweep: Sweep) -> Verdi
             typed = [w.partition("=")[2] for w in sweep.command if key_of(w) == "time_limit"]
             longer = labels.written(max(300.0, 5 * float(typed[-1] if typed else 0)))
             invitation = "The networks were still training, so more time may help:"
-            return Verdict(finding, invitation, commands([sweep], time_limit=longer))
+            return Conclusion(finding, invitation, commands([sweep], time_limit=longer))
         if not answer.run:
-            return Verdict(finding)
-        return Verdict(finding, "To look at the unverified first row:", [_predict(answer, sweep)])
+            return Conclusion(finding)
+        return Conclusion(
+            finding, "To look at the unverified first row:", [_predict(answer, sweep)]
+        )
     assert best.result is not None and answer.error_estimate is not None
     result = best.result
     windows = f" in {result.windows} time windows" if (result.windows or 1) > 1 else ""
@@ -123,7 +125,7 @@ def _verdict(answer: Answer | None, best: Run, name: str, sweep: Sweep) -> Verdi
         f"{key} = {constants.plus_minus(value, result.deviations.get(key))}"
         for key, value in result.unknowns.items()
     ]
-    return Verdict(
+    return Conclusion(
         f"{name} solves it{windows}, with an estimated relative L2 error of "
         f"{scientific(answer.error_estimate)}{true}. {answer.evidence}"
         + (f" It gives {listed(found, len(found))}." if found else ""),

@@ -6,8 +6,8 @@ from pathlib import Path
 from textwrap import shorten
 
 from pinnsweep.report.best import best_runs
+from pinnsweep.report.conclusion import key_of
 from pinnsweep.report.contents import Report
-from pinnsweep.report.verdict import key_of
 from pinnsweep.report.wording import MISSING, counted
 from pinnsweep.store.files import Damaged, encode, read_json
 from pinnsweep.store.lock import is_held

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 
 from pinnsweep.report import labels, remarks, statistics
 from pinnsweep.report.comparison import Comparison, Row, listed_by
+from pinnsweep.report.conclusion import Conclusion, conclude
 from pinnsweep.report.runs import Run, grouped
-from pinnsweep.report.verdict import Verdict, verdict
 from pinnsweep.report.wording import MISSING, counted, decimal, listed, percent, scientific
 from pinnsweep.store.result import COLUMNS
 from pinnsweep.store.sweeps import Sweep
@@ -40,7 +40,7 @@ class Table:
     title: str
     subtitle: str
     columns: list[Column]
-    verdict: Verdict
+    verdict: Conclusion
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     has_winner: bool = False  # it is the first row
@@ -82,7 +82,7 @@ def _table(comparison: Comparison, sweeps: Sequence[Sweep]) -> Table:
         f"{comparison.title}: {comparison.measure.title}",
         f"{counted(len(rows), 'configuration')}, {seeds}{' each' if len(rows) > 1 else ''}",
         columns,
-        verdict(comparison, sweeps),
+        conclude(comparison, sweeps),
         list(remarks.notes(comparison)),
         list(remarks.warnings(comparison)),
         has_winner=comparison.winner is not None,
@@ -219,7 +219,7 @@ def _across_problems(comparisons: Sequence[Comparison]) -> Table | None:
             Column("worst", ratios(max(each) for _, (_, each) in ranked)),
             Column("lowest in", [f"{each.count(1)}/{len(each)}" for _, (_, each) in ranked]),
         ],
-        Verdict(summary),
+        Conclusion(summary),
     )
 
 

@@ -4,8 +4,8 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 
+from pinnsweep.report.conclusion import key_of
 from pinnsweep.report.labels import written
-from pinnsweep.report.verdict import key_of
 from pinnsweep.runner.progress import say
 from pinnsweep.runner.request import Request
 from pinnsweep.settings import overrides

@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 from math import ceil, inf, isfinite, log2
 
 from pinnsweep.backends.traits import BACKENDS
+from pinnsweep.report.conclusion import key_of
 from pinnsweep.report.labels import written
 from pinnsweep.report.runs import grouped
-from pinnsweep.report.verdict import key_of
 from pinnsweep.report.wording import counted
 from pinnsweep.runner.calls import (
     Assignment,
@@ -26,10 +26,10 @@ from pinnsweep.runner.calls import (
     TimedAssignment,
 )
 from pinnsweep.runner.command import Command
-from pinnsweep.runner.field import FieldFile
 from pinnsweep.runner.hashing import Hasher
 from pinnsweep.runner.plan import Plan
 from pinnsweep.runner.pool import Pool, Slot
+from pinnsweep.runner.portfolio import Portfolio
 from pinnsweep.runner.progress import Countdown, say
 from pinnsweep.runner.request import Request
 from pinnsweep.settings import overrides, sources
@@ -121,7 +121,7 @@ class Contest:
             )
         if not isfinite(self._end):
             raise InputError("solve shares out a time_limit, and needs one. Give time_limit=600.")
-        field = FieldFile(self._options.field)
+        field = Portfolio(self._options.field)
         grid = overrides.grid(command.arguments)
         grids = grouped(grid, lambda words: hasher.problem(command.job(words)[0].settings))
         calls = [Call("survey", command.job(words[0])[0].settings) for words in grids]

@@ -14,7 +14,7 @@ from pinnsweep.cli import sweep as cli
 from pinnsweep.report.contents import Report
 from pinnsweep.runner import session, worker
 from pinnsweep.runner.command import Command
-from pinnsweep.runner.field import FieldFile
+from pinnsweep.runner.portfolio import Portfolio
 from pinnsweep.runner.solve import Contest, field_sizes
 from pinnsweep.store.sweeps import open_sweep
 from pinnsweep.training.checkpoint import Checkpoint
@@ -153,7 +153,7 @@ def test_it_says_why_it_cannot_vouch(solve, words, cause):
         (["via=local"], FIELD, "takes no launcher"),
         (["time_limit=off"], FIELD, "needs one"),
         (["field=defualt"], FIELD, "Unknown field 'defualt'. Did you mean 'default'"),
-        ([], "network: []", "default.yaml: A field has no key 'network'"),
+        ([], "network: []", "default.yaml: A portfolio has no key 'network'"),
         ([], "networks: [3x16]", "'3x16' is no network"),
         ([], "networks: [{widht: 3}]", "Did you mean 'width'"),
         ([], "networks: [{width: [3, 4]}]", "several values"),
@@ -222,7 +222,7 @@ def test_the_users_keys_are_held_or_swept(write):
     )
 
     def members(*grid, held=()):
-        found = FieldFile("own").words([words.split() for words in grid], held, 2, {"x": 50})
+        found = Portfolio("own").words([words.split() for words in grid], held, 2, {"x": 50})
         return [set(words) - {"optimizer=auto"} for words in found]
 
     sine = {"activation=sin", "pde.scaling.x=0.01"}
@@ -240,7 +240,7 @@ def test_the_users_keys_are_held_or_swept(write):
 @pytest.mark.parametrize("coordinates", [1, 2])
 def test_the_shipped_field_is_valid(write, coordinates):
     command = Command(["pde=heat"])
-    members = FieldFile("default").words([["pde=heat"]], (), coordinates, {"x": 50})
+    members = Portfolio("default").words([["pde=heat"]], (), coordinates, {"x": 50})
     assert {command.job(words)[0].settings.optimizer for words in members} == {"auto"}
 
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from pinnsweep.report import labels, timing
 from pinnsweep.report.comparison import Comparison, Row, listed_by
+from pinnsweep.report.conclusion import command_line
 from pinnsweep.report.contents import Report
 from pinnsweep.report.race import RaceRow, race_figures
-from pinnsweep.report.verdict import command_line
 from pinnsweep.store.result import COLUMNS
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")

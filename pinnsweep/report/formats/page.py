@@ -11,11 +11,11 @@ from typing import Any
 import yaml
 
 from pinnsweep.report.comparison import Comparison
+from pinnsweep.report.conclusion import command_line
 from pinnsweep.report.contents import Report
 from pinnsweep.report.figures import gallery, style
 from pinnsweep.report.runs import grouped
 from pinnsweep.report.table import Table
-from pinnsweep.report.verdict import command_line
 from pinnsweep.store.stop_reasons import StopReason
 
 PAGE_BYTES = 8_000_000  # no picture is started past this, so that the page stays under 10 MB

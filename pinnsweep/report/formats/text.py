@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from rich.cells import cell_len, set_cell_size
 
+from pinnsweep.report.conclusion import Conclusion
 from pinnsweep.report.formats import printable
 from pinnsweep.report.table import Column, Table
-from pinnsweep.report.verdict import Verdict
 
 WIDTH = 100
 WIDEST_CELL = 90
@@ -24,7 +24,7 @@ def render(tables: Sequence[Table], colour: bool = False) -> str:
     pages, last = [], {tuple(table.verdict.commands): table for table in tables}
     for table in tables:
         if last[tuple(table.verdict.commands)] is not table:
-            table = replace(table, verdict=Verdict(table.verdict.finding))
+            table = replace(table, verdict=Conclusion(table.verdict.finding))
         lines = (f"\x1b[{s}m{text}\x1b[0m" if colour and s else text for text, s in _lines(table))
         pages.append("\n".join(lines) + "\n")
     return "\n\n".join(pages)

@@ -1,4 +1,4 @@
-"""The field of `solve`: a file of networks, each crossed with the keys that the user gives."""
+"""The portfolio of `solve`: a file of networks, each crossed with the keys that the user gives."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
@@ -20,14 +20,14 @@ _OVERRULED = {"shape": ("depth", "width", "budget"), "width": ("budget",), "budg
 Member = dict[str, Any]
 
 
-class FieldFile:
+class Portfolio:
     def __init__(self, name: str) -> None:
         file = sources.find(f"field/{sources.choose('field', name)}")
         assert file is not None
         content = read_yaml(file)[1]
         with about(str(file)):
             for key in content.keys() - _SECTIONS:
-                raise InputError(f"A field has no key '{key}'. {suggest(key, _SECTIONS)}")
+                raise InputError(f"A portfolio has no key '{key}'. {suggest(key, _SECTIONS)}")
             shared = {"optimizer": "auto"} | _member(content.get("shared") or {})
             self._usual = [shared | one for one in _members(content, "networks")]
             has_own = content.get("one_coordinate") is not None

@@ -16,7 +16,7 @@ VERIFY = "reference=auto"
 
 
 @dataclass
-class Verdict:
+class Conclusion:
     finding: str
     invitation: str = ""  # what to do next, leading to the commands
     commands: list[str] = field(default_factory=list)
@@ -26,47 +26,47 @@ class Verdict:
         return f"{self.finding} {self.invitation}".rstrip()
 
 
-def verdict(comparison: Comparison, sweeps: Sequence[Sweep]) -> Verdict:
+def conclude(comparison: Comparison, sweeps: Sequence[Sweep]) -> Conclusion:
     runs, best = comparison.runs, comparison.best
     problem = runs[0].job.problem
     sweeps = [sweep for sweep in sweeps if any(job.problem == problem for job in sweep.jobs)]
     if missing := {run.job.run for run in runs if not run.ended}:
         unfinished = [sweep for sweep in sweeps if any(job.run in missing for job in sweep.jobs)]
-        return Verdict(
+        return Conclusion(
             f"The sweep is unfinished, with results for {sum(run.ended for run in runs):,} of "
             f"{counted(len(runs), 'run')}, so it names no winner.",
             "To train the rest:",
             commands(unfinished),
         )
     if math.isinf(best.median):
-        return Verdict(
+        return Conclusion(
             "Nothing wins: every configuration diverged in at least half of its runs.",
             advice.for_divergence([run for run in runs if run.status == "diverged"]),
         )
     if not comparison.measure.is_evidence:
         return _unverified(comparison, sweeps)
     if len(comparison.rows) == 1:
-        return Verdict(
+        return Conclusion(
             f"{best.label} reaches {_score(comparison, best)}.",
             "To compare it with others, give a key several values, such as depth=2,3,4 seed=0,1,2.",
         )
     if len(limited := comparison.at_reference_limit) > 1:
-        return Verdict(
+        return Conclusion(
             f"No winner: the reference is too coarse to rank {listed([r.label for r in limited])}.",
             "Choose by seconds or weights, or give the problem a more accurate reference.",
         )
     if comparison.winner:
-        return Verdict(_win(comparison))
+        return Conclusion(_win(comparison))
     seeds = len(best.scores)
     more = max(2 * seeds, statistics.seeds_needed(len(comparison.rows)), USEFUL_SEEDS)
-    return Verdict(
+    return Conclusion(
         _doubt(comparison),
         "To add seeds, keeping the finished runs:",
         commands(sweeps, seed=_seed_list({run.job.keys["seed"] for run in runs}, more)),
     )
 
 
-def _unverified(comparison: Comparison, sweeps: Sequence[Sweep]) -> Verdict:
+def _unverified(comparison: Comparison, sweeps: Sequence[Sweep]) -> Conclusion:
     """Return the verdict of a table that has nothing to measure errors against."""
     best, noun = comparison.best, comparison.measure.noun
     if len(comparison.rows) == 1:
@@ -78,10 +78,10 @@ def _unverified(comparison: Comparison, sweeps: Sequence[Sweep]) -> Verdict:
         )
     finding += f": a low {noun} can hide a large error."
     if all(map(_sought_a_reference, sweeps)):
-        return Verdict(
+        return Conclusion(
             finding, f"{VERIFY} found no reference, so give the problem `exact` or `reference`."
         )
-    return Verdict(
+    return Conclusion(
         finding,
         "To verify it against a computed reference, keeping the finished runs:",
         commands(sweeps, reference="auto"),
