@@ -1,6 +1,9 @@
-"""What all tests share: one thread each, seeded property tests, and the `gpu` marker."""
+"""What all tests share: one thread each, seeded property tests, a pool of workers, and the
+`gpu` marker."""
 
+import gc
 import os
+from contextlib import chdir, contextmanager
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -21,6 +24,43 @@ settings.load_profile("seeded")
 # Hypothesis also tries the constants of whichever of our modules are imported, so its examples
 # would depend on the order of the tests. There is no public switch for that.
 providers._get_local_constants = lambda: providers._local_constants
+
+
+def pytest_collection_finish():
+    """Spare the collector the objects of torch and SymPy, which live to the end anyway."""
+    gc.freeze()
+    gc.set_threshold(100_000)
+
+
+@pytest.fixture(scope="session")
+def workplace(tmp_path_factory):
+    """A folder, and a pool that works in it. Tests share it, since each start imports torch."""
+    from pinnsweep.runner.pool import Pool
+
+    class Lasting(Pool):
+        def close(self):
+            self.stop()
+
+    folder, pool = tmp_path_factory.mktemp("workplace"), Lasting()
+    with chdir(folder):
+        pool.start()
+    yield folder, pool
+    Pool.close(pool)
+
+
+@pytest.fixture(scope="session")
+def sharing_workers(workplace):
+    """A context in which commands and `pinnsweep.sweep` use that pool, from its folder."""
+
+    @contextmanager
+    def sharing_workers():
+        folder, pool = workplace
+        with chdir(folder), pytest.MonkeyPatch.context() as patch:
+            for module in ("pinnsweep.cli", "pinnsweep.api"):
+                patch.setattr(f"{module}.Pool", lambda: pool)
+            yield folder
+
+    return sharing_workers
 
 
 def pytest_runtest_setup(item):

@@ -4,14 +4,12 @@ import os
 import subprocess
 import sys
 import time
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from pinnsweep.runner.command import Command
-from pinnsweep.runner.pool import Pool
 from pinnsweep.runner.session import Session
 from pinnsweep.store.sweeps import open_sweep
 
@@ -103,17 +101,6 @@ def compose(write):
         return [replace(request.settings, seed=seed) for request, seed in jobs]
 
     return compose
-
-
-@pytest.fixture(scope="session")
-def workplace(tmp_path_factory):
-    """One fork server for all tests, since each start imports torch."""
-    folder = tmp_path_factory.mktemp("workplace")
-    with closing(Pool()) as pool:
-        with pytest.MonkeyPatch.context() as patch:
-            patch.chdir(folder)
-            pool.start()
-        yield folder, pool
 
 
 @pytest.fixture
