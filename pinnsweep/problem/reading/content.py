@@ -46,8 +46,10 @@ _PERIODIC = re.compile(r"\s*periodic(?:\s+in\s+(.*?))?\s*", re.IGNORECASE | re.D
 
 
 def read_model(
-    content: Content, files: TableFiles, read: Reader = read_columns
+    content: Content, file: str | TableFiles, read: Reader = read_columns
 ) -> tuple[Model, Scope]:
+    """Return the model of the problem in `file`, or of the one whose tables are given."""
+    files = TableFiles(content, file) if isinstance(file, str) else file
     tables = {name: table_entry(value) for name, value in section(content, "data").items()}
     scope, noises = _declare(content, tables)
     conditions = section(content, "conditions")
