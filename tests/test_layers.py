@@ -12,7 +12,7 @@ from pinnsweep.support.digest import PACKAGE, imports
 
 LAYERS = [
     *("__main__", "__init__", "cli", "api", "runner", "trained", "report", "training"),
-    *("optimizers", "backends", "compiler", "store", "scoring", "problem", "geometry"),
+    *("local", "optimizers", "backends", "compiler", "store", "scoring", "problem", "geometry"),
     *("formulas", "tables", "nets", "settings", "support"),
 ]
 

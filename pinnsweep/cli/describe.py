@@ -57,10 +57,11 @@ def _row(request: Request, found: Resolution, swept: Sequence[str]) -> tuple[str
     network = (
         settings.net.name,
         shape(keys) or None,
-        found.weights,
+        found.weights or "as refined",
         *(keys.get(key) for key in swept),
     )
     rest = (_stages(settings), settings.dtype, settings.engine, settings.device)
+    rest = ("its own", settings.dtype, "local", "cpu") if settings.net.is_local else rest
     return tuple(printable(written(cell)) for cell in (*network, *rest))
 
 

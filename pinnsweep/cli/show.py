@@ -41,7 +41,8 @@ def _lines(record: Record) -> Iterator[tuple[str, str]]:
     stages = (
         " ".join([s.optimizer, f"steps={s.steps}", *_unusual(s, "steps")]) for s in settings.stages
     )
-    yield "optimizer", f"{settings.optimizer}: {', then '.join(stages)}"
+    if not net.is_local:
+        yield "optimizer", f"{settings.optimizer}: {', then '.join(stages)}"
     yield (
         "settings",
         " ".join([f"seed={settings.seed}", *_unusual(settings, "seed", "engine", "device")]),

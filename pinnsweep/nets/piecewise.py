@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from pinnsweep.nets.build import build, seeded
+from pinnsweep.nets.local import Local
 from pinnsweep.nets.names import Ports
 from pinnsweep.settings.schema import Settings
 
@@ -53,6 +54,9 @@ def restored(
     pieces: Mapping[str, int] | None,
 ) -> nn.Module:
     """Return a stored run's network in float64. `pieces` has any parts' `count` and `axis`."""
+
+    if settings.net.is_local:
+        return Local.from_state(settings.net.activation, state).eval()
 
     def network() -> nn.Module:
         with seeded(settings.seed):  # a module may draw constants that torch does not save

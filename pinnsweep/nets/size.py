@@ -78,6 +78,8 @@ def sized(net: NetSettings, ports: Ports) -> NetSettings:
 
 def ignored(net: NetSettings) -> tuple[str, ...]:
     """The choices that this network's constructor does not name."""
+    if net.is_local:
+        return ()
     used = {*accepted(net.target), *(["width"] if net.embedding == "fourier" else [])}
     return tuple(key for key in ("width", "depth", "activation") if key not in used)
 

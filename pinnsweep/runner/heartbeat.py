@@ -10,8 +10,7 @@ from pinnsweep.report.wording import scientific
 
 if TYPE_CHECKING:
     from pinnsweep.runner.calls import Pending
-    from pinnsweep.training.steering.driver import Driver
-    from pinnsweep.training.trainer import Trainer
+    from pinnsweep.training.hook import RunProgress
 
 INTERVAL_SECONDS = 1.0
 
@@ -43,35 +42,15 @@ class Monitor:
         self._due = clock() + INTERVAL_SECONDS
         self._first: tuple[float, float] | None = None  # the time and the share, for the pace
 
-    def __call__(self, driver: Driver, trainer: Trainer) -> None:
-        now, at, settings = self._clock(), trainer.at, driver.settings
-        if (self._first and now < self._due) or at.loss is None:
+    def __call__(self, standing: Callable[[], RunProgress | None]) -> None:
+        now = self._clock()
+        if (self._first and now < self._due) or (at := standing()) is None:
             return
-        share = _share(driver, trainer)
-        if self._first is None or share < self._first[1]:  # an attempt may be discarded
-            self._first = now, share
+        if self._first is None or at.share < self._first[1]:  # an attempt may be discarded
+            self._first = now, at.share
         if now < self._due:
             return
-        self._due, gained = now + INTERVAL_SECONDS, share - self._first[1]
-        self._send(
-            Heartbeat(
-                self._pending.run,
-                driver.result.steps + at.step,
-                at.loss,
-                None if driver.controller.is_whole else (driver.result.windows or 0) + 1,
-                share * self._pending.resolution.seconds,
-                (now - self._first[0]) * (1 - share) / gained if gained else None,
-                bool(settings.steered or settings.tolerance or settings.patience),
-            )
-        )
-
-
-def _share(driver: Driver, trainer: Trainer) -> float:
-    """Return how much of the run is done: of its steps, or of its `max_seconds` if that is more."""
-    at, controller, settings, cost = trainer.at, driver.controller, driver.settings, trainer.cost()
-    costs = [cost.step_seconds(stage) * stage.steps for stage in settings.stages]
-    done = sum(costs[: at.stage]) + cost.step_seconds(settings.stages[at.stage]) * at.done
-    share = controller.start + (controller.end - controller.start) * done / sum(costs)
-    if settings.max_seconds:
-        share = max(share, (driver.result.seconds + at.seconds) / settings.max_seconds)
-    return min(share, 1.0)
+        self._due, gained = now + INTERVAL_SECONDS, at.share - self._first[1]
+        spent = at.share * self._pending.resolution.seconds
+        left = (now - self._first[0]) * (1 - at.share) / gained if gained else None
+        self._send(Heartbeat(self._pending.run, *at[:3], spent, left, at.may_end_early))

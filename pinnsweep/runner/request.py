@@ -10,7 +10,15 @@ from pinnsweep.nets import names as nets
 from pinnsweep.optimizers.names import OPTIMIZERS, check, optimizer_class
 from pinnsweep.settings.compose import JobConfig
 from pinnsweep.settings.declare import declared, read
-from pinnsweep.settings.schema import KEYS, NetSettings, Resolution, Settings, Stage
+from pinnsweep.settings.schema import (
+    KEYS,
+    LOCAL,
+    LOCAL_KEYS,
+    NetSettings,
+    Resolution,
+    Settings,
+    Stage,
+)
 from pinnsweep.settings.yaml_file import shipped
 from pinnsweep.support.errors import InputError, about, suggest
 
@@ -37,6 +45,8 @@ def build_request(config: JobConfig) -> Request:
         raise InputError(
             f"{files['net']} names no class. Add a line such as '_target_: my_module.MyNet'."
         )
+    if target == LOCAL:
+        return Request(_local(config, options), typed, reads_seed)
     sizes = read(tree, declared(NetSettings))
     settings = Settings(
         pde=names["pde"],
@@ -50,6 +60,26 @@ def build_request(config: JobConfig) -> Request:
         **inherited | read(tree, declared(Settings)),
     )
     return Request(settings, typed, reads_seed)
+
+
+def _local(config: JobConfig, options: dict[str, Any]) -> Settings:
+    """Local networks bring their own fit. The keys of other fits are checked, and left out."""
+    tree, names = config.tree, config.names
+    if options:
+        raise InputError(f"net={names['net']} has no option '{next(iter(options))}'. Leave it out.")
+    given = read(tree | ({"width": None} if tree["width"] == "auto" else {}), KEYS)
+    own = {key: given[key] for key in LOCAL_KEYS if key in given}
+    fixed: dict[str, Any] = {"dtype": "float64", "engine": "torch", "device": "cpu"}
+    sizes: dict[str, Any] = {"width": 0} | {
+        key: own.pop(key) for key in declared(NetSettings) if key in own
+    }
+    return Settings(
+        pde=names["pde"],
+        problem=tree["pde"],
+        problem_file=str(config.files["pde"]),
+        net=NetSettings(names["net"], LOCAL, depth=1, **sizes),
+        **fixed | {"uncertainty": "auto"} | own,
+    )
 
 
 def _stages(content: dict[str, Any]) -> list[Stage]:
@@ -105,6 +135,9 @@ def labels(request: Request, resolution: Resolution) -> dict[str, Any]:
     row["steps"] = stages[-1].steps
     row |= {key: getattr(resolved, key) for key in declared(Settings)}
     row |= dict.fromkeys(resolution.ignored)
+    if net.is_local:
+        row |= {key: None for key in ("optimizer", *KEYS) if key in row and key not in LOCAL_KEYS}
+        row |= {"depth": 1, "shape": None}
     row |= {key: None for key, one in KEYS.items() if not one.applies(row)}
     if {"width", "depth"} <= {*resolution.ignored}:
         row["shape"] = None

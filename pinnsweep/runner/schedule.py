@@ -29,7 +29,7 @@ def stack_key(settings: Settings) -> str | None:
     """Equal for resolved runs that differ only in seed and learning rate; None to train alone."""
     adam_only = all(optimizer_class(stage.optimizer).stacks for stage in settings.stages)
     restated = settings.windows != 1 or settings.steered  # each run then has formulas of its own
-    alone = settings.max_seconds or settings.net.dropout or restated
+    alone = settings.max_seconds or settings.net.dropout or settings.net.is_local or restated
     if alone or not (BACKENDS[settings.engine].stacks and adam_only):
         return None
     stages = tuple(replace(stage, lr=None) for stage in settings.stages)

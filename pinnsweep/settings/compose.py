@@ -11,7 +11,7 @@ from pinnsweep.settings.declare import declared
 from pinnsweep.settings.hydra_api import Composed, Configs, interpolated, merged
 from pinnsweep.settings.overrides import Argument, value
 from pinnsweep.settings.problem_edits import refuse_misspelt, refuse_stale_reference
-from pinnsweep.settings.schema import DEFAULTS, NetSettings, Options
+from pinnsweep.settings.schema import DEFAULTS, LOCAL, NetSettings, Options
 from pinnsweep.settings.sources import GROUPS
 from pinnsweep.settings.yaml_file import read_yaml
 from pinnsweep.support.errors import InputError, suggest
@@ -46,14 +46,16 @@ class Composer:
             for key, default in DEFAULTS.items()
             if tree[key] is not None and (key in typed or tree[key] != default)
         }
-        _refuse_contradictions(given)
+        is_local = tree["net"].get("_target_") == LOCAL  # it has one layer, and a budget of its own
+        _refuse_contradictions(given - {"budget"} if is_local else given)
+        sizes = {} if is_local and sizes.get("depth") != 1 else sizes
         refuse_misspelt(base["pde"], tree, typed)
         for earlier in (saved, base["pde"]):
             refuse_stale_reference(earlier, tree["pde"], self._swept)
         for key in declared(NetSettings):  # a network's file may bring its own defaults
             if (own := tree["net"].pop(key, None)) is not None and key not in given:
                 tree[key] = own
-        if sizes or "width" in given:
+        if (sizes or "width" in given) and not is_local:
             tree["budget"] = None
         tree |= sizes
         reads_seed = "${seed}" in repr(tree)

@@ -24,6 +24,8 @@ MAX_WEIGHTS = 50_000_000
 MAX_WINDOWS = 1000
 MAX_POINTS = 10_000_000  # in one place
 
+LOCAL = "pinnsweep.nets.local.Local"
+
 _AUTO = {"auto": None}
 _STEPS = whole(0, 10**12)
 
@@ -68,6 +70,21 @@ class NetSettings:
     adaptive: bool = setting(False, SWITCH, "a trained slope for each layer's activation")
     layer_norm: bool = setting(False, SWITCH, "layer normalisation")
     dropout: float = setting(0.0, SHARE, "the share of units dropped", words=off(0.0))
+    subdomains: str = setting(
+        "auto",
+        matching(
+            r"auto|[1-9][0-9]{0,3}(x[1-9][0-9]{0,3}){0,2}",
+            "Give auto, or a grid such as 8x2.",
+            "auto",
+        ),
+        "auto refines them, and 8x2 fixes a grid",
+        only_if=("net", "local"),
+    )
+
+    @property
+    def is_local(self) -> bool:
+        """Return whether it is a network on each subdomain. Its `width` is 0 until it is chosen."""
+        return self.target == LOCAL
 
 
 @dataclass(frozen=True)
@@ -262,6 +279,11 @@ DEFAULTS: dict[str, Any] = {
     "expect": {},
 }
 
+# The only keys of a run that apply to local networks.
+LOCAL_KEYS = (
+    *("width", "activation", "subdomains", "budget", "tolerance", "max_seconds"),
+    *("uncertainty", "seed", "start_from"),
+)
 SAMPLING_KEYS = ("points", "boundary_points", "sampler", "resample", "batch")
 # The keys of a problem file that hold `name: value` entries, each with an example of one.
 PROBLEM_SECTIONS = {

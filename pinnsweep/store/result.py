@@ -57,6 +57,7 @@ class Result:
     cpu_seconds: Annotated[float | None, _score()] = None  # of training, over all threads
     points_used: Annotated[int | None, Listed()] = None  # inside, at the end
     windows: Annotated[int | None, Listed()] = None
+    subdomains: Annotated[int | None, Listed()] = None  # of local networks, at the end
     nll: Annotated[float | None, _score()] = None  # the negative log-likelihood of the data
     accuracy: Annotated[float | None, _score(worst=0.0, summary=True, table="percent")] = None
     stack: Annotated[int, Listed()] = 1  # runs trained together, which share the time equally
@@ -81,6 +82,9 @@ class Result:
     reference_accuracy: float | None = None
     fresh_loss: float | None = None  # `loss` on the points of `residual`, if all terms are squared
     equation_residual: float | None = None  # `residual` without the data, which may be noisy
+    # Of local networks, from the change between refinements: each field's error over its
+    # variation, and each unknown's over itself.
+    refinement_errors: dict[str, float] = field(default_factory=dict)
     corners: int = 0  # singular ones, near which `loss` and `residual` count for less
     # Each field at a few dozen points that all runs of a problem share: do the seeds agree?
     fingerprint: dict[str, list[float]] = field(default_factory=dict)

@@ -17,6 +17,8 @@ class StopReason(StrEnum):
     ERROR_TOLERANCE = "the estimated error reached the tolerance"
     WEIGHT_BUDGET = "the budget of weights was reached"
     OUT_OF_MEMORY = "more weights would not fit in memory"
+    FIXED_GRID = "the fixed subdomains were fitted"
+    NO_CONVERGENCE = "Gauss-Newton did not converge, even in the smallest steps"
     # These end one optimiser's stage.
     PATIENCE = "the loss on fresh points or held-out data stopped falling"
     CONVERGED = "converged: the loss no longer falls, even at the least damping"

@@ -1,7 +1,9 @@
 """What happens between steps: redrawing, reweighing, recording and watching."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -56,6 +58,19 @@ class Hook(ABC):
 
     def restore(self, state: State) -> None:
         self.state = state
+
+
+class RunProgress(NamedTuple):
+    """How far a run has come."""
+
+    step: int  # over all stages and windows
+    loss: float  # that the optimiser last saw
+    window: int | None  # None for a run of one
+    share: float  # of the run that is done
+    may_end_early: bool
+
+
+OnPause = Callable[[Callable[[], RunProgress | None]], None]  # may ask a run, between its steps
 
 
 def prefixed(owner: object, state: State) -> State:

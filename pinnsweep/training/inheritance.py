@@ -43,6 +43,11 @@ class Parent:
 
     def check(self) -> list[str]:
         """Refuse a network that does not fit. Return a notice for each field that cannot match."""
+        if self.record.settings.net.is_local:
+            raise InputError(
+                f"start_from={self.record.run} names local networks, which cannot be trained "
+                "further by an optimiser. Repeat that run with a lower tolerance instead."
+            )
         if cause := next(self._obstacles(), None):
             raise InputError(f"start_from={self.record.run} does not fit: {cause}.")
         x, own = torch.from_numpy(self._points()), self.whole.readout

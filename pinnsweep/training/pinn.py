@@ -6,6 +6,7 @@ Only `error`, `scored` and `artifacts` look at the reference solution, and they 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,6 +18,7 @@ from pinnsweep.backends.traits import BACKENDS
 from pinnsweep.geometry.places import SURVEY
 from pinnsweep.nets import probe
 from pinnsweep.nets.build import build
+from pinnsweep.nets.local import Local
 from pinnsweep.nets.network import clone
 from pinnsweep.nets.piecewise import Piecewise
 from pinnsweep.optimizers.names import optimizer_class
@@ -133,12 +135,16 @@ class Pinn:
         for name, values in self.layout.unpack(w).items():
             parameters[name].data = torch.from_numpy(values)
         state = {name: tensor.cpu().numpy() for name, tensor in self.module.state_dict().items()}
-        description = {
+        description: dict[str, Any] = {
             "ports": asdict(self.ports),
             "readout": self.problem.readout.to_json(),
             "dates": self.problem.files.dates,
-            "layers": probe.layers(self.settings.net, self.ports),
         }
+        if isinstance(self.module, Local):
+            description["layers"] = self.module.layers()
+            solution |= {"subdomains": _outlines(self.module, self.problem)} if picture else {}
+        else:
+            description["layers"] = probe.layers(self.settings.net, self.ports)
         if self.problem.encoding:
             description["features"] = asdict(self.problem.encoding)
         if isinstance(self.module, Piecewise):
@@ -176,6 +182,16 @@ class Pinn:
 
     def _tail(self, w: np.ndarray) -> np.ndarray:
         return w[self.layout.weights :]
+
+
+def _outlines(module: Local, problem: Problem) -> np.ndarray:
+    """Return the two ends of each subdomain that the picture's slice crosses, along its axes."""
+    domain, lengths = problem.model.domain, np.array(problem.readout.lengths)
+    shown = min(2, len(domain.names) - len(domain.parameters))
+    centres, halves = module.boxes()
+    crossed = ((centres - halves <= 0) & (centres + halves > 0))[:, shown:].all(axis=1)
+    ends = domain.centre + lengths * np.stack([centres - halves, centres + halves], axis=1)
+    return ends[crossed, :, :shown]
 
 
 def _loss(objective: Objective, w: np.ndarray) -> float:

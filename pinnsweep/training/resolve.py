@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from pinnsweep.backends.choose import choose, is_noisy
+from pinnsweep.local.settings import resolve_local
 from pinnsweep.nets import size
 from pinnsweep.nets.names import Ports
 from pinnsweep.optimizers.names import check, optimizer_class
@@ -33,6 +34,8 @@ def resolve(settings: Settings) -> Resolution:
     """
     problem = load_problem(settings.problem, settings.problem_file)
     scorer_of(problem)  # a bad reference is refused before training
+    if settings.net.is_local:
+        return resolve_local(settings, problem)
     ports, notices = ports_of(problem), list(problem.warnings)
     settings = validated(replace(settings, stages=tuple(map(check, settings.stages))))
     for key, off, why in _idle_settings(settings, problem):

@@ -20,7 +20,8 @@ from pinnsweep.settings.schema import Settings
 from pinnsweep.store.result import MODES, Artifacts, Result
 from pinnsweep.store.stop_reasons import StopReason
 from pinnsweep.training.checkpoint import Checkpoint, Interrupted
-from pinnsweep.training.hook import Finish, part_of, prefixed
+from pinnsweep.training.hook import Finish, OnPause, RunProgress, part_of, prefixed
+from pinnsweep.training.local_run import LocalRun
 from pinnsweep.training.pinn import Pinn
 from pinnsweep.training.resolve import ports_of
 from pinnsweep.training.steering.driver import Driver
@@ -29,7 +30,6 @@ from pinnsweep.training.trainer import Trainer
 from pinnsweep.training.uncertainty.posterior import band, with_error_bars
 
 Training = Generator[AdamCall, np.ndarray | None, tuple[Result, Artifacts]]
-OnPause = Callable[[Driver, Trainer], None]  # looks at a run between its steps
 
 
 def train(
@@ -67,13 +67,15 @@ def run(
     for stage in settings.stages:
         optimizer_class(stage.optimizer)
     _blas().limit(limits=1, user_api="blas")  # importing them may have loaded SciPy's own
+    if settings.net.is_local:
+        return _scored(*LocalRun(settings, checkpoint, time_slice, on_pause, clock).train(), None)
     driver = Driver(settings, threads)
     if saved := checkpoint.load() if checkpoint else None:
         driver.restore(part_of("driver", saved))
 
     def save(snapshot: Callable[[], State]) -> None:
         if on_pause:
-            on_pause(driver, trainer)
+            on_pause(lambda: _standing(driver, trainer))
         is_over = time_slice is not None and time_slice.is_over()
         if checkpoint and (checkpoint.due or is_over):
             if not (time_slice and time_slice.cut):
@@ -97,12 +99,31 @@ def run(
         saved = None
 
 
+def _standing(driver: Driver, trainer: Trainer) -> RunProgress | None:
+    """The share that is done is of the run's steps, or of its `max_seconds` if that is more."""
+    at, controller, settings, cost = trainer.at, driver.controller, driver.settings, trainer.cost()
+    if at.loss is None:
+        return None
+    costs = [cost.step_seconds(stage) * stage.steps for stage in settings.stages]
+    done = sum(costs[: at.stage]) + cost.step_seconds(settings.stages[at.stage]) * at.done
+    share = controller.start + (controller.end - controller.start) * done / (sum(costs) or 1)
+    if settings.max_seconds:
+        share = max(share, (driver.result.seconds + at.seconds) / settings.max_seconds)
+    return RunProgress(
+        driver.result.steps + at.step,
+        at.loss,
+        None if controller.is_whole else (driver.result.windows or 0) + 1,
+        min(share, 1.0),
+        bool(settings.steered or settings.tolerance or settings.patience),
+    )
+
+
 def rescore(settings: Settings, result: Result, stored: Artifacts) -> tuple[Result, Artifacts]:
     """Score a stored run's weights on the problem in `settings`. Its error curve is dropped."""
     with one_thread():
         ports = ports_of(load_problem(settings.problem, settings.problem_file))
         module = restored(settings, ports, stored.state, stored.model.get("pieces"))
-        if stored.model.get("pieces"):
+        if stored.model.get("pieces") or settings.net.is_local:
             pinn = Pinn.around(module, settings)
         else:  # on its own engine, which gives the very bits that training would have
             pinn = Pinn(replace(settings, device="cpu"), module=module)

@@ -272,15 +272,16 @@ def test_a_plate_with_one_hot_edge_is_solved_and_claims_no_more_than_it_can(tmp_
     assert np.isnan(found.values["u"][on_jump]).all()
 
 
-def test_a_run_resumes_with_the_corners_that_it_has_found(tmp_path):
+def test_a_run_resumes_with_the_corners_that_it_has_found(tmp_path, monkeypatch):
     settings = resolved(PLATE, "shape=3x10", "steps=50").settings
     whole, _ = train(settings)
     checkpoint = Checkpoint(tmp_path / "run.npz", 1e9)
 
-    def stop(course, attempt):
-        if attempt.pinn.problem.corners and attempt.at.step >= 10:
+    def stop(standing):
+        if (trainer := standing()).pinn.problem.corners and trainer.at.step >= 10:
             checkpoint.request_stop()
 
+    monkeypatch.setattr("pinnsweep.training.run._standing", lambda _, trainer: trainer)
     with pytest.raises(Interrupted):
         train(settings, checkpoint, on_pause=stop)
     resumed, _ = train(settings, Checkpoint(tmp_path / "run.npz", 1e9))

@@ -1,0 +1,229 @@
+"""Sparse least squares, for a matrix that is a sum of dense elements.
+
+The normal equations are factored by the multifrontal method, along the tree of cuts that made the
+boxes, which is a nested dissection. A row that two elements share would couple all their columns.
+So each such row gets an unknown of its own, its trace t: the least of 2(a - t)^2 + 2(b + t)^2 is
+(a + b)^2. Columns are then eliminated inside their elements, and fronts hold only traces, which
+are a third as many. Conjugate gradients on the rows restore the digits that squaring loses.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.linalg import LinAlgError
+from scipy.linalg.blas import dsyrk, dtrsm, dtrsv
+from scipy.linalg.lapack import dpotrf
+
+MOST_ITERATIONS = 30
+SHIFTS = (1e-15, 1e-13, 1e-11, 1e-8)  # of the diagonal, tried in turn against rounding
+
+
+class Element(NamedTuple):
+    """Where a dense block lies. Its last rows are shared with other elements."""
+
+    path: str  # of its box in the tree: a 0 or a 1 for each cut
+    columns: np.ndarray
+    rows: np.ndarray
+    sides: np.ndarray  # 1 or -1 for each shared row, and the opposite in the other element
+
+
+@dataclass(eq=False)
+class _Front:
+    """A node of the tree. It eliminates the unknowns at `start:end`, which touch the `rest`."""
+
+    start: int
+    end: int
+    rest: np.ndarray
+    children: list["_Front"] = field(default_factory=list)
+    element: int | None = None
+
+
+class Pattern:
+    """The order of elimination, which serves all matrices of the same elements.
+
+    Unknowns are the columns, and after them a trace for each row, of which the shared ones count.
+    """
+
+    def __init__(self, elements: Sequence[Element], columns: int, rows: int) -> None:
+        self.elements, self.columns, self.rows = elements, columns, rows
+        self.unknowns = [
+            np.concatenate([e.columns, columns + e.rows[len(e.rows) - len(e.sides) :]])
+            for e in elements
+        ]
+        ranked = sorted(range(len(elements)), key=lambda k: elements[k].path)
+        self._first, self._last = np.full((2, columns + rows), [[len(ranked)], [-1]])
+        for rank, k in enumerate(ranked):
+            self._last[self.unknowns[k]] = rank
+        for rank, k in reversed(list(enumerate(ranked))):
+            self._first[self.unknowns[k]] = rank
+        self.positions, self.size = np.full(columns + rows, -1), 0
+        self.fronts: list[_Front] = []  # each after its children
+        self._dissect(ranked, 0, len(ranked))
+        for front in self.fronts:
+            front.rest = np.sort(self.positions[front.rest])
+
+    @property
+    def entries(self) -> int:
+        """Return about how many numbers a matrix and its factor hold together."""
+        sizes = np.array([(f.end - f.start, len(f.rest)) for f in self.fronts])
+        blocks = sum(len(e.rows) * len(e.columns) for e in self.elements)
+        return int(blocks + sizes[:, 0] @ sizes.sum(axis=1) + 3 * sizes[:, 1].max() ** 2)
+
+    def _dissect(self, ranked: list[int], first: int, end: int) -> _Front:
+        """Eliminate each unknown in the smallest subtree that has all of its elements."""
+        if end - first == 1:
+            children, unknowns = [], self.unknowns[ranked[first]]
+        else:
+            paths = [self.elements[k].path for k in ranked[first:end]]
+            depth = next(k for k, bit in enumerate(paths[0]) if bit != paths[-1][k])
+            middle = first + sum(path[depth] == "0" for path in paths)
+            children = [self._dissect(ranked, first, middle), self._dissect(ranked, middle, end)]
+            unknowns = np.union1d(children[0].rest, children[1].rest)
+            # In the order of their elements, those of a subtree make up few runs.
+            unknowns = unknowns[np.argsort(self._first[unknowns], kind="stable")]
+        is_own = (self._first[unknowns] >= first) & (self._last[unknowns] < end)
+        start, self.size = self.size, self.size + int(is_own.sum())
+        self.positions[unknowns[is_own]] = np.arange(start, self.size)
+        element = None if children else ranked[first]
+        self.fronts.append(_Front(start, self.size, unknowns[~is_own], children, element))
+        return self.fronts[-1]
+
+
+class Factor:
+    """A matrix with the Cholesky factor of its normal equations, plus `damping` on the diagonal.
+
+    `pause` is called between fronts, and may raise.
+    """
+
+    def __init__(
+        self,
+        pattern: Pattern,
+        blocks: Sequence[np.ndarray],
+        damping: np.ndarray,
+        pause: Callable[[], None],
+    ) -> None:
+        self.pattern, self.blocks, self.damping = pattern, blocks, damping
+        for shift in SHIFTS:
+            try:
+                self._parts = self._factored(shift, pause)
+                return
+            except LinAlgError:
+                if shift == SHIFTS[-1]:
+                    raise
+
+    def times(self, x: np.ndarray) -> np.ndarray:
+        result = np.zeros(self.pattern.rows)
+        for element, block in zip(self.pattern.elements, self.blocks, strict=True):
+            result[element.rows] += block @ x[element.columns]
+        return result
+
+    def transposed_times(self, r: np.ndarray) -> np.ndarray:
+        result = np.zeros(self.pattern.columns)
+        for element, block in zip(self.pattern.elements, self.blocks, strict=True):
+            result[element.columns] += r[element.rows] @ block
+        return result
+
+    def solve(self, gradient: np.ndarray) -> np.ndarray:
+        """Return the solution of the normal equations for this right-hand side."""
+        positions = self.pattern.positions[: self.pattern.columns]
+        z = np.zeros(self.pattern.size)
+        z[positions] = gradient
+        for front, root, below in self._parts:
+            own = z[front.start : front.end]
+            own[:] = dtrsv(root, own, lower=1)
+            z[front.rest] -= below @ own
+        for front, root, below in reversed(self._parts):
+            own = z[front.start : front.end]
+            own[:] = dtrsv(root, own - z[front.rest] @ below, lower=1, trans=1)
+        return z[positions]
+
+    def least_squares(
+        self, target: np.ndarray, accuracy: float = 1e-3, force: np.ndarray | float = 0.0
+    ) -> np.ndarray:
+        """Return the x whose product is nearest to the target.
+
+        A `force` is added to the right-hand side of the normal equations. It ends when an
+        iteration changes neither x nor the residual by more than `accuracy`.
+        """
+        x, direction = np.zeros((2, self.pattern.columns))
+        residual, before = target.copy(), np.inf
+        for _ in range(MOST_ITERATIONS):
+            gradient = self.transposed_times(residual) + force
+            preconditioned = self.solve(gradient)
+            if not (now := gradient @ preconditioned) > 0:
+                break
+            direction, before = preconditioned + now / before * direction, now
+            image = self.times(direction)
+            length = now / (image @ image)
+            x += length * direction
+            residual -= length * image
+            is_still = length**2 * (direction @ direction) <= accuracy**2 * (x @ x)
+            if is_still and length * now <= accuracy * (residual @ residual):
+                break
+        return x
+
+    def _factored(
+        self, shift: float, pause: Callable[[], None]
+    ) -> list[tuple[_Front, np.ndarray, np.ndarray]]:
+        parts, updates = [], {}
+        for front in self.pattern.fronts:
+            pause()
+            if front.element is None:
+                pivot, below, rest = _joined(front, [(c, updates.pop(c)) for c in front.children])
+            else:
+                pivot, below, rest = self._leaf(front, front.element, shift)
+            if len(pivot):
+                root, failed = dpotrf(pivot, lower=1, overwrite_a=1, clean=0)
+                if failed:
+                    raise LinAlgError("The normal equations are not positive definite.")
+                if len(rest):
+                    below = dtrsm(1.0, root, below, side=1, lower=1, trans_a=1, overwrite_b=1)
+                    rest = dsyrk(-1.0, below, 1.0, rest, lower=1, overwrite_c=1)
+                parts.append((front, root, below))
+            updates[front] = rest
+        return parts
+
+    def _leaf(self, front: _Front, k: int, shift: float) -> list[np.ndarray]:
+        """Return an element's part of the normal equations, in the order of elimination."""
+        element, block = self.pattern.elements[k], self.blocks[k]
+        columns, own = len(element.columns), len(block) - len(element.sides)
+        shared = block[own:]
+        normal = dsyrk(1.0, block[:own].T, lower=1) if own else np.zeros((columns, columns)).T
+        if len(shared):
+            normal = dsyrk(2.0, shared.T, 1.0, normal, lower=1, overwrite_c=1)
+        diagonal = np.einsum("ii->i", normal)
+        diagonal += shift * diagonal + self.damping[element.columns]
+        coupling = shared * (-2.0 * element.sides[:, None])
+        order = np.argsort(self.pattern.positions[self.pattern.unknowns[k]])
+        if (count := front.end - front.start) == columns:
+            rest = np.zeros((len(shared), len(shared)), order="F")
+            np.fill_diagonal(rest, 2 + 2 * shift)
+            return [normal, np.asfortranarray(coupling[order[count:] - count]), rest]
+        normal += np.tril(normal, -1).T
+        traces = (2 + 2 * shift) * np.eye(len(shared))
+        whole = np.block([[normal, coupling.T], [coupling, traces]])[order][:, order]
+        pieces = whole[:count, :count], whole[count:, :count], whole[count:, count:]
+        return [np.asfortranarray(piece) for piece in pieces]
+
+
+def _joined(front: _Front, updates: list[tuple[_Front, np.ndarray]]) -> list[np.ndarray]:
+    """Add the children's lower triangles into a front's three blocks, a run at a time."""
+    own, others = front.end - front.start, len(front.rest)
+    shapes = (own, own), (others, own), (others, others)
+    blocks = [np.zeros(shape, order="F") for shape in shapes]
+    for child, update in updates:
+        if not len(child.rest):
+            continue
+        is_later = child.rest >= front.end
+        places = np.where(is_later, front.rest.searchsorted(child.rest), child.rest - front.start)
+        cuts = np.flatnonzero((np.diff(places) != 1) | np.diff(is_later)) + 1
+        runs = [
+            (slice(a, b), slice(places[a], places[a] + b - a), int(is_later[a]))
+            for a, b in zip([0, *cuts], [*cuts, len(places)], strict=True)
+        ]
+        for number, (columns, to_columns, right) in enumerate(runs):
+            for rows, to_rows, lower in runs[number:]:
+                blocks[right + lower][to_rows, to_columns] += update[rows, columns]
+    return blocks

@@ -1,0 +1,149 @@
+"""The hidden layer that all subdomains share, and its orthonormal bases."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from math import comb, factorial, pi, sqrt
+from weakref import WeakValueDictionary
+
+import numpy as np
+from numpy.polynomial.legendre import leggauss
+from scipy.linalg import qr, solve_triangular
+from sympy import Expr, Symbol
+
+from pinnsweep.formulas import functions as f
+from pinnsweep.formulas.calculus import partial
+from pinnsweep.formulas.tape import tape_of
+
+Orders = tuple[int, ...]  # of a derivative, along each coordinate
+
+ACTIVATIONS: dict[str, Callable[[Expr], Expr]] = {
+    "sin": f.sin,
+    "tanh": f.tanh,
+    "sigmoid": lambda z: (1 + f.tanh(z / 2)) / 2,
+    "silu": lambda z: z * (1 + f.tanh(z / 2)) / 2,
+    "softplus": lambda z: f.log(1 + f.exp(z)),
+    "gelu": lambda z: z * (1 + f.erf(z / sqrt(2))) / 2,
+}
+# The features are nearly dependent, and this is the size of what the last adds to the others. A
+# larger one limits the accuracy to itself, and a smaller one loses digits to cancellation.
+LAST_FEATURE = 1e-13
+NEGLIGIBLE = 1e-14  # a combination of features that is smaller on a subdomain is rounding noise
+CANDIDATES = 6  # for each hidden unit
+
+
+def width_of(degree: int, inputs: int) -> int:
+    """Return the hidden units that approximate as well as polynomials of this degree."""
+    return comb(degree + inputs, inputs) - inputs - 1
+
+
+@cache
+def gauss(points: int, inputs: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return a tensor Gauss rule on [-1, 1] along each input, whose weights sum to 1."""
+    nodes, weights = leggauss(points)
+    index = np.indices((points,) * inputs).reshape(inputs, points**inputs).T
+    return nodes[index], (weights / 2)[index].prod(axis=1)
+
+
+class Features:
+    """A 1, the inputs and `width` hidden units, on [-1, 1] along each input.
+
+    The units are the most independent of many random ones, as a pivoted QR ranks them. Their
+    frequencies are so low that together they approximate like the polynomials of `degree`.
+    """
+
+    def __init__(self, inputs: int, width: int, activation: str, seed: int) -> None:
+        self.inputs, self.activation, self.size = inputs, activation, 1 + inputs + width
+        self.degree = next(n for n in range(2, width + 3) if width_of(n, inputs) >= width)
+        self.points = self.degree + 2  # of a Gauss rule, along each input
+        self._nodes = np.array([-1, *leggauss(self.points)[0], 1])
+        rng, count = np.random.default_rng(seed), CANDIDATES * width
+        # A unit of frequency w has a part of degree n whose size is about 2 (w / 4)^n / n!.
+        radius = 4 * (LAST_FEATURE * factorial(self.degree) / 2) ** (1 / self.degree)
+        if activation == "sin":
+            self.phases = pi / 2 * (np.arange(count) % 2)
+        else:  # they have poles nearby, so their parts fall more slowly with the degree
+            radius, self.phases = radius / 4, rng.uniform(-1, 1, count)
+        directions = rng.normal(size=(inputs, count))
+        lengths = radius * rng.random(count) ** (1 / inputs)
+        self.directions = directions * lengths / np.linalg.norm(directions, axis=0)
+        x, weights = gauss(self.points, inputs)
+        r = _triangle(self.values(x) * np.sqrt(weights)[:, None])
+        chosen = qr(r[1 + inputs :, 1 + inputs :], mode="r", pivoting=True)[1][:width]
+        self.directions, self.phases = self.directions[:, chosen], self.phases[chosen]
+        self._bases: WeakValueDictionary[bytes, Basis] = WeakValueDictionary()
+        self.uncut = self.basis(x, weights)
+
+    def basis(self, x: np.ndarray, weights: np.ndarray) -> "Basis":
+        """Return the basis of a quadrature rule. Subdomains of one shape share it."""
+        weights = (weights / weights.sum()).astype(np.float32).astype(float)
+        key = x.tobytes() + weights.tobytes()
+        return self._bases.get(key) or self._bases.setdefault(key, Basis(self, x, weights))
+
+    def snapped(self, x: np.ndarray, rounding: np.ndarray) -> np.ndarray:
+        """Return the points, moved onto any Gauss node or end that is within rounding of them.
+
+        Subdomains of one shape then have the very same points, and share their tables.
+        """
+        nodes = self._nodes[((self._nodes[1:] + self._nodes[:-1]) / 2).searchsorted(x)]
+        return np.where(abs(x - nodes) <= rounding, nodes, x)
+
+    def values(self, x: np.ndarray) -> np.ndarray:
+        return self.derivatives(x, [(0,) * self.inputs])[:, 0]
+
+    def derivatives(self, x: np.ndarray, wanted: Sequence[Orders]) -> np.ndarray:
+        """Return an array [points, wanted derivatives, features]."""
+        z, first = x @ self.directions + self.phases, 1 + self.inputs
+        slopes = {n: _slope(self.activation, n)(z) for n in {sum(orders) for orders in wanted}}
+        table = np.zeros((len(x), len(wanted), first + len(self.phases)))
+        for position, orders in enumerate(wanted):
+            factor = (self.directions.T ** np.array(orders)).prod(axis=1)
+            np.multiply(slopes[sum(orders)], factor, out=table[:, position, first:])
+            if not any(orders):
+                table[:, position, 0], table[:, position, 1:first] = 1, x
+            elif sum(orders) == 1:
+                table[:, position, 1:first] = orders
+        return table
+
+
+class Basis:
+    """Combinations of the features that are orthonormal under a quadrature rule.
+
+    The first is the constant 1. It remembers the tables at points that are asked for `often`.
+    """
+
+    def __init__(self, features: Features, x: np.ndarray, weights: np.ndarray) -> None:
+        self.features, identity = features, np.eye(features.size)
+        values = features.values(x) * np.sqrt(weights / weights.sum())[:, None]
+        r = _triangle(np.vstack([values, NEGLIGIBLE * identity]))
+        self.combinations = solve_triangular(r * np.sign(r.diagonal())[:, None], identity)
+        self._tables: dict[object, np.ndarray] = {}
+
+    def table(self, x: np.ndarray, wanted: tuple[Orders, ...], often: bool = True) -> np.ndarray:
+        """Return an array [points, wanted derivatives, basis functions], not to be changed."""
+        if not often:
+            return self._table(x, wanted)
+        key = wanted, x.tobytes()
+        if key not in self._tables:
+            if len(self._tables) > 2000:
+                self._tables.clear()
+            self._tables[key] = self._table(x, wanted)
+        return self._tables[key]
+
+    def _table(self, x: np.ndarray, wanted: tuple[Orders, ...]) -> np.ndarray:
+        raw = self.features.derivatives(x, wanted)
+        return (raw.reshape(-1, raw.shape[2]) @ self.combinations).reshape(raw.shape)
+
+
+def _triangle(matrix: np.ndarray) -> np.ndarray:
+    """Return the R of its QR factorisation."""
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
+@cache
+def _slope(activation: str, order: int) -> Callable[[np.ndarray], np.ndarray]:
+    z = Symbol("z")
+    formula = ACTIVATIONS[activation](z)
+    for _ in range(order):
+        formula = partial(formula, z)
+    tape = tape_of(formula)
+    return lambda values: tape({"z": values})[0]

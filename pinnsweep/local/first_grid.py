@@ -1,0 +1,169 @@
+"""The boxes that a solve starts from, found from the problem's shape and its formulas."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnsweep.formulas.events import stopping_times
+from pinnsweep.geometry.places import Place
+from pinnsweep.local.equations import Formulation
+from pinnsweep.local.partition import Box
+from pinnsweep.support.errors import InputError
+
+BOXES = {1: 4, 2: 12, 3: 4}  # about so many, by the number of coordinates that are divided
+LONGEST = 64  # boxes along one coordinate
+MOST_CUTS = 40  # for the edges of formulas, along one coordinate
+MOST_BOXES = 1500  # past this, shapes are left to refinement
+PULSE = 0.005  # of a side: features of a formula that lie closer might fall between points
+SHARP = np.radians(30)  # a corner that turns by less is mild
+CURVATURE = 4  # radii of its boundary that a box may span
+
+
+class _Cut(NamedTuple):
+    """A flat piece of edge, which should not lie inside a box."""
+
+    axis: int
+    low: np.ndarray
+    high: np.ndarray
+
+
+def first_grid(equations: Formulation, whole: Box, axes: Sequence[int]) -> list[Box]:
+    """Return boxes of about equal sides, which are cut only along these axes.
+
+    Flat walls and the edges of formulas lie on their faces, and corners at their vertices. Near a
+    curved wall they are about as small as its radius.
+    """
+    if not axes:
+        return [whole]
+    walls = _walls(equations)
+    cuts = [cut for cut in _cuts(equations, whole, walls) if cut.axis in axes]
+    sides = _sides(equations, whole, axes)
+    boxes: list[Box] = []
+    pending = [whole]
+    while pending:
+        box, is_early = pending.pop(0), len(boxes) + len(pending) < MOST_BOXES
+        margin = 1e-7 * box.sides
+        inside = [c for c in cuts if _crosses(c, box.low + margin, box.high - margin, margin)]
+        counts = np.maximum(np.round(box.sides / sides), 1).astype(int)
+        if inside and is_early:
+            cut = min(inside, key=lambda c: _unevenness(c, box, sides))
+            pending += box.cut(cut.axis, cut.low[cut.axis])
+        elif counts.max() > 1:
+            pending += box.divided(counts)
+        elif is_early and (bent := [k for k in _too_long(box, walls) if k in axes]):
+            pending += box.split(dict.fromkeys(bent, 0.5))
+        else:
+            boxes.append(Box(box.low, box.high, box.path, box.path))
+    return boxes
+
+
+def formula_edges(equations: Formulation, axis: int) -> np.ndarray:
+    """Return the positions along an axis where a formula or a place jumps, or has a pulse."""
+    model, name = equations.problem.model, equations.domain.names[axis]
+    formulas = [each for rule in model.rules for each in (rule.residual, rule.where.test)]
+    (low, high), found = equations.domain.bounds[name], np.empty(0)
+    most = MOST_CUTS * (100 if equations.inputs == 1 else 1)
+    for step in (0, PULSE * (high - low)):
+        with suppress(InputError):
+            more = stopping_times(formulas, name, (low, high), step)[0]
+            found = more if len(more) <= most else found
+    slices = [value for rule in model.rules for k, value in rule.where.at if k == axis]
+    found = np.union1d(found, slices)
+    margin = 1e-9 * (high - low)
+    found = found[(found > low + margin) & (found < high - margin)]
+    return found[np.diff(found, prepend=low) > margin]
+
+
+def _walls(equations: Formulation) -> list[Place]:
+    """Return the places of conditions that have normals: boundaries and interfaces."""
+    places = (terms.source for terms in equations.terms if not terms.pinned)
+    return [*dict.fromkeys(p for p in places if isinstance(p, Place) and not p.has_volume)]
+
+
+def _cuts(equations: Formulation, whole: Box, walls: Sequence[Place]) -> Iterator[_Cut]:
+    domain = equations.domain
+    points = [
+        dict(rule.where.at) for rule in equations.problem.model.rules if len(rule.where.at) > 1
+    ]
+    for axis in range(equations.inputs):
+        lone = {point[axis] for point in points if axis in point}
+        for position in formula_edges(equations, axis):
+            if position not in lone:
+                flat = whole.along(axis, position, position)
+                yield _Cut(axis, flat.low, flat.high)
+    for wall in walls:
+        for x, normals, _ in wall.quadrature(whole.low, whole.high, 8):
+            axis = int(abs(normals[0]).argmax())
+            if normals[0, axis] and not np.ptp(x[:, axis]) > 1e-12 * whole.sides[axis]:
+                yield _Cut(axis, x.min(axis=0), x.max(axis=0))
+    if len(domain.space) == 2:
+        for point, angle in zip(*domain.corners, strict=True):
+            if abs(angle - np.pi) > SHARP:
+                low, high = whole.low.copy(), whole.high.copy()
+                low[domain.space] = high[domain.space] = point
+                yield from (_Cut(axis, low, high) for axis in domain.space)
+
+
+def _crosses(cut: _Cut, low: np.ndarray, high: np.ndarray, margin: np.ndarray) -> bool:
+    """Return whether the cut lies strictly inside along its axis, and touches along the others."""
+    slack = 2 * margin * (np.arange(len(low)) != cut.axis)
+    return bool(((cut.high > low - slack) & (cut.low < high + slack)).all())
+
+
+def _unevenness(cut: _Cut, box: Box, sides: np.ndarray) -> float:
+    """Return less for a cut that leaves its smaller part wider."""
+    position, axis = cut.low[cut.axis], cut.axis
+    return -min(position - box.low[axis], box.high[axis] - position) / sides[axis]
+
+
+def _too_long(box: Box, walls: Sequence[Place]) -> set[int]:
+    """Return the axes along which the box spans too many radii of a curved wall in it."""
+    found: set[int] = set()
+    for wall in walls:
+        for x, normals, _ in wall.quadrature(box.low, box.high, 3):
+            turns = np.ptp(normals, axis=0)
+            if turns.max() > 0.1:
+                bent = turns > 0.01
+                radius = np.linalg.norm(np.ptp(x, axis=0)[bent]) / np.linalg.norm(turns)
+                found |= set(np.flatnonzero(bent & (box.sides > CURVATURE * radius)).tolist())
+    return found
+
+
+def _sides(equations: Formulation, whole: Box, axes: Sequence[int]) -> np.ndarray:
+    """Return the sides of a box in which the highest derivatives along space count alike."""
+    counts = np.ones(equations.inputs)
+    space = [axis for axis in axes if axis in equations.domain.space]
+    reaches = _reaches(equations, space)
+    for axis, reach in reaches.items():
+        relative = whole.sides[axis] / equations.lengths[axis] / reach
+        counts[axis] = relative
+    if reaches:
+        counts[list(reaches)] /= counts[list(reaches)].min()
+    counts[list(axes)] *= max(BOXES[len(axes)] / counts.prod(), 1) ** (1 / len(axes))
+    return whole.sides / np.minimum(counts, LONGEST)
+
+
+def _reaches(equations: Formulation, space: Sequence[int]) -> dict[int, float]:
+    """Return the root of the highest derivative's coefficient along each axis, in the inputs.
+
+    They come from the equation and the output that have the same order along the most axes.
+    """
+    best: dict[int, float] = {}
+    for terms in equations.terms:
+        if not terms.has_volume or not isinstance(terms.source, Place):
+            continue
+        state = {name: np.float64(0.3) for name in terms.variables}
+        slopes = terms.tapes[1](terms.columns(terms.source.survey) | state)
+        found: dict[tuple[int, int, int], dict[int, float]] = {}
+        for (term, variable), slope in zip(terms.slopes, slopes, strict=True):
+            if variable >= len(terms.derivatives):
+                continue
+            (output, orders), size = terms.derivatives[variable], float(np.median(abs(slope)))
+            for axis in space:
+                if 0 < orders[axis] == sum(orders) and 0 < size < np.inf:
+                    reach = size ** (1 / orders[axis])
+                    found.setdefault((-orders[axis], term, output), {})[axis] = reach
+        best = max([best, *(found[key] for key in sorted(found))], key=len)
+    return best

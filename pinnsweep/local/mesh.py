@@ -1,0 +1,136 @@
+"""The boxes of one solve, with their subdomains, their patches and the faces between them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+
+from pinnsweep.formulas.tape import select
+from pinnsweep.local.equations import Formulation, Terms
+from pinnsweep.local.faces import Facet, Joiner
+from pinnsweep.local.features import Features
+from pinnsweep.local.partition import Box, neighbours
+from pinnsweep.local.patches import Patch, Placer
+from pinnsweep.local.subdomains import Expansion, Guess, Subdomain, subdomains_in
+from pinnsweep.nets.local import nearest
+from pinnsweep.problem.model import Rows
+
+
+@dataclass(eq=False)
+class Cell:
+    """A box with what lies in it. It remembers its patches and the faces to its neighbours."""
+
+    box: Box
+    subdomains: dict[int, Subdomain]  # by support
+    patches: dict[Terms, list[Patch]] = field(default_factory=dict)
+    faces: dict[tuple[int, Box], tuple[list[Facet], list[Patch]]] = field(default_factory=dict)
+
+
+class Mesher:
+    """Makes the cells and the rows of one problem in one kind of features."""
+
+    def __init__(self, equations: Formulation, features: Features) -> None:
+        self.equations, self.features = equations, features
+        self.whole = Box(equations.domain.low, equations.domain.high)
+        self._joiner, self._placer = Joiner(equations, features), Placer(equations, features.points)
+        self._interfaces = [
+            terms
+            for terms in equations.terms
+            if not (terms.has_volume or terms.is_data)
+            and len({equations.homes[output][0] for output, _ in terms.derivatives}) > 1
+        ]
+
+    def cells(self, boxes: Sequence[Box], guess: Guess | None = None) -> list[Cell]:
+        """Return a cell for each box that is not empty. Its outputs are at rest, or `guess`."""
+        every = (Cell(box, subdomains_in(box, self.equations, self.features)) for box in boxes)
+        cells = [cell for cell in every if cell.subdomains]
+        rest = [self.equations.rest[list(outputs)] for _, outputs in self.equations.supports]
+        for cell in cells:
+            for k, subdomain in cell.subdomains.items():
+                subdomain.weights[:, 0] = rest[k]
+        if guess:
+            self.project(cells, guess, np.ones(self.equations.outputs))
+        return cells
+
+    def project(self, cells: Sequence[Cell], guess: Guess, sizes: np.ndarray) -> np.ndarray:
+        """Give the cells these outputs, and return the mean square that each misses."""
+        missed = np.zeros(len(cells))
+        for k, (_, outputs) in enumerate(self.equations.supports):
+            if own := {i: c.subdomains[k] for i, c in enumerate(cells) if k in c.subdomains}:
+                values = guess(k, np.vstack([subdomain.rule.x for subdomain in own.values()]))
+                ends = np.cumsum([len(subdomain.rule.x) for subdomain in own.values()])
+                for i, part in zip(own, np.split(values, ends[:-1]), strict=True):
+                    missed[i] += own[i].project(part) @ sizes[list(outputs)] ** -2
+        return missed
+
+    def children(self, parent: Cell, boxes: Sequence[Box]) -> list[Cell]:
+        """Return the cells of these parts of a cell, with its solution."""
+        own = parent.subdomains
+        cells = self.cells(boxes)
+        for cell in cells:
+            cell.subdomains = {k: each for k, each in cell.subdomains.items() if k in own}
+            for k, subdomain in cell.subdomains.items():
+                subdomain.project(own[k].at(subdomain.rule.x))
+        return [cell for cell in cells if cell.subdomains]
+
+    def expansion(self, cells: Sequence[Cell], tail: np.ndarray) -> Expansion:
+        subdomains = [each for cell in cells for each in cell.subdomains.values()]
+        return Expansion.of(self.equations, self.features, subdomains, tail)
+
+    def rows(
+        self, cells: Sequence[Cell], further: Sequence[Terms], pause: Callable[[], None]
+    ) -> tuple[list[tuple[int, Patch]], list[tuple[int, int, Facet]]]:
+        """Return all patches and faces, each after the positions of its cells."""
+        patches: list[tuple[int, Patch]] = []
+        for terms in (*self.equations.terms, *further):
+            if isinstance(terms.source, Rows):
+                patches += self._readings(terms, terms.source, cells)
+                continue
+            for k, cell in enumerate(cells):
+                if terms not in cell.patches:
+                    pause()
+                    cell.patches[terms] = [*self._placer.within(terms, cell.box, cell.subdomains)]
+                patches += ((k, patch) for patch in cell.patches[terms])
+        faces: list[tuple[int, int, Facet]] = []
+        known = [cell.faces for cell in cells]
+        for cell in cells:
+            cell.faces = {}
+        boxes = [cell.box for cell in cells]
+        for axis, i, j in neighbours(boxes, self.whole, self.equations.domain.periodic):
+            key = axis, boxes[j]
+            found = cells[i].faces[key] = known[i].get(key) or self._meet(axis, cells[i], cells[j])
+            faces += ((i, j, face) for face in found[0])
+            patches += ((i, patch) for patch in found[1])
+        return patches, faces
+
+    def _meet(self, axis: int, below: Cell, above: Cell) -> tuple[list[Facet], list[Patch]]:
+        sides = below.subdomains, above.subdomains
+        faces = (
+            self._joiner.face(axis, s, sides[1][k]) for k, s in sides[0].items() if k in sides[1]
+        )
+        is_plain = len(sides[0]) == 1 and sides[0].keys() == sides[1].keys()
+        patches = [
+            patch
+            for terms in ([] if is_plain else self._interfaces)
+            for patch in self._placer.between(terms, axis, (below.box, above.box), sides)
+        ]
+        return [face for face in faces if face], patches
+
+    def _readings(
+        self, terms: Terms, rows: Rows, cells: Sequence[Cell]
+    ) -> Iterator[tuple[int, Patch]]:
+        """Yield a patch for each set of subdomains that some readings lie in, or nearest to."""
+        x = torch.from_numpy(self.equations.domain.array(rows.training) / self.equations.lengths)
+        supports = sorted({self.equations.homes[output][0] for output, _ in terms.derivatives})
+        homes = []
+        for k in supports:
+            own = {i: cell.subdomains[k] for i, cell in enumerate(cells) if k in cell.subdomains}
+            boxes = np.array([(each.centre, each.half) for each in own.values()])
+            centres, halves = torch.from_numpy(boxes / self.equations.lengths).unbind(dim=1)
+            homes.append(np.array(list(own))[nearest(x, centres, halves).numpy()])
+        groups, members = np.unique(np.transpose(homes), axis=0, return_inverse=True)
+        for number, group in enumerate(groups.tolist()):
+            owners = {k: cells[i].subdomains[k] for k, i in zip(supports, group, strict=True)}
+            points = select(rows.training, members == number)
+            yield group[0], self._placer.of_rows(terms, cells[group[0]].box, owners, points)

@@ -1,0 +1,94 @@
+"""Gauss-Newton on one system.
+
+A step is judged by the step that the same factor would take next (natural monotonicity; Deuflhard
+2004), and not by the loss: the heavy balance rows raise that even on a step that is nearly right.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from pinnsweep.local.equations import Terms
+from pinnsweep.local.factor import Factor
+from pinnsweep.local.system import LeastSquares
+
+MOST_FACTORS = 12
+SHORTEST = 1 / 16  # of a step
+CONTRACTION = 0.35  # a factor is used again while each step is so much shorter than the last
+
+
+class Fit(NamedTuple):
+    x: np.ndarray
+    converged: bool
+    residual: np.ndarray
+    factor: Factor | None
+    steps: int
+
+
+def gauss_newton(
+    system: LeastSquares,
+    x: np.ndarray,
+    sizes: np.ndarray,
+    readings: Mapping[Terms, np.ndarray],
+    pause: Callable[[], None],
+    *,
+    accuracy: float = 1e-10,
+    relative: float = 1e-2,
+    load: float = 1.0,
+    rest: np.ndarray | None = None,
+    patience: int = MOST_FACTORS,
+) -> Fit:
+    """Step from x until what is left is below `accuracy`, or `relative` to the distance covered.
+
+    Under a `load` below 1, only that share of the residual at `rest` is removed. That scales all
+    that drives the problem, so a nonlinear one becomes nearly linear.
+    """
+    metric, start, equations = system.metric(sizes), x, system.equations
+    residual, factor = np.full(system.rows, np.inf), None
+
+    def norm(step: np.ndarray) -> float:
+        return float(np.linalg.norm(metric * step))
+
+    def rows(x: np.ndarray) -> np.ndarray:
+        pause()
+        return system.residual(x) - relief
+
+    def correction(residual: np.ndarray) -> np.ndarray:
+        assert factor is not None
+        is_finite = np.isfinite(residual).all()
+        return factor.least_squares(-residual, 0.1) if is_finite else np.full(len(x), np.inf)
+
+    for steps in range(1, patience + 1):
+        factor = None  # frees its memory for the next
+        if (factor := system.linearise(x, sizes, readings, pause)) is None:
+            break
+        relief: np.ndarray | float = 0.0
+        if load < 1 and rest is not None:
+            relief = (1 - load) * system.residual(rest)
+        if not np.isfinite(residual := rows(x)).all():
+            break
+        step = factor.least_squares(-residual)
+        if equations.is_linear:
+            return Fit(x + step, True, rows(x + step), factor, steps)
+        length, share = norm(step), 1.0
+        while True:
+            tried = rows(x + share * step)
+            further = correction(tried)
+            if norm(further) <= max((1 - share / 4) * length, accuracy):
+                break
+            if (share := share / 2) < SHORTEST:
+                return Fit(x, False, residual, factor, steps)
+        x, residual = x + share * step, tried
+        # Where readings leave a residual, or a constant is sought, only a new Jacobian is right.
+        if readings or len(equations.start):
+            if length <= max(accuracy, relative * norm(x - start)):
+                return Fit(x, True, residual, factor, steps)
+            continue
+        while share == 1 and norm(further) <= max(CONTRACTION * length, accuracy):
+            x, length = x + further, norm(further)
+            residual = rows(x)
+            if length <= max(accuracy, relative * norm(x - start)):
+                return Fit(x, bool(np.isfinite(residual).all()), residual, factor, steps)
+            further = correction(residual)
+    return Fit(x, False, residual, factor, steps)

@@ -1,0 +1,136 @@
+"""The points at which terms are held, box by box."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pinnsweep.formulas.calculus import normal
+from pinnsweep.formulas.tape import Points
+from pinnsweep.geometry.places import Place
+from pinnsweep.geometry.quadrature import Quadrature
+from pinnsweep.local.equations import Formulation, Terms
+from pinnsweep.local.faces import BALANCE
+from pinnsweep.local.partition import Box
+from pinnsweep.local.subdomains import Subdomain, joined
+
+INSIDE = 3.0  # the weight of an equation, beside a condition's
+NUDGE = 1e-7  # of a box, by which it is widened to take in a slice on its own face
+
+Owners = Mapping[int, Subdomain]  # by support
+
+
+@dataclass(eq=False)
+class Patch:
+    """Some terms' points in one box, and the subdomains that give the outputs there."""
+
+    terms: Terms
+    box: Box
+    owners: Owners
+    x: np.ndarray
+    points: Points
+    roots: np.ndarray  # of the points' weights, as shares of the box's own volume or section
+    moments: np.ndarray  # [1 + inputs, points]: the balance rows, from weighted residuals
+    tables: dict[int, np.ndarray]  # by support: [points, terms.orders, basis functions]
+
+
+class Placer:
+    """Makes patches."""
+
+    def __init__(self, equations: Formulation, order: int) -> None:
+        self.equations, self.order = equations, order
+
+    def within(self, terms: Terms, box: Box, own: Owners) -> Iterator[Patch]:
+        """Yield the terms' patch in a box. Pieces that need a neighbour are left to `between`."""
+        pieces = []
+        for piece in self._pieces(terms, box, own):
+            needed = self._needed(terms, piece)
+            if terms.has_volume or all(k in own and own[k].holds(piece.x) for k in needed):
+                pieces.append(piece)
+        if pieces and (
+            owners := {k: own[k] for k in self._needed(terms, joined(pieces)) if k in own}
+        ):
+            yield self._patch(terms, box, owners, pieces)
+        elif pieces and not terms.derivatives:
+            yield self._patch(terms, box, {}, pieces)
+
+    def between(
+        self, terms: Terms, axis: int, boxes: tuple[Box, Box], sides: tuple[Owners, Owners]
+    ) -> Iterator[Patch]:
+        """Yield the patch of terms that join different supports on the face between two boxes."""
+        (a, b), position = boxes, boxes[0].high[axis]
+        low, high = np.maximum(a.low, b.low), np.minimum(a.high, b.high)
+        reach = NUDGE * min(a.sides[axis], b.sides[axis])
+        low[axis], high[axis] = position - reach, position + reach
+        assert isinstance(terms.source, Place)
+        for piece in terms.source.quadrature(low, high, self.order):
+            if abs(piece.x[:, axis] - position).max() < reach / 100:
+                near = [{k: s for k, s in side.items() if s.holds(piece.x)} for side in sides]
+                needed = set(self._needed(terms, piece))
+                if needed <= {*near[0], *near[1]} and not any(needed <= set(n) for n in near):
+                    owners = {k: s for k, s in (near[1] | near[0]).items() if k in needed}
+                    smaller = Box(a.low, a.low + np.minimum(a.sides, b.sides), a.path)
+                    yield self._patch(terms, smaller, owners, [piece])
+
+    def of_rows(self, terms: Terms, box: Box, owners: Owners, points: Points) -> Patch:
+        """Return the patch of some readings. Each has the same weight, wherever it lies."""
+        x = self.equations.domain.array(points)
+        tables = {k: each.table(x, terms.orders, often=False) for k, each in owners.items()}
+        moments = np.zeros((1 + x.shape[1], len(x)))
+        return Patch(terms, box, owners, x, points, np.ones(len(x)), moments, tables)
+
+    def _pieces(self, terms: Terms, box: Box, own: Owners) -> Sequence[Quadrature]:
+        assert isinstance(terms.source, Place)
+        low, high = box.low.copy(), box.high.copy()
+        if terms.slice_at:
+            axis, position = terms.slice_at
+            if not low[axis] <= position <= high[axis]:
+                return []
+            low[axis] = high[axis] = position
+        else:
+            for k, support in enumerate(self.equations.supports):
+                if terms.source is support.place:
+                    return [own[k].rule] if k in own else []
+        for axis in terms.pinned:
+            low[axis] -= NUDGE * box.sides[axis]
+            high[axis] += NUDGE * box.sides[axis]
+        return terms.source.quadrature(low, high, self.order)
+
+    def _needed(self, terms: Terms, piece: Quadrature) -> list[int]:
+        """Return the supports on whose outputs the terms depend, somewhere on this piece."""
+        homes = [self.equations.homes[output][0] for output, _ in terms.derivatives]
+        if len(set(homes)) > 1:
+            state = dict(zip(terms.variables, 0.3 + np.arange(len(terms.variables)), strict=True))
+            slopes = terms.tapes[1](terms.columns(self._points(piece)) | state)
+            used = (v for (_, v), slope in zip(terms.slopes, slopes, strict=True) if np.any(slope))
+            homes = [homes[variable] for variable in used if variable < len(homes)] or homes
+        return sorted(set(homes))
+
+    def _points(self, piece: Quadrature) -> Points:
+        domain = self.equations.domain
+        normals = {normal(name).name: v for name, v in domain.points(piece.normals).items()}
+        return domain.points(piece.x) | normals
+
+    def _patch(self, terms: Terms, box: Box, owners: Owners, pieces: list[Quadrature]) -> Patch:
+        whole = joined(pieces)
+        shares = np.concatenate([piece.weights / _section(piece, box) for piece in pieces])
+        roots = np.sqrt(shares) * (INSIDE if terms.has_volume else 1)
+        tables = {k: each.table(whole.x, terms.orders) for k, each in owners.items()}
+        moments = BALANCE * _linear_moments(whole.x / box.sides, roots)
+        return Patch(terms, box, owners, whole.x, self._points(whole), roots, moments, tables)
+
+
+def _section(piece: Quadrature, box: Box) -> float:
+    """Return the measure that a flat piece would have if it crossed the whole box."""
+    if piece.normals[0].any():
+        return float(box.sides.prod() * (abs(piece.normals).mean(axis=0) @ (1 / box.sides)))
+    return float(box.sides[np.ptp(piece.x, axis=0) > 0].prod())
+
+
+def _linear_moments(x: np.ndarray, roots: np.ndarray) -> np.ndarray:
+    """Return orthonormal rows for the moments of degree 0 and 1. A thin direction gets zeros."""
+    x = x - x.mean(axis=0)
+    values = np.column_stack([np.ones(len(x)), x / (abs(x).max() or 1)]) * roots[:, None]
+    squares, directions = np.linalg.eigh(values.T @ values)
+    is_kept = squares > 1e-4 * squares[-1]
+    return (values @ (directions * is_kept / np.sqrt(np.where(is_kept, squares, 1)))).T

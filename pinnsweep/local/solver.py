@@ -1,0 +1,154 @@
+"""What the steady and the marching solver share: their limits, and the best solution so far."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from math import inf, sqrt
+from typing import Any
+
+import numpy as np
+
+from pinnsweep.geometry.samplers import sobol
+from pinnsweep.local.equations import Terms
+from pinnsweep.local.mesh import Cell, Mesher
+from pinnsweep.local.subdomains import Expansion
+from pinnsweep.local.system import LeastSquares
+from pinnsweep.problem.validation import holds, rms
+from pinnsweep.store.stop_reasons import StopReason
+
+COMPARED = 4096  # points on which two solutions are compared
+FLAT = 1e-7  # a field that varies by less than this share of its size is a constant
+SAFETY = 2.0  # of an estimate, and squared for the first
+LEAST_GAIN = 0.01
+PRECISE = 3e-6  # below this estimate, a residual that no longer falls is rounding
+
+Arrays = dict[str, np.ndarray]
+
+
+class Full(Exception):
+    """The next system would not fit in memory."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    tolerance: float = 0.0
+    budget: float = inf  # weights
+    grid: tuple[int, ...] | None = None  # fixed, in place of refinement
+    memory: Callable[[], float] = lambda: inf  # the bytes that one system may take
+    seconds_left: Callable[[], float] = lambda: inf
+    pause: Callable[[], None] = lambda: None  # called often, and may raise
+
+
+@dataclass
+class Approximation:
+    """A solution of the whole problem. Each dict has the fields and the unknown constants."""
+
+    expansion: Expansion
+    residual: float  # the root of the sum of the indicators
+    points: int
+    windows: int = 1
+    gains: dict[str, float] = field(default_factory=dict)  # the error for a unit of `residual`
+    errors: dict[str, float] = field(default_factory=dict)  # estimated, over the variation
+
+    @property
+    def estimate(self) -> float:
+        return max(self.errors.values(), default=inf)
+
+
+class LocalSolver(ABC):
+    """`advance` does a little more work, until `end` says why there is no more to do.
+
+    Its state changes only after the last pause of an `advance`, so any pause may save or end it.
+    """
+
+    def __init__(self, mesher: Mesher, limits: Limits) -> None:
+        self.mesher, self.equations, self.limits = mesher, mesher.equations, limits
+        self.best: Approximation | None = None
+        self.end: StopReason | None = None
+        self.steps = 0  # factorisations
+        self.sizes = np.ones(self.equations.outputs)
+        model = self.equations.problem.model
+        points = model.interior.draw(sobol, (3, 0), range(1), COMPARED)
+        self._x = model.domain.array(points)
+        self._masks = {name: holds(name, points, model) for name in model.own_fields}
+        self._supported = [support.place.accepts(points) for support in self.equations.supports]
+
+    @abstractmethod
+    def advance(self) -> None: ...
+
+    @abstractmethod
+    def unfinished(self) -> Approximation:
+        """Return what there is before the first solution of the whole problem."""
+
+    @property
+    def covered(self) -> float:
+        """Return the share of the time span that has been solved."""
+        return 1.0
+
+    def snapshot(self) -> tuple[dict[str, Any], dict[str, Arrays]]:
+        """Return the state as JSON, and as named sets of arrays."""
+        facts: dict[str, Any] = {"steps": self.steps, "sizes": self.sizes.tolist()}
+        if not self.best:
+            return facts, {}
+        facts["best"] = {key: v for key, v in vars(self.best).items() if key != "expansion"}
+        return facts, {"best": self.best.expansion.state()}
+
+    def restore(self, facts: dict[str, Any], arrays: dict[str, Arrays]) -> None:
+        self.steps, self.sizes = facts["steps"], np.array(facts["sizes"])
+        if "best" in facts:
+            self.best = Approximation(self.expansion_from(arrays["best"]), **facts["best"])
+
+    def expansion_from(self, state: Arrays) -> Expansion:
+        return Expansion.from_state(self.equations, self.mesher.features, state)
+
+    def system(self, cells: Sequence[Cell], further: Sequence[Terms] = ()) -> LeastSquares:
+        system = LeastSquares(self.mesher, cells, further, self.limits.pause)
+        if 8 * system.pattern.entries > self.limits.memory():
+            raise Full
+        return system
+
+    def measured_sizes(self, expansion: Expansion) -> np.ndarray:
+        """Return how much each output varies. One that does not keeps the problem's own size."""
+        sizes = self.sizes.copy()
+        for k, (_, outputs) in enumerate(self.equations.supports):
+            if (rows := self._supported[k]).any():
+                variations = expansion.outputs(k, self._x[rows]).std(axis=0)
+                sizes[list(outputs)] = np.where(variations > FLAT, variations, 1)
+        return np.where(np.isfinite(sizes), sizes, self.sizes)
+
+    def conclude(self, level: Approximation) -> None:
+        """Make it the best solution, estimate its errors, and end if they are small enough.
+
+        The error is taken to fall as the residual does. So the change from the level before, over
+        the fall of the residual, is the error for a unit of residual. One change may be small by
+        chance, so the larger of the last two counts.
+        """
+        if before := self.best:
+            fall = max(before.residual - level.residual, level.residual / 3, 1e-300)
+            for name, change in self.changes(before.expansion, level.expansion).items():
+                level.gains[name] = change / fall
+                gain = max(level.gains[name], before.gains.get(name, SAFETY * level.gains[name]))
+                gain = max(gain, LEAST_GAIN if fall > level.residual / 2 else 1 / SAFETY)
+                # A change as large as the field itself says only that the earlier level was wrong.
+                level.errors[name] = max(SAFETY * gain * level.residual, change**2 / sqrt(2))
+        self.best = level
+        if level.estimate <= self.limits.tolerance:
+            self.end = StopReason.ERROR_TOLERANCE
+        elif before and level.estimate < PRECISE and level.residual > 0.9 * before.residual:
+            self.end = StopReason.NO_GAIN
+
+    def changes(self, before: Expansion, after: Expansion) -> dict[str, float]:
+        """Return the change of each field over its variation, and of each unknown over itself."""
+        problem, found = self.equations.problem, {}
+        old, new = (expansion.quantities(self._x) for expansion in (before, after))
+        for name, rows in self._masks.items():
+            if rows.any():
+                values = new[name][rows]
+                variation, size = float(values.std()), max(rms(values), problem.scales.sizes[name])
+                scale = variation if variation > FLAT * size else size
+                found[name] = rms(values - old[name][rows]) / scale
+        earlier = problem.readout.constants(before.tail)
+        for name, value in problem.readout.constants(after.tail).items():
+            least = FLAT * problem.scales.sizes[name]
+            found[name] = abs(value - earlier[name]) / max(abs(value), least)
+        return {name: change if np.isfinite(change) else inf for name, change in found.items()}

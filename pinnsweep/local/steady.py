@@ -1,0 +1,164 @@
+"""Solves a problem on all of its domain at once, and refines until the solution stops changing."""
+
+from math import sqrt
+from typing import Any
+
+import numpy as np
+
+from pinnsweep.local import refinement
+from pinnsweep.local.equations import Terms
+from pinnsweep.local.first_grid import first_grid
+from pinnsweep.local.mesh import Cell, Mesher
+from pinnsweep.local.newton import Fit, gauss_newton
+from pinnsweep.local.partition import Box
+from pinnsweep.local.solver import Approximation, Arrays, Limits, LocalSolver
+from pinnsweep.local.system import LeastSquares
+from pinnsweep.problem.readings import Readings
+from pinnsweep.store.stop_reasons import StopReason
+
+LEAST_LOAD = 1e-3  # by which continuation goes on
+RESOLVED = 1e-3  # the residual under which continuation needs no finer boxes
+RESIZED = 5  # a fit is repeated if an output's size was wrong by this factor
+MOST_REPEATS = 3
+STARTS = (0.0, 1.0)  # added to each output at rest, in turn
+# Readings pull at the solution, and the equations must not give way. So the weight of the
+# equations beside them starts at 1, and rises from level to level.
+STIFFENING, STIFFEST = 100, 1e6
+
+
+class Steady(LocalSolver):
+    """Where Gauss-Newton fails from rest, the `load` that drives the problem rises in steps.
+
+    `last` is the system of the best solution, and its fit.
+    """
+
+    def __init__(self, mesher: Mesher, limits: Limits) -> None:
+        super().__init__(mesher, limits)
+        self._axes, whole = list(range(self.equations.inputs)), mesher.whole
+        grid = limits.grid
+        boxes = whole.divided(grid) if grid else first_grid(self.equations, whole, self._axes)
+        self.cells, self.tail = mesher.cells(boxes), self.equations.start
+        self.load, self.increment, self.repeats, self.starts = 0.0, 1.0, 0, 0
+        self.readings, self.physics = Readings(self.equations.problem), 1.0
+        self.misfits = np.ones(len(self.readings.given))  # each term's mean square, if of data
+        self.last: tuple[LeastSquares, Fit] | None = None
+
+    def advance(self) -> None:
+        """Fit the present cells. Then lower the load, or raise it, or refine them."""
+        self.last = None
+        system, load = self.system(self.cells), min(self.load + self.increment, 1.0)
+        x, weights = system.weights(self.tail), self.data_weights()
+        rest, pause = system.constant(self._rest, self.equations.start), self.limits.pause
+        fit = gauss_newton(system, x, self.sizes, weights, pause, load=load, rest=rest)
+        self.steps += fit.steps
+        if not fit.converged and (self.load < 1 or not np.isfinite(fit.residual).all()):
+            self.increment = (load - self.load) / 4
+            if self.increment < LEAST_LOAD:
+                self._start_again()
+            return
+        system.store(fit.x)
+        self.tail, self.load, self.increment = fit.x[system.tail], load, min(2 * self.increment, 1)
+        self._measure_misfits(system, fit.x)
+        expansion = self.mesher.expansion(self.cells, self.tail)
+        used, self.sizes = self.sizes, self.measured_sizes(expansion)
+        is_resized = abs(np.log(self.sizes / used)).max() > np.log(RESIZED)
+        if is_resized and load == 1 and self.repeats < MOST_REPEATS:
+            self.repeats += 1
+            return
+        losses, whole = system.losses(fit.residual), self.mesher.whole
+        indicator = refinement.indicators(self.cells, losses, whole, self._axes)
+        residual = sqrt(indicator.sum())
+        if load == 1:
+            is_stiff = not weights or self.physics == STIFFEST
+            self.last, self.physics = (system, fit), min(self.physics * STIFFENING, STIFFEST)
+            self.conclude(Approximation(expansion, residual, system.points))
+            if not (fit.converged and is_stiff):
+                self.end = None
+            elif self.limits.grid:
+                self.end = StopReason.FIXED_GRID
+        if not (self.end or self.limits.grid) and (load == 1 or residual > RESOLVED):
+            self._refine(indicator)
+        elif self.limits.grid and not fit.converged:
+            self.end = StopReason.NO_CONVERGENCE
+
+    def unfinished(self) -> Approximation:
+        points = sum(len(each.rule.x) for cell in self.cells for each in cell.subdomains.values())
+        return Approximation(self.mesher.expansion(self.cells, self.tail), np.inf, points)
+
+    def data_weights(self) -> dict[Terms, np.ndarray]:
+        """Return the weight of a row, for each term of data."""
+        if not self.readings.names:
+            return {}
+        weights = self.readings.weights(self.misfits, self.physics)[0]
+        weights[self.readings.is_data] /= self.readings.rows
+        return {terms: np.sqrt(weights[rows]) for terms, rows in self._data().items()}
+
+    def snapshot(self) -> tuple[dict[str, Any], dict[str, Arrays]]:
+        facts, arrays = super().snapshot()
+        facts["boxes"] = [cell.box.to_json() for cell in self.cells]
+        facts["progress"] = self.load, self.increment, self.repeats, self.starts, self.physics
+        weights = {
+            f"{number} {k}": subdomain.weights
+            for number, cell in enumerate(self.cells)
+            for k, subdomain in cell.subdomains.items()
+        }
+        return facts, arrays | {"now": weights | {"tail": self.tail, "misfits": self.misfits}}
+
+    def restore(self, facts: dict[str, Any], arrays: dict[str, Arrays]) -> None:
+        super().restore(facts, arrays)
+        self.load, self.increment, self.repeats, self.starts, self.physics = facts["progress"]
+        self.cells, now = self.mesher.cells([*map(Box.from_json, facts["boxes"])]), arrays["now"]
+        self.tail, self.misfits = now["tail"], now["misfits"]
+        for number, cell in enumerate(self.cells):
+            for k, subdomain in cell.subdomains.items():
+                subdomain.weights = now.get(f"{number} {k}", subdomain.weights)
+
+    @property
+    def _rest(self) -> np.ndarray:
+        return self.equations.rest + STARTS[self.starts]
+
+    def _start_again(self) -> None:
+        """Rest may be a poor start: a norm or a power of the gradient has no slope there."""
+        if self.best or self.starts + 1 == len(STARTS):
+            self.end = StopReason.NO_CONVERGENCE
+            return
+        self.load, self.increment, self.tail = 0.0, 1.0, self.equations.start
+        self.starts, self.sizes = self.starts + 1, np.ones(self.equations.outputs)
+        for cell in self.cells:
+            for k, subdomain in cell.subdomains.items():
+                subdomain.weights = np.zeros_like(subdomain.weights)
+                subdomain.weights[:, 0] = self._rest[list(self.equations.supports[k].outputs)]
+
+    def _data(self) -> dict[Terms, slice]:
+        """Return where each set of terms of data lies among the problem's terms."""
+        every = self.equations.terms
+        ends = np.cumsum([0, *(len(terms.formulas) for terms in every)])
+        return {terms: slice(*ends[k : k + 2]) for k, terms in enumerate(every) if terms.is_data}
+
+    def _measure_misfits(self, system: LeastSquares, x: np.ndarray) -> None:
+        for batch in system.batches:
+            if batch.terms.is_data:
+                self.misfits[self._data()[batch.terms]] = (batch.values(x) ** 2).mean(axis=0)
+
+    def _refine(self, indicator: np.ndarray) -> None:
+        """Split the worst cells, as far as the budget allows."""
+        cells, mesher = self.cells, self.mesher
+        rough = {
+            k: refinement.roughness(cells[k], mesher, self.sizes)
+            for k in refinement.marked(indicator, max(len(cells) // 4, 4))
+        }
+        chosen = {k: refinement.rough_axes(cells[k].box, each, mesher) for k, each in rough.items()}
+        spare, children = self.limits.budget - _weights(cells), {}
+        parts = refinement.splits(cells, indicator, chosen)
+        for k, boxes in parts.items():
+            found = mesher.children(cells[k], boxes)
+            if (spare := spare - _weights(found) + _weights([cells[k]])) < 0:
+                break
+            children[k] = found
+        self.cells = [each for k, cell in enumerate(cells) for each in children.get(k, [cell])]
+        if self.load == 1 and 4 * len(children) <= len(parts):
+            self.end = StopReason.WEIGHT_BUDGET if parts else StopReason.NO_GAIN
+
+
+def _weights(cells: list[Cell]) -> int:
+    return sum(each.weights.size for cell in cells for each in cell.subdomains.values())
