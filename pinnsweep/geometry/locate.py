@@ -1,6 +1,7 @@
 """Turns a place as it is typed into the patches that make it up."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 
 import numpy as np
@@ -10,13 +11,16 @@ from pinnsweep.formulas import functions as f
 from pinnsweep.formulas.parser import Where
 from pinnsweep.formulas.tape import count
 from pinnsweep.geometry.domain import Domain
-from pinnsweep.geometry.places import Patches, Place
-from pinnsweep.geometry.polygons import ROUNDING, CrossSection
+from pinnsweep.geometry.exact.cutting import TooManyAxes
+from pinnsweep.geometry.frame import ROUNDING
+from pinnsweep.geometry.patches import Patches
+from pinnsweep.geometry.places import Place
 from pinnsweep.geometry.quadrature import Locus
-from pinnsweep.geometry.surfaces import Surface, trace
-from pinnsweep.support.errors import InputError, suggest
+from pinnsweep.geometry.shapes.inequality import Cut
+from pinnsweep.support.errors import InputError
 
 RAREST = 2e-4  # the least share of candidates that a place may accept
+ORDERS = {1: 256, 2: 64, 3: 16}  # of the rules that serve a rarer place, by its dimensions
 
 
 class PlaceFinder:
@@ -24,35 +28,26 @@ class PlaceFinder:
 
     def __init__(self, domain: Domain) -> None:
         self.domain = domain
-        self.surface = cache(self._surface)
         self.place = cache(self._place)
         try:
             self.interior = self.place(Where())
         except InputError:
+            drawn = not all(isinstance(shape, Cut) for shape in domain.shapes)
             raise InputError(
                 f"region: nothing is left of the box by {', '.join(map(repr, domain.region))}, or "
                 "too little to draw points from. Each inequality says what to keep: check its "
-                f"direction, {'the `keep` and units of polygons, ' * bool(domain.polygons)}and "
+                f"direction, {'the `keep` and units of polygons, ' * drawn}and "
                 "that the domain fits around the region."
             ) from None
-
-    def is_idle(self, name: str) -> bool:
-        """Return whether an entry of the region cuts nothing off the box."""
-        if self.domain.section and name in self.domain.polygons:
-            return self.domain.section.misses(list(self.domain.polygons).index(name))
-        return self.surface(name) is None
-
-    def _surface(self, name: str) -> Surface | None:
-        return trace(self.domain.cuts[name])
 
     def _place(self, where: Where) -> Place:
         dimensions = len(self.domain.names) - (len(where.at) if where.on is None else 1)
         found = self._slice(where) if where.on is None else self._boundary(where.on, where.test)
-        if parts := list(found):
-            at = tuple((axis, self._snapped(axis, value)) for axis, value in where.at)
-            locus = Locus(self.domain, at, where.on, where.test)
-            place = Place(locus, Patches.join(parts), dimensions, where.test)
-            if place.acceptance >= RAREST:
+        at = tuple((axis, self._snapped(axis, value)) for axis, value in where.at)
+        locus = Locus(self.domain, at, where.on, where.test)
+        for parts in map(list, (found, _narrow(locus, dimensions))):
+            place = Place(locus, Patches.join(parts), dimensions, where.test) if parts else None
+            if place and place.acceptance >= RAREST:
                 return place
         raise InputError(
             "its place selects no points, or too few to draw from. Check it against the domain"
@@ -83,28 +78,22 @@ class PlaceFinder:
 
     def _boundary(self, name: str, test: Expr) -> Iterator[Patches]:
         domain = self.domain
-        names = ["boundary", "box", *domain.region]
-        if name not in names:
-            raise InputError(f"there is no boundary '{name}'. {suggest(name, names)}")
-        walls = [i for i in domain.space if i not in domain.periodic]
-        cuts = [cut for cut in domain.cuts if name in ("boundary", cut)]
-        if domain.section and name in ("boundary", *domain.polygons):
-            yield from _edges(domain, domain.section, name)
-            walls = [i for i in walls if name == "boundary" and i not in domain.section.axes]
-        elif not (walls or cuts):
+        shapes = domain.shapes if name == "boundary" else [domain.shape_of(name)]
+        shapes = [shape for shape in shapes if shape is not domain.box]
+        if not (domain.walls or shapes):
             raise InputError(
                 "the domain has no boundary in space: its coordinates are time or periodic. "
                 f"Name a place as in 'at {domain.names[0]} = {domain.low[0]:g}'."
             )
-        on_face = f.all_of(test, domain.cuts[name].tight) if name in domain.cuts else test
-        for axis in walls:
-            for side, end in ((-1, domain.low), (1, domain.high)):
-                low, high = domain.low.copy(), domain.high.copy()
-                low[axis] = high[axis] = end[axis]
-                yield from self._narrowed(low, high, side * np.eye(len(low))[axis], on_face)
-        for cut in cuts:
-            if (surface := self.surface(cut)) is not None:
-                yield _swept(domain, surface, domain.cuts[cut].axes)
+        covered = [axis for shape in shapes for axis in shape.covered]
+        faces = [face for face in domain.box.patches(name) if not face.normals[0, covered].any()]
+        if name not in ("boundary", "box"):  # only an inequality may be tight on a whole face
+            tight = shapes[0].form.tight if isinstance(shapes[0], Cut) else f.ZERO
+            test = f.all_of(test, tight)
+        yield from (part for shape in shapes if shape.covered for part in shape.patches(name))
+        for face in faces if test != 0 else ():
+            yield from self._narrowed(face.low[0], face.high[0], face.normals[0], test)
+        yield from (part for shape in shapes if not shape.covered for part in shape.patches(name))
 
     def _narrowed(
         self, low: np.ndarray, high: np.ndarray, normals: np.ndarray, test: Expr
@@ -121,32 +110,13 @@ class PlaceFinder:
             yield Patches.box(start, end, normals, share)
 
 
-def _edges(domain: Domain, section: CrossSection, name: str) -> Iterator[Patches]:
-    """Yield one polygon's edges, or all with the box's, extruded along the other coordinates."""
-    edges, axes = section.edges, section.axes
-    chosen = ~(edges.faces & np.isin(axes, domain.periodic)).any(axis=1)
-    owners = edges.owners
-    if name != "boundary":
-        owners = owners[:, [list(domain.polygons).index(name)]]
-        chosen &= owners[:, 0]
-    along = edges.end - edges.start
-    lengths, shares = np.hypot(*along.T), np.hypot(*(along / section.widths).T)
-    for own in chosen & owners.T & (np.cumsum(owners, axis=1) == 1).T:  # even in true length
-        if own.any():
-            shares[own] = lengths[own] * (shares[own].sum() / lengths[own].sum())
-    if chosen.any():
-        free = ~np.isin(np.arange(len(domain.names)), axes)
-        rows = (domain.low, domain.high, np.zeros(len(free)), np.cumsum(free) * free)
-        low, high, normals, sources = (np.tile(row, (chosen.sum(), 1)) for row in rows)
-        for full, planar in ((low, edges.start), (high, edges.end), (normals, edges.normals)):
-            full[:, axes] = planar[chosen]
-        yield Patches(low, high, normals, sources, shares[chosen])
-
-
-def _swept(domain: Domain, surface: Surface, axes: list[int]) -> Patches:
-    """Extrude each point of the surface along the coordinates that it does not depend on."""
-    free = ~np.isin(np.arange(len(domain.names)), axes)
-    # Along a curve, picking the point uses up the first axis of the cube.
-    sources = np.maximum(np.cumsum(free) - (len(axes) == 1), 0)
-    low, high = (np.where(free, end, surface.x) for end in (domain.low, domain.high))
-    return Patches(low, high, surface.normals, np.broadcast_to(sources, low.shape), surface.shares)
+def _narrow(locus: Locus, dimensions: int) -> Iterator[Patches]:
+    """Yield the points of exact rules, for a place too narrow for even candidates to hit."""
+    domain = locus.domain
+    unit = np.prod(2 * domain.half[[i not in dict(locus.at) for i in range(len(domain.names))]])
+    if dimensions in ORDERS:
+        with suppress(TooManyAxes):
+            for x, normals, weights in locus.quadrature(
+                domain.low, domain.high, ORDERS[dimensions]
+            ):
+                yield Patches(x, x, normals, np.zeros(x.shape, int), weights / unit)

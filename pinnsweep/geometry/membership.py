@@ -1,11 +1,13 @@
 """Which points lie in a stored run's domain. Needs no SymPy."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from pinnsweep.formulas.tape import Tape
-from pinnsweep.geometry.polygons import TYPED, CrossSection, Polygon
+from pinnsweep.geometry.frame import TYPED, Frame
+from pinnsweep.geometry.shapes.polygon import Polygon, Polygons
 
 
 def in_domain(
@@ -13,15 +15,16 @@ def in_domain(
     names: Sequence[str],
     bounds: Sequence[tuple[float, float]],
     margins: Tape | None,
-    polygons: Sequence[Polygon],
+    polygons: Sequence[Any],
 ) -> np.ndarray:
     """Return whether each row is in the box and the region, or on an edge to a few digits."""
     low, high = np.array(bounds).T
     slack = TYPED * (high - low)
     inside = ((x >= low - slack) & (x <= high + slack)).all(axis=1)
     if polygons:
-        section = CrossSection([Polygon(*polygon) for polygon in polygons], low, high)
-        inside &= section.keeps(x.T[section.axes], TYPED)
+        frame = Frame(tuple(names), low, high)
+        named = {str(i): Polygon(*polygon) for i, polygon in enumerate(polygons)}
+        inside &= Polygons(frame, named).keeps(frame.points(x), TYPED)
     if margins is not None:
         held = np.zeros((len(margins.results), len(x)), bool)
         for nudge in (0, *np.diag(slack), *np.diag(-slack)):

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from math import ceil
-from typing import NamedTuple
 
 import numpy as np
 from sympy import Expr
@@ -14,35 +12,12 @@ from sympy import Expr
 from pinnsweep.formulas import functions as f
 from pinnsweep.formulas.calculus import normal
 from pinnsweep.formulas.tape import Points, count, evaluate, join, select
+from pinnsweep.geometry.patches import Patches
 from pinnsweep.geometry.quadrature import Locus
 from pinnsweep.geometry.samplers import Key, Sampler, lattice, sobol
 
 SURVEY = 1024  # points on which scales are measured and formulas checked
 CANDIDATES = 2**20  # at most, at one time, where some are rejected
-
-
-class Patches(NamedTuple):
-    """Boxes that may be flat along any axis, down to points. Arrays are [patches, coordinates].
-
-    Two coordinates with one source move together, along a slanted edge from `low` to `high`.
-    """
-
-    low: np.ndarray
-    high: np.ndarray
-    normals: np.ndarray
-    sources: np.ndarray  # the axis of the unit cube that moves each coordinate
-    shares: np.ndarray  # [patches]: their sizes
-
-    @classmethod
-    def box(
-        cls, low: np.ndarray, high: np.ndarray, normals: np.ndarray, share: float = 1
-    ) -> Patches:
-        sources = np.maximum(np.cumsum(high > low) - 1, 0)
-        return cls(low[None], high[None], normals[None], sources[None], np.array([share], float))
-
-    @classmethod
-    def join(cls, parts: Sequence[Patches]) -> Patches:
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 class Place:

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import cached_property, partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial, reduce
 from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
-from sympy import Expr
+from sympy import Expr, Symbol
 
 from pinnsweep.formulas import functions as f
 from pinnsweep.formulas.tape import Tape, operation, tape_of
-from pinnsweep.geometry.cutting import Cutter
 from pinnsweep.geometry.domain import Domain
+from pinnsweep.geometry.exact.corners import Corners, find_kinks
+from pinnsweep.geometry.exact.cutting import Cutter
 
 
 class Quadrature(NamedTuple):
@@ -47,7 +48,7 @@ class Locus:
         domain, key = self.domain, tuple(breaks)
         if key not in self._cache:
             tests = [self.test, self.part, f.ONE if self.beyond is None else self.beyond, *key]
-            cutter = Cutter(domain.frame, domain.edges(tests), domain.space)
+            cutter = Cutter(domain, domain.edges(tests))
             self._cache[key] = cutter, Tape.of([self.part, *key])
         cutter, tape = self._cache[key]
         low, high = np.maximum(low, domain.low), np.minimum(high, domain.high)
@@ -58,7 +59,7 @@ class Locus:
         elif self.at:
             start, end = low.copy(), high.copy()
             for axis, value in self.at:
-                slack = domain.frame.slack[axis]
+                slack = domain.slack[axis]
                 if not low[axis] - slack <= value <= high[axis] + slack:
                     return []
                 start[axis] = end[axis] = value
@@ -106,7 +107,7 @@ class Locus:
         domain = self.domain
         steps = np.zeros((2 ** len(axes), len(domain.names)))
         steps[:, axes] = list(product((2, -2), repeat=len(axes)))
-        return x + (steps * domain.frame.slack)[:, None]
+        return x + (steps * domain.slack)[:, None]
 
     def _volume(self, tape: Tape, flat: list[int], x: np.ndarray) -> np.ndarray:
         domain = self.domain
@@ -115,7 +116,9 @@ class Locus:
         around = self._around(x, flat)
         ends = [axis for axis in flat if axis not in domain.walls]
         around[..., ends] = around[..., ends].clip(domain.low[ends], domain.high[ends])
-        labels = self._labels(tape, around) * (domain.in_shapes(around) & domain.in_walls(around))
+        labels = self._labels(tape, around) * (
+            domain.in_shapes(around) & domain.box.contains(around)
+        )
         return (labels[0] + 3 * labels[-1]) * (labels.all(axis=0) & self._passes(around))
 
     def _slice(self, tape: Tape, low: np.ndarray, high: np.ndarray, x: np.ndarray) -> np.ndarray:
@@ -132,13 +135,24 @@ class Locus:
 
     def _sides(self, tape: Tape, behind: np.ndarray, ahead: np.ndarray) -> np.ndarray:
         domain, both = self.domain, np.stack([behind, ahead])
-        in_walls, labels = domain.in_walls(both), self._labels(tape, both)
-        inside = in_walls & domain.in_shapes(both)
+        inside = domain.box.contains(both) & domain.in_shapes(both)
         if self.beyond is not None:
-            outer = inside & (tape_of(self.beyond)(domain.points(both))[0] != 0)
-        elif self.on in ("boundary", "box"):
-            outer = ~(inside if self.on == "boundary" else in_walls)
+            parted = (inside & (tape_of(self.beyond)(domain.points(both))[0] != 0))[::-1]
+        elif self.on == "boundary":
+            parted = ~inside[::-1]
         else:
-            outer = ~domain.in_shapes(both, self.on)
-        labels = labels * (inside & outer[::-1])
+            parted = domain.shape_of(self.on or "box").parts(self.on or "box", both, both[::-1])
+        labels = self._labels(tape, both) * (inside & parted)
         return (labels[0] - labels[1]) * self._passes(both)
+
+    def kinks(self, point: np.ndarray, least: float) -> Corners:
+        """Return where a place on the boundary turns by over `least` radians, or ends.
+
+        `point` gives the time and the parameters. The angle at an end is NaN.
+        """
+        domain, tape = self.domain, Tape.of([self.part])
+        faces = [(Symbol(domain.names[a]), f.number(v)) for a, v in self.at if a in domain.space]
+        tests = [f.all_of(f.le(x, value), f.le(value, x)) for x, value in faces]
+        locus = replace(self, at=(), test=reduce(f.all_of, tests, self.test))
+        edges = domain.edges([locus.test, self.part])
+        return find_kinks(domain, edges, point, partial(locus._sides, tape), least)

@@ -5,7 +5,7 @@ it. Residuals times a power of the distance to the corner have one (Kondratiev's
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
 
@@ -13,16 +13,14 @@ import numpy as np
 from sympy import Symbol
 
 from pinnsweep.formulas import functions as f
-from pinnsweep.formulas.calculus import normal
 from pinnsweep.formulas.tape import Points, count, select
 from pinnsweep.geometry.places import Place
 from pinnsweep.geometry.samplers import sobol
 from pinnsweep.problem.model import Model, Rule
 
-BOUNDARY_POINTS, NEIGHBOURS = 2**15, 12  # of each condition; and those that show its direction
-STRAIGHT = 0.9  # the least cosine between the normals of neighbours on one side
+STRAIGHT = 0.45  # radians: a boundary that turns by less has no corner that matters
 SAME = 0.008  # of the box's half-widths: ends this close together are one corner
-MOST_ENDS = 500  # an outline with more is rough all along, and no corner of it stands out
+MOST_ENDS = 250  # an outline with more is rough all along, and no corner of it stands out
 NEAR = 0.02  # of the box's shorter side
 # How far the powers exceed those of the energy norm. More converges faster, but lets in false
 # solutions that grow like r^-EXCESS.
@@ -40,41 +38,19 @@ def find_corners(model: Model, mixed: bool = False) -> list[Corner]:
     for rule in model.rules if len(domain.space) == 2 and _half_order(model) >= 1 else ():
         if rule.governs and isinstance(rule.source, Place) and rule.source.has_normals:
             sides[rule.source].add(_order(rule, model))
-    ends = [(*end, frozenset(orders)) for side, orders in sides.items() for end in _ends(side)]
+    ends = [(x, frozenset(orders)) for side, orders in sides.items() for x in _ends(side)]
     corners = []
     while 0 < len(ends) <= MOST_ENDS:
-        same = [(abs(x - ends[0][0]) < SAME * domain.half[domain.space]).all() for x, _, _ in ends]
-        points, normals, orders = zip(*compress(ends, same), strict=True)
+        same = [(abs(x - ends[0][0]) < SAME * domain.half[domain.space]).all() for x, _ in ends]
+        points, orders = zip(*compress(ends, same), strict=True)
         if not mixed or len(set(orders)) > 1:
-            corners.append(_meeting(np.array(points), np.array(normals)))
+            corners.append(np.median(points, axis=0).tolist())
         ends = list(compress(ends, np.logical_not(same)))
     return corners
 
 
-def _ends(place: Place) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield each point, with its normal, whose neighbours of like normal are all on one side."""
-    from scipy.spatial import KDTree  # its import would slow the start of every worker
-
-    domain, points = place.domain, place.probe(BOUNDARY_POINTS)
-    x, rows = np.unique(domain.array(points)[:, domain.space], axis=0, return_index=True)
-    if len(x) > NEIGHBOURS:
-        normals = np.column_stack(
-            [points[normal(domain.names[i]).name][rows] for i in domain.space]
-        )
-        unit = x / domain.half[domain.space]
-        _, near = KDTree(unit).query(unit, NEIGHBOURS)
-        steps = x[near] - x[:, None]
-        along = steps[..., 0] * normals[:, 1:] - steps[..., 1] * normals[:, :1]
-        along[np.einsum("pnk,pk->pn", normals[near], normals) < STRAIGHT] = 0
-        last = (along.min(axis=1) >= 0) | (along.max(axis=1) <= 0)
-        yield from zip(x[last], normals[last], strict=True)
-
-
-def _meeting(points: np.ndarray, normals: np.ndarray) -> Corner:
-    """Return where the tangents at these points cross, or their middle if those are parallel."""
-    middle = points.mean(axis=0)
-    gaps = ((points - middle) * normals).sum(axis=1)
-    return (middle + np.linalg.lstsq(normals, gaps, rcond=0.1)[0]).tolist()
+def _ends(place: Place) -> np.ndarray:
+    return place.locus.kinks(place.domain.array(place.survey)[0], STRAIGHT).x
 
 
 def points_near(place: Place, corner: Corner) -> Points:

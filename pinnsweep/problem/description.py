@@ -43,6 +43,7 @@ def _names(model: Model, scales: Scales) -> Iterator[Texts]:
     if domain.region:
         share = model.interior.acceptance * model.interior.patches.shares.sum()
         yield "region", ", ".join(domain.region), f"{share:.1%} of the box"
+        yield from (row for shape in domain.shapes for row in shape.describe())
     for name, node in model.tables.items():
         yield "table", f"{name}({', '.join(map(str, node.args))})", _table(node.interpolant)
     for name in model.own_fields:

@@ -162,6 +162,5 @@ class Lowering:
             formulas=Tape.of(list(formulas.values())),
             unknowns=tuple(unknowns),
             unknown_formulas=Tape.of(list(unknowns.values())),
-            margins=Tape.of([cut.margin for cut in domain.cuts.values()]) if domain.cuts else None,
-            polygons=tuple(domain.polygons.values()),
+            **domain.stored(),
         )

@@ -13,7 +13,6 @@ import numpy as np
 
 from pinnsweep.formulas.tape import Tape
 from pinnsweep.geometry.membership import in_domain
-from pinnsweep.geometry.polygons import Polygon
 from pinnsweep.problem.terms import Derivative
 
 if TYPE_CHECKING:
@@ -42,7 +41,7 @@ class Readout:
     unknowns: tuple[str, ...]
     unknown_formulas: Tape
     margins: Tape | None = None  # of the region's inequalities: none is negative inside
-    polygons: tuple[Polygon, ...] = ()
+    polygons: tuple[Any, ...] = ()  # like `margins`, as `Domain.stored` gives them
 
     @property
     def outputs(self) -> int:

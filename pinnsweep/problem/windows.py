@@ -10,7 +10,8 @@ from pinnsweep.formulas.calculus import partial, symbols_in
 from pinnsweep.formulas.events import stopping_times
 from pinnsweep.formulas.parser import Where
 from pinnsweep.formulas.tape import Points, evaluate
-from pinnsweep.geometry.domain import ROUNDING, Domain
+from pinnsweep.geometry.domain import Domain
+from pinnsweep.geometry.frame import ROUNDING
 from pinnsweep.geometry.locate import RAREST
 from pinnsweep.geometry.places import Place
 from pinnsweep.problem.model import Model, Rule

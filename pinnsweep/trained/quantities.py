@@ -7,13 +7,14 @@ from functools import partial
 import numpy as np
 from sympy import Expr
 
-from pinnsweep.formulas.calculus import normal, split_jumps, symbols_in
+from pinnsweep.formulas import functions as f
+from pinnsweep.formulas.calculus import normal, replace, split_jumps, symbols_in
 from pinnsweep.formulas.parser import Where, parse_placed
 from pinnsweep.formulas.scope import Integration
 from pinnsweep.formulas.tape import Points, evaluate
-from pinnsweep.geometry import cubature
-from pinnsweep.geometry.known import region_axes
+from pinnsweep.geometry.cubature import rule_over
 from pinnsweep.geometry.locate import PlaceFinder
+from pinnsweep.geometry.quadrature import Locus
 from pinnsweep.problem.outline import unscored
 from pinnsweep.problem.reading.content import read_model
 from pinnsweep.problem.reading.files import TableFiles
@@ -42,6 +43,7 @@ class Quantity:
         with about(settings.problem_file):
             model, scope = read_model(unscored(settings.problem), files)
         self._domain, self._jets, self._atlas = model.domain, scope.jets, PlaceFinder(model.domain)
+        self._defined = model.defined | model.ansatz
         self._integrals: dict[str, _Integral] = {}
         for name in stored:
             if scope.kinds.get(name) == "definition":
@@ -51,7 +53,7 @@ class Quantity:
         self._formula = split_jumps(formula)[0]
         self._stored = list(stored)
         place = self._atlas.place(self._where._replace(test=Where().test))
-        self._face = place.patches.normals[0] * bool(self._where.at)
+        self._face = place.locus.normal
         if self._where._replace(at=()) != Where() and not self._integrals:
             raise InputError(
                 "'on' and 'if' say where to integrate. Write it as in 'integral(u_n) on boundary'."
@@ -131,7 +133,7 @@ class Quantity:
                 axes |= set(self._jets.reads[name])
                 continue
             over, inner = set(self._over(integral)), self._free(integral.integrand)
-            for shaping in region_axes(self._domain).values():
+            for shaping in self._domain.region_axes().values():
                 axes |= shaping - over if shaping & over else set()
             axes |= inner if integral.call.variable and not integral.on else inner - over
             for part in (*integral.call.samples.values(), self._where.test):
@@ -167,22 +169,25 @@ class Quantity:
     ) -> float:
         domain, test, sign = self._domain, self._where.test, 1.0
         value = partial(self._value, solution=solution, level=level)
-        if name := self._boundary(integral):
-            nodes = cubature.boundary(domain, x, name, test, level)
-        else:
-            ranges = {i: domain.bounds[domain.names[i]] for i in self._over(integral)}
-            if integral.ends:
-                start, end = (value(e, x=x[None], normals=face[None])[0] for e in integral.ends)
-                ((axis, (low, high)),) = ranges.items()
-                slack = 1e-9 * (high - low)
-                if not low - slack <= min(start, end) <= max(start, end) <= high + slack:
-                    raise InputError(
-                        f"an integral from {start:g} to {end:g} leaves the domain, where "
-                        f"{domain.names[axis]} runs from {low:g} to {high:g}. Move its ends."
-                    )
-                ranges, sign = {axis: (min(start, end), max(start, end))}, np.sign(end - start)
-            nodes = cubature.volume(domain, x, ranges, test, level)
-            nodes = nodes._replace(normals=nodes.normals + face)
+        name, over = self._boundary(integral), self._over(integral)
+        low, high = (x.clip(domain.low, domain.high) for _ in range(2))
+        low[over], high[over] = domain.low[over], domain.high[over]
+        if integral.ends and not name:
+            start, end = (value(e, x=x[None], normals=face[None])[0] for e in integral.ends)
+            (axis,), slack = over, 1e-9 * (high - low).max()
+            if not low[axis] - slack <= min(start, end) <= max(start, end) <= high[axis] + slack:
+                raise InputError(
+                    f"an integral from {start:g} to {end:g} leaves the domain, where "
+                    f"{domain.names[axis]} runs from {low[axis]:g} to {high[axis]:g}. Move its "
+                    "ends."
+                )
+            low[axis], high[axis], sign = min(start, end), max(start, end), np.sign(end - start)
+        fixed = [axis for axis in range(len(x)) if axis not in over]
+        locus = Locus(domain, tuple((axis, low[axis]) for axis in fixed if not name), name, test)
+        nodes = rule_over(locus, low, high, level, self._breaks(integral, x))
+        nodes.x[:, fixed] = x[fixed]
+        if not name:
+            nodes.normals[:] = face
         if not len(nodes.x):
             return np.nan if name or integral.axis is None else 0.0
         at, given = nodes.x, {}
@@ -193,3 +198,13 @@ class Quantity:
             at = np.broadcast_to(x, at.shape)
         found = value(integral.integrand, x=at, normals=nodes.normals, given=given)
         return float(sign * nodes.weights @ found)
+
+    def _breaks(self, integral: _Integral, x: np.ndarray) -> list[Expr]:
+        """Return the tests at which the integrand, or a definition in it, is not smooth."""
+        formula, call = integral.integrand, integral.call
+        if call.variable is not None and integral.axis is not None:
+            own = self._jets.coordinates[integral.axis]
+            formula = replace(formula, {own: f.number(x[integral.axis]), call.variable: own})
+        used = self._jets.fields(sum(call.samples.values(), formula)) & self._defined.keys()
+        formulas = [formula, *(self._defined[name] for name in sorted(used))]
+        return [test for each in formulas for test in self._domain.switches(each)]

@@ -6,17 +6,16 @@ from scipy import special, stats
 
 from pinnsweep.formulas.parser import parse_test
 from pinnsweep.formulas.scope import Scope
-from pinnsweep.geometry.domain import Domain
-from pinnsweep.geometry.surfaces import trace
+from pinnsweep.geometry.frame import Frame
+from pinnsweep.geometry.shapes.margin import Margin
+from pinnsweep.geometry.shapes.surfaces import trace
 
 SQUARE = "domain: {x: [-1, 1], y: [-1, 1], t: [0, 1]}"
 
 
 def cut(text, names="xy", low=-1):
     ones = np.ones(len(names))
-    return Domain(tuple(names), low * ones, ones, {"cut": parse_test(text, Scope(names))}).cuts[
-        "cut"
-    ]
+    return Margin(Frame(tuple(names), low * ones, ones), parse_test(text, Scope(names)))
 
 
 @pytest.mark.parametrize(

@@ -133,9 +133,7 @@ def _tally(
 
 def _runs_forward(conditions: list[Rule], face: Face, domain: Domain) -> bool:
     """Return whether time starts from initial values, and the face stands still."""
-    if domain.time is None or (
-        face.cut in domain.cuts and domain.time in domain.cuts[face.cut].axes
-    ):
+    if domain.time is None or (face.cut and domain.time in domain.shape_of(face.cut).axes):
         return False
     times = [value for rule in conditions for axis, value in rule.where.at if axis == domain.time]
     return bool(times) and max(times) - domain.low[domain.time] <= NEARER * domain.half[domain.time]

@@ -12,7 +12,7 @@ from sympy import Expr
 
 from pinnsweep.formulas.calculus import split_jumps, switches
 from pinnsweep.formulas.tape import Points, count, evaluate, select
-from pinnsweep.geometry.domain import bisect
+from pinnsweep.geometry.frame import bisect
 from pinnsweep.geometry.places import Place
 from pinnsweep.problem.model import Model
 from pinnsweep.problem.scales.measure import Scales

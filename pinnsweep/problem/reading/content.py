@@ -82,7 +82,7 @@ def read_model(
         _ansatz(section(content, "ansatz"), scope),
         _exact(section(content, "exact"), scope),
         atlas.interior,
-        tuple(name for name in atlas.domain.region if atlas.is_idle(name)),
+        tuple(name for name in atlas.domain.region if atlas.domain.shape_of(name).is_idle(name)),
         integrals.auxiliary,
         functions,
     )
@@ -184,7 +184,7 @@ def _domain(
                 raise InputError("it names no coordinate. Write 'periodic in x'.")
             axes |= {scope.axis(spelling(x)) for x in re.split(r"\s*,\s*|\s+and\s+", match[1])}
     low_ends, high_ends = np.array(bounds).T
-    box = Domain(scope.coordinates, low_ends, high_ends, {}, tuple(sorted(axes)), scope.parameters)
+    box = Domain(scope.coordinates, low_ends, high_ends, tuple(sorted(axes)), scope.parameters)
     return dataclasses.replace(
         box, region=read_region(section(content, "region"), scope, box, files)
     )

@@ -19,14 +19,9 @@ from pinnsweep.formulas.calculus import normal, partial, replace, split_jumps, s
 from pinnsweep.formulas.kernels import exponent_of, separate
 from pinnsweep.formulas.parser import Where
 from pinnsweep.formulas.scope import Integration, Scope
-from pinnsweep.geometry.domain import ROUNDING, Domain
-from pinnsweep.geometry.known import (
-    RESOLUTION,
-    integrate_known,
-    is_connected,
-    region_axes,
-    region_share,
-)
+from pinnsweep.geometry.domain import Domain
+from pinnsweep.geometry.frame import ROUNDING
+from pinnsweep.geometry.known import MOST_AXES, integrate_known, is_connected
 from pinnsweep.geometry.locate import PlaceFinder
 from pinnsweep.problem.model import Auxiliary, Rule, Unknown
 from pinnsweep.problem.reading.relations import with_normals
@@ -183,12 +178,11 @@ class Integrals:
         domain, clean = self.domain, split_jumps(integrand)[0]
         shaped = self._shaped_axes(ranges)
         spans = {domain.names[axis]: span for axis, span in ranges.items()}
-        if not shaped and all(symbol.name in spans for symbol in symbols_in(clean)):
-            return f.number(integrate_known(clean, spans))
-        volume = prod(high - low for low, high in ranges.values())
-        volume *= region_share(domain, shaped) if shaped else 1
-        if clean.is_Number:
-            return clean * f.number(volume)
+        if all(symbol.name in spans for symbol in symbols_in(clean)):
+            return f.number(integrate_known(clean, spans, domain if shaped else None))
+        volume = prod(high - low for axis, (low, high) in ranges.items() if axis not in shaped)
+        if names := [domain.names[axis] for axis in shaped]:
+            volume *= integrate_known(f.ONE, {x: spans[x] for x in names}, domain)
         if (key := (integrand, *ranges.items())) in self._values:
             return self._values[key]
         if shaped and not is_connected(domain, shaped):
@@ -271,7 +265,7 @@ class Integrals:
 
     def _shaped_axes(self, ranges: Ranges) -> list[int]:
         """Return the axes along which the region cuts the ranges."""
-        shapes = [read for read in region_axes(self.domain).values() if read & ranges.keys()]
+        shapes = [read for read in self.domain.region_axes().values() if read & ranges.keys()]
         axes = sorted({axis for read in shapes for axis in read})
         if any(span != self._whole(axis) for axis, span in ranges.items()):
             self._refuse_cuts(list(ranges), "an integral between two ends")
@@ -281,15 +275,15 @@ class Integrals:
                 f"{self.domain.names[others[0]]} is not supported. Map the region to a box, or "
                 "integrate over all of a fixed region."
             )
-        if len(axes) > max(RESOLUTION):
+        if len(axes) > MOST_AXES:
             raise InputError(
-                f"an integral over a region in more than {max(RESOLUTION)} coordinates is not "
+                f"an integral over a region in more than {MOST_AXES} coordinates is not "
                 "supported. Use coordinates in which the region is a box."
             )
         return axes
 
     def _refuse_cuts(self, axes: Sequence[int], what: str) -> None:
-        for name, read in region_axes(self.domain).items():
+        for name, read in self.domain.region_axes().items():
             if crossed := [axis for axis in axes if axis in read]:
                 raise InputError(
                     f"{what} is not supported along {self.domain.names[crossed[0]]}, which "

@@ -13,7 +13,8 @@ from pinnsweep.formulas.scope import Scope
 from pinnsweep.formulas.tokens import spelling
 from pinnsweep.formulas.unsupported import fixed_in_advance
 from pinnsweep.geometry.domain import Domain
-from pinnsweep.geometry.polygons import ROUNDING, TYPED, Polygon, snapped
+from pinnsweep.geometry.frame import ROUNDING, TYPED
+from pinnsweep.geometry.shapes.polygon import Polygon, snapped
 from pinnsweep.problem.outline import check_keys, formula_text, names, outlines
 from pinnsweep.problem.reading.entries import member, read_number, restricted
 from pinnsweep.problem.reading.files import TABLE_KEYS, TableFiles

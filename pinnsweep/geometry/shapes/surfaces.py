@@ -9,15 +9,16 @@ through even points on one side of the surface.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from pinnsweep.formulas.tape import evaluate
-from pinnsweep.geometry.cloud import smaller_side
-from pinnsweep.geometry.domain import Cut, bisect
-from pinnsweep.geometry.normals import outward_normals
+from pinnsweep.geometry.frame import bisect
+from pinnsweep.geometry.patches import Surface
 from pinnsweep.geometry.samplers import lattice
+from pinnsweep.geometry.shapes.cloud import smaller_side
+from pinnsweep.geometry.shapes.margin import Margin
+from pinnsweep.geometry.shapes.normals import outward_normals
 
 SEARCH = 512  # lines along each axis, over the whole box
 DETAIL = 2048  # the same, over the part of the box where the search found the surface
@@ -25,19 +26,11 @@ STEPS = 512  # on a line; a surface that is more than a curve gets four times th
 LATTICE_AXES = 5  # the most coordinates for which lines lie on a lattice
 
 
-class Surface(NamedTuple):
-    """Points in order along the surface, where it is a curve."""
-
-    x: np.ndarray  # coordinates that the inequality does not read are left at mid-range
-    normals: np.ndarray
-    shares: np.ndarray  # by true length or area; in all, its size if each face of the box has 1
-
-
 # Crossings, their unit normals, and their areas in the user's units and in the unit box.
 Piece = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
-def trace(cut: Cut) -> Surface | None:
+def trace(cut: Margin) -> Surface | None:
     """Return the surface, or None if the inequality changes nowhere inside the box."""
     domain = cut.domain
     axes = [axis for axis in cut.axes if axis in domain.space]
@@ -48,7 +41,7 @@ def trace(cut: Cut) -> Surface | None:
     return Surface(x, normals, areas * (sizes.sum() / areas.sum())) if len(x) else None
 
 
-def _on_lattice(cut: Cut, axes: list[int]) -> Iterator[Piece]:
+def _on_lattice(cut: Margin, axes: list[int]) -> Iterator[Piece]:
     domain = cut.domain
 
     def sweep(axis: int, low: np.ndarray, high: np.ndarray, lines: int) -> tuple[np.ndarray, ...]:
@@ -73,7 +66,7 @@ def _on_lattice(cut: Cut, axes: list[int]) -> Iterator[Piece]:
         yield _piece(cut, axis, x[squarest], normals[squarest], (high - low) / _side(cut, DETAIL))
 
 
-def _through_cloud(cut: Cut, axes: list[int]) -> Iterator[Piece]:
+def _through_cloud(cut: Margin, axes: list[int]) -> Iterator[Piece]:
     """A line is met in proportion to its chord, so its cell is in inverse proportion to that.
 
     Each axis takes the share of a crossing that the square of its normal's component gives it.
@@ -96,7 +89,7 @@ def _through_cloud(cut: Cut, axes: list[int]) -> Iterator[Piece]:
         yield x, unit, areas * cells, sizes * cells
 
 
-def _piece(cut: Cut, axis: int, x: np.ndarray, normals: np.ndarray, cell: np.ndarray) -> Piece:
+def _piece(cut: Margin, axis: int, x: np.ndarray, normals: np.ndarray, cell: np.ndarray) -> Piece:
     """Measure the surface that each line's cell, which has these sides, cuts out."""
     others = [other for other in cut.axes if other != axis]
     widths = 2 * cut.domain.half
@@ -109,7 +102,7 @@ def _piece(cut: Cut, axis: int, x: np.ndarray, normals: np.ndarray, cell: np.nda
 
 
 def cross(
-    cut: Cut, axis: int, starts: np.ndarray, low: float, high: float
+    cut: Margin, axis: int, starts: np.ndarray, low: float, high: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return where lines along the axis cross, 1 for leaving or -1 for entering, and which line."""
     domain = cut.domain
@@ -129,7 +122,7 @@ def cross(
     return x, np.where(leaves, 1.0, -1.0), line
 
 
-def _side(cut: Cut, lines: int) -> int:
+def _side(cut: Margin, lines: int) -> int:
     """Return how many lines lie side by side along each of the other axes."""
     across = max(len(cut.axes) - 1, 1)
     return max(round((lines * 4 ** (across > 1)) ** (1 / across)), 2)

@@ -3,14 +3,15 @@
 import numpy as np
 
 from pinnsweep.formulas.tape import evaluate
-from pinnsweep.geometry.domain import Cut, bisect
+from pinnsweep.geometry.frame import bisect
+from pinnsweep.geometry.shapes.margin import Margin
 
 NUDGE = 1e-6  # of the surface's extent
 STEEPEST = 100  # slope that is measured; lines along another axis serve steeper parts
 
 
 def outward_normals(
-    cut: Cut, x: np.ndarray, axis: int, outward: np.ndarray, extent: np.ndarray
+    cut: Margin, x: np.ndarray, axis: int, outward: np.ndarray, extent: np.ndarray
 ) -> np.ndarray:
     """Return unnormalised normals where lines along the axis leave (1) or enter (-1) the region.
 
@@ -32,7 +33,7 @@ def outward_normals(
 
 
 def _measure(
-    cut: Cut, x: np.ndarray, axis: int, steps: np.ndarray, extent: np.ndarray
+    cut: Margin, x: np.ndarray, axis: int, steps: np.ndarray, extent: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return normals from the crossings of neighbouring lines, and where there is no corner."""
     normals, smooth = np.zeros_like(x), np.ones(len(x), bool)
@@ -49,5 +50,5 @@ def _measure(
     return normals, smooth
 
 
-def _margin(cut: Cut, x: np.ndarray) -> np.ndarray:
+def _margin(cut: Margin, x: np.ndarray) -> np.ndarray:
     return evaluate(cut.margin, cut.domain.points(x))

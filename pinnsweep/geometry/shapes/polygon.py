@@ -1,13 +1,16 @@
 """Polygons in two of the coordinates, and what they leave of the box. Needs no SymPy."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-ROUNDING = 1e-9  # of a width, or of an inequality's usual margin: this near counts as on it
-TYPED = 1e-6  # the same for numbers that were typed to a few digits
+from pinnsweep.formulas.tape import Points
+from pinnsweep.geometry.exact.levels import Edge, Outline
+from pinnsweep.geometry.frame import ROUNDING, Frame
+from pinnsweep.geometry.patches import Patches
+from pinnsweep.geometry.shapes.base import Shape
 
 
 class Polygon(NamedTuple):
@@ -18,7 +21,7 @@ class Polygon(NamedTuple):
     keeps_inside: bool
 
 
-class Edges(NamedTuple):
+class Sides(NamedTuple):
     """Straight pieces of boundary, with the region on their left. Arrays are [edges, 2]."""
 
     start: np.ndarray
@@ -32,20 +35,21 @@ class Edges(NamedTuple):
         return along[:, ::-1] * [1, -1] / np.hypot(*along.T)[:, None] + 0.0
 
 
-class CrossSection:
-    """The part of the box that polygons keep, in the plane of their two coordinates.
+class Polygons(Shape):
+    """The part of the box that all polygons keep, in the plane of their two coordinates.
 
     They are combined as areas, so an edge that two holes share, or that a notch shares with the
     box, is no boundary.
     """
 
-    def __init__(self, polygons: Sequence[Polygon], low: np.ndarray, high: np.ndarray) -> None:
+    def __init__(self, frame: Frame, named: Mapping[str, Polygon]) -> None:
         import shapely
 
-        self.axes = list(polygons[0].axes)
+        polygons, low, high = list(named.values()), frame.low, frame.high
+        self.frame, self.names, self.polygons = frame, tuple(named), polygons
+        self.axes = self.covered = list(polygons[0].axes)
         self.low, self.high = low[self.axes], high[self.axes]
         self.widths = self.high - self.low
-        self.keep = [polygon.keeps_inside for polygon in polygons]
         self.shapes = [
             shapely.union_all([shapely.Polygon(corners) for corners in polygon.outlines])
             for polygon in polygons
@@ -57,32 +61,65 @@ class CrossSection:
         self.kept = shapely.orient_polygons(kept)
         self._grown: dict[float, Any] = {}
 
-    def keeps(self, columns: Iterable[np.ndarray], slack: float = ROUNDING) -> np.ndarray:
+    def keeps(self, points: Points, slack: float = ROUNDING) -> np.ndarray:
         """Return whether points are in the kept part, or within `slack` widths of it."""
         import shapely
 
         if slack not in self._grown:
             self._grown[slack] = self._in_unit_square(self.kept).buffer(slack, quad_segs=2)
-        (x, y), (x0, y0), (width, height) = columns, self.low, self.widths
+        x, y = (points[self.frame.names[axis]] for axis in self.axes)
+        (x0, y0), (width, height) = self.low, self.widths
         return shapely.intersects_xy(self._grown[slack], (x - x0) / width, (y - y0) / height)
 
-    def holds(self, position: int, x: np.ndarray) -> np.ndarray:
+    def contains(self, x: np.ndarray) -> np.ndarray:
+        return np.logical_and.reduce([self._holds(name, x) for name in self.names])
+
+    def parts(self, name: str, inner: np.ndarray, outer: np.ndarray) -> np.ndarray:
+        return ~self._holds(name, outer)
+
+    def _holds(self, name: str, x: np.ndarray) -> np.ndarray:
         import shapely
 
+        position = self.names.index(name)
         shapely.prepare(shape := self.shapes[position])
         found = shapely.intersects_xy(shape, x[..., self.axes[0]], x[..., self.axes[1]])
-        return found == self.keep[position]
+        return found == self.polygons[position].keeps_inside
 
-    def segments(self) -> Iterable[tuple[np.ndarray, np.ndarray]]:
+    @cached_property
+    def edges(self) -> list[Edge]:
         import shapely
 
+        outlines: list[Edge] = []
         for shape in self.shapes:
             rings = shapely.get_rings(shapely.get_parts(shape))
             corners, ring = shapely.get_coordinates(rings, return_index=True)
-            yield corners[:-1][ring[1:] == ring[:-1]], corners[1:][ring[1:] == ring[:-1]]
+            ends = (each[ring[1:] == ring[:-1]] for each in (corners[:-1], corners[1:]))
+            outlines.append(Outline.straight(self.frame, self.axes, *ends))
+        return outlines
+
+    def patches(self, name: str) -> Iterator[Patches]:
+        """Yield one polygon's edges, or all with the box's, extruded along the other axes."""
+        frame, sides, axes = self.frame, self.sides, self.axes
+        chosen = ~(sides.faces & np.isin(axes, frame.periodic)).any(axis=1)
+        owners = sides.owners
+        if name != "boundary":
+            owners = owners[:, [self.names.index(name)]]
+            chosen &= owners[:, 0]
+        along = sides.end - sides.start
+        lengths, shares = np.hypot(*along.T), np.hypot(*(along / self.widths).T)
+        for own in chosen & owners.T & (np.cumsum(owners, axis=1) == 1).T:  # even in true length
+            if own.any():
+                shares[own] = lengths[own] * (shares[own].sum() / lengths[own].sum())
+        if chosen.any():
+            free = ~np.isin(np.arange(len(frame.names)), axes)
+            rows = (frame.low, frame.high, np.zeros(len(free)), np.cumsum(free) * free)
+            low, high, normals, sources = (np.tile(row, (chosen.sum(), 1)) for row in rows)
+            for full, planar in ((low, sides.start), (high, sides.end), (normals, sides.normals)):
+                full[:, axes] = planar[chosen]
+            yield Patches(low, high, normals, sources, shares[chosen])
 
     @cached_property
-    def edges(self) -> Edges:
+    def sides(self) -> Sides:
         import shapely
 
         rings = shapely.get_rings(shapely.get_parts(self.kept))
@@ -95,12 +132,12 @@ class CrossSection:
         shapely.prepare(outlines)
         owners = np.transpose([shapely.dwithin(line, middles, ROUNDING) for line in outlines])
         faces = (start == end) & ((start == self.low) | (start == self.high))
-        return Edges(start, end, owners, faces)
+        return Sides(start, end, owners, faces)
 
-    def misses(self, position: int) -> bool:
+    def is_idle(self, name: str) -> bool:
         """Return whether a polygon neither cuts the box nor traces the box's own outline."""
-        own = self.edges.owners[:, position]
-        return bool(self.edges.faces[own].any(axis=1).all() and not own.all())
+        own = self.sides.owners[:, self.names.index(name)]
+        return bool(self.sides.faces[own].any(axis=1).all() and not own.all())
 
     def _in_unit_square(self, shape: Any) -> Any:
         import shapely

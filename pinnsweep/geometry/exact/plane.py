@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from pinnsweep.geometry.arcs import OFF_CENTRE, Arc, Pair, Straight, near, placed
-from pinnsweep.geometry.gauss import Accuracy, Piece, gauss, runs
+from pinnsweep.geometry.exact.arcs import OFF_CENTRE, Arc, Pair, Straight, near, placed
+from pinnsweep.geometry.exact.gauss import Accuracy, Piece, gauss, runs
 
 Label = Callable[[np.ndarray], np.ndarray]  # of points: 0 for those that are left out
-Sides = Callable[[np.ndarray, np.ndarray], np.ndarray]  # of pairs of points across an edge
+Across = Callable[[np.ndarray, np.ndarray], np.ndarray]  # of pairs of points across an edge
 
 
 def distinct(low: float, values: Sequence[float], high: float, slack: float) -> list[float]:
@@ -119,7 +119,7 @@ class Rectangle:
         return _along(rule, axis, span, [arc for arc in bounds if arc], accuracy)
 
     def facets(
-        self, arcs: Sequence[Arc], sides: Sides, space: np.ndarray, accuracy: Accuracy
+        self, arcs: Sequence[Arc], sides: Across, space: np.ndarray, accuracy: Accuracy
     ) -> Iterator[Piece]:
         """Yield the arcs that have a label. A positive one has the outside ahead of it.
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnsweep.formulas.tape import evaluate
-from pinnsweep.geometry.domain import Cut
 from pinnsweep.geometry.samplers import sobol
+from pinnsweep.geometry.shapes.margin import Margin
 
 POINTS = 8192
 LEVELS = 20  # so a side is found down to 1e-20 of the box
@@ -23,7 +23,7 @@ class Cloud(NamedTuple):
     volume: float  # of the side, over the coordinates that the inequality reads
 
 
-def smaller_side(cut: Cut) -> Cloud | None:
+def smaller_side(cut: Margin) -> Cloud | None:
     """Return points that fill the smaller side evenly, or None if none is found."""
     domain, rng = cut.domain, np.random.default_rng(0)
     widths = 2 * domain.half[cut.axes]

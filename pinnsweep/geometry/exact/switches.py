@@ -1,7 +1,7 @@
 """Finds where a formula switches between smooth pieces, and the edges along which it does."""
 
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from itertools import product
 from math import prod
 
@@ -11,8 +11,9 @@ from sympy import Expr, Symbol
 from pinnsweep.formulas import functions as f
 from pinnsweep.formulas.calculus import partial, parts, symbols_in
 from pinnsweep.formulas.tape import Tape
-from pinnsweep.geometry.implicit import Implicit
-from pinnsweep.geometry.levels import Frame, Quadric
+from pinnsweep.geometry.exact.implicit import Implicit
+from pinnsweep.geometry.exact.levels import Edge, Quadric
+from pinnsweep.geometry.frame import Frame
 from pinnsweep.support.errors import InputError
 
 BRANCHES = 4096  # smooth pieces of one side of a comparison, at most
@@ -67,14 +68,14 @@ def _cell_walls(table: f.Tabulated) -> Iterator[Expr]:
             yield sum(f.number(n) * (arg - f.number(middle)) for n, arg, middle in terms)
 
 
-def level_formulas(test: Expr) -> list[Expr]:
-    """Return smooth formulas such that the test changes only where one of them is zero."""
+def edges_of(test: Expr, frame: Frame) -> list[Edge]:
+    """Return smooth functions such that the test changes only where one of them is zero."""
     found: dict[Expr, None] = {}
     for node in parts(test):
         for each in [node] if node.func in (f.lt, f.le) else _own_switches(node):
             for branch in _branches(each.args[0] - each.args[1]) if each.args else ():
                 found.update(dict.fromkeys(_factors(branch)))
-    return list(found)
+    return [_level(formula, frame) for formula in found]
 
 
 @cache
@@ -124,7 +125,8 @@ def _factors(formula: Expr) -> Iterator[Expr]:
                 yield from _factors(node.base)
 
 
-def level_of(formula: Expr, frame: Frame) -> Quadric | Implicit:
+@lru_cache(1024)
+def _level(formula: Expr, frame: Frame) -> Quadric | Implicit:
     if _degree(formula) > 2:
         return Implicit(frame, formula)
     symbols = list(map(Symbol, frame.names))

@@ -9,7 +9,7 @@ from itertools import combinations, product
 
 import numpy as np
 
-from pinnsweep.geometry.arcs import Level
+from pinnsweep.geometry.exact.arcs import Level
 
 STEPS = 30  # of Newton's method
 _GRID = np.array(list(product((0.11, 0.87), (0.16, 0.92), (0.08, 0.83))))

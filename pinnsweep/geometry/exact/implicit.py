@@ -12,9 +12,9 @@ from sympy import Expr, Symbol
 
 from pinnsweep.formulas.calculus import partial, symbols_in
 from pinnsweep.formulas.tape import Tape
-from pinnsweep.geometry.arcs import Arc, Curve, Level, near, placed
-from pinnsweep.geometry.intervals import clusters, may_vanish, narrow_down
-from pinnsweep.geometry.levels import Frame
+from pinnsweep.geometry.exact.arcs import Arc, Curve, Level, near, placed
+from pinnsweep.geometry.exact.intervals import clusters, may_vanish, narrow_down
+from pinnsweep.geometry.frame import Frame
 from pinnsweep.support.errors import InputError
 
 # Where a branch is sampled between two turns: densely near them, where it is steep.

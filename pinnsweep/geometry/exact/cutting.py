@@ -13,11 +13,21 @@ from itertools import pairwise, product
 
 import numpy as np
 
-from pinnsweep.geometry.arcs import OFF_CENTRE, Arc, Arcs, Level, Straight, arrange, clip, placed
-from pinnsweep.geometry.gauss import Accuracy, Piece, extrude, gauss, joined, runs
-from pinnsweep.geometry.levels import Edge, Frame, Outline, Quadric
-from pinnsweep.geometry.plane import Label, Rectangle, Sides, distinct
-from pinnsweep.geometry.solid import critical_points
+from pinnsweep.geometry.exact.arcs import (
+    OFF_CENTRE,
+    Arc,
+    Arcs,
+    Level,
+    Straight,
+    arrange,
+    clip,
+    placed,
+)
+from pinnsweep.geometry.exact.gauss import Accuracy, Piece, extrude, gauss, joined, runs
+from pinnsweep.geometry.exact.levels import Edge, Outline, Quadric
+from pinnsweep.geometry.exact.plane import Across, Label, Rectangle, distinct
+from pinnsweep.geometry.exact.solid import critical_points
+from pinnsweep.geometry.frame import Frame
 from pinnsweep.support.errors import InputError
 
 TOLERANCE = {2: 1e-11, 3: 1e-8}  # of a curved piece's rule, by the number of axes tied together
@@ -33,9 +43,9 @@ class TooManyAxes(InputError):
 class Cutter:
     """The edges of one place and its breaks. A box is flat along an axis where low equals high."""
 
-    def __init__(self, frame: Frame, edges: Sequence[Edge], space: Sequence[int]) -> None:
+    def __init__(self, frame: Frame, edges: Sequence[Edge]) -> None:
         self.frame, self.edges = frame, sorted(edges, key=lambda edge: len(edge.axes))
-        self.space = np.isin(range(len(frame.names)), space)
+        self.space = np.isin(range(len(frame.names)), frame.space)
         self.arrangement = lru_cache(16)(self._arrangement)
 
     def volume(self, low: np.ndarray, high: np.ndarray, order: int, label: Label) -> list[Piece]:
@@ -49,7 +59,7 @@ class Cutter:
 
         return self._divide(low, high, order, self.edges, leaf, label)
 
-    def surface(self, low: np.ndarray, high: np.ndarray, order: int, sides: Sides) -> list[Piece]:
+    def surface(self, low: np.ndarray, high: np.ndarray, order: int, sides: Across) -> list[Piece]:
         """Return the parts of the edges, and of the frame's faces, that have a label.
 
         `sides` labels two points across an edge, and is positive if the second is the outer one.
@@ -88,7 +98,7 @@ class Cutter:
         high: np.ndarray,
         order: int,
         edges: list[Edge],
-        sides: Sides,
+        sides: Across,
         axis: int,
         value: float,
     ) -> Iterator[Piece]:

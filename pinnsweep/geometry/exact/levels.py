@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise, product
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
-from pinnsweep.geometry.arcs import (
+from pinnsweep.geometry.exact.arcs import (
     Arc,
     Arcs,
     Conic,
@@ -20,21 +20,7 @@ from pinnsweep.geometry.arcs import (
     quadratic_roots,
     swapped,
 )
-
-SLACK = 1e-12  # of the largest coordinate along an axis: edges this close together are one
-
-
-class Frame(NamedTuple):
-    """The whole box of a domain."""
-
-    names: Sequence[str]
-    low: np.ndarray
-    high: np.ndarray
-    slack: np.ndarray
-
-    @classmethod
-    def of(cls, names: Sequence[str], low: np.ndarray, high: np.ndarray) -> Frame:
-        return cls(names, low, high, SLACK * np.maximum(abs(low), abs(high)))
+from pinnsweep.geometry.frame import Frame
 
 
 class Edge(Protocol):

@@ -1,0 +1,73 @@
+"""The ranges of the coordinates, and what each coordinate is."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pinnsweep.formulas.tape import Points
+
+ROUNDING = 1e-9  # of a width, or of an inequality's usual margin: this near counts as on it
+TYPED = 1e-6  # the same for numbers that were typed to a few digits
+SLACK = 1e-12  # of the largest coordinate along an axis: edges this close together are one
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    names: tuple[str, ...]
+    low: np.ndarray
+    high: np.ndarray
+    periodic: tuple[int, ...] = ()
+    parameters: tuple[int, ...] = ()  # the last axes, which have no boundary
+
+    @property
+    def centre(self) -> np.ndarray:
+        return (self.low + self.high) / 2
+
+    @property
+    def half(self) -> np.ndarray:
+        return (self.high - self.low) / 2
+
+    @property
+    def bounds(self) -> dict[str, tuple[float, float]]:
+        return {x: (float(self.low[i]), float(self.high[i])) for i, x in enumerate(self.names)}
+
+    @property
+    def time(self) -> int | None:
+        return self.names.index("t") if "t" in self.names else None
+
+    @property
+    def space(self) -> list[int]:
+        """Return the axes that are neither time nor a parameter."""
+        return [i for i in range(len(self.names)) if i not in (self.time, *self.parameters)]
+
+    @cached_property
+    def walls(self) -> list[int]:
+        """Return the axes whose ends are boundaries."""
+        return [axis for axis in self.space if axis not in self.periodic]
+
+    @cached_property
+    def slack(self) -> np.ndarray:
+        return SLACK * np.maximum(abs(self.low), abs(self.high))
+
+    def points(self, x: np.ndarray) -> Points:
+        """Return named columns from an array with the coordinates along its last axis."""
+        return {name: x[..., axis] for axis, name in enumerate(self.names)}
+
+    def array(self, points: Points) -> np.ndarray:
+        return np.stack([points[name] for name in self.names], axis=-1)
+
+    def spell(self, points: Points, row: int) -> str:
+        return ", ".join(f"{name} = {points[name][row]:.6g}" for name in self.names)
+
+
+def bisect(
+    holds: Callable[[np.ndarray], np.ndarray], yes: np.ndarray, no: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Find by bisection where a test changes, between rows where it holds and where it fails."""
+    for _ in range(60):
+        middle = (yes + no) / 2
+        passed = holds(middle)[:, None]
+        yes, no = np.where(passed, middle, yes), np.where(passed, no, middle)
+    return yes, no
