@@ -54,11 +54,11 @@ def _scattered(locus: Locus, low: np.ndarray, high: np.ndarray, level: int) -> I
 
     def spread(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         free, x = high > low, np.tile(low, (SCATTERED << level, 1))
-        x[:, free] += (high - low)[free] * sobol((level, 0), range(1), len(x), free.sum())[0]
+        x[:, free] += (high - low)[free] * sobol((level, 0), range(1), len(x), int(free.sum()))[0]
         return x, np.full(len(x), (high - low)[free].prod() / len(x))
 
     def kept(x: np.ndarray, normals: np.ndarray, weights: np.ndarray, test: Expr) -> Quadrature:
-        points = domain.points(x)
+        points = domain.points(x) | locus.named_normals(normals)
         rows = domain.inside(points) & (evaluate(f.all_of(locus.test, test), points) != 0)
         return Quadrature(x[rows], np.broadcast_to(normals, x.shape)[rows], weights[rows])
 

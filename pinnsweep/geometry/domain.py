@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from sympy import Expr
@@ -11,7 +11,7 @@ from sympy import Expr
 from pinnsweep.formulas.tape import Points, Tape
 from pinnsweep.geometry.exact.corners import Corners, find_kinks
 from pinnsweep.geometry.exact.levels import Edge
-from pinnsweep.geometry.exact.switches import edges_of, switches
+from pinnsweep.geometry.exact.switches import edges_of, on_surfaces, switches
 from pinnsweep.geometry.frame import Frame
 from pinnsweep.geometry.shapes.base import Shape
 from pinnsweep.geometry.shapes.box import Walls
@@ -20,7 +20,7 @@ from pinnsweep.geometry.shapes.polygon import Polygon, Polygons
 from pinnsweep.support.errors import InputError, suggest
 
 STRAIGHT = 1e-3  # radians by which a boundary may turn without having a corner
-Entry = Expr | Polygon  # of `region`
+Entry: TypeAlias = Expr | Polygon  # of `region`
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +73,7 @@ class Domain(Frame):
     def edges(self, tests: Sequence[Expr]) -> list[Edge]:
         """Return the edges of the region and of these tests."""
         own = [edge for shape in self.shapes for edge in shape.edges]
+        tests = [each for test in tests for each in on_surfaces(test, own, self)]
         return [*dict.fromkeys(own + [edge for test in tests for edge in edges_of(test, self)])]
 
     def switches(self, formula: Expr) -> list[Expr]:
@@ -83,7 +84,7 @@ class Domain(Frame):
     def corners(self) -> Corners:
         """Return the kinks of a plane boundary. One that moves is taken at mid-range."""
 
-        def sides(behind: np.ndarray, ahead: np.ndarray) -> np.ndarray:
+        def sides(behind: np.ndarray, ahead: np.ndarray, _: np.ndarray) -> np.ndarray:
             both = np.stack([behind, ahead])
             return -np.diff(1 * (self.box.contains(both) & self.in_shapes(both)), axis=0)[0]
 

@@ -99,7 +99,8 @@ def _over_cut_box(
         done = not -error > (1e-10 if axes == 2 else 1e-7) * size
         if done or len(boxes) > BOXES.get(axes, 0):
             return value, -error, size
-        for half in tiles(*heappop(boxes)[4:], 2):
+        *_, low, high = heappop(boxes)
+        for half in tiles(low, high, 2):
             heappush(boxes, measured(*half))
 
 

@@ -107,7 +107,11 @@ class PlaceFinder:
             x, gap = self.domain.array(found), 2 * (high - low) / candidates ** (1 / free.sum())
             start, end = np.maximum(x.min(0) - gap, low), np.minimum(x.max(0) + gap, high)
             share = ((end - start)[free] / (high - low)[free]).prod()
-            yield Patches.box(start, end, normals, share)
+            fixed = tuple((int(axis), low[axis]) for axis in np.flatnonzero(~free))
+            few = place.acceptance < RAREST  # so few hits may not show all of it
+            exact = list(_narrow(Locus(self.domain, fixed, test=test), free.sum())) if few else []
+            whole = all(((start <= part.low) & (part.low <= end)).all() for part in exact)
+            yield from [Patches.box(start, end, normals, share)] if whole else exact
 
 
 def _narrow(locus: Locus, dimensions: int) -> Iterator[Patches]:

@@ -10,7 +10,6 @@ import numpy as np
 from sympy import Expr
 
 from pinnsweep.formulas import functions as f
-from pinnsweep.formulas.calculus import normal
 from pinnsweep.formulas.tape import Points, count, evaluate, join, select
 from pinnsweep.geometry.patches import Patches
 from pinnsweep.geometry.quadrature import Locus
@@ -124,5 +123,5 @@ class Place:
     def _points(self, x: np.ndarray, normals: np.ndarray) -> Points:
         points = self.domain.points(x)
         if self.has_normals:
-            points |= {normal(name).name: v for name, v in self.domain.points(normals).items()}
+            points |= self.locus.named_normals(normals)
         return points

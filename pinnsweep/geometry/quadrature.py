@@ -12,7 +12,8 @@ import numpy as np
 from sympy import Expr, Symbol
 
 from pinnsweep.formulas import functions as f
-from pinnsweep.formulas.tape import Tape, operation, tape_of
+from pinnsweep.formulas.calculus import normal
+from pinnsweep.formulas.tape import Points, Tape, operation, tape_of
 from pinnsweep.geometry.domain import Domain
 from pinnsweep.geometry.exact.corners import Corners, find_kinks
 from pinnsweep.geometry.exact.cutting import Cutter
@@ -74,11 +75,14 @@ class Locus:
     @cached_property
     def normal(self) -> np.ndarray:
         """Return the normal of a slice that is one face of the box. Others have none."""
-        domain, normal = self.domain, np.zeros(len(self.domain.names))
+        domain, outward = self.domain, np.zeros(len(self.domain.names))
         for axis, value in self.at:
             if axis in domain.space:
-                normal[axis] = int(value == domain.high[axis]) - int(value == domain.low[axis])
-        return normal * (np.count_nonzero(normal) == 1)
+                outward[axis] = int(value == domain.high[axis]) - int(value == domain.low[axis])
+        return outward * (np.count_nonzero(outward) == 1)
+
+    def named_normals(self, normals: np.ndarray) -> Points:
+        return {normal(x).name: column for x, column in self.domain.points(normals).items()}
 
     def _labels(self, tape: Tape, x: np.ndarray) -> np.ndarray:
         """Return 0 outside the part, and elsewhere a number that tells which breaks hold."""
@@ -88,7 +92,7 @@ class Locus:
             labels = (2 * labels + (holds != 0)) % 1_000_000_000_039 + 1
         return labels * (part != 0)
 
-    def _passes(self, around: np.ndarray) -> Any:
+    def _passes(self, around: np.ndarray, normals: np.ndarray) -> Any:
         """Return the test between points. A comparison that they answer differently is tight."""
         if self.test == 1:
             return True
@@ -99,8 +103,9 @@ class Locus:
                 return result.all(axis=0) if name == "lt" else result.any(axis=0)
             return result
 
+        values = self.domain.points(around) | self.named_normals(normals)
         with np.errstate(all="ignore"):
-            return tape_of(self.test).run(self.domain.points(around), np.float64, call)[0] != 0
+            return tape_of(self.test).run(values, np.float64, call)[0] != 0
 
     def _around(self, x: np.ndarray, axes: Sequence[int]) -> np.ndarray:
         """Return [sides, points, coordinates], just off `x` along these axes, upper side first."""
@@ -112,14 +117,18 @@ class Locus:
     def _volume(self, tape: Tape, flat: list[int], x: np.ndarray) -> np.ndarray:
         domain = self.domain
         if not flat:
-            return self._labels(tape, x) * (domain.in_shapes(x) & self._passes(x[None]))
+            return self._labels(tape, x) * (
+                domain.in_shapes(x) & self._passes(x[None], self.normal)
+            )
         around = self._around(x, flat)
         ends = [axis for axis in flat if axis not in domain.walls]
         around[..., ends] = around[..., ends].clip(domain.low[ends], domain.high[ends])
         labels = self._labels(tape, around) * (
             domain.in_shapes(around) & domain.box.contains(around)
         )
-        return (labels[0] + 3 * labels[-1]) * (labels.all(axis=0) & self._passes(around))
+        return (labels[0] + 3 * labels[-1]) * (
+            labels.all(axis=0) & self._passes(around, self.normal)
+        )
 
     def _slice(self, tape: Tape, low: np.ndarray, high: np.ndarray, x: np.ndarray) -> np.ndarray:
         """A slice belongs to the box that holds the first of its sides that is in the region."""
@@ -131,9 +140,13 @@ class Locus:
             inside = in_frame & domain.inside(domain.points(x))
         side = around[inside.argmax(axis=0), np.arange(len(x))]
         owned = (((low <= side) & (side <= high)) | (low == high))[:, axes].all(axis=1)
-        return self._labels(tape, side) * (inside.any(axis=0) & owned & self._passes(around))
+        return self._labels(tape, side) * (
+            inside.any(axis=0) & owned & self._passes(around, self.normal)
+        )
 
-    def _sides(self, tape: Tape, behind: np.ndarray, ahead: np.ndarray) -> np.ndarray:
+    def _sides(
+        self, tape: Tape, behind: np.ndarray, ahead: np.ndarray, normals: np.ndarray
+    ) -> np.ndarray:
         domain, both = self.domain, np.stack([behind, ahead])
         inside = domain.box.contains(both) & domain.in_shapes(both)
         if self.beyond is not None:
@@ -143,7 +156,8 @@ class Locus:
         else:
             parted = domain.shape_of(self.on or "box").parts(self.on or "box", both, both[::-1])
         labels = self._labels(tape, both) * (inside & parted)
-        return (labels[0] - labels[1]) * self._passes(both)
+        labels = labels[0] - labels[1]
+        return labels * self._passes(both, np.sign(labels)[:, None] * normals)
 
     def kinks(self, point: np.ndarray, least: float) -> Corners:
         """Return where a place on the boundary turns by over `least` radians, or ends.

@@ -58,7 +58,7 @@ class Quantity:
             raise InputError(
                 "'on' and 'if' say where to integrate. Write it as in 'integral(u_n) on boundary'."
             )
-        self._check(self._formula, self._face.any())
+        self._check(self._formula, bool(self._face.any()))
         self.varies = sorted(self._free(self._formula) - dict(self._where.at).keys())
 
     def __call__(self, solution: Solution, x: np.ndarray, level: int = 1) -> np.ndarray:

@@ -4,6 +4,7 @@ import pytest
 from pinnsweep.formulas.parser import parse_placed, parse_test
 from pinnsweep.geometry.locate import PlaceFinder
 from pinnsweep.problem.reading.content import read_model
+from pinnsweep.problem.reading.files import TableFiles
 
 
 class Shaped:
@@ -13,8 +14,8 @@ class Shaped:
         domain = axes if isinstance(axes, dict) else {x: [-1, 1] for x in axes}
         region = {"cut": region} if isinstance(region, str) else region
         content = {"domain": domain, "region": region, "equations": {"e": "u = 1"}, **more}
-        model, self.scope = read_model(content, str(file))
-        self.domain, self.finder = model.domain, PlaceFinder(model.domain)
+        model, self.scope = read_model(content, TableFiles(content, str(file)))
+        self.model, self.domain, self.finder = model, model.domain, PlaceFinder(model.domain)
 
     def place(self, text=""):
         return self.finder.place(parse_placed(f"1 {text}", self.scope)[1])

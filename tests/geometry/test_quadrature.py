@@ -107,6 +107,15 @@ def test_each_part_of_a_place_is_in_one_box(shaped, place, measure, cells):
     assert shaped(PLANE["notch"]).measure(place, cells) == pytest.approx(measure, abs=1e-11)
 
 
+@pytest.mark.parametrize(
+    ("test", "length"),
+    [("normal(x) < 0", 2 + pi / 2), ("normal(x) + normal(y) > 1.2", np.arccos(1.2 / sqrt(2)))],
+)
+def test_a_test_may_read_the_normal(shaped, test, length):
+    shape = shaped("x^2 + y^2 >= 0.25")
+    assert shape.measure(f"on boundary if {test}", 2) == pytest.approx(length, abs=1e-10)
+
+
 def test_a_boundary_on_a_face_belongs_to_the_inner_box(shaped):
     shape = shaped(PLANE["notch"])
     for text in ("on cut", "at x = 0"):

@@ -67,7 +67,7 @@ class Cutter:
         """
         free = high > low
         near = [(edge, levels) for edge in self.edges if (levels := edge.levels(low, high))]
-        walls: dict[int, list[float]] = {axis: [] for axis in np.flatnonzero(free & self.space)}
+        walls: dict[int, list[float]] = {axis: [] for axis in self.frame.space if free[axis]}
         curved = set()
         for level in (level for _, levels in near for level in levels):
             axes = [axis for axis in level.axes if free[axis]]
@@ -76,7 +76,7 @@ class Cutter:
             elif self.space[axes].any():
                 curved.add(level)
         edges = [edge for edge, _ in near]
-        pieces = []
+        pieces: list[Piece] = []
         for axis, values in walls.items():
             slack, last = self.frame.slack[axis], -np.inf
             for value in sorted([self.frame.low[axis], self.frame.high[axis], *values]):
@@ -106,7 +106,7 @@ class Cutter:
         below, above = (abs(end[axis] - value) > self.frame.slack[axis] for end in (low, high))
 
         def label(x: np.ndarray) -> np.ndarray:
-            labels = sides(x - step, x + step)
+            labels = sides(x - step, x + step, np.broadcast_to(np.sign(step), x.shape))
             return labels * np.where(labels > 0, below, above)
 
         low, high = low.copy(), high.copy()

@@ -116,7 +116,7 @@ class Implicit(Level):
     def _trace(self, point: tuple[float, ...], i: int, j: int) -> list[Arc]:
         """Between the points where it turns or leaves the frame, each branch is a graph over i."""
         frame, base = self.frame, np.array([point])
-        slack = frame.slack[[i, j]]
+        slack = frame.slack[[i, j]].tolist()
         turns = [
             self._zeros(Tape.of([self.formula, self.slopes[k]]), base, [i, j])[:, [i, j]]
             for k in (j, i)
@@ -202,4 +202,5 @@ class Branch(Curve):
 
     def gradient(self, x: Any, y: Any) -> tuple[Any, Any]:
         slopes = self.level.gradient(self._points(x, y))
-        return tuple(slopes[:, axis].reshape(np.shape(x))[()] for axis in self.axes)
+        gx, gy = (slopes[:, axis].reshape(np.shape(x))[()] for axis in self.axes)
+        return gx, gy

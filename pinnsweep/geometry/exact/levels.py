@@ -83,8 +83,8 @@ class Quadric(Level):
         start[axis] = self.anchor[axis]
         value, gradient, _ = self.jet(start)
         touching = float(abs(gradient) @ self.frame.slack) / 2
-        terms = (self.curvature[axis, axis] / 2, gradient[axis], value)
-        return [float(start[axis]) + u for u in quadratic_roots(*map(float, terms), touching)]
+        a, b, c = map(float, (self.curvature[axis, axis] / 2, gradient[axis], value))
+        return [float(start[axis]) + u for u in quadratic_roots(a, b, c, touching)]
 
     def arcs(self, point: np.ndarray, axes: Sequence[int]) -> Sequence[Arc]:
         (i, j), start, frame = axes, point.copy(), self.frame

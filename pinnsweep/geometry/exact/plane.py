@@ -11,7 +11,8 @@ from pinnsweep.geometry.exact.arcs import OFF_CENTRE, Arc, Pair, Straight, near,
 from pinnsweep.geometry.exact.gauss import Accuracy, Piece, gauss, runs
 
 Label = Callable[[np.ndarray], np.ndarray]  # of points: 0 for those that are left out
-Across = Callable[[np.ndarray, np.ndarray], np.ndarray]  # of pairs of points across an edge
+# Of points behind and ahead of an edge, and its unit normal that points ahead.
+Across = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 
 def distinct(low: float, values: Sequence[float], high: float, slack: float) -> list[float]:
@@ -49,6 +50,16 @@ class Rectangle:
             rows.append((x, y, gx * sx * sx / size, gy * sy * sy / size))
         x, y, dx, dy = np.array(rows).T
         return self.embed(x - dx, y - dy), self.embed(x + dx, y + dy)
+
+    def across(self, arcs: Sequence[Arc], sides: Across, space: np.ndarray) -> np.ndarray:
+        """Return the label of each arc. A positive one has the outside ahead of it."""
+        if not arcs:
+            return np.zeros(0, int)
+        behind, ahead = self.sides(arcs)
+        pairs = zip(arcs, behind, strict=True)
+        normals = np.array([arc.curve.level.gradient(x[None])[0] for arc, x in pairs])
+        normals *= space * np.sign((normals * (ahead - behind)).sum(axis=1, keepdims=True))
+        return sides(behind, ahead, normals / (np.linalg.norm(normals, axis=1)[:, None] + 1e-300))
 
     def rejoined(self, arcs: Sequence[Arc], labels: Sequence[Any]) -> list[tuple[Arc, Any]]:
         """Return the arcs that have a label, joined again where a split changed nothing."""
@@ -121,11 +132,11 @@ class Rectangle:
     def facets(
         self, arcs: Sequence[Arc], sides: Across, space: np.ndarray, accuracy: Accuracy
     ) -> Iterator[Piece]:
-        """Yield the arcs that have a label. A positive one has the outside ahead of it.
+        """Yield the arcs that have a label.
 
         Weights are those of the whole surface in space, for each unit of the other axes.
         """
-        for arc, label in self.rejoined(arcs, sides(*self.sides(arcs)).tolist()) if arcs else ():
+        for arc, label in self.rejoined(arcs, self.across(arcs, sides, space).tolist()):
             yield from self._facet(arc, label, space, accuracy)
 
     def _facet(self, arc: Arc, label: int, space: np.ndarray, accuracy: Accuracy) -> list[Piece]:

@@ -6,10 +6,10 @@ from itertools import product
 from math import prod
 
 import numpy as np
-from sympy import Expr, Symbol
+from sympy import Expr, Symbol, sympify
 
 from pinnsweep.formulas import functions as f
-from pinnsweep.formulas.calculus import partial, parts, symbols_in
+from pinnsweep.formulas.calculus import normal, partial, parts, replace, symbols_in
 from pinnsweep.formulas.tape import Tape
 from pinnsweep.geometry.exact.implicit import Implicit
 from pinnsweep.geometry.exact.levels import Edge, Quadric
@@ -66,6 +66,27 @@ def _cell_walls(table: f.Tabulated) -> Iterator[Expr]:
             normal = (points[a] - points[b]) / np.ptp(points, axis=0) ** 2
             terms = zip(normal, table.args, (points[a] + points[b]) / 2, strict=True)
             yield sum(f.number(n) * (arg - f.number(middle)) for n, arg, middle in terms)
+
+
+def on_surfaces(test: Expr, edges: Sequence[Edge], frame: Frame) -> list[Expr]:
+    """Return a test that reads the normal as it is on each side of each face and each edge."""
+    normals, x = list(map(normal, frame.names)), list(map(Symbol, frame.names))
+    if set(normals).isdisjoint(symbols_in(test)):
+        return [test]
+    gradients = [[f.number(i == axis) for i in range(len(x))] for axis in frame.walls]
+    for level in {level: 0 for edge in edges for level in edge.levels(frame.low, frame.high)}:
+        if isinstance(level, Implicit):
+            gradients.append(level.slopes)
+        elif isinstance(level, Quadric):
+            gradients.append(list(level.slope + level.curvature @ (np.array(x) - level.anchor)))
+    found = []
+    for gradient, sign in product(gradients, (1, -1)):
+        own = [sympify(slope) if i in frame.space else f.ZERO for i, slope in enumerate(gradient)]
+        if (size := f.power(sum(slope**2 for slope in own), f.HALF)) != 0:
+            found.append(
+                replace(test, {n: sign * g / size for n, g in zip(normals, own, strict=True)})
+            )
+    return found
 
 
 def edges_of(test: Expr, frame: Frame) -> list[Edge]:

@@ -17,7 +17,7 @@ class Walls(Shape):
         self.frame, self.axes = frame, frame.walls
 
     def contains(self, x: np.ndarray) -> np.ndarray:
-        return ((self.frame.low <= x) & (x <= self.frame.high))[..., self.axes].all(axis=-1)
+        return np.asarray(((self.frame.low <= x) & (x <= self.frame.high))[..., self.axes].all(-1))
 
     @property
     def edges(self) -> list[Edge]:

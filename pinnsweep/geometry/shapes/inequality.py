@@ -109,7 +109,7 @@ class Cut(Shape):
     def _pieces(self, low: np.ndarray, high: np.ndarray) -> list[Piece]:
         frame = self.frame
 
-        def sides(behind: np.ndarray, ahead: np.ndarray) -> np.ndarray:
+        def sides(behind: np.ndarray, ahead: np.ndarray, _: np.ndarray) -> np.ndarray:
             both = np.stack([behind, ahead])
             inside = self.contains(both) * ((frame.low <= both) & (both <= frame.high)).all((0, 2))
             return inside[0].astype(int) - inside[1]
