@@ -93,6 +93,23 @@ def _bessel(function: Any) -> Callable[..., Expr]:
     return build
 
 
+def _extreme(sign: int) -> Callable[..., Expr]:
+    """Return `max` for 1 and `min` for -1. Of one formula, each is over the region or a place."""
+    name, function = ("max", f.largest) if sign > 0 else ("min", f.smallest)
+
+    def build(scope: Scope, *args: Expr) -> Expr:
+        if len(args) > 2 or (len(args) == 2 and args[1] not in scope.places):
+            return function(*args)
+        if scope.peak is None:
+            raise InputError(
+                f"{name} of one formula is a peak, which only `quantities` may have. Write it as "
+                f"in {name}(a, b)."
+            )
+        return scope.peak(sign, *args)
+
+    return build
+
+
 def _plain(function: Callable[..., Expr]) -> Callable[..., Expr]:
     return lambda scope, *args: function(*args)
 
@@ -102,8 +119,8 @@ _MANY = limits.FORMULA_LENGTH
 _SIGNATURES = {
     **{name: _Signature(f"{name}(x)", 1, 1, _plain(node)) for name, node in f.UNARY.items()},
     "atan2": _Signature("atan2(y, x)", 2, 2, _plain(f.atan2)),
-    "min": _Signature("min(a, b)", 2, _MANY, _plain(f.smallest)),
-    "max": _Signature("max(a, b)", 2, _MANY, _plain(f.largest)),
+    "min": _Signature("min(a, b)", 1, _MANY, _extreme(-1)),
+    "max": _Signature("max(a, b)", 1, _MANY, _extreme(1)),
     "where": _Signature("where(x < 0.5, a, b)", 3, 3, _plain(f.where)),
     "besselj": _Signature("besselj(0, x)", 2, 2, _bessel(f.besselj)),
     "besseli": _Signature("besseli(0, x)", 2, 2, _bessel(f.besseli)),

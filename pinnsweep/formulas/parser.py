@@ -218,6 +218,8 @@ class _FormulaParser:
         token = self.next
         if self.take("("):
             result = self.test()
+            if self.scope.locate and (where := self.place()) != Where():
+                result = self.scope.locate(self.as_value(result, token), where)
             self.close(token)
             return result
         if token.kind not in ("number", "name"):

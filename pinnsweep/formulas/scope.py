@@ -42,6 +42,10 @@ class Scope:
     """All names are declared first, and then given values as their formulas are read."""
 
     integrate: Callable[..., Expr]  # set by the reader of the problem, which knows its domain
+    # Set by the reader of quantities: the value of a formula at a place, and its peak.
+    locate: Callable[..., Expr] | None = None
+    peak: Callable[..., Expr] | None = None
+    places: Collection[Symbol] = ()  # what the names of places stand for there
 
     def __init__(self, coordinates: Collection[str], parameters: Collection[str] = ()) -> None:
         """Parameters are further coordinates, which are neither space nor time."""
