@@ -28,8 +28,8 @@ NO_MOVING_BOUNDARY = (
     f"known motion is an inequality under `region`. {_see('A moving boundary')}"
 )
 NO_UNKNOWN_LAW = (
-    "a coefficient that is an unknown function of the solution is not supported. Expand it in "
-    f"unknowns under `define`, as in 'k: k0 + k1*u + k2*u^2'. {_see('An unknown material law')}"
+    "an unknown function of the solution is declared under `unknowns`, as in 'k: {of: [u]}', and "
+    "then written as plain k. See 'Unknown functions' in docs/uncertainty.md."
 )
 NO_CONTACT = (
     "contact has no notation of its own. Write a >= 0, b >= 0 and a*b = 0 as the one equation "

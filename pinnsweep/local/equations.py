@@ -165,6 +165,8 @@ def obstacle(problem: Problem) -> str | None:
         return "is a fit to a table of features"
     if (inputs := len(problem.coordinates)) > MOST_COORDINATES:
         return f"has {inputs} coordinates and parameters, and the limit is {MOST_COORDINATES}"
+    if model.functions:
+        return f"has an unknown function, {next(iter(model.functions))}, which needs a prior"
     if model.linked or not problem.least_squares:
         return "has a likelihood that is no plain sum of squares"
     orders = (sum(d.orders) for group in problem.groups for d in group.derivatives.values())

@@ -48,7 +48,12 @@ def _names(model: Model, scales: Scales) -> Iterator[Texts]:
         yield "table", f"{name}({', '.join(map(str, node.args))})", _table(node.interpolant)
     for name in model.own_fields:
         coordinates = ", ".join(domain.names[axis] for axis in model.jets.reads[name])
-        yield "field", f"{name}({coordinates})", _field(name, model, scales)
+        if series := model.series.get(name):
+            start = f"starts at {series.level:.4g}" + ", positive" * series.positive
+            text = f"{start}; {series.count} coefficients, with a smoothness prior"
+            yield "unknown", f"{name}({', '.join(model.functions[name].of)})", text
+        else:
+            yield "field", f"{name}({coordinates})", _field(name, model, scales)
     for name in model.defined:
         fields = ", ".join(_sources(model.defined[name], model))
         yield "defined", name, f"from {fields or 'unknowns'}"

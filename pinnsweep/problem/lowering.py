@@ -1,7 +1,8 @@
 """Turns rules in the user's units into the engines' terms, by substitution.
 
 A field becomes its scaled network output, its ansatz or its likelihood's link. A derivative by a
-coordinate becomes one by the network's input, and an unknown one entry of the weight vector.
+coordinate becomes one by the network's input. An unknown constant becomes one entry of the weight
+vector, and an unknown function a series whose coefficients are further entries.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -58,7 +59,7 @@ class Lowering:
         self.model, self.scales = model, scales
         self.outputs: list[str] = []
         self.quantities: dict[str, Expr] = {}  # fields and class probabilities, from the outputs
-        for field in model.fields:
+        for field in model.network_fields:
             self._link(field)
         self.tail = tuple(Symbol(unknown_name(i)) for i in range(len(model.unknowns)))
         self.unknowns: dict[str, Expr] = {}
@@ -67,6 +68,8 @@ class Lowering:
             size = scales.sizes[name]
             self.unknowns[name] = f.number(size) * (f.exp(weight) if unknown.positive else weight)
             self.start += (log(unknown.start / size) if unknown.positive else unknown.start / size,)
+        for name in model.functions:
+            self._expand(name)
         self.derivatives: dict[Symbol, Derivative] = {}
         self._lengths = np.array(list(scales.inputs.values()))
 
@@ -86,6 +89,14 @@ class Lowering:
         else:
             offset, size = scales.offsets.get(field, 0), scales.sizes[field]
             self.quantities[field] = f.number(offset) + f.number(size) * output
+
+    def _expand(self, name: str) -> None:
+        """Add an unknown function's coefficients to the tail, after the constants."""
+        series, first = self.model.series[name], len(self.tail)
+        own = tuple(Symbol(unknown_name(first + i)) for i in range(series.count))
+        self.tail, self.start = self.tail + own, self.start + (0.0,) * len(own)
+        arguments = {x.name: x for x in self.model.jets.coordinates} | self.quantities
+        self.quantities[name] = series.formula(arguments, own)
 
     def __call__(self, formula: Expr) -> Expr:
         """Return the formula in terms of network derivatives, unknowns' weights and the point."""
@@ -142,8 +153,8 @@ class Lowering:
 
     def readout(self) -> Readout:
         model, domain = self.model, self.model.domain
-        formulas = {}
-        for name, formula in (self.quantities | model.defined).items():
+        formulas, fields = {}, {k: self.quantities[k] for k in model.fields if model.functions}
+        for name, formula in (fields | self.quantities | model.defined).items():
             if name not in model.auxiliary:
                 with about(f"define.{name}"):
                     lowered = self(formula)

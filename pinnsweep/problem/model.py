@@ -13,6 +13,7 @@ from pinnsweep.formulas.tape import Points, count, select
 from pinnsweep.geometry.domain import Domain
 from pinnsweep.geometry.places import SURVEY, Place
 from pinnsweep.problem.likelihoods import Gaussian
+from pinnsweep.problem.series import Series, UnknownFunction
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +89,14 @@ class Model:
     idle_cuts: tuple[str, ...]  # inequalities of the region that cut nothing off the box
     auxiliary: dict[str, Auxiliary] = field(default_factory=dict)  # of `fields` and `unknowns`
     tables: dict[str, Tabulated] = field(default_factory=dict)  # the known functions
+    # Unknown functions are among the `fields`, but a series stands in for a network output.
+    functions: dict[str, UnknownFunction] = field(default_factory=dict)
+    series: dict[str, Series] = field(default_factory=dict)
+
+    @cached_property
+    def network_fields(self) -> tuple[str, ...]:
+        """Return the fields that the network gives."""
+        return tuple(name for name in self.fields if name not in self.functions)
 
     @cached_property
     def own_fields(self) -> tuple[str, ...]:

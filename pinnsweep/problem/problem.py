@@ -20,6 +20,7 @@ from pinnsweep.problem.reading.usage import unused_names
 from pinnsweep.problem.sampling import Sampling
 from pinnsweep.problem.scales.lengths import with_positive_lengths
 from pinnsweep.problem.scales.measure import Scales, measure
+from pinnsweep.problem.scales.unknowns import with_series, with_visible_starts
 from pinnsweep.problem.terms import Sample
 from pinnsweep.problem.validation import Validation
 from pinnsweep.settings.schema import PROBLEM_KEYS, SAMPLING_KEYS
@@ -54,10 +55,11 @@ class Problem:
         model, scope = self._read(content)
         check_model(model)
         if content.get("scaling") != "none":
-            model = with_positive_lengths(model)
+            model = with_visible_starts(with_positive_lengths(model))
         automatic = measure(model, sizes={}, offsets={})
         refuse_jumps(model, automatic)
         scales = choose_scales(content.get("scaling"), model, scope, automatic)
+        model = with_series(model, automatic)
         weights = choose_weights(section(content, "loss_weights"), model, scope)
         self.content, self.file, self.automatic = content, file, automatic
         self.fixes_sizes = (scales.sizes, scales.offsets) != (automatic.sizes, automatic.offsets)

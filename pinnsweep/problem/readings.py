@@ -30,11 +30,11 @@ class Readings:
         self._stated = np.fromiter(stated, float) / self.scales
         self.is_stated = self._stated > 0
         self.has_physics = any(term.kind != "data" for term in terms)
-        self.unknowns = len(problem.readout.unknowns)
+        self.unknowns = len(problem.readout.unknowns) + len(problem.model.functions)
 
     @property
     def is_inverse(self) -> bool:
-        """Return whether constants are to be recovered from data."""
+        """Return whether constants or functions are to be recovered from data."""
         return bool(self.names and self.unknowns)
 
     def noise(self, losses: np.ndarray) -> np.ndarray:

@@ -49,6 +49,8 @@ class Restatement(Problem):
         sizes = {name: whole.scales.sizes[name] for name in model.unknowns}
         sizes |= {field: size for field, (_, size) in extents.items()}
         offsets = {field: middle for field, (middle, _) in extents.items()}
+        sizes |= {name: whole.scales.sizes[name] for name in model.functions}
+        offsets |= {name: whole.scales.offsets.get(name, 0.0) for name in model.functions}
         if whole.fixes_sizes:
             sizes = {name: whole.scales.sizes[name] for name in (*model.fields, *model.unknowns)}
             offsets = {field: whole.scales.offsets.get(field, 0.0) for field in model.fields}
@@ -98,7 +100,7 @@ def _input_frame(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
 def _output_frame(problem: Problem) -> np.ndarray:
     """Return each output's offset, and its size. A likelihood's outputs are never scaled."""
     model, scales, pairs = problem.model, problem.scales, []
-    for field in model.fields:
+    for field in model.network_fields:
         if field in model.linked:
             pairs += [(0.0, 1.0)] * len(model.linked[field].likelihood.outputs())
         elif field in model.ansatz:

@@ -34,6 +34,8 @@ def obstacle(model: Model) -> str | None:
         return "is periodic in t"
     if model.unknowns:
         return "has unknown constants, which hold for all times"
+    if model.functions:
+        return "has an unknown function, whose prior spans all times"
     if any(rule.kind == "data" for rule in model.rules):
         return "has data, which bear on earlier times too"
     if timeless := [field for field in model.fields if time not in model.jets.reads[field]]:

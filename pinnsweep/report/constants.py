@@ -7,11 +7,11 @@ from pinnsweep.report import statistics
 from pinnsweep.report.comparison import Comparison, Row
 from pinnsweep.report.table import Table
 from pinnsweep.report.wording import advised, counted, decimal, listed
-from pinnsweep.store.result import COLUMNS, Result
+from pinnsweep.store.result import COLUMNS, UNLIKELY, Result
 
 UNDETERMINED = "undetermined"
 STRONG = 0.7  # a correlation that is worth a remark
-UNLIKELY = 3.0  # standard deviations, for a chi-square to contradict the stated errors
+FITTED = 2.0  # times the least residual of any run
 SCATTERED = 2.0  # deviations: seeds fit the same readings, so they should agree far better
 
 
@@ -69,6 +69,11 @@ def _notes(comparison: Comparison) -> Iterator[str]:
         sentences.append(
             f"The misfit puts the noise at {listed(levels, 6)}, taken as equal for all rows."
         )
+    for name, axes in results[0].correlated.items():
+        sentences.append(
+            f"The misfit of {name} is correlated along {listed(axes, 6)}, as with a drift or a "
+            "wrong model, and the error bars are widened to allow for that."
+        )
     for pair in results[0].correlations:
         correlation = _median(result.correlations.get(pair) for result in results)
         if abs(correlation) >= STRONG and all(
@@ -92,7 +97,10 @@ def _warnings(comparison: Comparison) -> Iterator[str]:
             "Give the data an 'error:', or add readings.",
         )
     results = [result for result in results if result.freedom != 0]
-    if flat := _names(k for r in results for k, std in r.deviations.items() if math.isinf(std)):
+    # A run that is far from fitting the data cannot tell what they determine.
+    closest = min((result.residual or math.inf for result in results), default=0)
+    fits = [r for r in results if (r.residual or math.inf) <= FITTED * closest]
+    if flat := _names(k for r in fits for k, std in r.deviations.items() if math.isinf(std)):
         yield advised(
             f"The data do not determine {listed(flat, 9)}: far other values fit them as well.",
             f"Add readings of another kind{', or fix one of them' * (len(flat) > 1)}.",
@@ -115,12 +123,10 @@ def _warnings(comparison: Comparison) -> Iterator[str]:
 
 
 def _misfit(results: Sequence[Result]) -> Iterator[str]:
-    """Judge the reduced chi-square by its cube root, which is normal (Wilson and Hilferty 1931)."""
     figure = _median(result.chi_square for result in results)
     if math.isnan(figure):
         return
-    variance = 2 / (9 * _median(r.freedom for r in results if r.chi_square is not None))
-    distance = (figure ** (1 / 3) - 1 + variance) / math.sqrt(variance)
+    distance = _median(result.chi_square_excess for result in results)
     if distance > UNLIKELY:
         yield (
             f"A reduced chi-square of {decimal(figure)} is too high for chance. The stated errors "

@@ -37,7 +37,7 @@ def solve_table(comparison: Comparison, sweep: Sweep) -> Table:
         Column("weights", cells(lambda result: str(result.weights))),
         *([Column("windows", windows)] if set(windows) - {"1", MISSING} else []),
         Column("seconds", cells(lambda result: f"{result.seconds:.1f}"), marks=marks),
-        Column("residual", cells(lambda result: _figure(result, result.residual))),
+        Column("residual", cells(lambda result: _figure(result, result.residual_beyond_noise))),
     ]
     if answer and answer.error_estimate is not None:
         estimates = [scientific(answer.error_estimate), *[MISSING] * (len(runs) - 1)]

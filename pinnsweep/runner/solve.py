@@ -260,7 +260,7 @@ class Contest:
             say(f"{' '.join(one.words)} failed, and leaves the field: {outcome.cause}")
             one.pending, one.standing = None, inf
         elif outcome and (record := self._store.get(outcome.run)):
-            residual = record.result.residual if record.result.status == "ok" else None
+            residual = record.result.residual_beyond_noise if record.result.status == "ok" else None
             residual = residual if residual is not None and isfinite(residual) else inf
             one.standing = residual * (1 - (outcome.covered or 0))
             one.pending = one.pending if outcome.max_seconds else None

@@ -13,7 +13,7 @@ from pinnsweep.problem.checks.warnings import wrongly_posed
 from pinnsweep.problem.outline import names, unscored
 from pinnsweep.problem.problem import Problem
 from pinnsweep.problem.scales.frequencies import wavenumbers
-from pinnsweep.report.wording import scientific
+from pinnsweep.report.wording import listed, scientific
 from pinnsweep.runner.calls import Shortlist, Survey
 from pinnsweep.scoring.references import find_solver, solve
 from pinnsweep.scoring.references.accuracy import Unsolvable
@@ -81,7 +81,7 @@ def _by_agreement(best: Record, rival: Record) -> Answer:
     with suppress(InputError):
         quantities += names(best.settings.problem.get("score"))
     found, _ = agreement.judge([best, rival], quantities)
-    if cause := found.cause or _unsatisfied(best) or _undetermined(best, rival):
+    if cause := _misfit(best) or found.cause or _unsatisfied(best) or _undetermined(best, rival):
         return Answer(best.run, rival.run, cause=cause)
     evidence = (
         f"An independent network differs from it by {scientific(found.distance or 0)} of its "
@@ -92,9 +92,24 @@ def _by_agreement(best: Record, rival: Record) -> Answer:
             " Neither figure shows the error at its singular corners, so the estimate is at least "
             f"{scientific(agreement.BLUNTED)}."
         )
+    elif best.result.field_deviations:
+        evidence += " The estimate includes the uncertainty that the readings leave."
     elif (found.distance or 0) > LOPSIDED * (found.residual or 0) < (rival.result.residual or 0):
         evidence += " The other's residual is far larger, so the estimate is probably too high."
     return Answer(best.run, rival.run, found.accuracy, evidence)
+
+
+def _misfit(best: Record) -> str:
+    """Return why a solution of the equations is none of the readings, if it is not."""
+    result = best.result
+    if not result.freedom or result.residual_beyond_noise != result.residual:
+        return ""
+    if result.chi_square is None:
+        return f"it does not fit {listed([*result.correlated], 3)}: the misfit is systematic"
+    return (
+        "it does not fit the readings within their stated errors: the reduced chi-square is "
+        f"{result.chi_square:.3g}. Either the model is wrong, or the errors are too small"
+    )
 
 
 def _unsatisfied(best: Record) -> str:
@@ -115,7 +130,8 @@ def _undetermined(best: Record, rival: Record) -> str:
         if best.result.deviations.get(name) == np.inf:
             return f"the data do not determine {name}"
         theirs, size = rival.result.unknowns[name], _stated(best.settings).scales.sizes[name]
-        if not abs(ours - theirs) <= agreement.FAR * max(abs(ours), agreement.FAR * size):
+        near = agreement.FAR * max(abs(ours), agreement.FAR * size)
+        if not abs(ours - theirs) <= max(near, best.result.deviations.get(name, 0)):
             return (
                 f"two independent solutions give {name} = {ours:.4g} and {theirs:.4g}, so the "
                 "data may not determine it"

@@ -1,6 +1,6 @@
 """Scores a trained network. Whatever does not depend on the run is computed once."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from pinnsweep.problem.lowering import Bundle
 from pinnsweep.problem.model import Rows
 from pinnsweep.problem.validation import Evaluator, Validation, rms
 from pinnsweep.scoring.canvas import Canvas
+from pinnsweep.scoring.functions import law_errors
 from pinnsweep.scoring.truth import Truth
 
 SUBSAMPLE = 512  # points for the error in a run's history
@@ -32,13 +33,14 @@ class Scorer:
         """Return the scores of a run, by name."""
         truth, exact = self.truth, self._model.exact
         errors = self._errors(network, tail, truth.points, truth.values)
+        laws = law_errors(self._model, partial(self._validation.quantities, network, tail))
         unknowns = self._validation.readout.constants(tail)
         truths = {name: float(exact[name]) for name in unknowns if name in exact}
         marks = self._validation.landmarks(network, tail, FINGERPRINT)
         return {
-            "rel_l2": _worst(errors),
+            "rel_l2": _worst(laws | errors),
             "centered_l2": _worst({k: error * self._centering(k) for k, error in errors.items()}),
-            "field_errors": errors,
+            "field_errors": laws | errors,
             "absolute": [name for name, true in truth.values.items() if not np.nansum(abs(true))],
             "reference_accuracy": truth.accuracy,
             "unknowns": unknowns,

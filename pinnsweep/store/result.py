@@ -12,6 +12,7 @@ MODES = "posterior modes"  # their key in a run's `state`
 
 FAILED_ERROR = 0.5  # a centered error that large is no solution
 FAILED_RESIDUAL = 0.1  # nor is a residual that large; an untrained network's is near 1
+UNLIKELY = 3.0  # standard deviations, for a chi-square to contradict the stated errors
 OVERFIT_RATIO = 10  # of the root of the loss on fresh points to that on the training points
 HARMLESS_RESIDUAL = 1e-5  # below this, a still smaller loss is not worth a remark
 
@@ -78,6 +79,9 @@ class Result:
     chi_square: Annotated[float | None, _score(worst=None)] = None  # reduced, of stated errors
     freedom: float | None = None  # the degrees of it; 0 if no reading is left to show the noise
     correlations: dict[str, float] = field(default_factory=dict)  # by two names, as in "D k"
+    # For each column of readings whose misfit is correlated, the coordinates along which it is.
+    correlated: dict[str, list[str]] = field(default_factory=dict)
+    field_deviations: dict[str, float] = field(default_factory=dict)  # each one's RMS, as pictured
     unsettled: list[str] = field(default_factory=list)  # unknowns that training would still move
     reference_accuracy: float | None = None
     fresh_loss: float | None = None  # `loss` on the points of `residual`, if all terms are squared
@@ -99,6 +103,29 @@ class Result:
             return False
         fresh = min(self.residual, inf if self.fresh_loss is None else sqrt(self.fresh_loss))
         return self.residual > HARMLESS_RESIDUAL and fresh > OVERFIT_RATIO * sqrt(self.loss)
+
+    @property
+    def chi_square_excess(self) -> float:
+        """Return the deviations by which the reduced chi-square exceeds 1, or 0 if there is none.
+
+        Its cube root is nearly normal (Wilson and Hilferty 1931).
+        """
+        if self.chi_square is None or not self.freedom:
+            return 0.0
+        variance = 2 / (9 * self.freedom)
+        return float(self.chi_square ** (1 / 3) - 1 + variance) / sqrt(variance)
+
+    @property
+    def residual_beyond_noise(self) -> float | None:
+        """Return `residual`, without the data if their misfit can be put down to noise.
+
+        It can if it agrees with the stated errors, or else if it is white or modest.
+        """
+        if self.chi_square is not None:
+            is_noise = self.chi_square_excess <= UNLIKELY
+        else:
+            is_noise = not self.correlated or (self.residual or 0) <= FAILED_RESIDUAL
+        return self.equation_residual if self.freedom and is_noise else self.residual
 
     def fails(self, is_fit: bool = False) -> bool:
         """Return whether the run is plainly no solution. `is_fit` says it has no equations."""
@@ -164,6 +191,8 @@ class Artifacts:
               "z = 0.5"), `field.<name>` and, where known, `reference.<name>`; NaN outside the
               region. With parameters, `cases` labels their values: the first is mid-range, and
               the arrays of the others are `case<i>.field.<name>` and `case<i>.reference.<name>`.
+              `function.<name>/` starts the keys of a like picture of an unknown function, over its
+              own arguments; `covered` has the range of each that the data reach.
     state:    the model's `state_dict`, and `unknowns` (the tail of the weight vector). With
               `uncertainty=laplace` it has `MODES` [modes, weights], and `solution` `std.<name>`.
     model:    JSON. `ports` are the network's inputs, outputs and periods; `readout` turns outputs

@@ -31,6 +31,7 @@ class StopReason(StrEnum):
     # After these, training starts again.
     RESCALED = "the scales were measured again"
     SINGULAR_CORNER = "a corner is singular"
+    NOISE_FLOOR = "the readings are noisy"
     # These follow another reason.
     SINGLE_PRECISION = "dtype=float64 goes further"
     OVERFITTING = "overfitting: the residual on fresh points is far above the loss"

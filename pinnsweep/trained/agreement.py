@@ -43,9 +43,16 @@ class Agreement:
 
 
 def agreement(
-    solutions: Sequence[Points], residuals: Sequence[float], scales: Mapping[str, float]
+    solutions: Sequence[Points],
+    residuals: Sequence[float],
+    scales: Mapping[str, float],
+    deviations: Mapping[str, float] | None = None,
 ) -> Agreement:
-    """Judge two solutions by their values at the same points, and their residuals."""
+    """Judge two solutions by their values at the same points, and their residuals.
+
+    Noisy readings leave fields with `deviations`, which add to the error and excuse a distance.
+    """
+    noise = [0.0]
     better = int(np.argmin(np.nan_to_num(residuals, nan=np.inf)))
     residual, distances, spreads = float(residuals[better]), {}, {}
     for name, values in solutions[better].items():
@@ -57,6 +64,11 @@ def agreement(
             continue  # zero, up to noise that would score runs at random
         if max(variation, apart) < FLAT * scales.get(name, 0):
             variation = size
+        if (deviation := (deviations or {}).get(name)) is not None:
+            if deviation > max(size, scales.get(name, 0)):
+                return Agreement(f"the data do not determine {name}", better=better)
+            noise.append(deviation / (size or 1))
+            apart = apart if apart > deviation else min(apart, FAR * variation)
         distances[name], spreads[name] = apart / (variation or np.nan), variation / (size or 1)
     if not distances:
         return Agreement("both solutions are zero", residual=residual, better=better)
@@ -77,9 +89,8 @@ def agreement(
         return Agreement(cause, distance=distance, residual=residual, better=better)
     centered = max(distance, residual)
     kept = {name: solutions[better][name] for name in distances}
-    return Agreement(
-        "", centered * max(spreads.values()), centered, distance, residual, better, kept
-    )
+    accuracy = max(centered * max(spreads.values()), *noise)
+    return Agreement("", accuracy, centered, distance, residual, better, kept)
 
 
 def obstacle(problem: Problem) -> str:
@@ -98,7 +109,7 @@ def judge(records: Sequence[Record], quantities: Sequence[str] = ()) -> tuple[Ag
 
     Also return the points at which they were compared, which are those that score `exact`.
     """
-    residuals = [record.result.residual for record in records if record.result.status == "ok"]
+    residuals = [r.result.residual_beyond_noise for r in records if r.result.status == "ok"]
     if len(residuals) < 2 or None in residuals:
         return Agreement("one of two independent solutions diverged"), {}
     settings = records[0].settings
@@ -115,7 +126,8 @@ def judge(records: Sequence[Record], quantities: Sequence[str] = ()) -> tuple[Ag
             {k: np.where(holds(k, points, model) & counts, found[k], np.nan) for k in names}
         )
     worst = np.maximum(np.array(residuals, float), residuals_at_peaks(problem, networks))
-    judged = agreement(solutions, worst.tolist(), problem.scales.sizes)
+    deviations = records[0].result.field_deviations
+    judged = agreement(solutions, worst.tolist(), problem.scales.sizes, deviations)
     if judged.accuracy is not None and is_blunted:
         accuracy, centered = max(judged.accuracy, BLUNTED), max(judged.centered or 0, BLUNTED)
         judged = replace(judged, accuracy=accuracy, centered=centered)

@@ -17,6 +17,7 @@ from pinnsweep.problem.validation import subsample
 from pinnsweep.trained.solution import Solution, derivatives_at
 
 DENSE = 2**20  # points of a place, on which its known functions are searched
+MOST_COLUMNS = 16  # an unknown function adds hundreds, and then fewer points bound the memory
 CHECKED = 1024  # of those at peaks, on which a solution's residual is taken
 
 
@@ -47,7 +48,8 @@ def _peaks(bundle: Bundle) -> tuple[Points, float]:
     place = bundle.source
     if not (isinstance(place, Place) and place.dimensions and bundle.group.columns):
         return {}, 0.0
-    dense = place.probe(DENSE if place.dimensions > 1 else DENSE // 8)
+    fewer = max(1 if place.dimensions > 1 else 8, len(bundle.group.columns) // MOST_COLUMNS)
+    dense = place.probe(DENSE // fewer)
     found = np.zeros(count(dense), bool)
     for usual, column in zip(bundle.columns(place.survey), bundle.columns(dense), strict=True):
         low, high = np.nanmin(usual), np.nanmax(usual)

@@ -82,7 +82,7 @@ class Parent:
         tail, model = self.stored.state["unknowns"], self.whole.model
         values = self.readout.constants(tail)
         alike = (
-            len(tail) == len(model.unknowns)
+            len(tail) == len(self.whole.start)
             and self.readout.unknowns == self.whole.readout.unknowns
         )
         start = tail.tolist() if alike else list(self.whole.start)
@@ -112,6 +112,8 @@ class Parent:
                 f"it maps {_signature(theirs)}, and {pde} maps {_signature(ours)}. Start from a "
                 "run with the same coordinates and fields, in the same order"
             )
+        if theirs.outputs != ours.outputs:
+            yield f"{pde} has other unknown functions. Start from a run with the same ones"
         stretch = self._inputs()[0]
         if theirs.periods != ours.periods or any(
             abs(stretch[i] - 1) > 1e-12 for i, _ in ours.periods
@@ -152,7 +154,7 @@ class Parent:
         """
         model, x, pairs = self.whole.model, self._points(), []
         tails = self.stored.state["unknowns"].astype(float), self.unknowns()
-        for field in model.fields:
+        for field in model.network_fields:
             if field in model.linked:
                 pairs += [(1.0, 0.0)] * len(model.linked[field].likelihood.outputs())
             elif field in model.auxiliary:

@@ -27,6 +27,7 @@ from pinnsweep.problem.problem import Problem
 from pinnsweep.problem.terms import Group, Sample
 from pinnsweep.problem.validation import Evaluator
 from pinnsweep.scoring import scorer_of
+from pinnsweep.scoring.functions import function_pictures
 from pinnsweep.settings.schema import Settings
 from pinnsweep.store.result import Artifacts, Result
 from pinnsweep.training.inheritance import Parent
@@ -104,6 +105,12 @@ class Pinn:
 
     def picture(self, w: np.ndarray) -> dict[str, np.ndarray]:
         return scorer_of(self.problem).picture(*self._network(w))
+
+    def function_pictures(self, w: np.ndarray, modes: np.ndarray | None) -> dict[str, np.ndarray]:
+        network, tail = self._network(w)
+        solution = partial(self.problem.validation.quantities, network, tail)
+        own = None if modes is None else modes[:, self.layout.weights :]
+        return function_pictures(self.problem.model, solution, tail, own)
 
     def error(self, w: np.ndarray) -> float | None:
         """A quick `rel_l2`, on a few hundred points."""

@@ -27,7 +27,7 @@ from pinnsweep.training.resolve import ports_of
 from pinnsweep.training.steering.driver import Driver
 from pinnsweep.training.time_slice import TimeSlice
 from pinnsweep.training.trainer import Trainer
-from pinnsweep.training.uncertainty.posterior import band, with_error_bars
+from pinnsweep.training.uncertainty.posterior import band, typical_deviations, with_error_bars
 
 Training = Generator[AdamCall, np.ndarray | None, tuple[Result, Artifacts]]
 
@@ -93,7 +93,8 @@ def run(
         yield from trainer.run(hooks, seconds, save, saved, clock)
         if driver.conclude():
             result, modes = driver.result, None
-            if settings.uncertainty == "laplace" and result.status == "ok":
+            has_bars = {"laplace": True, "auto": trainer.is_noisy}.get(settings.uncertainty)
+            if has_bars and result.status == "ok":
                 result, modes = with_error_bars(result, trainer)
             return _scored(*driver.solution(), result, driver.history, modes)
         saved = None
@@ -139,8 +140,10 @@ def _scored(
     trained = result.status == "ok"
     result = pinn.scored(result, w) if trained else result
     deviations = {} if modes is None else band(pinn, w, modes)
+    functions = pinn.function_pictures(w, modes) if trained else {}
     artifacts = pinn.artifacts(w, history, trained)
-    artifacts.solution |= deviations
+    artifacts.solution |= deviations | functions
+    result = replace(result, field_deviations=typical_deviations(deviations))
     artifacts.state |= {} if modes is None else {MODES: modes}
     return result, artifacts
 

@@ -24,8 +24,11 @@ from pinnsweep.training.loop import Loop
 from pinnsweep.training.pinn import Pinn
 from pinnsweep.training.resampling import Resampling
 from pinnsweep.training.steering.continuation import PenaltyContinuation
+from pinnsweep.training.steering.noise import NoiseFloor
 from pinnsweep.training.steering.singularities import is_stuck
 from pinnsweep.training.stopping import DiminishingReturns, Tolerance
+from pinnsweep.training.uncertainty.evidence import PriorUpdate
+from pinnsweep.training.uncertainty.prior import Prior
 from pinnsweep.training.watch import Watch
 
 BRIEF_SECONDS = 0.005  # a few probes would take longer than such a run
@@ -41,14 +44,19 @@ class Trainer:
     residual: float | None = None
     fresh_loss: float | None = None
 
-    def __init__(self, settings: Settings, problem: Problem, threads: int = 1) -> None:
-        self.settings = settings
+    def __init__(
+        self, settings: Settings, problem: Problem, threads: int = 1, is_noisy: bool = False
+    ) -> None:
+        """`is_noisy` says that an earlier attempt has met the noise of the readings."""
+        self.settings, self.is_noisy = settings, is_noisy
         self.optimizers = [create(stage) for stage in settings.stages]
         kind = Resampling if sampling_of(settings, problem).adaptive else Collocation
         with seeded(settings.seed):
             self.pinn = Pinn(settings, threads, problem)
             self.points = kind(settings, problem, self.pinn.objective)
         self.w = self.pinn.start()
+        self.prior = Prior(self.pinn.objective, problem.model) if problem.model.functions else None
+        self.objective = self.prior or self.pinn.objective  # what the optimisers lower
         self.watch = self._watch()
 
     def cost(self) -> Cost:
@@ -79,7 +87,7 @@ class Trainer:
         hooks = [curves, probes, *self._hooks(), *further]
         longest = max(1, int(PAUSE_SECONDS / min(map(cost.step_seconds, settings.stages))))
         loop = Loop(
-            pinn.objective, w, self.optimizers, points, hooks, longest, max_seconds, save, clock
+            self.objective, w, self.optimizers, points, hooks, longest, max_seconds, save, clock
         )
         if saved:
             loop.restore(saved)
@@ -107,19 +115,28 @@ class Trainer:
             yield Causal(objective, self.points, time, settings.causal)
         if settings.balance in BALANCES:
             yield BALANCES[settings.balance](objective, self.points)
+        readings = Readings(self.pinn.problem)
+        if self.prior and not isinstance(self.watch, PenaltyContinuation):
+            yield PriorUpdate(self.prior, readings)
+        if isinstance(self.watch, DiminishingReturns) and self._may_continue(readings):
+            yield NoiseFloor(objective, readings)
         if settings.tolerance:
             yield Tolerance(self.pinn.term_residuals, settings.tolerance)
         if self.watch:
             yield self.watch
+
+    def _may_continue(self, readings: Readings) -> bool:
+        """Return whether penalty continuation has data and physics, and may set their weights."""
+        is_free = len(self.optimizers) == 1 and self.settings.balance not in BALANCES
+        return bool(readings.names) and readings.has_physics and is_free
 
     def _watch(self) -> Watch | None:
         """Return the hook that keeps the best weights, and may end training, if one is needed."""
         settings, pinn, last = self.settings, self.pinn, self.optimizers[-1]
         if last.steered and not settings.patience:
             readings = Readings(pinn.problem)
-            is_free = len(self.optimizers) == 1 and settings.balance not in BALANCES
-            if readings.is_inverse and readings.has_physics and is_free:
-                return PenaltyContinuation(pinn.objective, readings, pinn.fresh_terms, self.w)
+            if self._may_continue(readings) and (readings.is_inverse or self.is_noisy):
+                return PenaltyContinuation(self.objective, readings, pinn.fresh_terms, self.w)
             return DiminishingReturns(
                 pinn.fresh_loss(),
                 self.w,

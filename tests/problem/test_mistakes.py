@@ -351,7 +351,8 @@ def test_a_first_order_problem_needs_a_start_somewhere(load):
     ("equation", "k", "advice"),
     [
         ("u_t = -k*u", 10, "starts at 10, but the equations suggest a size near"),
-        ("u_t = -k*u", 1e-9, "Start it at 0"),
+        ("u_t = -k*u", 100, "Start it at 0"),
+        ("u_t = -k*u", 1e-9, None),
         ("u_t = -k*u", {"start": 10, "positive": True}, "Start it nearer"),
         ("u_t = -k*u", 0.01, None),
         ("u_t = -k*u", 0, None),

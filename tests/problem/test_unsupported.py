@@ -41,13 +41,6 @@ TYPED = {
         "domain: {x: [0, 1 + t], t: [0, 1]}",
         "region: {front: x <= s}",
     ],
-    "An unknown material law": [
-        "u_t = diff(k(u)*u_x, x)",
-        "u_t = diff(D(u)*u_x, x)",
-        "u_t = u_xx + f(x, u)",
-        "u_t = a(u)*u_xx",
-        "depends: {k: [u]}",
-    ],
     "Contact": [
         "0 <= u ⊥ -u_xx >= 0",
         "complementarity(u, -u_xx) = 0",

@@ -69,6 +69,7 @@ def test_a_constant_that_one_seed_finds_open_gets_no_value(printed):
         ({"chi_square": 1.8}, "too high for chance"),
         ({"chi_square": 0.4}, "too low for chance"),
         ({"chi_square": None, "noise": {"probes": 0.0312}}, "noise at 0.031 in probes"),
+        ({"correlated": {"probes": ["t"]}}, "misfit of probes is correlated along t"),
         ({"unsettled": ["k"]}, "Further training would move k"),
         ({"chi_square": None, "freedom": 0.0}, "2 runs fitted every reading"),
         ({"each": lambda seed: {"unknowns": {"D": 0.05, "k": 0.7 + seed / 20}}}, "disagree on k"),
@@ -76,3 +77,10 @@ def test_a_constant_that_one_seed_finds_open_gets_no_value(printed):
 )
 def test_what_weakens_the_error_bars_is_said(printed, figures, words):
     assert words in printed(**figures)
+
+
+def test_a_run_that_is_far_from_the_data_does_not_say_what_they_determine(printed):
+    def each(seed):
+        return {"residual": 0.01 + seed, "deviations": {"D": math.inf if seed else 1e-3}}
+
+    assert "do not determine" not in printed(each)

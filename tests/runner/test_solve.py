@@ -270,3 +270,30 @@ def test_the_field_grows_with_cores_and_time():
     assert field_sizes(12, 1, workers=2, seconds=300) == [12, 6, 3, 2]
     assert field_sizes(12, 1, workers=8, seconds=55) == [12, 6, 4]
     assert field_sizes(36, 3, workers=2, seconds=15) == [3, 2]  # each of the user's values
+
+
+@pytest.mark.parametrize(
+    ("rate", "error", "words"),
+    [
+        ("k*u", "", "includes the uncertainty that the readings leave"),
+        ("k*u", ", error: 0.1", "includes the uncertainty that the readings leave"),
+        ("k", ", error: 0.1", "does not fit the readings within their stated errors"),
+        ("-k*t", "", "the misfit is systematic"),
+    ],
+)
+def test_noise_is_no_failure_but_a_wrong_model_is(solve, write, rate, error, words):
+    t = np.linspace(0, 2, 60)
+    u = np.random.default_rng(0).normal(np.exp(-2 * t), 0.1)
+    write("conf/pde/u.csv", "t,u\n" + "\n".join(map("{},{}".format, t, u)))
+    problem = DECAY.replace("-u", f"-({rate})").removesuffix("}")
+    write(
+        "conf/pde/noisy.yaml",
+        f"{problem}, unknowns: {{k: 1}}, data: {{d: {{file: u.csv{error}}}}}}}",
+    )
+    write(
+        "conf/field/default.yaml",
+        "{shared: {optimizer: auto}, networks: [{shape: 1x6}, {shape: 2x4}]}",
+    )
+    code, _, text = solve("pde=noisy")
+    assert words in text
+    assert code == ("fit" in words)

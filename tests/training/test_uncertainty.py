@@ -169,7 +169,8 @@ def test_an_interrupted_run_ends_with_the_same_bits(resolved, tmp_path):
 def test_the_default_follows_the_optimiser_and_the_problem(resolved):
     known = {"unknowns": None, "constants": {"k": 1, "u0": 2}}
     assert resolved(TIMES).uncertainty == "laplace"
-    assert resolved(TIMES, known).uncertainty == resolved(TIMES, stage="lm").uncertainty == "none"
+    assert resolved(TIMES, known).uncertainty == "auto"  # until the readings prove noisy
+    assert resolved(TIMES, stage="lm").uncertainty == "none"
     assert resolved(TIMES, known | {"data": None}, uncertainty="laplace").uncertainty == "none"
 
 

@@ -1,26 +1,25 @@
 """What is probably a mistake, but may be meant. Nothing here changes training."""
 
-import dataclasses
 from collections.abc import Iterator
 
 import numpy as np
 from sympy import Expr, Symbol
 
-from pinnsweep.formulas.calculus import partial, replace, symbols_in
+from pinnsweep.formulas.calculus import replace, symbols_in
 from pinnsweep.formulas.tape import evaluate
 from pinnsweep.problem.checks.boundaries import bare_faces
 from pinnsweep.problem.checks.interfaces import lost_fluxes
 from pinnsweep.problem.checks.periodic import not_periodic
 from pinnsweep.problem.checks.uniqueness import free_constants, zero_solution
 from pinnsweep.problem.likelihoods import LearnedNoise
-from pinnsweep.problem.model import Model, Rows, Rule, Unknown
+from pinnsweep.problem.model import Model, Rows, Rule
 from pinnsweep.problem.scales.gauge import Gauge
-from pinnsweep.problem.scales.measure import Scales, measure
+from pinnsweep.problem.scales.measure import Scales
+from pinnsweep.problem.scales.unknowns import suggested_sizes
 from pinnsweep.support.errors import InputError
 
 TOLERANCE = 1e-6  # of a term's scale
-# Of a start to the size that balances the equations. Small terms are often meant to be small.
-LEAST, MOST = 1e-4, 1e3
+MOST = 1e3  # times the size that balances the equations, for a start
 
 
 def with_exact(formula: Expr, model: Model) -> Expr | None:
@@ -144,33 +143,13 @@ def _undefined_at_start(model: Model, scales: Scales) -> Iterator[str]:
 
 
 def _far_starts(model: Model, used: Scales) -> Iterator[str]:
-    """Compare each unknown's start with the size that it would get if it started at 0.
-
-    One that starts many powers of ten from its size ends wrong, with a small residual.
-    """
-    guessed = {
-        name: unknown.start
-        for name, unknown in model.unknowns.items()
-        if not unknown.scale and used.sizes[name] == abs(unknown.start) and _is_linear(name, model)
-    }
-    if not guessed:
-        return
-    blank = dataclasses.replace(
-        model, unknowns=model.unknowns | dict.fromkeys(guessed, Unknown(0.0))
-    )
-    sizes = measure(blank, sizes={}, offsets={}).sizes
-    for name, start in guessed.items():
-        # A size of exactly 1 is what `measure` gives when nothing shows one.
-        if sizes[name] != 1 and not LEAST <= abs(start) / sizes[name] <= MOST:
+    """Warn of a constant that starts far above its size. It may end wrong with a small residual."""
+    for name, size in suggested_sizes(model).items():
+        start, _, positive = model.unknowns[name]
+        if used.sizes[name] == abs(start) > MOST * size:
             yield (
                 f"unknowns.{name} starts at {start:g}, but the equations suggest a size near "
-                f"{sizes[name]:.0e}. From so far off it may end wrong with a small residual. Start "
-                f"it {'nearer' if model.unknowns[name].positive else 'at 0'}, or give it a `scale` "
-                "if the start is right."
+                f"{size:.0e}. From so far off it may end wrong with a small residual. Start "
+                f"it {'nearer' if positive else 'at 0'}, or give it a `scale` if the start is "
+                "right."
             )
-
-
-def _is_linear(name: str, model: Model) -> bool:
-    """Return whether the unknown enters linearly. If not, as in 1/tau, 0 gives no size."""
-    symbol = Symbol(name)
-    return not any(symbol in symbols_in(partial(rule.residual, symbol)) for rule in model.rules)

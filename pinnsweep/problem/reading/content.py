@@ -22,14 +22,13 @@ from pinnsweep.formulas.unsupported import (
 from pinnsweep.geometry.domain import Domain
 from pinnsweep.geometry.locate import PlaceFinder
 from pinnsweep.problem.likelihoods import output_name
-from pinnsweep.problem.model import Model, Unknown
-from pinnsweep.problem.outline import check_keys, formula_text, names, pair, section, table_entry
+from pinnsweep.problem.model import Model
+from pinnsweep.problem.outline import formula_text, names, pair, section, table_entry
 from pinnsweep.problem.reading.entries import (
     member,
     read_formula,
     read_in_any_order,
     read_number,
-    read_positive,
     restricted,
 )
 from pinnsweep.problem.reading.files import TableFiles
@@ -38,6 +37,14 @@ from pinnsweep.problem.reading.measurements import Reader, data_rules, observabl
 from pinnsweep.problem.reading.region import read_region
 from pinnsweep.problem.reading.relations import relation_rules
 from pinnsweep.problem.reading.tabulated import read_tabulated, require_coverage
+from pinnsweep.problem.reading.unknowns import (
+    declare_functions,
+    is_function,
+    read_constants,
+    read_functions,
+    with_functions,
+)
+from pinnsweep.problem.series import UnknownFunction
 from pinnsweep.support import limits
 from pinnsweep.support.errors import InputError, about
 
@@ -71,24 +78,27 @@ def read_model(
             rules += data_rules(name, entry, files, atlas.domain, scope, noises, read)
     fields = tuple(scope.named("field"))
     rules += integrals.rules(atlas)
+    unknowns = section(content, "unknowns")
+    exact, sought = _exact(section(content, "exact"), scope, read_functions(unknowns, scope))
     model = Model(
         atlas.domain,
         scope.jets,
         {name: float(scope.values[name]) for name in scope.named("constant")},
         (*fields, *(name for name in integrals.auxiliary if name in scope.jets.reads)),
         {name: formula for name, formula in observable(scope).items() if name not in fields},
-        _unknowns(section(content, "unknowns"), scope) | integrals.unknowns(rules),
+        read_constants(unknowns, scope) | integrals.unknowns(rules),
         tuple(rules),
         _ansatz(section(content, "ansatz"), scope),
-        _exact(section(content, "exact"), scope),
+        exact,
         atlas.interior,
         tuple(name for name in atlas.domain.region if atlas.domain.shape_of(name).is_idle(name)),
         integrals.auxiliary,
         functions,
+        sought,
     )
     require_coverage(model)
     _refuse_only_bounded(model)
-    return model, scope
+    return with_functions(model), scope
 
 
 def _refuse_only_bounded(model: Model) -> None:
@@ -145,10 +155,12 @@ def _declare(content: Content, tables: Mapping[str, Content]) -> tuple[Scope, li
             field = member(name, reads, "listed in `fields`")
             reads[field] = tuple(sorted({scope.axis(spelling(str(x))) for x in names(used)}))
     scope.values |= {field: scope.jets.add(field, axes) for field, axes in reads.items()}
+    declare_functions(section(content, "unknowns"), scope)
     for key, kind in (("constants", "constant"), ("unknowns", "unknown"), ("define", "definition")):
-        for name in section(content, key):
+        for name, entry in section(content, key).items():
             with about(key):
-                scope.declare(name, kind)
+                if not (kind == "unknown" and is_function(entry)):
+                    scope.declare(name, kind)
     scope.values |= {name: Symbol(name) for name in scope.named("unknown")}
     scope.refuse_ambiguous()
     return scope, noises
@@ -190,23 +202,6 @@ def _domain(
     )
 
 
-def _unknowns(entries: Content, scope: Scope) -> dict[str, Unknown]:
-    unknowns = {}
-    for name, value in entries.items():
-        with about(f"unknowns.{name}"):
-            entry = value if isinstance(value, Mapping) else {"start": value}
-            check_keys(entry, Unknown._fields)
-            if entry.get("start") is None or not isinstance(entry.get("positive", False), bool):
-                raise InputError("write it as in {start: 0.5, scale: 10, positive: true}.")
-            start, positive = read_number(entry["start"], scope), entry.get("positive", False)
-            if positive and start <= 0:
-                raise InputError(f"it is positive, but starts at {start:g}. Start it above zero.")
-            with about("scale"):
-                scale = None if entry.get("scale") is None else read_positive(entry["scale"], scope)
-            unknowns[spelling(name)] = Unknown(start, scale, positive)
-    return unknowns
-
-
 def _ansatz(entries: Content, scope: Scope) -> dict[str, Expr]:
     formulas = {}
     for name, value in entries.items():
@@ -230,18 +225,32 @@ def _ansatz(entries: Content, scope: Scope) -> dict[str, Expr]:
     return formulas
 
 
-def _exact(entries: Content, scope: Scope) -> dict[str, Expr]:
-    """Read `exact`. Its formulas may use the unknowns, which then have their true values."""
+def _exact(
+    entries: Content, scope: Scope, functions: dict[str, UnknownFunction]
+) -> tuple[dict[str, Expr], dict[str, UnknownFunction]]:
+    """Read `exact`. Its formulas may use the unknowns, which then have their true values.
+
+    The formula of a law is in its own arguments, and is returned with its function.
+    """
     known = [*observable(scope), *scope.named("unknown")]
     typed = {}
     for name, value in entries.items():
         with about("exact"):
             typed[member(name, known, "a field, defined from one, or an unknown")] = value
     exact: dict[str, Expr] = {}
+    laws = [name for name, each in functions.items() if set(each.of) - set(scope.coordinates)]
     for name in sorted(typed, key=lambda name: scope.kinds[name] != "unknown"):
         with about(f"exact.{name}"):
-            kinds = () if scope.kinds[name] == "unknown" else ("coordinate", "unknown")
+            kinds: tuple[str, ...] = (
+                () if scope.kinds[name] == "unknown" else ("coordinate", "unknown")
+            )
             truths = {Symbol(k): v for k, v in exact.items() if scope.kinds[k] == "unknown"}
+            kinds += ("field",) * (name in laws)
             formula = replace(read_formula(typed[name], scope, *kinds), truths)
-            exact[name] = restricted(formula, scope, "coordinate")
-    return exact
+            if name not in laws:
+                exact[name] = restricted(formula, scope, "coordinate")
+            elif {symbol.name for symbol in symbols_in(formula)} <= set(of := functions[name].of):
+                functions = functions | {name: functions[name]._replace(exact=formula)}
+            else:
+                raise InputError(f"it may depend only on {' and '.join(of)}. Remove the rest.")
+    return exact, functions

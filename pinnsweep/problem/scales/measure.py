@@ -38,9 +38,13 @@ def measure(model: Model, sizes: Sizes, offsets: Sizes) -> Scales:
     rules = [*typed, *_implied(model)]
     starts = {name: unknown.start for name, unknown in model.unknowns.items()}
     usual = {name: unknown.scale or abs(unknown.start) for name, unknown in model.unknowns.items()}
+    for name, function in model.functions.items():
+        usual[name] = function.scale or abs(function.start or 0)
+        starts |= {} if function.start is None else {name: function.start}
     given = {name: size for name, size in usual.items() if size} | dict.fromkeys(model.linked, 1.0)
     with np.errstate(all="ignore"):
         middles = find_offsets(model, [Gauge(rule, model, starts) for rule in rules])
+        middles |= {name: starts[name] for name in model.functions if name in starts}
         rest = {**starts, **middles, **offsets}
         gauges = [Gauge(rule, model, rest) for rule in rules]
         found = find_sizes(model, gauges, {**given, **sizes})

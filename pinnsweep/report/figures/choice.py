@@ -7,7 +7,7 @@ from pinnsweep.support.errors import InputError, suggest
 
 NAMES = (
     *("seeds", "costs", "convergence", "heat-map"),
-    *("solution", "fit", "training", "held-out", "layers", "network"),
+    *("solution", "function", "fit", "training", "held-out", "layers", "network"),
 )
 FILE_TYPES = ("png", "svg", "pdf")
 UNITS = {"mm": 25.4, "cm": 2.54, "in": 1.0, "pt": 72.27}  # in an inch; the points are TeX's

@@ -26,6 +26,7 @@ class Picture:
     name: str
     caption: str
     draw: Callable[[], Figure | None]  # None where the sweep has nothing of the kind
+    subject: str = ""  # tells several of one name apart
 
 
 @dataclass
@@ -107,6 +108,10 @@ def _of_training(records: list[Record]) -> list[Picture]:
         pictures.insert(0, Picture("solution", caption, partial(solution.draw, solved)))
         caption = "Predictions beside the table's own values."
         pictures.insert(1, Picture("fit", caption, partial(fit.draw, solved[0])))
+        for name in solution.function_names(solved[0])[::-1]:
+            caption = f"The unknown function {name}. Dotted lines bound any data."
+            draw = partial(solution.draw_function, name, solved)
+            pictures.insert(1, Picture("function", caption, draw, name))
     return pictures
 
 
@@ -119,7 +124,9 @@ def files(report: Report, choice: Choice) -> Iterator[tuple[str, str, bytes]]:
         named = [(picture.name, picture) for picture in overviews(comparison)]
         for detail in details(comparison, len(comparisons)):
             row = re.sub(r"[^A-Za-z0-9]+", "_", detail.row.label)[:80]
-            named += [(f"{detail.rank}-{row}-{each.name}", each) for each in detail.pictures]
+            for each in detail.pictures:
+                kind = f"{each.name}-{each.subject}".rstrip("-")
+                named.append((f"{detail.rank}-{row}-{kind}", each))
         for name, picture in named:
             if choice.names and picture.name not in choice.names:
                 continue

@@ -32,6 +32,7 @@ class Field:
     data: np.ndarray  # a row for each measurement: its coordinates, then its value
     case: str = ""  # the values of the parameters, on a line of their own
     deviation: np.ndarray | None = None  # of the first seed's posterior
+    covered: Sequence[Sequence[float]] = ()  # by the data: the two ends along each axis
 
     @property
     def panels(self) -> list[np.ndarray | None]:
@@ -54,6 +55,7 @@ def draw(solutions: Sequence[Grids]) -> Figure | None:
             data = drawable(shown.get(f"data.{name}", []))
             std = drawable(shown[key]) if (key := f"{case}std.{name}") in shown else None
             fields.append(Field(short(name, 16), drawable(seeds), known, data, label, std))
+            fields[-1].covered = list(shown.get("covered", ()))
     if not fields:
         return None
     axes = {str(name): shown[f"axis.{name}"] for name in shown["axes"]}
@@ -70,6 +72,18 @@ def draw(solutions: Sequence[Grids]) -> Figure | None:
     if remarks:
         figure.suptitle(short(". ".join(remarks), 120), x=0.005, ha="left", size="medium")
     return figure
+
+
+def draw_function(name: str, solutions: Sequence[Grids]) -> Figure | None:
+    """Draw an unknown function against its own arguments, with the range that the data cover."""
+    prefix = f"function.{name}/"
+    own = [{k.removeprefix(prefix): a for k, a in s.items() if prefix in k} for s in solutions]
+    return draw(own)
+
+
+def function_names(solution: Grids) -> list[str]:
+    keys = (key for key in solution if key.startswith("function.") and key.endswith("/axes"))
+    return [key.removeprefix("function.").removesuffix("/axes") for key in keys]
 
 
 def _cases(shown: Grids) -> list[tuple[str, str]]:
@@ -114,6 +128,9 @@ def _lines(coordinates: dict[str, np.ndarray], fields: Sequence[Field]) -> Figur
             entries.append((band, "± 2 standard deviations"))
         if field.data.size:
             entries.append((main.scatter(*field.data.T, s=7, color=MUTED, lw=0), "data"))
+        for reach in field.covered:
+            lines = [main.axvline(end, c=MUTED, ls=":", lw=1.2) for end in reach]
+            entries.append((lines[0], "range of the data"))
         main.set(title=field.name + field.case, ylabel=field.name)
         shown |= {name: artist for artist, name in entries}
         for column, axes in zip(columns, others, strict=True):
@@ -164,6 +181,9 @@ def _maps(
                 places, measured = field.data[:, :2].T, field.data[:, 2]
                 axes.scatter(*places, s=9, c=measured, edgecolors="white", lw=0.4, **shading)
                 axes.set_title(f"{field.name}, network and data (dots)")
+            if column == 0 and field.covered:
+                (left, right), (low, high) = field.covered
+                axes.plot([left, right, right, left, left], [low, low, high, high, low], "w:")
             bar = figure.colorbar(mesh, ax=axes, location="bottom", pad=0.02, **strip)
             bar.ax.tick_params(labelsize=7.5)
             bar.ax.locator_params(nbins=3)

@@ -5,6 +5,7 @@ the constants. The bias falls as the weight rises, until the network can meet th
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from numpy.linalg import LinAlgError
@@ -14,7 +15,9 @@ from pinnsweep.optimizers.base import State
 from pinnsweep.problem.readings import Readings
 from pinnsweep.store.stop_reasons import StopReason
 from pinnsweep.training.hook import Finish, Position
-from pinnsweep.training.uncertainty.laplace import WEAK_PRIOR, Laplace
+from pinnsweep.training.uncertainty.evidence import fit_prior
+from pinnsweep.training.uncertainty.laplace import NO_PRIOR, WEAK_PRIOR, Laplace
+from pinnsweep.training.uncertainty.prior import Prior
 from pinnsweep.training.watch import Watch
 
 FIRST, RISE, LAST = 1e-2, 10.0, 1e12  # the weight of the physics, over that of the data
@@ -30,7 +33,7 @@ NEGLIGIBLE, SHARE, STRETCH, LONGER_STRETCH, UNSOLVED = 0.2, 0.4, 15, 40, 1e-3
 class PenaltyContinuation(Watch):
     """Keeps each stage's best weights, judged by all the data and by the physics on fresh points.
 
-    `fresh` returns each term's mean square on such points.
+    `fresh` returns each term's mean square on such points. A `Prior` is fitted at each stage.
     """
 
     changes_loss = True
@@ -42,9 +45,11 @@ class PenaltyContinuation(Watch):
         fresh: Callable[[np.ndarray], np.ndarray],
         w: np.ndarray,
     ) -> None:
-        super().__init__(lambda w: float(self.state["weights"] @ self._losses(w)), w, patience=0)
+        super().__init__(self._loss, w, patience=0)
+        self.prior = objective if isinstance(objective, Prior) else None
         self.every, self.objective, self.readings, self.fresh = 5, objective, readings, fresh
-        self._begin(FIRST, np.where(readings.is_data, 1 / FIRST, 1) * readings.given, w)
+        weights = np.where(readings.is_data, 1 / FIRST, 1) * readings.given
+        self._begin(FIRST, weights, readings.weights(self._losses(w), FIRST)[1], w)
 
     @property
     def physics(self) -> float:
@@ -65,7 +70,7 @@ class PenaltyContinuation(Watch):
             self._judge(unmet, weights, unit, may_end=is_over)
         state["unmet"] = np.array(unmet)
         physics = RISE * self.physics
-        self._begin(physics, self.readings.weights(losses, physics)[0], w)
+        self._begin(physics, *self.readings.weights(losses, physics), w)
         self.act(at, w)
 
     def best(self, last: np.ndarray) -> np.ndarray:
@@ -74,6 +79,12 @@ class PenaltyContinuation(Watch):
     def restore(self, state: State) -> None:
         self.state = state
         self._weigh(state["weights"])
+        if self.prior:
+            self.prior.state = state["prior"]
+
+    def _loss(self, w: np.ndarray) -> float:
+        penalty = self.prior.penalty(w) if self.prior else 0
+        return float(self.state["weights"] @ self._losses(w) + penalty)
 
     def _losses(self, w: np.ndarray) -> np.ndarray:
         return np.where(self.readings.is_data, self.objective.term_losses(w), self.fresh(w))
@@ -81,10 +92,15 @@ class PenaltyContinuation(Watch):
     def _weigh(self, weights: np.ndarray) -> None:
         self.objective.weigh(weights, self.objective.point_weights)
 
-    def _begin(self, physics: float, weights: np.ndarray, w: np.ndarray) -> None:
+    def _begin(self, physics: float, weights: np.ndarray, unit: float, w: np.ndarray) -> None:
         self.state |= {"physics": np.array(physics), "weights": weights, "curve": np.zeros(0)}
         self.state |= {"w": w.copy(), "lowest": np.array(np.inf)}
         self._weigh(weights)
+        if self.prior:
+            self.prior.unit = unit
+            if physics > FIRST:
+                fit_prior(self.prior, w, self.readings)
+            self.state["prior"] = self.prior.state
 
     def _is_over(self, unmet: float, unit: float) -> bool:
         curve = self.state["curve"]
@@ -107,12 +123,16 @@ class PenaltyContinuation(Watch):
         """End the run if this stage gained nothing on the one before, or else remember it."""
         state, w = self.state, self.state["w"]
         self._weigh(weights)
+        if self.prior:
+            self.prior.unit = unit
         try:
-            deviations = Laplace(self.objective, w, unit, WEAK_PRIOR).deviations
+            spread = Laplace(self.objective, w, unit, NO_PRIOR if self.prior else WEAK_PRIOR).spread
         except LinAlgError:
             return
+        sizes = self.prior.sizes if self.prior else partial(np.linalg.norm, axis=1)
+        deviations = sizes(spread)
         if may_end and "before.w" in state:
-            moves = abs(w - state["before.w"])[self.objective.layout.weights :]
+            moves = sizes((w - state["before.w"])[self.objective.layout.weights :, None])
             falls = state["before.deviations"] - deviations
             if (np.maximum(moves, falls) < STILL * deviations).all() or unmet < MET * unit:
                 self._finish(StopReason.SETTLED)

@@ -1,7 +1,7 @@
 """Trains a run in attempts, and accepts or rejects each, as an adaptive integrator does steps.
 
-Most runs need one. More follow where scales are measured again, a corner is singular, or time is
-cut into windows.
+Most runs need one. More follow where scales are measured again, a corner is singular, readings
+are noisy, or time is cut into windows.
 """
 
 import json
@@ -54,6 +54,7 @@ class Driver:
         self._kept: list[State] = []  # each window's weights `w`, with its frame
         self._fallback: State = {}  # a discarded attempt at the whole span, with its `result`
         self._corners: list[Corner] = []  # those that were found to be singular
+        self._is_noisy = False  # whether the readings were found to be
         self._rescaling: Rescaling | None = None
         self._singularities: Singularities | None = None
 
@@ -75,7 +76,7 @@ class Driver:
             problem = Restatement(
                 problem, span, start, extents, settings.steered, mirrored, self._corners
             )
-        self._trainer = trainer = Trainer(settings, problem, self.threads)
+        self._trainer = trainer = Trainer(settings, problem, self.threads, self._is_noisy)
         if warm:
             trainer.w[:] = self._kept[-1]["w"]
         measures = settings.steered and problem.least_squares and not self.whole.fixes_sizes
@@ -102,6 +103,9 @@ class Driver:
         result.cpu_seconds = (result.cpu_seconds or 0) + at.cpu_seconds
         if self._rescaling and self._rescaling.extents:
             self._extents.append(dict(self._rescaling.extents))
+            return False
+        if at.ended_by(StopReason.NOISE_FLOOR):
+            self._is_noisy = True
             return False
         hurried = at.ended_by(StopReason.OUT_OF_TIME)
         if self._singularities and at.ended_by(StopReason.NO_GAIN):
@@ -147,6 +151,7 @@ class Driver:
             "result": vars(self.result),
             "extents": self._extents,
             "corners": self._corners,
+            "is_noisy": self._is_noisy,
             "kept": len(self._kept),
         }
         state = {"facts": np.array(json.dumps(facts))}
@@ -159,6 +164,7 @@ class Driver:
         self.controller = replace(self.controller, **facts["controller"])
         self.result = Result(**facts["result"])
         self._extents, self._corners = facts["extents"], facts["corners"]
+        self._is_noisy = facts["is_noisy"]
         parts = (part_of(owner, state) for owner in range(2 + facts["kept"]))
         self.history, self._fallback, *self._kept = parts
 

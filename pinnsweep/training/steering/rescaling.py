@@ -28,6 +28,8 @@ class Rescaling(Hook):
         scales, noise = self.pinn.problem.scales, SIGNIFICANT * (self.pinn.residual(w) or 0)
         extents, wrong = {}, False
         for field, values in self.pinn.landmarks(w).items():
+            if field in self.pinn.problem.model.functions:  # its prior adapts to its size
+                continue
             middle, half = (values.max() + values.min()) / 2, np.ptp(values) / 2
             offset, size = scales.offsets.get(field, 0.0), scales.sizes[field]
             reach = abs(values - offset).max() / size

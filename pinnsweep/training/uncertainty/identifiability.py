@@ -13,6 +13,7 @@ from pinnsweep.backends.objective import Objective
 from pinnsweep.optimizers.base import Stalled
 from pinnsweep.optimizers.names import create
 from pinnsweep.settings.schema import Stage
+from pinnsweep.training.wrapper import Wrapper
 
 FAR = 6  # deviations: the least distance at which a constant is held
 MOVED = 3  # deviations, for another constant to have moved along the valley
@@ -24,22 +25,19 @@ SOFTEST, RUNG = 10, 30.0  # the least weight of the physics in a refit, and the 
 MOST_STEPS, SLOW_GAIN, SLOW_STEPS = 40, 0.05, 3
 
 
-class _Held(Objective):
+class _Held(Wrapper):
     """Another objective's least squares, in which only the `free` weights move."""
 
     def __init__(self, objective: Objective, free: np.ndarray) -> None:
-        vars(self).update(vars(objective))
-        self._objective, self._free = objective, free
-
-    def values(self, w: np.ndarray) -> list[np.ndarray]:
-        return self._objective.values(w)
+        super().__init__(objective)
+        self._free = free
 
     def loss_and_gradient(self, w: np.ndarray) -> tuple[float, np.ndarray]:
-        loss, gradient = self._objective.loss_and_gradient(w)
+        loss, gradient = self.inner.loss_and_gradient(w)
         return loss, gradient * self._free
 
     def jacobian(self, w: np.ndarray) -> np.ndarray:
-        return self._objective.jacobian(w) * self._free
+        return self.inner.jacobian(w) * self._free
 
 
 def refitted(objective: Objective, w: np.ndarray, unit: float, goal: float = 0.0) -> np.ndarray:

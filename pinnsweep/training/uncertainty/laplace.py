@@ -9,6 +9,9 @@ from pinnsweep.backends.objective import Objective
 # The precision of the prior on each weight. A plain fit has nothing else between its rows, and
 # with equations it should have no say.
 FIT_PRIOR, WEAK_PRIOR = 1.0, 1e-4
+# Beside an unknown function it must be far weaker. The network would otherwise resist the fine
+# detail of a solution, and so make the function look smoother and better known than it is.
+NO_PRIOR = 1e-12
 FLOOR = 1e-15  # of the trace: a smaller prior drowns in the rounding of J^T J
 UNFELT = 1e-3  # of the unknowns' precision: a prior that gives less does not matter
 WIDEST = 1e6  # the deviation of an unknown that nothing bears on, over its size
@@ -23,18 +26,47 @@ class Laplace:
     """
 
     def __init__(self, objective: Objective, w: np.ndarray, unit: float, prior: float) -> None:
+        self._unit = unit
         self._jacobian = np.asarray(objective.jacobian(w), float) / np.sqrt(unit)
         if not np.isfinite(self._jacobian).all():
             raise LinAlgError("the Jacobian is not finite")
         network, unknowns = np.hsplit(self._jacobian, [objective.layout.weights])
         if not self._by_cholesky(network, unknowns, prior):
             self._by_qr(network, unknowns, prior)
-        self.covariance = self._spread @ self._spread.T
-        self.deviations = np.sqrt(np.diag(self.covariance))
 
-    def leverage(self, rows: np.ndarray) -> float:
-        """Return the effective number of parameters that these residuals determine."""
-        return float(np.square(self._whitened(self._jacobian[rows])).sum())
+    @property
+    def covariance(self) -> np.ndarray:
+        """Return the covariance of the unknowns, of which `spread` is a root."""
+        return self.spread @ self.spread.T
+
+    @property
+    def deviations(self) -> np.ndarray:
+        return np.linalg.norm(self.spread, axis=1)
+
+    def influence(self, rows: np.ndarray) -> np.ndarray:
+        """Return how far a unit of noise in each of these residuals moves each standard variable.
+
+        Its squares sum to the effective number of parameters that the residuals determine.
+        """
+        return self._whitened(self._jacobian[rows])
+
+    def network_leverage(self, rows: np.ndarray) -> float:
+        """Return the effective number of the network's parameters that the residuals determine."""
+        network = self._jacobian[rows, : len(self._root)]
+        return float(np.square(self._solve(network.T, transposed=True)).sum())
+
+    def reduced(self, residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the unknowns' columns of J and the residuals, less what the network can fit."""
+        network, unknowns = np.hsplit(self._jacobian, [len(self._root)])
+        residuals = residuals[:, None] / np.sqrt(self._unit)
+        fit = self._solve(self._solve(network.T @ residuals, transposed=True))
+        return unknowns + network @ self._response, (residuals - network @ fit).ravel()
+
+    def moves(self, standard: np.ndarray) -> np.ndarray:
+        """Return a row of changes in the weights for each column of standard variables."""
+        own, tail = np.vsplit(standard, [len(self._root)])
+        tail = self.spread @ tail
+        return np.vstack([self._solve(own) + self._response @ tail, tail]).T
 
     def modes(self, gradients: np.ndarray) -> np.ndarray:
         """Return rows d of changes in the weights, such that a value's variance is sum (g . d)^2.
@@ -51,8 +83,8 @@ class Laplace:
         rest = np.random.default_rng(0).standard_normal((len(whitened), RANDOM_MODES))
         rest = (rest - leading @ (leading.T @ rest)) / np.sqrt(RANDOM_MODES)
         network = self._solve(np.hstack([leading, rest]))
-        still = np.zeros((len(self._spread), network.shape[1]))
-        return np.block([[self._response @ self._spread, network], [self._spread, still]]).T
+        still = np.zeros((len(self.spread), network.shape[1]))
+        return np.block([[self._response @ self.spread, network], [self.spread, still]]).T
 
     def _by_cholesky(self, network: np.ndarray, unknowns: np.ndarray, prior: float) -> bool:
         """Factorise quickly, and return whether the stronger prior that this needs has no say."""
@@ -64,7 +96,7 @@ class Laplace:
         except LinAlgError:
             return False
         self._respond(network, unknowns, self._solve(network.T @ unknowns, transposed=True))
-        felt = ridge * np.square(self._response @ self._spread).sum()
+        felt = ridge * np.square(self._response @ self.spread).sum()
         return ridge == prior or (bool(unknowns.size) and felt < UNFELT)
 
     def _by_qr(self, network: np.ndarray, unknowns: np.ndarray, prior: float) -> None:
@@ -80,12 +112,12 @@ class Laplace:
         """Find how the network answers each unknown, and a root of the unknowns' covariance."""
         self._response = -self._solve(projected)
         left = np.vstack([unknowns + network @ self._response, np.eye(unknowns.shape[1]) / WIDEST])
-        self._spread = np.linalg.inv(np.linalg.qr(left, mode="r"))
+        self.spread = np.linalg.inv(np.linalg.qr(left, mode="r"))
 
     def _whitened(self, gradients: np.ndarray) -> np.ndarray:
         """Return, as columns, the gradients by variables that are independent and standard."""
         network, unknowns = np.hsplit(gradients, [len(self._root)])
-        tail = (unknowns + network @ self._response) @ self._spread
+        tail = (unknowns + network @ self._response) @ self.spread
         return np.vstack([self._solve(network.T, transposed=True), tail.T])
 
     def _solve(self, right: np.ndarray, transposed: bool = False) -> np.ndarray:

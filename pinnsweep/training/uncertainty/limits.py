@@ -16,11 +16,14 @@ MOST_WEIGHTS = 10_000
 def with_uncertainty(
     settings: Settings, problem: Problem, cost: Cost, notices: list[str]
 ) -> Settings:
-    """Return the settings with `uncertainty` as `none` or `laplace`."""
+    """Return the settings with `uncertainty` as `none` or `laplace`.
+
+    It stays `auto` for data and physics without unknowns, which get error bars if they are noisy.
+    """
     if settings.uncertainty == "none":
         return settings
     readings, is_asked = Readings(problem), settings.uncertainty == "laplace"
-    if not (readings.names and (is_asked or readings.is_inverse)):
+    if not (readings.names and (is_asked or readings.is_inverse or readings.has_physics)):
         if is_asked:
             notices.append(f"uncertainty does not apply to pde={settings.pde}, which has no data.")
         return replace(settings, uncertainty="none")
@@ -30,6 +33,8 @@ def with_uncertainty(
     is_cheap = optimizer_class(settings.stages[-1].optimizer).steered and needed <= MOST_BYTES
     if not (obstacle or is_asked or is_cheap):
         obstacle = "is slow for this network. Ask for it by name"
+    if not (is_asked or readings.is_inverse):
+        return replace(settings, uncertainty="none" if obstacle else "auto")
     if not obstacle and needed > (free := free_memory()):
         raise InputError(
             f"uncertainty=laplace needs {needed / 1e9:,.1f} GB for {cost.weights:,} weights and "

@@ -11,13 +11,17 @@ from pinnsweep.backends.objective import Objective
 from pinnsweep.problem.problem import Problem
 from pinnsweep.problem.readings import Readings
 from pinnsweep.problem.terms import Sample
+from pinnsweep.problem.validation import rms
 from pinnsweep.scoring.band import deviations_of
 from pinnsweep.store.result import Result
 from pinnsweep.training.pinn import Pinn
 from pinnsweep.training.steering.continuation import PenaltyContinuation
 from pinnsweep.training.trainer import Trainer
+from pinnsweep.training.uncertainty.correlation import Misfit
+from pinnsweep.training.uncertainty.evidence import Evidence
 from pinnsweep.training.uncertainty.identifiability import refitted, undetermined
-from pinnsweep.training.uncertainty.laplace import FIT_PRIOR, WEAK_PRIOR, Laplace
+from pinnsweep.training.uncertainty.laplace import FIT_PRIOR, NO_PRIOR, WEAK_PRIOR, Laplace
+from pinnsweep.training.uncertainty.prior import Prior
 
 FEWEST_POINTS = 256  # for each place of equations or conditions
 PROBED = 768  # values of the network, whose variance the stored modes are chosen to hold
@@ -29,50 +33,83 @@ _FIELD = re.compile(r"(case\d+\.|)field\.(.+)")
 def with_error_bars(result: Result, trainer: Trainer) -> tuple[Result, np.ndarray | None]:
     """Return the result with its error bars, and the posterior's modes if it has any."""
     pinn, problem, w = trainer.pinn, trainer.pinn.problem, trainer.w.astype(float)
-    readings, objective = Readings(problem), _objective(trainer)
+    if not result.steps:  # nothing has been fitted, so nothing is known of the data
+        return result, None
+    readings, (objective, samples) = Readings(problem), _objective(trainer)
     losses = objective.term_losses(w)
     physics = trainer.watch.physics if isinstance(trainer.watch, PenaltyContinuation) else 1.0
     weights, unit = readings.weights(losses, physics)
     objective.weigh(weights)
+    precision = WEAK_PRIOR if readings.has_physics else FIT_PRIOR
+    if trainer.prior:
+        objective, precision = Prior(objective, problem.model), NO_PRIOR
+        objective.hyper, objective.unit = trainer.prior.hyper, unit
     unbounded = dict.fromkeys(problem.readout.unknowns, np.inf)
     try:
-        laplace = Laplace(objective, w, unit, WEAK_PRIOR if readings.has_physics else FIT_PRIOR)
+        laplace = Laplace(objective, w, unit, precision)
     except LinAlgError:
         return replace(result, deviations=unbounded), None
+    if isinstance(objective, Prior):
+        evidence = Evidence(objective, laplace, w, readings)
+        laplace.spread = evidence.spread(hyper := evidence.best())
 
-    rows, noise = readings.rows, readings.noise(losses)
-    terms = np.flatnonzero(readings.is_data)
     owners = np.repeat(np.arange(len(losses)), objective.counts)
-    freedom = rows - np.array([laplace.leverage(owners == term) for term in terms])
-    stated, widening = readings.is_stated, 1.0
-    result = replace(result, freedom=float(freedom.sum()))
-    if freedom[stated].sum() >= LEAST_FREEDOM:
-        squares = (rows * losses[terms] / noise**2)[stated].sum()
-        spare = float(freedom[stated].sum())
-        result = replace(result, chi_square=float(squares / spare), freedom=spare)
-    if not stated.all():
-        if freedom[~stated].sum() < LEAST_FREEDOM:
-            return replace(result, deviations=unbounded, freedom=0.0), None
-        # A fit is closer to its readings than the truth is, by the parameters that it spent.
-        widening = float(np.sqrt(rows[~stated].sum() / freedom[~stated].sum()))
-        levels = zip(readings.names, widening * noise * readings.scales, stated, strict=True)
-        result = replace(result, noise={name: float(s) for name, s, known in levels if not known})
+    rows = {term: np.flatnonzero(owners == term) for term in np.flatnonzero(readings.is_data)}
+    influences = [laplace.influence(each) for each in rows.values()]
+    leverages = np.array([np.square(each).sum() for each in influences])
+    result, widening = _with_noise(result, readings, losses, readings.rows - leverages)
+    if result.freedom == 0:
+        return replace(result, deviations=unbounded), None
+
+    drifts, correlated = np.empty((0, len(w))), {}  # the modes that correlated noise adds
+    residuals = objective.residuals(w) / np.sqrt(unit)
+    inputs = [s.inputs for s, g in zip(samples, objective.groups, strict=True) for _ in g.terms]
+    for (term, own), influence in zip(rows.items(), influences, strict=True):
+        found = readings.has_physics and Misfit(inputs[term], residuals[own], influence).drift()
+        if found:
+            correlated[objective.terms[term].name] = [problem.coordinates[i] for i in found[0]]
+            drifts = np.vstack([drifts, laplace.moves(found[1])])
+    result = replace(result, correlated=correlated)
+
+    if isinstance(objective, Prior):
+        laplace.spread = evidence.averaged_spread(hyper)
     if unbounded:
-        covariance = widening**2 * laplace.covariance
-        result = _with_constants(
-            result, problem, objective, w, widening**2 * unit, covariance, physics
-        )
-    return result, widening * laplace.modes(_gradients(pinn, w))
+        tails = drifts[:, objective.layout.weights :]
+        covariance = widening**2 * laplace.covariance + tails.T @ tails
+        # Chi-square counts for less by as much as correlation has raised a constant's variance.
+        unit *= (np.diag(covariance) / laplace.deviations**2)[: len(problem.model.unknowns)].max()
+        result = _with_constants(result, problem, objective, w, unit, covariance, physics)
+    return result, np.vstack([widening * laplace.modes(_gradients(pinn, w)), drifts])
 
 
-def _objective(trainer: Trainer) -> Objective:
+def _with_noise(
+    result: Result, readings: Readings, losses: np.ndarray, freedom: np.ndarray
+) -> tuple[Result, float]:
+    """Return the result with its chi-square or its noise, and a factor for all deviations."""
+    rows, noise, stated = readings.rows, readings.noise(losses), readings.is_stated
+    result = replace(result, freedom=float(freedom.sum()))
+    if (spare := float(freedom[stated].sum())) >= LEAST_FREEDOM:
+        squares = (rows * losses[readings.is_data] / noise**2)[stated].sum()
+        result = replace(result, chi_square=float(squares / spare), freedom=spare)
+    if stated.all():
+        return result, 1.0
+    if freedom[~stated].sum() < LEAST_FREEDOM:
+        return replace(result, freedom=0.0), 1.0
+    # A fit is closer to its readings than the truth is, by the parameters that it spent.
+    widening = float(np.sqrt(rows[~stated].sum() / freedom[~stated].sum()))
+    levels = zip(readings.names, widening * noise * readings.scales, stated, strict=True)
+    return replace(result, noise={k: float(s) for k, s, known in levels if not known}), widening
+
+
+def _objective(trainer: Trainer) -> tuple[Objective, list[Sample]]:
     """Return the loss in float64 and without dropout, on the last points and on all the rows."""
     problem, points = trainer.pinn.problem, trainer.points
     whole = problem.draw(replace(points.sampling, batch=0, sampler="sobol"), 0)
     samples = zip(points.current(), problem.validation.fresh, whole, problem.drawn, strict=True)
     objective = trainer.pinn.in_double(problem.groups)
-    objective.load([_topped_up(a, b) if is_drawn else rows for a, b, rows, is_drawn in samples])
-    return objective
+    loaded = [_topped_up(a, b) if is_drawn else rows for a, b, rows, is_drawn in samples]
+    objective.load(loaded)
+    return objective, loaded
 
 
 def _topped_up(trained: Sample, fresh: Sample) -> Sample:
@@ -94,9 +131,10 @@ def _with_constants(
     first, unknowns = objective.layout.weights, problem.model.unknowns
     own = {name: i for i, name in enumerate(unknowns) if name in problem.readout.unknowns}
     rested = refitted(objective, w, unit)
-    positive = np.array([unknown.positive for unknown in unknowns.values()])  # a logarithm is held
+    positive = np.zeros(len(w) - first, bool)  # then the weight is a logarithm
+    positive[: len(unknowns)] = [unknown.positive for unknown in unknowns.values()]
     sizes = np.where(positive, 1, np.maximum(abs(w[first:]), 1))
-    sizes[[name not in own for name in unknowns]] = np.inf
+    sizes[np.setdiff1d(range(len(sizes)), list(own.values()))] = np.inf
     flat = undetermined(
         objective, rested, unit, covariance, np.array(problem.start), sizes, physics
     )
@@ -136,3 +174,9 @@ def band(pinn: Pinn, w: np.ndarray, modes: np.ndarray) -> dict[str, np.ndarray]:
         return {match.expand(r"\1std.\2"): grid for match, grid in layers if match}
 
     return deviations_of(fields, w.astype(float), modes)
+
+
+def typical_deviations(layers: dict[str, np.ndarray]) -> dict[str, float]:
+    """Return the root mean square of each quantity's layer in a `band`."""
+    own = {k.removeprefix("std."): v for k, v in layers.items() if k.startswith("std.")}
+    return {name: rms(v[~np.isnan(v)]) for name, v in own.items() if not np.isnan(v).all()}
