@@ -11,6 +11,7 @@ from pinnsweep.local.solver import Limits, LocalSolver
 from pinnsweep.local.steady import Steady
 from pinnsweep.problem import windows
 from pinnsweep.problem.problem import Problem
+from pinnsweep.problem.readings import Readings
 from pinnsweep.settings.schema import Resolution, Settings
 from pinnsweep.support.errors import InputError
 
@@ -52,7 +53,9 @@ def resolve_local(settings: Settings, problem: Problem) -> Resolution:
             f"of {', '.join(problem.coordinates)}, as in subdomains={'x'.join('4' * inputs)}, and "
             f"at most {MOST_SUBDOMAINS:,} in all."
         )
-    settings = replace(settings, net=replace(net, width=width), uncertainty="none")
+    has_bars = settings.uncertainty != "none" and Readings(problem).names
+    uncertainty = "laplace" if has_bars else "none"
+    settings = replace(settings, net=replace(net, width=width), uncertainty=uncertainty)
     settings = replace(settings, tolerance=settings.tolerance or TOLERANCE)
     seconds = min(settings.max_seconds or inf, USUAL_SECONDS)
     return Resolution(settings, problem.warnings, 0, seconds, USUAL_BYTES, problem.unused)

@@ -68,7 +68,7 @@ def _local(config: JobConfig, options: dict[str, Any]) -> Settings:
     if options:
         raise InputError(f"net={names['net']} has no option '{next(iter(options))}'. Leave it out.")
     given = read(tree | ({"width": None} if tree["width"] == "auto" else {}), KEYS)
-    own = {key: given[key] for key in LOCAL_KEYS if key in given}
+    own = {"uncertainty": "auto"} | {key: given[key] for key in LOCAL_KEYS if key in given}
     fixed: dict[str, Any] = {"dtype": "float64", "engine": "torch", "device": "cpu"}
     sizes: dict[str, Any] = {"width": 0} | {
         key: own.pop(key) for key in declared(NetSettings) if key in own

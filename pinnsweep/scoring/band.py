@@ -5,18 +5,23 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 NUDGE = 1e-5  # the length of a change in the weights, for a central difference
+LINEAR_NUDGE = 1e-2  # the same in standard deviations
 
 
 def deviations_of(
-    values: Callable[[np.ndarray], Mapping[str, np.ndarray]], w: np.ndarray, modes: np.ndarray
+    values: Callable[[np.ndarray], Mapping[str, np.ndarray]],
+    w: np.ndarray,
+    modes: np.ndarray,
+    is_linear: bool = False,
 ) -> dict[str, np.ndarray]:
     """Return the deviation of each of the `values`: the root sum of squares of its slopes at `w`.
 
-    Each row of `modes` is an independent change of the weights by one standard deviation.
+    Each row of `modes` is an independent change of the weights by one standard deviation. A network
+    that `is_linear` in its weights takes longer steps, as they may cancel over many digits.
     """
     variances: dict[str, np.ndarray] = {}
     for mode in modes:
-        step = NUDGE / (np.linalg.norm(mode) or 1)
+        step = LINEAR_NUDGE if is_linear else NUDGE / (np.linalg.norm(mode) or 1)
         above, below = values(w + step * mode), values(w - step * mode)
         for name in above:
             slope = (above[name] - below[name]) / (2 * step)

@@ -26,4 +26,5 @@ def posterior_deviations(
         vector_to_parameters(torch.from_numpy(w), trained)
         return evaluate(solution)
 
-    return deviations_of(values, parameters_to_vector(trained).numpy().copy(), modes)
+    w = parameters_to_vector(trained).numpy().copy()
+    return deviations_of(values, w, modes, record.settings.net.is_local)

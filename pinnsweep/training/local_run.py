@@ -10,6 +10,7 @@ import numpy as np
 from pinnsweep.formulas.tape import evaluate
 from pinnsweep.local.settings import solver_of
 from pinnsweep.local.solver import Approximation, Full, Limits
+from pinnsweep.local.steady import Steady
 from pinnsweep.local.subdomains import Expansion
 from pinnsweep.nets.local import Local
 from pinnsweep.optimizers.base import State
@@ -24,6 +25,7 @@ from pinnsweep.training.checkpoint import Checkpoint, Interrupted
 from pinnsweep.training.hook import Finish, OnPause, RunProgress, part_of, prefixed
 from pinnsweep.training.pinn import Pinn
 from pinnsweep.training.time_slice import TimeSlice
+from pinnsweep.training.uncertainty.local import with_error_bars
 
 MEMORY_SHARE = 0.4  # of what is free, for one system: its tables and its fronts come on top
 LOOK_SECONDS = 0.02  # between two looks at the clock's limits
@@ -58,15 +60,17 @@ class LocalRun:
             self.solver.restore(facts, {name: part_of(name, saved) for name in facts["arrays"]})
             self.rows, self._began = facts["rows"], self._began - facts["seconds"]
 
-    def train(self) -> tuple[Pinn, np.ndarray, Result, State]:
-        """Return the best solution as a network with its weights, its result and its history."""
-        solver = self.solver
+    def train(self) -> tuple[Pinn, np.ndarray, Result, State, np.ndarray | None]:
+        """Return the best solution's network, weights, result, history and posterior modes."""
+        solver, fitted = self.solver, None
         try:
             while not solver.end:
                 before = solver.best
                 solver.advance()
                 if solver.best and solver.best is not before:
                     self._record(solver.best)
+                    if self.settings.uncertainty == "laplace" and isinstance(solver, Steady):
+                        fitted = solver.last and (solver, solver.last[0], solver.last[1].x)
         except Finish:
             solver.end = StopReason.OUT_OF_TIME
         except Full:
@@ -98,7 +102,8 @@ class LocalRun:
             refinement_errors=level.errors,
         )
         history = {key: np.array([row[key] for row in self.rows]) for key in self.rows[-1]}
-        return pinn, w, result, history
+        result, modes = with_error_bars(result, *fitted) if fitted else (result, None)
+        return pinn, w, result, history, modes
 
     def _seconds(self) -> np.ndarray:
         """Return the run's time on the clock and on the processor."""

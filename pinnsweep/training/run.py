@@ -68,7 +68,7 @@ def run(
         optimizer_class(stage.optimizer)
     _blas().limit(limits=1, user_api="blas")  # importing them may have loaded SciPy's own
     if settings.net.is_local:
-        return _scored(*LocalRun(settings, checkpoint, time_slice, on_pause, clock).train(), None)
+        return _scored(*LocalRun(settings, checkpoint, time_slice, on_pause, clock).train())
     driver = Driver(settings, threads)
     if saved := checkpoint.load() if checkpoint else None:
         driver.restore(part_of("driver", saved))

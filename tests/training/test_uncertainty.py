@@ -9,7 +9,7 @@ import pytest
 import yaml
 from scipy.optimize import curve_fit
 
-from pinnsweep.settings.schema import NetSettings, Settings, Stage
+from pinnsweep.settings.schema import LOCAL, NetSettings, Settings, Stage
 from pinnsweep.store.records import Store
 from pinnsweep.support.errors import InputError
 from pinnsweep.trained.predict import predict
@@ -49,6 +49,9 @@ def resolved(tmp_path):
             stages=(Stage(stage, steps, None),),
             **{"dtype": "float64", "device": "cpu"} | (AUTO if stage == "auto" else {}) | keys,
         )
+        if stage == "local":
+            net = NetSettings("local", LOCAL, width=0, activation="sin")
+            settings = replace(settings, net=net, stages=Settings.stages, uncertainty="auto")
         return resolve(settings).settings
 
     return make
@@ -61,13 +64,14 @@ def predicted(settings, run, tmp_path, capsys):
     return np.array([float(row["u.std"]) for row in rows])
 
 
+@pytest.mark.parametrize("fit", ["auto", "local"])
 @pytest.mark.parametrize("stated", [True, False])
 def test_constants_and_bands_are_those_of_a_fit_of_the_closed_form(
-    resolved, tmp_path, capsys, stated
+    resolved, tmp_path, capsys, stated, fit
 ):
     sigma = SIGMA if stated else np.full(20, 0.03)
     readings = decay(TIMES, 1.5, 2) + sigma * NOISE
-    settings = resolved(readings, {} if stated else {"data": {"p": "p.csv"}})
+    settings = resolved(readings, {} if stated else {"data": {"p": "p.csv"}}, fit)
     result, artifacts = run = train(settings)
     best, covariance = curve_fit(decay, TIMES, readings, sigma=sigma, absolute_sigma=stated)
     deviations = np.sqrt(np.diag(covariance))
@@ -96,9 +100,10 @@ def test_constants_and_bands_are_those_of_a_fit_of_the_closed_form(
     assert kept.solution["std.u"] == pytest.approx(drawn)
 
 
-def test_a_product_of_constants_determines_neither(resolved):
+@pytest.mark.parametrize("fit", ["auto", "local"])
+def test_a_product_of_constants_determines_neither(resolved, fit):
     changes = {"unknowns": {"a": 1, "b": 2, "u0": 3}, "equations": {"decay": "u_t = -a*b*u"}}
-    result, _ = train(resolved(decay(TIMES, 1.5, 2) + SIGMA * NOISE, changes))
+    result, _ = train(resolved(decay(TIMES, 1.5, 2) + SIGMA * NOISE, changes, fit))
     assert result.deviations["a"] == result.deviations["b"] == np.inf
     assert abs(result.unknowns["u0"] - 2) < 3 * result.deviations["u0"] < 0.1
 

@@ -76,8 +76,7 @@ def undetermined(
     are not tested. `physics` is the weight of equations and conditions, over that of the data.
     """
     first, deviations = objective.layout.weights, np.sqrt(np.diag(covariance))
-    tied = abs(covariance) > TIED * np.outer(deviations, deviations)
-    found = tied[deviations > sizes].any(axis=0)
+    tied, found = _tied(covariance), wider_than(covariance, sizes)
     tested, least = found | np.isinf(sizes), objective.loss(w)
     for i in np.argsort(-deviations / sizes):
         if tested[i]:
@@ -91,6 +90,15 @@ def undetermined(
             found |= abs(fit - w)[first:] > MOVED * deviations
         tested |= found | tied[i]
     return found
+
+
+def wider_than(covariance: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Return whether each unknown's deviation exceeds its size, or that of one tied to it does."""
+    return _tied(covariance)[np.diag(covariance) > sizes**2].any(axis=0)
+
+
+def _tied(covariance: np.ndarray) -> np.ndarray:
+    return covariance**2 > TIED**2 * np.outer(np.diag(covariance), np.diag(covariance))
 
 
 def _profiled(

@@ -2,13 +2,11 @@
 
 import re
 from dataclasses import replace
-from itertools import combinations
 
 import numpy as np
 from numpy.linalg import LinAlgError
 
 from pinnsweep.backends.objective import Objective
-from pinnsweep.problem.problem import Problem
 from pinnsweep.problem.readings import Readings
 from pinnsweep.problem.terms import Sample
 from pinnsweep.problem.validation import rms
@@ -17,7 +15,7 @@ from pinnsweep.store.result import Result
 from pinnsweep.training.pinn import Pinn
 from pinnsweep.training.steering.continuation import PenaltyContinuation
 from pinnsweep.training.trainer import Trainer
-from pinnsweep.training.uncertainty.correlation import Misfit
+from pinnsweep.training.uncertainty import summary
 from pinnsweep.training.uncertainty.evidence import Evidence
 from pinnsweep.training.uncertainty.identifiability import refitted, undetermined
 from pinnsweep.training.uncertainty.laplace import FIT_PRIOR, NO_PRIOR, WEAK_PRIOR, Laplace
@@ -25,8 +23,6 @@ from pinnsweep.training.uncertainty.prior import Prior
 
 FEWEST_POINTS = 256  # for each place of equations or conditions
 PROBED = 768  # values of the network, whose variance the stored modes are chosen to hold
-ROUNDING = 1e-6  # of a constant's size: a smaller move is not worth a warning
-LEAST_FREEDOM = 0.5  # readings beyond the parameters, for the misfit to show the noise
 _FIELD = re.compile(r"(case\d+\.|)field\.(.+)")
 
 
@@ -44,61 +40,37 @@ def with_error_bars(result: Result, trainer: Trainer) -> tuple[Result, np.ndarra
     if trainer.prior:
         objective, precision = Prior(objective, problem.model), NO_PRIOR
         objective.hyper, objective.unit = trainer.prior.hyper, unit
-    unbounded = dict.fromkeys(problem.readout.unknowns, np.inf)
     try:
         laplace = Laplace(objective, w, unit, precision)
     except LinAlgError:
-        return replace(result, deviations=unbounded), None
+        return summary.unbounded(result, problem), None
     if isinstance(objective, Prior):
         evidence = Evidence(objective, laplace, w, readings)
         laplace.spread = evidence.spread(hyper := evidence.best())
 
     owners = np.repeat(np.arange(len(losses)), objective.counts)
     rows = {term: np.flatnonzero(owners == term) for term in np.flatnonzero(readings.is_data)}
-    influences = [laplace.influence(each) for each in rows.values()]
-    leverages = np.array([np.square(each).sum() for each in influences])
-    result, widening = _with_noise(result, readings, losses, readings.rows - leverages)
-    if result.freedom == 0:
-        return replace(result, deviations=unbounded), None
-
-    drifts, correlated = np.empty((0, len(w))), {}  # the modes that correlated noise adds
     residuals = objective.residuals(w) / np.sqrt(unit)
     inputs = [s.inputs for s, g in zip(samples, objective.groups, strict=True) for _ in g.terms]
-    for (term, own), influence in zip(rows.items(), influences, strict=True):
-        found = readings.has_physics and Misfit(inputs[term], residuals[own], influence).drift()
-        if found:
-            correlated[objective.terms[term].name] = [problem.coordinates[i] for i in found[0]]
-            drifts = np.vstack([drifts, laplace.moves(found[1])])
-    result = replace(result, correlated=correlated)
+    columns = [(inputs[term], residuals[own], laplace.influence(own)) for term, own in rows.items()]
+    result, widening = summary.with_noise(result, problem, losses, columns)
+    if not result.freedom:
+        return result, None
+    result, drifts = summary.with_correlation(result, problem, columns)
+    drifts = laplace.moves(drifts)
 
     if isinstance(objective, Prior):
         laplace.spread = evidence.averaged_spread(hyper)
-    if unbounded:
-        tails = drifts[:, objective.layout.weights :]
-        covariance = widening**2 * laplace.covariance + tails.T @ tails
+    if problem.readout.unknowns:
+        first, start = objective.layout.weights, np.array(problem.start)
+        covariance = widening**2 * laplace.covariance + drifts[:, first:].T @ drifts[:, first:]
         # Chi-square counts for less by as much as correlation has raised a constant's variance.
         unit *= (np.diag(covariance) / laplace.deviations**2)[: len(problem.model.unknowns)].max()
-        result = _with_constants(result, problem, objective, w, unit, covariance, physics)
+        rested, sizes = refitted(objective, w, unit), summary.sizes_of(problem, w[first:])
+        is_open = undetermined(objective, rested, unit, covariance, start, sizes, physics)
+        moves = (rested - w)[first:]
+        result = summary.with_constants(result, problem, w[first:], covariance, moves, is_open)
     return result, np.vstack([widening * laplace.modes(_gradients(pinn, w)), drifts])
-
-
-def _with_noise(
-    result: Result, readings: Readings, losses: np.ndarray, freedom: np.ndarray
-) -> tuple[Result, float]:
-    """Return the result with its chi-square or its noise, and a factor for all deviations."""
-    rows, noise, stated = readings.rows, readings.noise(losses), readings.is_stated
-    result = replace(result, freedom=float(freedom.sum()))
-    if (spare := float(freedom[stated].sum())) >= LEAST_FREEDOM:
-        squares = (rows * losses[readings.is_data] / noise**2)[stated].sum()
-        result = replace(result, chi_square=float(squares / spare), freedom=spare)
-    if stated.all():
-        return result, 1.0
-    if freedom[~stated].sum() < LEAST_FREEDOM:
-        return replace(result, freedom=0.0), 1.0
-    # A fit is closer to its readings than the truth is, by the parameters that it spent.
-    widening = float(np.sqrt(rows[~stated].sum() / freedom[~stated].sum()))
-    levels = zip(readings.names, widening * noise * readings.scales, stated, strict=True)
-    return replace(result, noise={k: float(s) for k, s, known in levels if not known}), widening
 
 
 def _objective(trainer: Trainer) -> tuple[Objective, list[Sample]]:
@@ -116,42 +88,6 @@ def _topped_up(trained: Sample, fresh: Sample) -> Sample:
     """Add even points to a few, since a network would be uncertain in each gap between those."""
     missing = max(FEWEST_POINTS - len(trained.inputs), 0)
     return Sample(*(np.vstack([a, b[:missing]]) for a, b in zip(trained, fresh, strict=True)))
-
-
-def _with_constants(
-    result: Result,
-    problem: Problem,
-    objective: Objective,
-    w: np.ndarray,
-    unit: float,
-    covariance: np.ndarray,
-    physics: float,
-) -> Result:
-    """A constant that further training would move has that distance added to its deviation."""
-    first, unknowns = objective.layout.weights, problem.model.unknowns
-    own = {name: i for i, name in enumerate(unknowns) if name in problem.readout.unknowns}
-    rested = refitted(objective, w, unit)
-    positive = np.zeros(len(w) - first, bool)  # then the weight is a logarithm
-    positive[: len(unknowns)] = [unknown.positive for unknown in unknowns.values()]
-    sizes = np.where(positive, 1, np.maximum(abs(w[first:]), 1))
-    sizes[np.setdiff1d(range(len(sizes)), list(own.values()))] = np.inf
-    flat = undetermined(
-        objective, rested, unit, covariance, np.array(problem.start), sizes, physics
-    )
-    spread, moves = np.sqrt(np.diag(covariance)), abs(rested - w)[first:]
-    values = problem.readout.constants(w[first:])
-    slopes = {k: values[k] if positive[i] else problem.scales.sizes[k] for k, i in own.items()}
-    widths = np.where(flat, np.inf, np.hypot(spread, moves))
-    known = {name: i for name, i in own.items() if not flat[i]}
-    return replace(
-        result,
-        deviations={name: float(abs(slopes[name] or 1) * widths[i]) for name, i in own.items()},
-        unsettled=[name for name, i in known.items() if moves[i] > max(spread[i], ROUNDING)],
-        correlations={
-            f"{a} {b}": float(covariance[i, j] / (spread[i] * spread[j]))
-            for (a, i), (b, j) in combinations(known.items(), 2)
-        },
-    )
 
 
 def _gradients(pinn: Pinn, w: np.ndarray) -> np.ndarray:
@@ -173,7 +109,7 @@ def band(pinn: Pinn, w: np.ndarray, modes: np.ndarray) -> dict[str, np.ndarray]:
         layers = ((_FIELD.fullmatch(key), grid) for key, grid in pinn.picture(w).items())
         return {match.expand(r"\1std.\2"): grid for match, grid in layers if match}
 
-    return deviations_of(fields, w.astype(float), modes)
+    return deviations_of(fields, w.astype(float), modes, pinn.settings.net.is_local)
 
 
 def typical_deviations(layers: dict[str, np.ndarray]) -> dict[str, float]:
