@@ -2,23 +2,28 @@
 
 test    = clause {"or" clause}          sum     = product {("+" | "-") product}
 clause  = literal {"and" literal}       product = signed {("*" | "/") signed}
-literal = "not" literal                 signed  = ("+" | "-") signed | atom ["^" signed]
-        | sum {("<" | ">" | ...) sum}   atom    = number | name | call | "(" test ")"
+literal = "not" literal                 signed  = ("+" | "-") signed | indexed ["^" signed]
+        | sum {("<" | ">" | ...) sum}   indexed = atom {"[" name {"," name} "]"}
+atom    = number ["j"] | name | call | "(" test ")" | "[" sum {"," sum} "]"
 """
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from math import isfinite, isnan
 from typing import NamedTuple, NoReturn
 
+import numpy as np
 from sympy import Add, Expr, Mul, Symbol
 
 from pinnsweep.formulas import functions as f
-from pinnsweep.formulas.calculus import bounded, split_jumps
+from pinnsweep.formulas import tensors
+from pinnsweep.formulas.calculus import bounded, split_jumps, symbols_in
 from pinnsweep.formulas.calls import Test, call
+from pinnsweep.formulas.complex_numbers import IMAGINARY, from_parts, is_complex, rectangular
 from pinnsweep.formulas.scope import Integration, Scope
+from pinnsweep.formulas.tensors import Value, each, kind, rank
 from pinnsweep.formulas.tokens import FormulaError, Token, tokenize
-from pinnsweep.formulas.unsupported import NO_COMPLEX
 from pinnsweep.support import limits
 from pinnsweep.support.errors import InputError
 
@@ -45,9 +50,16 @@ class Inequality(NamedTuple):
     margins: tuple[Expr, ...]
 
 
-def parse_formula(text: str, scope: Scope) -> Expr:
+def parse_value(text: str, scope: Scope) -> Value:
+    """Return a scalar, a vector or a matrix, which may be complex."""
     parser = _FormulaParser(text, scope)
     return parser.whole(parser.value(parser.sum))
+
+
+def parse_formula(text: str, scope: Scope) -> Expr:
+    """Return a real scalar."""
+    parser = _FormulaParser(text, scope)
+    return parser.whole(parser.real(parser.sum))
 
 
 def parse_test(text: str, scope: Scope) -> Expr:
@@ -58,17 +70,17 @@ def parse_test(text: str, scope: Scope) -> Expr:
 def parse_placed(text: str, scope: Scope) -> tuple[Expr, Where]:
     """Return a formula, and then its place."""
     parser = _FormulaParser(text, scope)
-    formula, where = parser.value(parser.sum), parser.place()
+    formula, where = parser.real(parser.sum), parser.place()
     return parser.whole(formula), where
 
 
-def parse_relation(text: str, scope: Scope) -> tuple[Expr | Inequality, Where]:
+def parse_relation(text: str, scope: Scope) -> tuple[Value | Inequality, Where]:
     """Return the left side minus the right side, or an inequality, and then the place."""
     parser = _FormulaParser(text, scope)
-    left = parser.value(parser.sum)
+    start, left = parser.next, parser.value(parser.sum)
     margins = []
     while sign := parser.take("<", "<=", ">", ">="):
-        right = parser.value(parser.sum)
+        left, right = parser.as_real(left, start), parser.real(parser.sum)
         margins.append(left - right if ">" in sign.text else right - left)
         left = right
     if margins:
@@ -76,11 +88,14 @@ def parse_relation(text: str, scope: Scope) -> tuple[Expr | Inequality, Where]:
             parser.fail("an entry holds one inequality. Write a range as 0 <= u <= 1.")
         where = parser.place()
         return Inequality(tuple(map(parser.whole, margins))), where
-    if not parser.take("="):
+    if not (sign := parser.take("=")):
         if parser.next.text in ("", "on", "at", "if"):
             parser.fail("there is no '='. Write both sides, as in u_xx + u = 0.")
         parser.unexpected()
-    residual = left - parser.value(parser.sum)
+    right = parser.value(parser.sum)
+    with parser.blaming(sign):
+        tensors.alike(left, right, "equates")
+    residual = each(lambda a, b: a - b, left, right)
     where = parser.place()
     return parser.whole(residual), where
 
@@ -102,25 +117,45 @@ class _FormulaParser:
         self.position += 1
         return token
 
-    def whole(self, result: Expr) -> Expr:
+    def whole(self, result: Value) -> Value:
         if self.next.kind != "end":
             self.unexpected()
-        return bounded(result)
+        return each(bounded, tensors.real_if_possible(result))
 
-    def value(self, rule: Callable[[], Expr | Test]) -> Expr:
+    def value(self, rule: Callable[[], Value | Test]) -> Value:
         start = self.next
         return self.as_value(rule(), start)
 
-    def as_value(self, result: Expr | Test, start: Token) -> Expr:
+    def as_value(self, result: Value | Test, start: Token) -> Value:
         if isinstance(result, Test):
             self.fail("an inequality is not a number. Write where(x < 1, 1, 0).", start)
         return result
 
-    def truth(self, rule: Callable[[], Expr | Test]) -> Expr:
+    def real(self, rule: Callable[[], Value | Test]) -> Expr:
+        start = self.next
+        return self.as_real(rule(), start)
+
+    def as_real(self, result: Value | Test, start: Token) -> Expr:
+        scalar = tensors.real_if_possible(self.as_scalar(result, start))
+        if is_complex(scalar):
+            self.fail("this is complex, and must be real. Take re(), im() or abs() of it.", start)
+        return scalar
+
+    def as_scalar(self, result: Value | Test, start: Token) -> Expr:
+        if rank(value := self.as_value(result, start)):
+            example = ", ".join(self.scope.system.names[:1] * rank(value))
+            self.fail(
+                f"this is {kind(value)}, and must be a scalar. Take a component with [{example}], "
+                "or its norm().",
+                start,
+            )
+        return value
+
+    def truth(self, rule: Callable[[], Value | Test]) -> Expr:
         start = self.next
         return self.as_truth(rule(), start)
 
-    def as_truth(self, result: Expr | Test, start: Token) -> Expr:
+    def as_truth(self, result: Value | Test, start: Token) -> Expr:
         if not isinstance(result, Test):
             if self.next.text not in ("", "and", "or", ")"):
                 self.unexpected()
@@ -142,7 +177,7 @@ class _FormulaParser:
                     self.fail(f"{token.text} is fixed twice. Write a condition for each.", token)
                 if not self.take("="):
                     self.fail("'at' fixes a coordinate, as in 'at x = 0'. Narrow it with 'if'.")
-                start, position = self.next, self.value(self.sum)
+                start, position = self.next, self.real(self.sum)
                 if not position.is_Number:
                     self.fail(
                         "a place must be constant. Cut other shapes under `region`, and a moving "
@@ -161,12 +196,12 @@ class _FormulaParser:
         self.position += 1
         return self.tokens[self.position - 1]
 
-    def test(self) -> Expr | Test:
+    def test(self) -> Value | Test:
         return self.joined("or", f.any_of, lambda: self.joined("and", f.all_of, self.literal))
 
     def joined(
-        self, word: str, join: Callable[[Expr, Expr], Expr], rule: Callable[[], Expr | Test]
-    ) -> Expr | Test:
+        self, word: str, join: Callable[[Expr, Expr], Expr], rule: Callable[[], Value | Test]
+    ) -> Value | Test:
         start, result = self.next, rule()
         while self.next.text == word:
             holds = self.as_truth(result, start)
@@ -174,65 +209,106 @@ class _FormulaParser:
             result = Test(bounded(join(holds, self.truth(rule))))
         return result
 
-    def literal(self) -> Expr | Test:
+    def literal(self) -> Value | Test:
         if self.take("not"):
             with self.nested():
                 return Test(f.negation(self.truth(self.literal)))
         start, left = self.next, self.sum()
         holds = None
         while sign := self.take(*_COMPARISONS):
-            right = self.value(self.sum)
-            compared = _COMPARISONS[sign.text](self.as_value(left, start), right)
+            right = self.real(self.sum)
+            compared = _COMPARISONS[sign.text](self.as_real(left, start), right)
             holds, left = compared if holds is None else bounded(f.all_of(holds, compared)), right
         return left if holds is None else Test(holds)
 
-    def sum(self) -> Expr | Test:
+    def sum(self) -> Value | Test:
         start, first = self.next, self.product()
-        terms = []
+        terms: list[Value] = []
         while sign := self.take("+", "-"):
+            terms = terms or [self.as_value(first, start)]
             term = self.value(self.product)
+            with self.blaming(sign):
+                for other in terms if rank(term) or any(map(rank, terms)) else ():
+                    tensors.alike(other, term, "adds")
             terms.append(term if sign.text == "+" else -term)
-        return self.finite(Add(self.as_value(first, start), *terms), start) if terms else first
+        return self.finite(each(Add, *terms), start) if terms else first
 
-    def product(self) -> Expr | Test:
+    def product(self) -> Value | Test:
         start, result = self.next, self.signed()
         while sign := self.take("*", "/"):
-            left, right = self.as_value(result, start), self.value(self.signed)
-            if sign.text == "/" and right.is_Number and not right:
+            left, after, right = self.as_value(result, start), self.next, self.value(self.signed)
+            if sign.text == "*":
+                with self.blaming(sign):
+                    result = self.finite(tensors.product(left, right), sign)
+            elif self.as_scalar(right, after).is_Number and not right:
                 self.fail("this divides by zero. Check the constants.", sign)
-            result = self.finite(left * right if sign.text == "*" else left / right, sign)
+            else:
+                result = self.finite(each(lambda a, b: a / b, left, right), sign)
         return result
 
-    def signed(self) -> Expr | Test:
+    def signed(self) -> Value | Test:
         with self.nested():
             if sign := self.take("+", "-"):
                 operand = self.value(self.signed)
                 return operand if sign.text == "+" else -operand
-            start, base = self.next, self.atom()
+            start, base = self.next, self.indexed()
             if sign := self.take("^"):
-                raised = f.power(self.as_value(base, start), self.value(self.signed))
-                return self.finite(raised, sign)
+                base, after = self.as_scalar(base, start), self.next
+                return self.finite(f.power(base, self.as_scalar(self.signed(), after)), sign)
             return base
 
-    def atom(self) -> Expr | Test:
+    def indexed(self) -> Value | Test:
+        start, result = self.next, self.atom()
+        while opening := self.take("["):
+            value, index = self.as_value(result, start), list[int]()
+            while not index or self.take(","):
+                names = ", ".join(self.scope.system.names)
+                if not rank(value):
+                    self.fail("a scalar has no components. For a product, write *(...).", opening)
+                token = self.name(f"a component is named by its direction. Choose from: {names}.")
+                with self.blaming(token):
+                    index.append(self.scope.system.index(token.text))
+            self.close(opening)
+            if len(index) > rank(value):
+                self.fail(f"these are too many indices for {kind(value)}. Drop one.", opening)
+            result = value[tuple(index)]
+        return result
+
+    def atom(self) -> Value | Test:
         token = self.next
         if self.take("("):
             result = self.test()
             if self.scope.locate and (where := self.place()) != Where():
-                result = self.scope.locate(self.as_value(result, token), where)
+                locate = self.scope.locate
+                result = tensors.each_real(lambda a: locate(a, where), self.as_value(result, token))
             self.close(token)
             return result
+        if self.take("["):
+            rows = [self.value(self.sum)]
+            while self.take(","):
+                rows.append(self.value(self.sum))
+            self.close(token)
+            with self.blaming(token):
+                return self.scope.system.stack(rows)
         if token.kind not in ("number", "name"):
             found = f"before '{token.text}'" if token.text else "at the end"
             self.fail(f"a value is missing {found}. Add a number or a name.")
         self.position += 1
         if token.kind == "number":
-            return self.finite(f.number(float(token.text)), token)
+            number = self.finite(f.number(float(token.text)), token)
+            return number * IMAGINARY if self.take_imaginary(token) else number
         with self.blaming(token):
             if self.next.text == "(":
                 with self.integrating(token) if token.text == "integral" else nullcontext():
                     return self.finite(call(token.text, self.arguments, self.scope), token)
             return self.scope.lookup(token.text)
+
+    def take_imaginary(self, number: Token) -> bool:
+        """Take the j of 2j. Where j is declared, 2j may be a slip for 2*j, and only 1j counts."""
+        joined = self.next.text == "j" and self.next.column == number.column + len(number.text)
+        if taken := joined and (number.text == "1" or "j" not in self.scope.kinds):
+            self.position += 1
+        return taken
 
     @contextmanager
     def integrating(self, start: Token) -> Iterator[None]:
@@ -240,7 +316,7 @@ class _FormulaParser:
         depth, commas = 0, []
         for position in range(self.position, len(self.tokens)):
             end = self.tokens[position]
-            depth += (end.text == "(") - (end.text == ")")
+            depth += (end.text in ("(", "[")) - (end.text in (")", "]"))
             commas += [position] * (end.text == "," and depth == 1)
             if not depth:
                 break
@@ -255,26 +331,30 @@ class _FormulaParser:
         finally:
             self.scope.integrations.pop()
 
-    def arguments(self) -> list[Expr | Test]:
+    def arguments(self) -> list[Value | Test]:
         opening = self.next
         self.take("(")
-        found = [self.test()]
+        found = [] if self.next.text == ")" else [self.test()]
         while self.take(","):
             found.append(self.test())
         self.close(opening)
         return found
 
     def close(self, opening: Token) -> None:
-        if not self.take(")"):
-            if self.next.text in ("", "on", "at", "if"):
-                self.fail("this bracket is never closed. Add ')'.", opening)
+        if not self.take(closing := ")" if opening.text == "(" else "]"):
+            if self.next.text in ("", "on", "at", "if", ")", "]"):
+                self.fail(f"this bracket is never closed. Add '{closing}'.", opening)
             self.unexpected()
 
-    def finite(self, result: Expr, token: Token) -> Expr:
+    def finite(self, result: Value, token: Token) -> Value:
         """Round the formula's factor to double precision, so no number grows without bound."""
+        if isinstance(result, np.ndarray):
+            return each(partial(self.finite, token=token), result)
+        if symbols_in(result) == (IMAGINARY,):
+            return from_parts(*(self.finite(part, token) for part in rectangular(result)))
         factor, rest = result.as_coeff_Mul()
         if not isfinite(factor) or not (rest.args or rest.is_Symbol or rest.is_Number):
-            root = f" If it is imaginary: {NO_COMPLEX}" * (token.text in ("sqrt", "^"))
+            root = " Write the imaginary unit as 1j." * (token.text in ("sqrt", "^"))
             advice = f"Check its size and signs.{root * isnan(factor)}"
             self.fail(f"this is not a finite real number. {advice}", token)
         with self.blaming(token):
@@ -299,12 +379,8 @@ class _FormulaParser:
 
     def unexpected(self) -> NoReturn:
         before, token = self.tokens[self.position - 1], self.next
-        if (
-            before.kind == "number"
-            and token.text in ("i", "j")
-            and token.text not in self.scope.kinds
-        ):
-            self.fail(NO_COMPLEX, before)
+        if before.kind == "number" and token.text in {"i", "j"} - self.scope.kinds.keys():
+            self.fail(f"write an imaginary number as {before.text}j.", before)
         if token.text in ("for", "when", "where", "in"):
             self.fail(f"a place starts with 'on', 'at' or 'if', not '{token.text}'. Replace it.")
         if before.kind == "number" and token.kind == "name" and self.is_unit(before, token):
@@ -315,7 +391,7 @@ class _FormulaParser:
             ",": "Write decimals with a point, a place after 'at', and one equation an entry.",
             "==": "Write an equation with a single '='.",
             "=": "Only an equation or a condition has one, and just one.",
-            ")": "No bracket is open: remove it.",
+            **dict.fromkeys(")]", "No bracket is open: remove it."),
             **dict.fromkeys(("on", "at"), "Only equations and conditions have a place, and one."),
             **dict.fromkeys(
                 ("<", ">", "<=", ">="), "Inequalities go after 'if', in where(), or alone."

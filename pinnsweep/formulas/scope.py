@@ -5,15 +5,16 @@ import unicodedata
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from difflib import get_close_matches
-from functools import cache
+from functools import cache, partial
 from math import pi
 
-from sympy import Add, Expr, Symbol
+from sympy import Expr, Symbol
 
 from pinnsweep.formulas import functions as f
 from pinnsweep.formulas.calculus import TURNING, Jets, JumpMark, normal, symbols_in
+from pinnsweep.formulas.frames import CoordinateSystem
+from pinnsweep.formulas.tensors import Value, dot, each
 from pinnsweep.formulas.tokens import KEYWORDS, is_name, spelling
-from pinnsweep.formulas.unsupported import NO_COMPLEX
 from pinnsweep.support.errors import InputError
 
 NORMAL = -1  # in place of an axis: along the outward normal
@@ -55,7 +56,8 @@ class Scope:
         coordinates = [*coordinates, *parameters]
         self.coordinates = tuple(map(spelling, coordinates))
         self.kinds: dict[str, str] = {}
-        self.values: dict[str, Expr] = {"pi": f.number(pi)}
+        self.values: dict[str, Value] = {"pi": f.number(pi)}
+        self.system = CoordinateSystem({self.coordinates[axis]: axis for axis in self.space})
         self.jets = Jets(self.coordinates)
         for typed, symbol in zip(coordinates, self.jets.coordinates, strict=True):
             self.values[self.declare(typed, "coordinate")] = symbol
@@ -87,12 +89,12 @@ class Scope:
                     f"Rename it, for example to '{name.replace('_', '')}'."
                 )
 
-    def lookup(self, name: str) -> Expr:
+    def lookup(self, name: str) -> Value:
         if name in self.values:
             return self.values[name]
         if name in self.kinds:
             raise Unresolved(name)
-        if any(each.variable == Symbol(name) for each in self.integrations):
+        if any(call.variable == Symbol(name) for call in self.integrations):
             return Symbol(name)
         readings = self._readings(name)
         if len(readings) > 1:
@@ -102,7 +104,7 @@ class Scope:
         base, axes = readings[0]
         result = self.lookup(base)
         for axis in axes:
-            result = self.differentiate(result, axis)
+            result = each(partial(self.differentiate, axis=axis), result)
         return result
 
     def axis(self, name: str) -> int:
@@ -116,8 +118,7 @@ class Scope:
         if any(sample in symbols_in(formula) for i in self.integrations for sample in i.samples):
             raise InputError("diff cannot take a value such as u(s). Write it as in u_x(s).")
         if axis == NORMAL:
-            spatial = ((i, self.coordinates[i]) for i in self.space)
-            return Add(*(normal(x) * self.jets.differentiate(formula, i) for i, x in spatial))
+            return dot(self.system.slopes(formula, self.jets.differentiate), self.system.normal())
         result = self.jets.differentiate(formula, axis)
         if set(map(normal, self.coordinates)).isdisjoint(symbols_in(formula)):
             return result
@@ -154,7 +155,7 @@ class Scope:
 
     def _unknown(self, name: str) -> str:
         if name in ("i", "I", "j"):
-            return f"unknown name '{name}'. If it is the imaginary unit: {NO_COMPLEX}"
+            return f"unknown name '{name}'. Write the imaginary unit as 1j."
         return f"unknown name '{name}'. {self._advice(name)}"
 
     def _advice(self, name: str) -> str:
@@ -174,7 +175,7 @@ class Scope:
             first = self.coordinates[0]
             return f"Write derivatives as {top[1]}_{first}, or as diff({top[1]}, {first}, 2)."
         if name[0] == "Δ":
-            return "Write a Laplacian out, as in u_xx + u_yy."
+            return f"Write laplacian({name[1:] or 'u'})."
         if alike := [other for other in known if _latin(other) == _latin(name)]:
             return f"Did you mean '{alike[0]}'?"
         for cut in range(1, len(name)):

@@ -32,15 +32,15 @@ _TOKEN = re.compile(
     | (?P<sign>\*\*|[<>=]=|.)""",
     re.VERBOSE,
 )
-_SIGNS = {"+", "-", "*", "/", "^", "(", ")", ",", "=", "==", "<", ">", "<=", ">="}
+_SIGNS = {"+", "-", "*", "/", "^", "(", ")", "[", "]", ",", "=", "==", "<", ">", "<=", ">="}
 _ADVICE = {
     "'′″’∂": "Write derivatives as u_x or u_xx.",
-    "∇∆": "Write it out, as in u_xx + u_yy.",
-    "[]{}": "Use round brackets.",
+    "∇∆": "Write grad(u), div(U), curl(U) or laplacian(u).",
+    "{}": "Use round brackets.",
     "|": "Write abs(x), or join inequalities with 'or'.",
     "&": "Join inequalities with 'and'.",
     "\\$": "Type the formula without LaTeX, as in sin(pi*x)/2.",
-    ".": "Write sin(x) with no module before it, and *, / and ^ with no dot.",
+    ".": "Write sin(x) with no module before it, * and ^ with no dot, and a part as U[x] or re(p).",
     "⊥⟂": f"C{NO_CONTACT[1:]}",
     "∞": "End the domain where the solution has settled.",
     "∫∮": WRITE_INTEGRAL.capitalize(),

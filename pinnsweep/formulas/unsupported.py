@@ -35,16 +35,11 @@ NO_CONTACT = (
     "contact has no notation of its own. Write a >= 0, b >= 0 and a*b = 0 as the one equation "
     f"min(a, b) = 0. {_see('Contact')}"
 )
-NO_COMPLEX = (
-    "complex-valued terms are not supported. Use two fields, the real and the imaginary part. "
-    f"{_see('Complex fields')}"
-)
 
 UNSUPPORTED_CALLS = {
     **dict.fromkeys(("delta", "δ", "dirac", "diracdelta", "dirac_delta", "impulse"), NO_POINT_LOAD),
     **dict.fromkeys(("delay", "delayed", "lag", "shift", "history"), NO_DELAY),
     **dict.fromkeys(("contact", "complementarity", "complements", "perp"), NO_CONTACT),
-    **dict.fromkeys(("re", "im", "real", "imag", "conj", "conjugate", "complex"), NO_COMPLEX),
 }
 _COEFFICIENT = re.compile(r"\w\w?|net|alpha|beta|kappa|lambda|rho|sigma")
 

@@ -57,6 +57,8 @@ def _names(model: Model, scales: Scales) -> Iterator[Texts]:
     for name in model.defined:
         fields = ", ".join(_sources(model.defined[name], model))
         yield "defined", name, f"from {fields or 'unknowns'}"
+    for name, layout in model.layouts.items():
+        yield "components", name, ", ".join(f"{part}: {column}" for part, column in layout.items())
     for text in dict.fromkeys(each.text for each in model.auxiliary.values()):
         added = sum(each.text == text for each in model.auxiliary.values())
         yield "integral", "", f"{text}, which adds {added} to the fields and unknowns"

@@ -173,5 +173,6 @@ class Lowering:
             formulas=Tape.of(list(formulas.values())),
             unknowns=tuple(unknowns),
             unknown_formulas=Tape.of(list(unknowns.values())),
+            layouts=tuple((name, tuple(own.items())) for name, own in model.layouts.items()),
             **domain.stored(),
         )

@@ -92,6 +92,18 @@ class Model:
     # Unknown functions are among the `fields`, but a series stands in for a network output.
     functions: dict[str, UnknownFunction] = field(default_factory=dict)
     series: dict[str, Series] = field(default_factory=dict)
+    # For each vector, matrix or complex name, the column of each component that is not zero.
+    layouts: dict[str, dict[str, str]] = field(default_factory=dict)
+
+    @cached_property
+    def complex_parts(self) -> dict[str, tuple[str, str]]:
+        """Return the columns of each complex scalar or component: its real part, then the other."""
+        return {
+            f"{name}.{part}"[:-3]: (column, layout[f"{part[:-2]}im"])
+            for name, layout in self.layouts.items()
+            for part, column in layout.items()
+            if part.rpartition(".")[2] == "re" and f"{part[:-2]}im" in layout
+        }
 
     @cached_property
     def network_fields(self) -> tuple[str, ...]:

@@ -42,6 +42,9 @@ class Readout:
     unknown_formulas: Tape
     margins: Tape | None = None  # of the region's inequalities: none is negative inside
     polygons: tuple[Any, ...] = ()  # like `margins`, as `Domain.stored` gives them
+    # Each vector, matrix or complex name, with pairs such as ("x", "u") or ("xy.re", "S.xy.re"):
+    # a component, and the column that holds it. A component that is zero has none.
+    layouts: tuple[tuple[str, tuple[tuple[str, str], ...]], ...] = ()
 
     @property
     def outputs(self) -> int:

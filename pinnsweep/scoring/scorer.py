@@ -41,7 +41,9 @@ class Scorer:
             "rel_l2": _worst(laws | errors),
             "centered_l2": _worst({k: error * self._centering(k) for k, error in errors.items()}),
             "field_errors": laws | errors,
-            "absolute": [name for name, true in truth.values.items() if not np.nansum(abs(true))],
+            "absolute": [
+                k for k, true in self._joined(truth.values).items() if not np.nansum(abs(true))
+            ],
             "reference_accuracy": truth.accuracy,
             "unknowns": unknowns,
             "unknown_errors": {k: abs(unknowns[k] - v) / (abs(v) or 1) for k, v in truths.items()},
@@ -69,11 +71,19 @@ class Scorer:
     ) -> dict[str, float]:
         """Return relative errors, or absolute ones where the reference is zero."""
         found = self._validation.quantities(network, tail, points) if truths else {}
-        errors = {}
-        for name, true in truths.items():
+        errors, found = {}, found | self._joined(found)
+        for name, true in self._joined(truths).items():
             known = ~np.isnan(true)
-            errors[name] = rms(found[name][known] - true[known]) / (rms(true[known]) or 1)
+            errors[name] = rms(abs(found[name] - true)[known]) / (rms(abs(true[known])) or 1)
         return errors
+
+    def _joined(self, values: Points) -> Points:
+        """Return the columns with both parts of a complex value as one."""
+        joined = dict(values)
+        for name, (real, imaginary) in self._model.complex_parts.items():
+            if real in joined and imaginary in joined:
+                joined[name] = joined.pop(real) + 1j * joined.pop(imaginary)
+        return joined
 
     def _centering(self, name: str) -> float:
         """Return the factor that turns a field's error into one over the reference's variation.
@@ -81,9 +91,9 @@ class Scorer:
         A constant has no variation, and keeps its relative error. A zero has no size either, so
         its error is taken over the field's automatic size.
         """
-        true = self.truth.values[name]
+        true = self._joined(self.truth.values)[name]
         true = true[~np.isnan(true)]
-        size, variation = rms(true), rms(true - true.mean())
+        size, variation = rms(abs(true)), rms(abs(true - true.mean()))
         if not size:
             return 1 / self._validation.automatic.sizes.get(name, 1.0)
         return size / variation if variation > max(FLAT, self.truth.accuracy or 0) * size else 1.0

@@ -65,7 +65,8 @@ def read_truth(content: Mapping[str, Any], files: TableFiles, model: Model) -> T
     if (chosen := content.get("score")) is not None:
         with about("score"):
             known = [*table, *formulas]
-            scored = [member(name, known, "in `exact` or `reference`") for name in names(chosen)]
+            columns = (model.layouts.get(str(k), {"": k}).values() for k in names(chosen))
+            scored = [member(k, known, "in `exact` or `reference`") for own in columns for k in own]
     elif is_table and (unscored := [name for name in model.own_fields if name not in scored]):
         print(
             f"The reference has no values of {', '.join(unscored)}, so the error covers only "

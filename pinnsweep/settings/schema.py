@@ -291,6 +291,7 @@ PROBLEM_SECTIONS = {
     "domain": "x: [0, 1]",
     "parameters": "k: [0.5, 5]",
     "region": "hole: x^2 + y^2 >= 0.01",
+    "materials": "core: {where: x < 0.5, k: 2}",
     "depends": "a: [x]",
     "unknowns": "D: 0.5",
     "define": "u: psi_y",
@@ -303,7 +304,7 @@ PROBLEM_SECTIONS = {
 }
 PROBLEM_KEYS = (
     *PROBLEM_SECTIONS,
-    *("fields", "features", "score", "reference", "scaling"),
+    *("fields", "complex", "frame", "features", "score", "reference", "scaling"),
     *SAMPLING_KEYS,
 )
 SCORING_KEYS = ("exact", "reference", "score")  # training never reads these

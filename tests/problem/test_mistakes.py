@@ -71,7 +71,7 @@ def wave(change=""):
         ("u_tt = (x < 1)*u", 8, "an inequality is not a number"),
         ("u_tt = besselj(0, u)", 8, "of the coordinates alone"),
         ("u'' = 0", 2, "Write derivatives as u_x"),
-        ("u_tt = ∇²u", 8, "Write it out"),
+        ("u_tt = ∇²u", 8, "laplacian(u)"),
         ("u(x, 0) = 0", 1, "'u = 0 at x = 0'"),
         ("u_tt = 0 for x < 1", 10, "starts with 'on', 'at' or 'if'"),
         ("u = 0 on x = 0", 12, "Write 'at x = ...'"),
@@ -80,8 +80,7 @@ def wave(change=""):
         ("u = 0 at y = 0", 10, "'y' is not a coordinate"),
         ("u_tt = int(u, x)", 8, "write an integral as integral(u)"),
         ("u_tt = diff(u, x, 0.5)", 8, "fractional derivatives are not supported"),
-        ("I*u_t = u_xx", 1, "complex-valued terms are not supported"),
-        ("1j*u_t = u_xx", 1, "complex-valued terms are not supported"),
+        ("I*u_t = u_xx", 1, "imaginary unit as 1j"),
     ],
 )
 def test_in_a_formula(refusal, formula, column, words):

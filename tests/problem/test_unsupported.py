@@ -47,14 +47,6 @@ TYPED = {
         "u_xx = 1 if u > 0",
         "u_xx = 1 if u > -x^2",
     ],
-    "Complex fields": [
-        "i*u_t = u_xx",
-        "u_t = 0.5j*u_xx",
-        "u_t = sqrt(-1)*u_xx",
-        "u_t = u*conj(u)",
-        "constants: {z: 1 + 2j}",
-        "fields: {u: complex}",
-    ],
 }
 
 

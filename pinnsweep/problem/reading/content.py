@@ -10,11 +10,11 @@ import numpy as np
 from sympy import Expr, Symbol
 
 from pinnsweep.formulas.calculus import replace, split_jumps, symbols_in
-from pinnsweep.formulas.parser import parse_formula
+from pinnsweep.formulas.complex_numbers import from_parts
+from pinnsweep.formulas.parser import parse_value
 from pinnsweep.formulas.scope import Scope
 from pinnsweep.formulas.tokens import names_in, spelling
 from pinnsweep.formulas.unsupported import (
-    NO_COMPLEX,
     NO_MOVING_BOUNDARY,
     NO_UNKNOWN_LAW,
     fixed_in_advance,
@@ -24,16 +24,29 @@ from pinnsweep.geometry.locate import PlaceFinder
 from pinnsweep.problem.likelihoods import output_name
 from pinnsweep.problem.model import Model
 from pinnsweep.problem.outline import formula_text, names, pair, section, table_entry
+from pinnsweep.problem.reading.components import (
+    columns_of,
+    declare_fields,
+    exact_components,
+    read_frame,
+    real_components,
+    real_fields,
+    require_radius,
+    scalar_entries,
+)
 from pinnsweep.problem.reading.entries import (
     member,
     read_formula,
     read_in_any_order,
+    read_marked,
     read_number,
+    read_value,
     restricted,
+    value_readers,
 )
 from pinnsweep.problem.reading.files import TableFiles
 from pinnsweep.problem.reading.integrals import Integrals
-from pinnsweep.problem.reading.measurements import Reader, data_rules, observable, read_columns
+from pinnsweep.problem.reading.measurements import Reader, data_rules, read_columns
 from pinnsweep.problem.reading.region import read_region
 from pinnsweep.problem.reading.relations import relation_rules
 from pinnsweep.problem.reading.tabulated import read_tabulated, require_coverage
@@ -65,9 +78,10 @@ def read_model(
     integrals = scope.integrate = Integrals(scope, domain)
     functions = read_tabulated(section(content, "define"), files, scope)
     scope.values |= functions
-    read_in_any_order(content, "constants", scope, read_formula)
-    read_in_any_order(content, "define", scope, parse_formula)
+    read_in_any_order(value_readers(content, "constants", scope, read_value))
+    read_in_any_order(value_readers(content, "define", scope, read_marked))
     atlas = PlaceFinder(integrals.domain)
+    require_radius(scope, atlas.domain)
     placed = {name: value for name, value in conditions.items() if name not in periodic}
     rules = [
         *relation_rules("equation", section(content, "equations"), scope, atlas),
@@ -80,12 +94,14 @@ def read_model(
     rules += integrals.rules(atlas)
     unknowns = section(content, "unknowns")
     exact, sought = _exact(section(content, "exact"), scope, read_functions(unknowns, scope))
+    columns, layouts = columns_of(scope)
+    constants = (real_components(k, scope.values[k], scope) for k in scope.named("constant"))
     model = Model(
         atlas.domain,
         scope.jets,
-        {name: float(scope.values[name]) for name in scope.named("constant")},
+        {name: float(value) for parts in constants for name, value in parts.items()},
         (*fields, *(name for name in integrals.auxiliary if name in scope.jets.reads)),
-        {name: formula for name, formula in observable(scope).items() if name not in fields},
+        {name: formula for name, formula in columns.items() if name not in fields},
         read_constants(unknowns, scope) | integrals.unknowns(rules),
         tuple(rules),
         _ansatz(section(content, "ansatz"), scope),
@@ -95,6 +111,7 @@ def read_model(
         integrals.auxiliary,
         functions,
         sought,
+        layouts=layouts,
     )
     require_coverage(model)
     _refuse_only_bounded(model)
@@ -134,11 +151,8 @@ def _declare(content: Content, tables: Mapping[str, Content]) -> tuple[Scope, li
                 "them constants."
             )
         scope = Scope(coordinates, parameters)
-    with about("fields"):
-        if re.search(r"[:(] ?'?complex", str(content.get("fields"))):
-            raise InputError(NO_COMPLEX)
-        for name in names("u" if content.get("fields") is None else content["fields"]):
-            scope.declare(name, "field")
+    read_frame(content, scope)
+    declare_fields(content, scope)
     noises = []
     for name, entry in tables.items():
         if (noise := entry.get("noise")) is not None:
@@ -152,8 +166,8 @@ def _declare(content: Content, tables: Mapping[str, Content]) -> tuple[Scope, li
                 raise InputError("a field of no coordinates is a constant. Put it in `unknowns`.")
             if set(map(str, names(used))) & reads.keys():
                 raise InputError(NO_UNKNOWN_LAW)
-            field = member(name, reads, "listed in `fields`")
-            reads[field] = tuple(sorted({scope.axis(spelling(str(x))) for x in names(used)}))
+            for field in real_fields(name, scope, "listed in `fields`"):
+                reads[field] = tuple(sorted({scope.axis(spelling(str(x))) for x in names(used)}))
     scope.values |= {field: scope.jets.add(field, axes) for field, axes in reads.items()}
     declare_functions(section(content, "unknowns"), scope)
     for key, kind in (("constants", "constant"), ("unknowns", "unknown"), ("define", "definition")):
@@ -206,23 +220,32 @@ def _ansatz(entries: Content, scope: Scope) -> dict[str, Expr]:
     formulas = {}
     for name, value in entries.items():
         with about(f"ansatz.{name}"):
-            field = member(name, scope.named("field"), "a field")
-            reads = scope.jets.reads[field]
-            output = scope.values["net"] = scope.jets.add(output_name(field), reads)
+            fields = real_fields(name, scope, "a field")
+            reads = scope.jets.reads[fields[0]]
+            outputs = [scope.jets.add(output_name(field), reads) for field in fields]
+            scope.values["net"] = from_parts(*outputs) if len(outputs) > 1 else outputs[0]
             text = re.sub(rf"^\s*{re.escape(name)}\s*=", "", formula_text(value))
-            formula, _ = split_jumps(parse_formula(text, scope))
+            parts = real_components(spelling(name), parse_value(text, scope), scope)
             del scope.values["net"]
-            if output not in symbols_in(formula):
-                raise InputError("it leaves nothing to train. Use 'net', as in x*(1 - x)*net.")
-            allowed = {output, *(scope.jets.coordinates[axis] for axis in reads)}
-            for symbol in symbols_in(formula):
-                if symbol not in allowed and scope.kinds.get(symbol.name) != "unknown":
-                    raise InputError(
-                        f"it depends on {symbol}, but may use only net, constants, unknowns and "
-                        f"the coordinates of {field}. Remove that."
-                    )
-            formulas[field] = formula
+            if list(parts) != fields:
+                kind = "complex" if len(fields) > 1 else "real"
+                raise InputError(f"it must be a {kind} scalar, as {name} is. Write one with 'net'.")
+            for field, output in zip(fields, outputs, strict=True):
+                formulas[field] = split_jumps(parts[field])[0]
+                _check_ansatz(formulas[field], field, output, scope)
     return formulas
+
+
+def _check_ansatz(formula: Expr, field: str, output: Symbol, scope: Scope) -> None:
+    if output not in symbols_in(formula):
+        raise InputError("it leaves nothing to train. Use 'net', as in x*(1 - x)*net.")
+    allowed = {output, *(scope.jets.coordinates[axis] for axis in scope.jets.reads[field])}
+    for symbol in symbols_in(formula):
+        if symbol not in allowed and scope.kinds.get(symbol.name) != "unknown":
+            raise InputError(
+                f"it depends on {symbol}, but may use only net, constants, unknowns and "
+                f"the coordinates of {field}. Remove that."
+            )
 
 
 def _exact(
@@ -232,19 +255,19 @@ def _exact(
 
     The formula of a law is in its own arguments, and is returned with its function.
     """
-    known = [*observable(scope), *scope.named("unknown")]
+    known = [*columns_of(scope)[0], *scope.named("unknown")]
     typed = {}
-    for name, value in entries.items():
+    for name, value in scalar_entries(entries, scope).items():
         with about("exact"):
             typed[member(name, known, "a field, defined from one, or an unknown")] = value
     exact: dict[str, Expr] = {}
     laws = [name for name, each in functions.items() if set(each.of) - set(scope.coordinates)]
-    for name in sorted(typed, key=lambda name: scope.kinds[name] != "unknown"):
+    for name in sorted(typed, key=lambda name: scope.kinds.get(name) != "unknown"):
         with about(f"exact.{name}"):
             kinds: tuple[str, ...] = (
-                () if scope.kinds[name] == "unknown" else ("coordinate", "unknown")
+                () if scope.kinds.get(name) == "unknown" else ("coordinate", "unknown")
             )
-            truths = {Symbol(k): v for k, v in exact.items() if scope.kinds[k] == "unknown"}
+            truths = {Symbol(k): v for k, v in exact.items() if scope.kinds.get(k) == "unknown"}
             kinds += ("field",) * (name in laws)
             formula = replace(read_formula(typed[name], scope, *kinds), truths)
             if name not in laws:
@@ -253,4 +276,4 @@ def _exact(
                 functions = functions | {name: functions[name]._replace(exact=formula)}
             else:
                 raise InputError(f"it may depend only on {' and '.join(of)}. Remove the rest.")
-    return exact, functions
+    return exact | exact_components(entries, scope, exact), functions

@@ -1,16 +1,21 @@
 """Reads one entry of a problem file as a number or a formula, checking the names it uses."""
 
 from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from typing import Any
 
 from sympy import Expr
 
 from pinnsweep.formulas.calculus import split_jumps, symbols_in
-from pinnsweep.formulas.parser import parse_formula
+from pinnsweep.formulas.complex_numbers import IMAGINARY
+from pinnsweep.formulas.parser import parse_formula, parse_value
 from pinnsweep.formulas.scope import Scope, Unresolved
+from pinnsweep.formulas.tensors import Value, each
 from pinnsweep.formulas.tokens import spelling
 from pinnsweep.problem.outline import formula_text, section
 from pinnsweep.support.errors import InputError, about
+
+Readers = dict[str, Callable[[], None]]  # by the entry that each reads
 
 
 def read_formula(value: object, scope: Scope, *kinds: str) -> Expr:
@@ -19,10 +24,29 @@ def read_formula(value: object, scope: Scope, *kinds: str) -> Expr:
     return restricted(formula, scope, *kinds)
 
 
+def read_value(value: object, scope: Scope, *kinds: str) -> Value:
+    """Return the same for an entry that may be a vector or a matrix, and complex."""
+    return each(
+        lambda entry: restricted(split_jumps(entry)[0], scope, *kinds), read_marked(value, scope)
+    )
+
+
+def read_marked(value: object, scope: Scope) -> Value:
+    """Return a value of any names, with its jump marks. YAML reads a vector as a list."""
+
+    def text(value: object) -> str:
+        return (
+            f"[{', '.join(map(text, value))}]" if isinstance(value, list) else formula_text(value)
+        )
+
+    return parse_value(text(value), scope)
+
+
 def restricted(formula: Expr, scope: Scope, *kinds: str) -> Expr:
     for symbol in symbols_in(formula):
         slope = scope.jets.slopes.get(symbol)
-        if (kind := scope.kinds.get(slope.field if slope else symbol.name)) not in kinds:
+        kind = scope.kinds.get(slope.field if slope else symbol.name)
+        if kind not in kinds and symbol != IMAGINARY:
             if kind == "integral":
                 raise InputError(
                     "it holds an integral that has to be trained. Here an integral must be of a "
@@ -54,23 +78,35 @@ def member(typed: object, known: Collection[str], what: str) -> str:
     return name
 
 
-def read_in_any_order(
-    content: Mapping[str, Any], key: str, scope: Scope, read: Callable[[str, Scope], Expr]
-) -> None:
-    """Give declared names their values. Each may use the others, in whatever order they stand."""
-    waiting = {k: v for k, v in section(content, key).items() if spelling(k) not in scope.values}
+def value_readers(
+    content: Mapping[str, Any], key: str, scope: Scope, read: Callable[[object, Scope], Value]
+) -> Readers:
+    """Return the readers of the entries under a key that have no value yet."""
+
+    def assign(name: str, value: object) -> None:
+        scope.values[spelling(name)] = read(value, scope)
+
+    return {
+        f"{key}.{name}": partial(assign, name, value)
+        for name, value in section(content, key).items()
+        if spelling(name) not in scope.values
+    }
+
+
+def read_in_any_order(waiting: Readers) -> None:
+    """Run the readers. Each may use the others' values, in whatever order they stand."""
     while waiting:
         needs = {}
-        for name, value in waiting.items():
+        for subject, read in waiting.items():
             try:
-                with about(f"{key}.{name}"):
-                    scope.values[spelling(name)] = read(formula_text(value), scope)
+                with about(subject):
+                    read()
             except Unresolved as pending:
-                needs[name] = str(pending)
+                needs[subject] = str(pending)
         if len(needs) == len(waiting):
-            name, needed = next(iter(needs.items()))
+            subject, needed = next(iter(needs.items()))
             raise InputError(
-                f"{key}.{name}: it needs '{needed}', which cannot be worked out before it. "
+                f"{subject}: it needs '{needed}', which cannot be worked out before it. "
                 "Write it without going round in a circle."
             )
-        waiting = {name: waiting[name] for name in needs}
+        waiting = {subject: waiting[subject] for subject in needs}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sympy import Expr
 
-from pinnsweep.formulas.calculus import Jets, split_jumps, symbols_in
+from pinnsweep.formulas.calculus import Jets
 from pinnsweep.formulas.scope import Scope
 from pinnsweep.formulas.tape import Points, count, select
 from pinnsweep.formulas.tokens import spelling
@@ -22,6 +22,7 @@ from pinnsweep.problem.likelihoods import (
 )
 from pinnsweep.problem.model import Rows, Rule
 from pinnsweep.problem.outline import check_keys
+from pinnsweep.problem.reading.components import columns_of
 from pinnsweep.problem.reading.entries import read_number
 from pinnsweep.problem.reading.error_bars import noise_columns, read_errors
 from pinnsweep.problem.reading.files import TABLE_KEYS, TableFiles, column_titles
@@ -83,7 +84,7 @@ def data_rules(
 ) -> Iterator[Rule]:
     """Return one rule for each measured column. Columns filled in the same rows share points."""
     check_keys(entry, (*TABLE_KEYS, "likelihood", "noise", "error", "holdout"))
-    quantities = {k: v for k, v in observable(scope).items() if k not in noises}
+    quantities = {k: v for k, v in columns_of(scope)[0].items() if k not in noises}
     further = [k for k in noise_columns(entry) if k not in (*domain.names, *quantities)]
     points, values = read(entry, files, domain, scope.jets, quantities, further)
     others = {title: values.pop(title) for title in further if title in values}
@@ -107,7 +108,7 @@ def data_rules(
                 likelihood = KnownNoise(quantity, typical=float(np.exp(np.log(judged).mean())))
             elif isinstance(likelihood, LearnedNoise):
                 likelihood = replace(likelihood, hides_column=likelihood.linked in others)
-            if likelihood.classifies and scope.kinds[quantity] != "field":
+            if likelihood.classifies and scope.kinds.get(quantity) != "field":
                 raise InputError(f"'{quantity}' holds classes, so it must be listed in `fields`.")
             yield Rule(
                 name if len(values) == 1 else f"{name}.{quantity}",
@@ -118,20 +119,6 @@ def data_rules(
                 rows,
                 likelihood=likelihood,
             )
-
-
-def observable(scope: Scope) -> dict[str, Expr]:
-    """Return the fields, and the definitions of fields or unknowns that hold everywhere."""
-    formulas = {
-        name: split_jumps(scope.values[name])[0] for name in scope.named("field", "definition")
-    }
-    found = {}
-    for name, formula in formulas.items():
-        others = {s.name for s in symbols_in(formula) if s not in scope.jets.slopes}
-        trained = scope.jets.used(formula) or others & set(scope.named("unknown", "integral"))
-        if trained and others <= scope.kinds.keys():
-            found[name] = formula
-    return found
 
 
 def _holdout(share: object, rows: int, scope: Scope) -> np.ndarray:

@@ -25,7 +25,7 @@ def choose_scales(scaling: object, model: Model, scope: Scope, automatic: Scales
     inputs, sizes, offsets, terms = (dict[str, float]() for _ in range(4))
     hidden = {*model.linked, *model.auxiliary}
     sized = [name for name in (*model.fields, *model.unknowns) if name not in hidden]
-    for typed, value in scaling.items():
+    for typed, value in _by_column(scaling, model).items():
         with about(f"scaling.{typed}"):
             name = spelling(typed)
             if name in model.domain.names:
@@ -42,6 +42,15 @@ def choose_scales(scaling: object, model: Model, scope: Scope, automatic: Scales
                 terms |= dict.fromkeys(named, read_positive(value, scope))
     scales = measure(model, sizes, offsets) if sizes or offsets else automatic
     return replace(scales, inputs=scales.inputs | inputs, terms=scales.terms | terms)
+
+
+def _by_column(scaling: Mapping[str, Any], model: Model) -> dict[str, Any]:
+    """Return the entries, with that of a vector or a complex field given to each component."""
+    return {
+        column: value
+        for typed, value in scaling.items()
+        for column in model.layouts.get(spelling(typed), {"": typed}).values()
+    }
 
 
 def choose_weights(entries: Mapping[str, Any], model: Model, scope: Scope) -> dict[str, float]:

@@ -4,17 +4,19 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
 import numpy as np
-from sympy import Add, Expr
+from sympy import Add, Expr, Tuple
 
 from pinnsweep.formulas import functions as f
 from pinnsweep.formulas.calculus import normal, replace, split_jumps, symbols_in
 from pinnsweep.formulas.parser import Inequality, Where, parse_relation
 from pinnsweep.formulas.scope import Scope
+from pinnsweep.formulas.tensors import Value
 from pinnsweep.formulas.unsupported import fixed_in_advance, place_text
 from pinnsweep.geometry.locate import PlaceFinder
 from pinnsweep.geometry.places import Place
 from pinnsweep.problem.model import Rule
 from pinnsweep.problem.outline import formula_text
+from pinnsweep.problem.reading.components import real_components, refuse_real_fields
 from pinnsweep.problem.reading.entries import restricted
 from pinnsweep.support.errors import InputError, about
 
@@ -37,8 +39,9 @@ def relation_rules(
                 )
             marked, where = parse_relation(formula_text(value), scope)
             margins = marked.margins if isinstance(marked, Inequality) else ()
-            residual, jumps = split_jumps(_violation(margins) if margins else marked)
-            fields = {scope.kinds[field] for field in scope.jets.fields(residual)}
+            terms = _terms(name, _violation(margins) if margins else marked, scope)
+            together = Tuple(*(split_jumps(term)[0] for term in terms.values()))
+            fields = {scope.kinds.get(field) for field in scope.jets.fields(together)}
             if kind == "condition" and where == Where() and "field" in fields and not margins:
                 raise InputError(
                     f"it has no place. Add one, such as 'on boundary' or 'at "
@@ -49,10 +52,24 @@ def relation_rules(
             for symbol in symbols_in(where.test):
                 if symbol not in normals:
                     restricted(symbol, scope, "coordinate")
-            place = _place(residual, where, bool(margins), scope, atlas)
-            residual = with_normals(residual, place)
+            place = _place(together, where, bool(margins), scope, atlas)
             margins = tuple(with_normals(split_jumps(margin)[0], place) for margin in margins)
-            yield Rule(name, kind, name, text, residual, place, where, jumps, margins=margins)
+            for label, term in terms.items():
+                residual, jumps = split_jumps(term)
+                residual = with_normals(residual, place)
+                if residual != 0 or len(terms) == 1:
+                    yield Rule(
+                        label, kind, name, text, residual, place, where, jumps, margins=margins
+                    )
+
+
+def _terms(name: str, marked: Value, scope: Scope) -> dict[str, Expr]:
+    """Return a term for each real component, without those that say 0 = 0 or repeat another."""
+    refuse_real_fields(marked, scope)
+    found = real_components(name, marked, scope)
+    first = {split_jumps(term)[0]: label for label, term in reversed(found.items())}
+    kept = {label for residual, label in first.items() if residual != 0}
+    return {label: term for label, term in found.items() if label in kept} or {name: f.ZERO}
 
 
 def _violation(margins: tuple[Expr, ...]) -> Expr:

@@ -15,7 +15,10 @@ def unused_names(content: Mapping[str, Any], measured: Collection[str]) -> tuple
     """
     left = section(content, "constants") | section(content, "define")
     skipped = (*SCORING_KEYS, "constants", "define")
-    words = {*measured, *_words([value for key, value in content.items() if key not in skipped])}
+    words = {
+        *_words(list(measured)),
+        *_words([value for key, value in content.items() if key not in skipped]),
+    }
     # An integral of a field adds terms to the loss, even if it is only to be shown.
     integrals = (k for k, v in section(content, "define").items() if "integral" in _words(v))
     words |= set(map(spelling, integrals))

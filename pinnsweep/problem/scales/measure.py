@@ -49,6 +49,9 @@ def measure(model: Model, sizes: Sizes, offsets: Sizes) -> Scales:
         gauges = [Gauge(rule, model, rest) for rule in rules]
         found = find_sizes(model, gauges, {**given, **sizes})
         found = constraints.auxiliary_sizes(model, rest, found, {**given, **sizes})
+        for pair in model.complex_parts.values():  # its phase is arbitrary, so its parts are alike
+            if set(pair) <= set(model.fields) - sizes.keys():
+                found |= dict.fromkeys(pair, max(found[part] for part in pair))
         terms = {gauge.rule.name: gauge.magnitude(found) for gauge in gauges[: len(typed)]}
         terms |= constraints.inequality_scales(model, rest, found)
         middles |= constraints.feasible_offsets(model, rest, found)

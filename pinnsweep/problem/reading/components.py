@@ -1,0 +1,146 @@
+"""The keys `frame` and `complex`, and the real columns that stand for a vector or complex name."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from sympy import Expr, Symbol
+
+from pinnsweep.formulas.calculus import replace, split_jumps, symbols_in
+from pinnsweep.formulas.complex_numbers import PARTS, from_parts, is_complex, rectangular
+from pinnsweep.formulas.frames import CoordinateSystem
+from pinnsweep.formulas.scope import Scope
+from pinnsweep.formulas.tensors import Value, alike, components, each, entries
+from pinnsweep.formulas.tokens import spelling
+from pinnsweep.geometry.domain import Domain
+from pinnsweep.problem.outline import names
+from pinnsweep.problem.reading.entries import member, read_value, restricted
+from pinnsweep.support.errors import InputError, about
+
+Content = Mapping[str, Any]
+Layout = dict[str, str]  # the column of each component, by its suffix; a zero has none
+
+
+def read_frame(content: Content, scope: Scope) -> None:
+    if (frame := content.get("frame")) is not None:
+        with about("frame"):
+            scope.system = CoordinateSystem(scope.system.space, str(frame).lower())
+
+
+def require_radius(scope: Scope, domain: Domain) -> None:
+    if (radius := scope.system.radius) and (low := domain.bounds[radius][0]) < 0:
+        raise InputError(
+            f"domain.{radius}: it is a radius, and starts at {low:g}. Start it at 0 or above."
+        )
+
+
+def declare_fields(content: Content, scope: Scope) -> None:
+    """Declare the fields. A complex one is defined by two real ones, its parts."""
+    with about("fields"):
+        typed = content.get("fields")
+        if "complex" in str(typed) and not all(str(x).isidentifier() for x in _listed(typed)):
+            raise InputError("list the names alone, and add a key such as 'complex: [p]'.")
+        fields = [scope.declare(name, "field") for name in names("u" if typed is None else typed)]
+    with about("complex"):
+        chosen = [member(x, fields, "listed in `fields`") for x in _listed(content.get("complex"))]
+    for name in fields:
+        del scope.kinds[name]
+        if name in chosen:
+            parts = [f"{name}.{part}" for part in PARTS]
+            scope.kinds |= {name: "definition"} | dict.fromkeys(parts, "field")
+            scope.values[name] = from_parts(*map(Symbol, parts))
+        else:
+            scope.kinds[name] = "field"
+
+
+def _listed(typed: object) -> list[Any]:
+    if isinstance(typed, Mapping):
+        return [f"{name}: {value}" for name, value in typed.items()]
+    return [] if typed in (None, []) else names(typed)
+
+
+def real_fields(typed: object, scope: Scope, what: str) -> list[str]:
+    """Return the field of this name, or both parts of a complex one."""
+    fields = scope.named("field")
+    name = member(typed, dict.fromkeys(field.partition(".")[0] for field in fields), what)
+    return [field for field in fields if field.partition(".")[0] == name]
+
+
+def real_components(name: str, value: Value, scope: Scope) -> dict[str, Expr]:
+    return {name + suffix: part for suffix, part in components(value, scope.system.names)}
+
+
+def columns_of(scope: Scope) -> tuple[dict[str, Expr], dict[str, Layout]]:
+    """Return the real formulas that can be measured, and the layout of each name that has several.
+
+    They are the fields, and the definitions of fields or unknowns that hold everywhere. A
+    component that equals another column, as in U = [u, v] or a symmetric matrix, is that column.
+    """
+    split = {
+        name: {
+            k: split_jumps(v)[0] for k, v in real_components("", scope.values[name], scope).items()
+        }
+        for name in scope.named("field", "definition")
+    }
+    split = {name: parts for name, parts in split.items() if _is_observable(parts, scope)}
+    known = {parts[""]: name for name, parts in reversed(split.items()) if "" in parts}
+    found, layouts = {}, dict[str, Layout]()
+    for name, parts in split.items():
+        own = dict(known)
+        for suffix, formula in parts.items():
+            if suffix and formula != 0:
+                layouts.setdefault(name, {})[suffix[1:]] = own.setdefault(formula, name + suffix)
+            if not suffix or own.get(formula) == name + suffix:
+                found[name + suffix] = formula
+    return found, layouts
+
+
+def _is_observable(parts: Mapping[str, Expr], scope: Scope) -> bool:
+    symbols = {symbol for formula in parts.values() for symbol in symbols_in(formula)}
+    slopes = scope.jets.slopes
+    names = {slopes[symbol].field if symbol in slopes else symbol.name for symbol in symbols}
+    trained = names & set(scope.named("field", "unknown", "integral"))
+    return bool(trained) and names <= scope.kinds.keys()
+
+
+def scalar_entries(typed: Content, scope: Scope) -> dict[str, Any]:
+    """Return the entries of `exact` that name no vector, matrix or complex value."""
+    layouts = columns_of(scope)[1]
+    return {name: value for name, value in typed.items() if spelling(name) not in layouts}
+
+
+def exact_components(typed: Content, scope: Scope, exact: Mapping[str, Expr]) -> dict[str, Expr]:
+    """Return the other entries of `exact` by column. `exact` has the unknowns' true values."""
+    truths = {
+        Symbol(name): value for name, value in exact.items() if name in scope.named("unknown")
+    }
+    found, layouts = {}, columns_of(scope)[1]
+    for name, text in typed.items():
+        if layout := layouts.get(name := spelling(name)):
+            with about(f"exact.{name}"):
+                own, true = scope.values[name], read_value(text, scope, "coordinate", "unknown")
+                alike(own, true, "equates")
+                true = each(lambda _, entry: replace(entry, truths), own, true)
+                is_split = any(map(is_complex, entries(own)))
+                if not is_split and any(map(is_complex, entries(true))):
+                    raise InputError(f"it is complex, and {name} is real. Take re() of it.")
+                for suffix, part in components(true, scope.system.names, is_split):
+                    if suffix[1:] in layout:
+                        found[layout[suffix[1:]]] = restricted(part, scope, "coordinate")
+    return found
+
+
+def refuse_real_fields(residual: Value, scope: Scope) -> None:
+    """Refuse a complex relation between real fields, unless a definition makes them parts."""
+    if not any(map(is_complex, entries(residual))):
+        return
+    defined = (entries(scope.values[name]) for name in scope.named("definition"))
+    held = {field for entry in entries(residual) for field in scope.jets.fields(entry)}
+    pairs = [
+        map(scope.jets.fields, rectangular(z)) for own in defined for z in own if is_complex(z)
+    ]
+    if held and not any(a and b and a.isdisjoint(b) and held & (a | b) for a, b in pairs):
+        name = min(held)
+        raise InputError(
+            f"it is complex, and the field {name} is real. Add the key 'complex: [{name}]', or "
+            "take re() of the complex part."
+        )
