@@ -199,13 +199,14 @@ def test_every_shipped_experiment_composes(compose, name):
         ("report", "There is no sweep in outputs."),
     ],
 )
-def test_bad_input_exits_2_with_the_cause_and_the_fix(write, tmp_path, capsys, line, message):
-    assert cli.run(line.split()) == 2
+def test_bad_input_exits_2_with_the_cause_and_the_fix(sharing_workers, capsys, line, message):
+    with sharing_workers() as folder:
+        assert cli.run(line.split()) == 2
     out, err = capsys.readouterr()
     assert message in err
     assert not out
     assert len(err.splitlines()) <= 2
-    assert not (tmp_path / "outputs/sweeps").exists()
+    assert not (folder / "outputs/sweeps").exists()
 
 
 SAVED_AS = {
