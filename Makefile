@@ -9,8 +9,9 @@ FLOORS ?= $(VENV)/floors
 run: $(VENV)/has-base
 	$(BIN)/pinnsweep experiment=depth_width
 
+# Work stealing leaves each process long runs of neighbouring tests, which share their fixtures.
 test: $(VENV)/has-dev
-	$(BIN)/pytest -n auto -m "not docs"
+	$(BIN)/pytest -n auto --dist worksteal -m "not docs"
 
 # The snippets of README.md and docs/, run from a wheel installed outside the checkout.
 test-docs: $(VENV)/has-dev

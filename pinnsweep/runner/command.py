@@ -5,7 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from omegaconf import OmegaConf
+from hydra.types import HydraContext
+from omegaconf import DictConfig, OmegaConf
 
 from pinnsweep.report import expect
 from pinnsweep.runner import via_options
@@ -36,11 +37,15 @@ class Command:
             sources.check_hydra_key(one.key)
 
         groups = chosen_groups(shared)
-        configs = Configs(groups, for_hydra)
-        self.config = configs.master
-        self.context = configs.context
-        self.experiment: str | None = self.config.hydra.runtime.choices.get("experiment")
-        sweeper: Any = OmegaConf.to_container(self.config.hydra.sweeper)
+        configs = self._configs = Configs(groups, for_hydra)
+        self.configures_hydra = configs.configures_hydra
+        self.experiment: str | None = None
+        sweeper: Any = {"_target_": _GRID}
+        launcher: Any = {"_target_": _BASIC[1]}
+        if self.configures_hydra:
+            hydra = self.config.hydra
+            self.experiment = hydra.runtime.choices.get("experiment")
+            sweeper, launcher = map(OmegaConf.to_container, (hydra.sweeper, hydra.launcher))
         self.is_search = not sweeper["_target_"].endswith((_GRID, *_BASIC))
 
         arguments = overrides.combine(self._params(sweeper), per_job)
@@ -70,7 +75,16 @@ class Command:
         switched_off = [overrides.value(one) for one in shared if one.key == "via"][-1:] == [None]
         file = sources.find(f"via/{groups['via']}") if "via" in groups else None
         via = None if switched_off else tree.get("via")
-        self.via = self._other_launcher(via, f"{file}: " if file and not file.is_absolute() else "")
+        where = f"{file}: " if file and not file.is_absolute() else ""
+        self.via = _other_launcher(launcher, via, where)
+
+    @property
+    def config(self) -> DictConfig:
+        return self._configs.master
+
+    @property
+    def context(self) -> HydraContext:
+        return self._configs.context
 
     def _params(self, sweeper: dict[str, Any]) -> dict[str, Any]:
         params = sweeper.get("params") or {}
@@ -90,15 +104,6 @@ class Command:
                 )
         return params
 
-    def _other_launcher(self, via: dict[str, Any] | None, where: str) -> dict[str, Any] | None:
-        """Return the options of the launcher that `via` or hydra/launcher chooses, if any."""
-        launcher: Any = OmegaConf.to_container(self.config.hydra.launcher)
-        if not launcher["_target_"].endswith(_BASIC):
-            if via:
-                raise InputError("via and hydra/launcher both choose a launcher. Give only one.")
-            via = launcher
-        return via_options.checked(via, where) if via else None
-
     def job(self, words: Sequence[str]) -> tuple[Request, int]:
         """Return a job's request and seed. Jobs that differ only in the seed share a request."""
         seeds = [overrides.value(overrides.split(w)) for w in words if w.startswith("seed=")]
@@ -117,6 +122,17 @@ class Command:
     def grid(self) -> list[tuple[Request, int]]:
         """Return the job of every combination of values."""
         return [self.job(words) for words in overrides.grid(self.arguments)]
+
+
+def _other_launcher(
+    launcher: dict[str, Any], via: dict[str, Any] | None, where: str
+) -> dict[str, Any] | None:
+    """Return the options of the launcher that `via` or hydra/launcher chooses, if any."""
+    if not launcher["_target_"].endswith(_BASIC):
+        if via:
+            raise InputError("via and hydra/launcher both choose a launcher. Give only one.")
+        via = launcher
+    return via_options.checked(via, where) if via else None
 
 
 def _check_search(sweeper: dict[str, Any], swept: Sequence[str]) -> None:

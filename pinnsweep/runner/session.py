@@ -56,7 +56,8 @@ class Session:
         if command.options.log:
             require_extra("tensorboard", "log=tensorboard", "tensorboard")
             self._pool.on_heartbeat = self._log
-        command.context.callbacks.on_multirun_start(config=command.config, config_name="config")
+        if command.configures_hydra:
+            command.context.callbacks.on_multirun_start(config=command.config, config_name="config")
         try:
             if command.kind == "race":
                 race(command, self.plan, self._round)
@@ -79,7 +80,8 @@ class Session:
             self._pool.on_heartbeat = None
         if command.options.log:
             events.write_records(self.sweep)
-        command.context.callbacks.on_multirun_end(config=command.config, config_name="config")
+        if command.configures_hydra:
+            command.context.callbacks.on_multirun_end(config=command.config, config_name="config")
 
     def launch(self, wanted: Sequence[tuple[Request, int]]) -> list[Job]:
         """Add these requests and seeds to the sweep, and return their jobs once they are stored."""
@@ -128,7 +130,9 @@ class Session:
             self.sweep.experiment, self.sweep.expect = command.experiment, command.expect
             if command.options.log:
                 say(f"To watch: tensorboard --logdir {shlex.quote(str(events.folder(self.sweep)))}")
-            command.config.hydra.sweep.dir = str(self.sweep.folder.absolute()).replace("${", r"\${")
+            if command.configures_hydra:
+                folder = str(self.sweep.folder.absolute())
+                command.config.hydra.sweep.dir = folder.replace("${", r"\${")
         for job in jobs:
             if (job.run, job.problem) not in self._listed:
                 self._listed.add((job.run, job.problem))

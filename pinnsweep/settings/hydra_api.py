@@ -3,12 +3,14 @@
 This is the only file that uses Hydra's private API.
 
 A full composition takes as long as a short run, nearly all of it for Hydra's own node. That is done
-once. For each further choice of groups, Hydra only lists the files, and they are merged here.
+only if something can have changed that node, or a plugin needs it. For each choice of groups, Hydra
+only lists the files, and they are merged here.
 """
 
 import builtins
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from hydra import version
@@ -99,13 +101,24 @@ class Configs:
         self._repository = CachingConfigRepository(self.loader.repository)
         self._shared = {**shared, **{one.key: one.text for one in for_hydra if "/" in one.key}}
         self._composed: dict[str, Composed] = {}
-        words = [f"{group}={name!r}" for group, name in shared.items() if group != "via"]
-        words.append("via=[]")  # Hydra would refuse our keys beside a launcher's own
+        self._words = [f"{group}={name!r}" for group, name in shared.items() if group != "via"]
+        self._words += map(str, for_hydra)
+
+    @property
+    def configures_hydra(self) -> bool:
+        """Return whether an experiment or a typed key may choose a plugin or a callback."""
+        return bool(self._words)
+
+    @cached_property
+    def master(self) -> DictConfig:
+        words = ["via=[]", *self._words]  # Hydra would refuse our keys beside a launcher's own
         with explained("Check the settings under `hydra`, and each `defaults:` list."):
-            self.master: DictConfig = self.loader.load_configuration(
-                "config", [*words, *map(str, for_hydra)], RunMode.MULTIRUN
-            )
-        self.context = HydraContext(self.loader, Callbacks(self.master))  # for Hydra's plugins
+            return self.loader.load_configuration("config", words, RunMode.MULTIRUN)
+
+    @cached_property
+    def context(self) -> HydraContext:
+        """Return what Hydra's plugins need."""
+        return HydraContext(self.loader, Callbacks(self.master))
 
     def compose(self, choices: Mapping[str, str]) -> Composed:
         """Return the config for these choices, without Hydra's own node. Do not change it."""

@@ -58,7 +58,7 @@ _MISTAKEN_SIGN = re.compile(r"[^:#\n]+: +(- |\|[^-+\s]|\[.*\] *[-+*/^=])")
 
 def read_yaml(path: Path) -> tuple[str, dict[str, Any]]:
     """Return the file's text, and the mapping that it holds."""
-    text = _as_typed(read_text(path))
+    text = path.read_text("utf-8") if path.is_relative_to(OURS) else _as_typed(read_text(path))
     return text, _parse(_without_tabs(text, path), path)
 
 

@@ -46,15 +46,21 @@ def code_digest(*folders: str, without: tuple[str, ...] = (), package: Path = PA
     found: dict[Path, str] = {}
     while pending:
         if (path := pending.pop()) not in found and path.is_file():
-            tree = _WithoutWording(skipped).visit(ast.parse(path.read_bytes()))
-            found[path] = digest(ast.dump(tree))
-            for name in imports(tree):
+            found[path], imported = _parsed(path.read_bytes(), skipped)
+            for name in imported:
                 if name.startswith(f"{package.name}.") and not f"{name}.".startswith(skipped):
                     module = package.parent.joinpath(*name.split("."))
                     pending += [module.with_suffix(".py"), module / "__init__.py"]
     result = digest(sorted(found.values()))
     publish(file, result.encode())
     return result
+
+
+@cache
+def _parsed(source: bytes, skipped: tuple[str, ...]) -> tuple[str, list[str]]:
+    """Return a module's digest, and what it imports."""
+    tree = _WithoutWording(skipped).visit(ast.parse(source))
+    return digest(ast.dump(tree)), list(imports(tree))
 
 
 def imports(tree: ast.AST) -> Iterator[str]:

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import chardet
-
 from pinnsweep.support.errors import InputError
 
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
@@ -26,6 +24,8 @@ def read_text(path: Path | str) -> str:
 
 def decode(content: bytes) -> str:
     """Return the text, without byte-order marks and with `\\n` ends."""
+    import chardet  # with its tables, a tenth of a second
+
     found = chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=len(content) + 1)
     try:
         text = content.decode(found["encoding"] or "utf-8")
