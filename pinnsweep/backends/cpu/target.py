@@ -32,6 +32,10 @@ class Target:
         """Return how many vector registers a tile may use for its sums."""
         return self.registers * 3 // 4
 
+    def lacks(self, feature: str) -> bool:
+        """Return whether this is an x86 processor without the feature. Others list no such."""
+        return f"-{feature}" in self.features.split(",")
+
     def machine(self) -> llvm.TargetMachine:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()

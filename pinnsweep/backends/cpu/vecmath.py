@@ -58,10 +58,29 @@ def _clamp(x: Vector, limit: float) -> Vector:
     return x.compare("<", -limit).choose(-limit, x)
 
 
+def _rounded(x: Vector) -> Vector:
+    """Return the nearest whole number. Without SSE4.1, `rint` is a library call for each lane."""
+    if not x.emit.target.lacks("sse4.1"):
+        return x.intrinsic("rint")
+    large = x.emit.vector(2.0 ** np.finfo(x.emit.target.dtype).nmant).intrinsic("copysign", x)
+    return (x + large) - large
+
+
 def _remainder(x: Vector, count: Vector, unit: float, rest: float) -> Vector:
-    """Return x - count * (unit + rest), avoiding the cancellation of a rounded product."""
-    head = float(np.dtype(x.emit.target.dtype).type(unit))
-    return count.intrinsic("fma", head - unit - rest, count.intrinsic("fma", -head, x))
+    """Return x - count * (unit + rest), avoiding the cancellation of a rounded product.
+
+    Without FMA, `fma` is a library call for each lane. The unit is then taken off in parts that are
+    short enough for exact products (Cody and Waite 1980).
+    """
+    target = x.emit.target
+    if not target.lacks("fma"):
+        head = float(np.dtype(target.dtype).type(unit))
+        return count.intrinsic("fma", head - unit - rest, count.intrinsic("fma", -head, x))
+    bits = np.finfo(target.dtype).nmant // 2 - 2
+    for scale in (2.0**bits, 4.0**bits, 8.0**bits):
+        part = round(unit * scale) / scale
+        x, unit = x - count * part, unit - part
+    return x - count * (unit + rest)
 
 
 def _power_of_two(k: Vector) -> Vector:
@@ -76,7 +95,7 @@ def _power_of_two(k: Vector) -> Vector:
 
 def _exp_parts(x: Vector) -> tuple[Vector, Vector]:
     """Return k and p such that exp(x) = 2^k (1 + p)."""
-    k = (x * (1 / math.log(2))).intrinsic("rint")
+    k = _rounded(x * (1 / math.log(2)))
     r = _remainder(x, k, math.log(2), _LN2_REST)
     series = [1 / math.factorial(n) for n in range(2, _precision(x).exp_terms + 1)]
     return k, r + r * r * _polynomial(r, series)
@@ -84,7 +103,7 @@ def _exp_parts(x: Vector) -> tuple[Vector, Vector]:
 
 def _exp(x: Vector) -> Vector:
     k, p = _exp_parts(_clamp(x, _precision(x).exp_limit))
-    half = (k * 0.5).intrinsic("rint")  # two factors reach infinity and the subnormals
+    half = _rounded(k * 0.5)  # two factors reach infinity and the subnormals
     return (p + 1) * _power_of_two(half) * _power_of_two(k - half)
 
 
@@ -106,9 +125,9 @@ def _tanh(x: Vector) -> Vector:
 
 def _sine(x: Vector, half_turns: float) -> Vector:
     """Return sin(x + half_turns * pi), by the Taylor series about the nearest zero."""
-    k = (x * (1 / math.pi) + half_turns).intrinsic("rint")
+    k = _rounded(x * (1 / math.pi) + half_turns)
     r = _remainder(x, k - half_turns, math.pi, _PI_REST)
-    odd = (k - 2 * (k * 0.5).intrinsic("rint")).intrinsic("fabs")
+    odd = (k - 2 * _rounded(k * 0.5)).intrinsic("fabs")
     r = _clamp(r, 2) * (1 - 2 * odd)  # only an x too large to have a phase is clamped
     series = [(-1) ** n / math.factorial(2 * n + 1) for n in range(1, _precision(x).sin_terms)]
     square = r * r
