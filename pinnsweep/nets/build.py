@@ -3,7 +3,7 @@
 import inspect
 import random
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
@@ -15,7 +15,7 @@ from pinnsweep.nets.adaptive import add_slopes
 from pinnsweep.nets.embeddings import embed
 from pinnsweep.nets.initializers import initialize, trained_linears
 from pinnsweep.nets.layers import Factorized, activation_class
-from pinnsweep.nets.names import Ports
+from pinnsweep.nets.names import Ports, is_shipped
 from pinnsweep.nets.network import Branches, Network
 from pinnsweep.nets.source import explain, load_target
 from pinnsweep.settings.schema import NetSettings
@@ -42,6 +42,25 @@ def seeded(seed: int) -> Iterator[None]:
 
 def build(net: NetSettings, ports: Ports, dtype: str = "float32") -> nn.Module:
     """A new network in evaluation mode, with weights from torch's global stream."""
+    with nullcontext() if is_shipped(net.target) else _seeded_gpus():
+        return _branches(net, ports, dtype)
+
+
+@contextmanager
+def _seeded_gpus() -> Iterator[None]:
+    """Start the GPUs' streams as the CPU's was, for a module that draws its weights there.
+
+    Until CUDA is in use there are no states to put back, and torch only notes the seed.
+    """
+    states = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
+    torch.cuda.manual_seed_all(torch.initial_seed())
+    try:
+        yield
+    finally:
+        torch.cuda.set_rng_state_all(states)
+
+
+def _branches(net: NetSettings, ports: Ports, dtype: str) -> nn.Module:
     if all(len(axes) == ports.inputs for axes in ports.reads):
         return _network(net, ports, dtype)
     networks = {}
