@@ -1,6 +1,6 @@
 """Stacks on a GPU against the native engine on one core, from small runs to large ones.
 
-`--device cpu` tries the script on a machine without a GPU.
+`--device cpu --engine torch` tries the script on a machine without a GPU.
 """
 
 import argparse
@@ -15,18 +15,19 @@ NAMES = ("3x32", "helmholtz", "burgers", "4x256")
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda:0")
+    parser.add_argument("--engine", default="auto")
     parser.add_argument("--cases", nargs="+", choices=CASES, default=NAMES)
     parser.add_argument("--stacks", nargs="+", type=int, default=[1, 16, 64])
     parser.add_argument("--steps", type=int, default=500)
     options = parser.parse_args(arguments)
-    heading(f"Stacks on {options.device}: {options.steps} Adam steps, graph capture included")
+    heading(f"Stacks on {options.device}: {options.steps} Adam steps, compiling included")
 
     rows = []
     for name in options.cases:
         overrides = [*CASES[name].overrides, f"steps={options.steps}"]
         contestants = {"native, one core": pinnsweep(*overrides, one_core=True)[1]}
         for size in options.stacks:
-            stack = ("engine=torch", f"seed=range({size})", f"stack={size}")
+            stack = (f"engine={options.engine}", f"seed=range({size})", f"stack={size}")
             contestants[f"stack of {size}"] = pinnsweep(*overrides, *stack, device=options.device)[
                 1
             ]

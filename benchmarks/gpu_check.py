@@ -1,4 +1,4 @@
-"""`make gpu-check`: the `gpu` tests, then a large `lm` run and 1,000 small runs against the CPU.
+"""`make gpu-check`: the `gpu` tests, then `lm`, 1,000 small runs and `solve` against the CPU.
 
 It installs nothing, needs no network, and gives up on what is left after seven and a half minutes.
 `--rehearse` goes through all of it in miniature, with the torch engine on the CPU for a GPU.
@@ -12,100 +12,126 @@ from importlib.util import find_spec
 from statistics import median
 from typing import NamedTuple
 
-from benchmarks.measure import heading, pinnsweep, python, table
+from benchmarks.measure import machine, pinnsweep, python
 
 SECONDS = 450  # a stopped command takes up to 20 s more to save its checkpoints
-TESTS_SECONDS = 150
-RUNS_A_CORE = 30  # the CPU trains at most so many, and its time is scaled to all the runs
+TESTS_SECONDS = 200
+RUNS_A_CORE = 64  # the CPU trains at most so many, and its time is scaled to all the runs
 TESTS = ("tests/backends",)  # where the `gpu` marker is used
 NEEDED = ("torch", "hydra", "numba", "scipy", "sympy", "pandas", "pytest", "hypothesis")
+PARTS = ("tests", "large_run", "many_runs", "solve")
+_GPU = """
+import torch
+from pinnsweep.backends.cuda.cards import probe
+for card in probe():
+    print(card.failure or f"{card.name} ({card.memory / 1e9:.0f} GB, CUDA {torch.version.cuda})")
+"""
 
 
 class Sizes(NamedTuple):
     lm: tuple[str, ...]
     runs: int
     steps: int
+    solve: tuple[str, ...]
 
 
-FULL = Sizes(("pde=burgers", "shape=4x40", "points=12000", "steps=10"), 1000, 5000)
-MINIATURE = Sizes(("shape=2x8", "steps=3"), 3, 5)
-NATIVE = {"engine": "native", "device": "cpu"}
+FULL = Sizes(
+    ("pde=burgers", "shape=4x40", "points=12000", "steps=10"),
+    1000,
+    5000,
+    ("pde=burgers", "time_limit=20"),
+)
+MINIATURE = Sizes(("shape=2x8", "steps=3"), 3, 5, ("shape=1x8", "steps=3", "time_limit=600"))
 
 
 class Check:
+    """Each part returns whether it passed, and leaves its figures in `lines`."""
+
     def __init__(self, rehearsal: bool) -> None:
         self.sizes, self.rehearsal = MINIATURE if rehearsal else FULL, rehearsal
-        self.gpu = {"engine": "torch", "device": "cpu" if rehearsal else "cuda:0"}
         self.cores, self.deadline = len(os.sched_getaffinity(0)), time.monotonic() + SECONDS
-        self.names = ("CPU tensors" if rehearsal else "GPU", f"CPU, {self.cores} cores")
+        self.lines: list[str] = []
+
+    def note(self, line: str) -> None:
+        self.lines.append(line)
+        print(f"- {line}", flush=True)
 
     def left(self, most: float = SECONDS) -> float | None:
         """Return a command's seconds. A rehearsal has no limit, since its machine may be busy."""
         return None if self.rehearsal else min(max(self.deadline - time.monotonic(), 1), most)
 
+    def train(self, device: str, *words: str) -> tuple:
+        """Return the command's measurements and its runs. `solve` may end with exit code 1."""
+        engine = ["engine=torch"] * (self.rehearsal and device == "cuda")
+        device = "cpu" if self.rehearsal else device
+        codes = (0, 1) if "solve" in words else (0,)
+        return pinnsweep(*words, *engine, device=device, limit=self.left(), codes=codes)
+
     def tests(self) -> bool:
         """Without a GPU, the tests that need one are collected and skipped."""
         options = ("-q", "-m", "gpu", "-p", "no:cacheprovider", "--tb=short")
+        options += ("-n", "8") if find_spec("xdist") and self.cores >= 8 else ()
         output = python("-m", "pytest", *options, *TESTS, limit=self.left(TESTS_SECONDS)).output
-        print(f"- The gpu tests: {output.splitlines()[-1]}", flush=True)
+        self.note(f"tests: {output.splitlines()[-1]}")
         return self.rehearsal or "skipped" not in output.splitlines()[-1]
 
-    def train(self, on: dict[str, str], *overrides: str) -> tuple:
-        engine, device = f"engine={on['engine']}", on["device"]
-        return pinnsweep(*overrides, engine, device=device, limit=self.left())
-
     def large_run(self) -> bool:
-        overrides = ("optimizer=lm", *self.sizes.lm)
-        runs = [self.train(on, *overrides)[1][0] for on in (self.gpu, NATIVE)]
+        words = ("optimizer=lm", *self.sizes.lm)
+        runs = [self.train(device, *words)[1][0] for device in ("cuda", "cpu")]
         losses = [float(run["loss"]) for run in runs]
-        paces = [float(run["seconds"]) / int(run["steps_taken"]) for run in runs]
-        print(f"\n`{' '.join(overrides)}`, with {int(runs[0]['weights']):,} weights:")
-        table(
-            [
-                {"on": name, "s a step": f"{pace:.3g}", "loss": f"{loss:.6e}"}
-                for name, pace, loss in zip(self.names, paces, losses, strict=True)
-            ]
-        )
-        print(f"- Times faster for the large lm run: {paces[1] / paces[0]:.3g}", flush=True)
-        return _agree(losses, 1e-2, "The losses of the lm runs")
+        gpu, cpu = (float(run["seconds"]) / int(run["steps_taken"]) for run in runs)
+        self.note(f"{' '.join(words)}: a step takes {gpu:.3g} s on the GPU, {cpu:.3g} s on the CPU")
+        return self.agree(losses, 1e-2, "its losses")
 
     def many_runs(self) -> bool:
-        runs, steps = self.sizes.runs, f"steps={self.sizes.steps}"
-        if not self.rehearsal:
-            self.train(NATIVE, "shape=3x32", "steps=1")  # fills the kernel cache
+        runs, words = self.sizes.runs, ("shape=3x32", f"steps={self.sizes.steps}")
+        for device in () if self.rehearsal else ("cpu", "cuda"):
+            self.train(device, "shape=3x32", "steps=1")  # fills the kernel caches
         few = min(runs, RUNS_A_CORE * self.cores)
-        whole, native = self.train(NATIVE, "shape=3x32", steps, f"seed=range({few})")
+        whole, native = self.train("cpu", *words, f"seed=range({few})")
         training = sum(float(run["seconds"]) for run in native) / self.cores
-        on_cpu = whole.seconds + training * (runs / few - 1)
-        whole, stacked = self.train(self.gpu, "shape=3x32", steps, f"seed=range({runs})")
-        errors = [_median_error(rows, few) for rows in (stacked, native)]
-        print(f"\n{runs:,} runs of `shape=3x32 {steps}`, start-up included:")
-        rows = zip(self.names, (whole.seconds, on_cpu), (runs, few), errors, strict=True)
-        table(
-            [
-                {"on": name, "s": f"{s:.1f}", "runs timed": str(n), "median error": f"{error:.2e}"}
-                for name, s, n, error in rows
-            ]
+        on_cpu = f"{whole.seconds + training * (runs / few - 1):.1f} s on the CPU"
+        on_cpu += f" (scaled from {few})" * (few < runs)
+        on_gpu, stacked = self.train("cuda", *words, f"seed=range({runs})")
+        on_both, shared = self.train("auto", *words, f"seed=range({runs})")
+        largest = max(int(run["stack"]) for run in stacked)
+        moved = sum(run["device"] != "cpu" for run in shared)
+        self.note(
+            f"{runs:,} runs of {' '.join(words)}, as a whole command: {on_gpu.seconds:.1f} s "
+            f"on the GPU ({stacked[0]['engine']}, stacks of {largest}), "
+            f"{on_cpu}, {on_both.seconds:.1f} s on both ({moved} on the GPU)"
         )
-        print(f"- The largest stack held {max(int(run['stack']) for run in stacked)} runs")
-        print(f"- Times faster for the {runs:,} runs: {on_cpu / whole.seconds:.3g}", flush=True)
-        return _agree(errors, 0.5, "The median errors")
+        parts = python("-m", "benchmarks.gpu_stack", "--runs", runs, limit=self.left()).output
+        self.note("; ".join(parts.splitlines()))
+        errors = [_median_error(rows, few) for rows in (stacked, native)]
+        return self.agree(errors, 0.5, "their median errors")
+
+    def solve(self) -> bool:
+        found = []
+        for device, name in (("cuda", "GPU"), ("cpu", "CPU")):
+            whole, runs = self.train(device, "solve", *self.sizes.solve)
+            best = min(runs, key=lambda run: float(run["residual"] or "inf"))
+            error = float(best["rel_l2"] or "inf")
+            found.append(f"an error of {error:.1e} in {whole.seconds:.0f} s on the {name}")
+            if any(run["status"] == "error" for run in runs) or not best["residual"]:
+                raise SystemExit(f"solve failed on the {name}:\n{whole.output}")
+        self.note(f"solve {' '.join(self.sizes.solve)}: {', '.join(found)}")
+        return True
+
+    def agree(self, pair: list[float], tolerance: float, subject: str) -> bool:
+        agree = abs(pair[0] - pair[1]) <= tolerance * pair[1]
+        verb = "agree" if agree else "DO NOT agree"
+        self.note(f"{subject}, {pair[0]:.3e} and {pair[1]:.3e}, {verb} within {tolerance:.0%}")
+        return agree
 
 
 def _median_error(runs: list[dict[str, str]], seeds: int) -> float:
     return median(float(run["rel_l2"] or "inf") for run in runs if int(run["seed"]) < seeds)
 
 
-def _agree(pair: list[float], tolerance: float, subject: str) -> bool:
-    agree = abs(pair[0] - pair[1]) <= tolerance * pair[1]
-    print(f"- {subject} {'agree' if agree else 'DO NOT agree'} within {tolerance:.0%}", flush=True)
-    return agree
-
-
-def _gpu_name() -> str:
-    probe = "import torch; print(torch.cuda.get_device_name() if torch.cuda.is_available() else '')"
-    if name := python("-c", probe, limit=60).output.strip():
-        return name
+def _gpus() -> str:
+    if names := python("-c", _GPU, limit=120).output.splitlines():
+        return "; ".join(f"{names.count(name)} x {name}" for name in dict.fromkeys(names))
     sys.exit(
         f"The torch of {sys.executable} finds no GPU. Give make another PYTHON, or --rehearse."
     )
@@ -114,21 +140,26 @@ def _gpu_name() -> str:
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rehearse", action="store_true")
-    check = Check(parser.parse_args(arguments).rehearse)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    options = parser.parse_args(arguments)
+    check = Check(options.rehearse)
     if missing := [name for name in NEEDED if not find_spec(name)]:
         sys.exit(f"{sys.executable} lacks {', '.join(missing)}. Run pip install '.[dev]' there.")
-    heading("A rehearsal on the CPU" if check.rehearsal else f"{_gpu_name()} against the CPU")
+    check.note("a rehearsal on the CPU" if check.rehearsal else _gpus())
+    check.note(machine())
     failed = []
-    for part in (check.tests, check.large_run, check.many_runs):
+    for part in options.parts:
         try:
-            passed = (check.rehearsal or time.monotonic() < check.deadline) and part()
+            in_time = check.rehearsal or time.monotonic() < check.deadline
+            passed = in_time and getattr(check, part)()
         except (TimeoutError, SystemExit) as cause:  # the other parts may still tell something
-            print(f"- {part.__name__}: {cause}", flush=True)
+            print(f"- {part}: {cause}", flush=True)
             passed = False
-        failed += [part.__name__] * (not passed)
-    if failed:
-        sys.exit(f"These parts failed, or had no time left: {', '.join(failed)}.")
-    print("\nAll parts passed.")
+        failed += [part] * (not passed)
+    verdict = f"failed, or had no time left: {', '.join(failed)}" if failed else "all parts passed"
+    print("\nTo tell us how your GPU does, send these lines:\n")
+    print(*check.lines, verdict, sep="\n")
+    sys.exit(bool(failed))
 
 
 if __name__ == "__main__":

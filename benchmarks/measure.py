@@ -14,7 +14,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -39,6 +39,7 @@ def python(
     variables: Mapping[str, str] | None = None,
     folder: Path = ROOT,
     limit: float | None = None,
+    codes: Container[int] = (0,),
 ) -> Measured:
     """Run this interpreter with the arguments, in `folder`. Past `limit`, raise `TimeoutError`."""
     # Workers that outlive their parent become our children, so that their peaks are counted.
@@ -68,7 +69,7 @@ def python(
         errors.seek(0)
         if process.returncode and limit is not None and seconds >= limit:
             raise TimeoutError(f"stopped after {seconds:.0f} s")
-        if process.returncode:
+        if process.returncode not in codes:
             sys.exit(f"{' '.join(command)} failed:\n{output.read()}{errors.read()}")
         return Measured(seconds, peak * 1024 / 1e6, output.read())
 
@@ -82,6 +83,7 @@ def pinnsweep(
     store: Path | None = None,
     checkout: Path = ROOT,
     limit: float | None = None,
+    codes: Container[int] = (0,),
 ) -> tuple[Measured, list[dict[str, str]]]:
     """The command, with an empty store unless one is given, and the rows of its results.csv."""
     paths = str(checkout), os.environ.get("PYTHONPATH")
@@ -93,6 +95,7 @@ def pinnsweep(
             one_core=one_core,
             folder=folder,
             limit=limit,
+            codes=codes,
             variables={"PYTHONPATH": os.pathsep.join(filter(None, paths))}
             | ({"PINNSWEEP_CACHE": str(cache)} if cache else {}),
         )
@@ -100,15 +103,17 @@ def pinnsweep(
             return measured, list(csv.DictReader(results))
 
 
-def heading(title: str, *packages: str) -> None:
+def machine(*packages: str) -> str:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     versions = ", ".join(f"{name} {version(name)}" for name in ("torch", *packages))
-    print(f"\n## {title}\n")
-    print(
+    return (
         f"{model[1] if model else platform.machine()}, {len(os.sched_getaffinity(0))} cores, "
-        f"load {os.getloadavg()[0]:.1f}; Python {platform.python_version()}, {versions}",
-        flush=True,
+        f"load {os.getloadavg()[0]:.1f}; Python {platform.python_version()}, {versions}"
     )
+
+
+def heading(title: str, *packages: str) -> None:
+    print(f"\n## {title}\n\n{machine(*packages)}", flush=True)
 
 
 def table(rows: Sequence[Mapping[str, str]]) -> None:

@@ -12,6 +12,7 @@ from hypothesis.internal.conjecture import providers
 # Tests run on all cores already. This must precede the first import of NumPy or torch.
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
     os.environ.setdefault(variable, "1")
+os.environ.setdefault("TORCH_DISABLE_NATIVE_JIT", "1")  # as in workers
 
 settings.register_profile(
     "seeded",

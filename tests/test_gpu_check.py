@@ -16,9 +16,10 @@ def test_the_rehearsal_goes_through_every_part():
     command = [sys.executable, "-m", "benchmarks.gpu_check", "--rehearse"]
     ended = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
     assert ended.returncode == 0, ended.stdout + ended.stderr
-    assert re.search(r"The gpu tests: \d+ (skipped|passed)", ended.stdout)
-    assert "The largest stack held 3 runs" in ended.stdout
-    assert ended.stdout.count(" agree within") == 2
+    lines = ended.stdout.partition("send these lines:")[2]
+    assert re.search(r"tests: \d+ (skipped|passed)", lines)
+    assert "(torch, stacks of 3)" in lines and "the host's part of a run" in lines
+    assert lines.count(" agree within") == lines.count("an error of") == 2
 
 
 def test_it_runs_every_test_that_needs_a_gpu():

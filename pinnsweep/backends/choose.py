@@ -1,4 +1,4 @@
-"""Chooses the engine and the device for a run, and makes its objective."""
+"""Chooses the engine for a run, and makes its objective."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,10 +9,9 @@ from torch import nn
 
 from pinnsweep.backends.objective import Layout, Objective
 from pinnsweep.backends.torch.checks import check_for_autograd, is_random
-from pinnsweep.backends.torch.devices import cuda_failure, gpus, memory
 from pinnsweep.backends.torch.objective import TorchObjective
 from pinnsweep.backends.torch.stack import StackedObjective
-from pinnsweep.backends.traits import BACKENDS, Demand, candidates, may_use_gpu
+from pinnsweep.backends.traits import BACKENDS, Card, candidates
 from pinnsweep.compiler.graph import Untraceable
 from pinnsweep.compiler.trace import Trace, trace
 from pinnsweep.nets.build import accepted, build, seeded
@@ -23,13 +22,15 @@ from pinnsweep.settings.schema import NetSettings, Settings
 from pinnsweep.support.errors import InputError
 from pinnsweep.support.tasks import TaskPool
 
-_SURELY_FITS = 1e9  # bytes that any GPU has
-
 
 def choose(
-    settings: Settings, ports: Ports, groups: Sequence[Group], demand: Demand
+    settings: Settings,
+    ports: Ports,
+    groups: Sequence[Group],
+    card: Card | None = None,
+    adam_only: bool = True,
 ) -> tuple[Settings, list[str]]:
-    """Return the settings without `auto`, and notices."""
+    """Return the settings with an engine for this card, or else for the CPU, and notices."""
     net = settings.net
     orders = {wanted.orders for group in groups for wanted in group.derivatives.values()}
     order = max(map(sum, orders), default=0)
@@ -37,25 +38,32 @@ def choose(
     if "activation" in accepted(net.target) and (warning := roughness(net.activation, order)):
         notices.append(warning)
 
-    obstacle = _shared_trace(net, ports)
-    if isinstance(obstacle, str):
+    traced = _shared_trace(net, ports)
+    if isinstance(traced, str):
         notices += check_for_autograd(net, ports, order)
-    device = _device(settings, demand)
-    if settings.device == "auto" and may_use_gpu(settings.engine) and gpus():
-        notices.append(_reason(device, demand))
-    able = [
-        name for name, one in candidates(settings.engine).items() if one.on_gpu or device == "cpu"
-    ]
-    untraced = isinstance(obstacle, str)
-    engine = next((name for name in able if not (untraced and BACKENDS[name].needs_trace)), None)
+
+    def obstacle(name: str) -> str | None:
+        if BACKENDS[name].needs_trace and isinstance(traced, str):
+            return traced
+        if card and BACKENDS[name].in_blocks:
+            return _obstacle_to_fusing(settings, ports, groups, card, adam_only)
+        return None
+
+    if not (able := candidates(settings.engine, on_gpu=card is not None)):
+        place = "the CPU" if card else "a GPU"
+        raise InputError(
+            f"engine={settings.engine} runs on {place}, not on device={settings.device}. "
+            "Leave one out."
+        )
+    engine = next((name for name in able if not obstacle(name)), None)
     if engine is None:
         raise InputError(
-            f"engine={able[0]} cannot run net={net.name}: {obstacle}. Use engine=auto."
+            f"engine={able[0]} cannot run net={net.name}: {obstacle(able[0])}. Use engine=auto."
         )
-    if engine != able[0]:
-        notices.append(f"net={net.name} trains on the slower {engine} engine: {obstacle}.")
-    tf32 = settings.tf32 and device != "cpu" and settings.dtype == "float32"
-    return replace(settings, engine=engine, device=device, tf32=tf32), notices
+    if engine != able[0] and isinstance(traced, str):
+        notices.append(f"net={net.name} trains on the slower {engine} engine: {traced}.")
+    tf32 = settings.tf32 and card is not None and settings.dtype == "float32"
+    return replace(settings, engine=engine, tf32=tf32 and not BACKENDS[engine].in_blocks), notices
 
 
 def create(
@@ -71,12 +79,18 @@ def create(
     net, dtype = settings.net, "float64" if scoring else settings.dtype
     common = (module, layout, groups, dtype, settings.device)
     match settings.engine:
-        case "native":
+        case "native" | "fused":
             from pinnsweep.backends.cpu.objective import NativeObjective
+            from pinnsweep.backends.cuda import driver
+            from pinnsweep.backends.cuda.objective import FusedObjective, can_fuse
 
             traced = _trace_of(net, ports, module)
-            tensors = traced.tensors(module)
-            return NativeObjective(traced.graph, tensors, layout, groups, dtype, threads)
+            parts = traced.graph, traced.tensors(module), layout, groups, dtype
+            if scoring or settings.engine == "native":
+                return NativeObjective(*parts, threads)
+            room = driver.shared_bytes(torch.device(settings.device))
+            if can_fuse(*parts, room):  # a cluster's card may be smaller than was planned for
+                return FusedObjective(*parts, threads, device=settings.device, room=room)
         case "torch" if scoring:
             return TorchObjective(*common)
         case "torch" if isinstance(_shared_trace(net, ports), str):
@@ -115,40 +129,25 @@ def precompile(objective: Objective, settings: Settings, ports: Ports, *parts: s
         create(sibling, ports, module, layout, objective.groups).compile(*parts)
 
 
-def _reason(device: str, demand: Demand) -> str:
-    if device == "cuda":
-        return "device=auto: large runs train on the GPU, with the torch engine."
-    if demand.large:
-        return f"device=auto: large runs train on the CPU, as {_obstacle('cuda', demand)}."
-    return "device=auto: small runs train on the CPU. Give device=cuda to use the GPU."
+def _obstacle_to_fusing(
+    settings: Settings, ports: Ports, groups: Sequence[Group], card: Card, adam_only: bool
+) -> str | None:
+    from pinnsweep.backends.cuda.objective import can_fuse
 
-
-def _device(settings: Settings, demand: Demand) -> str:
-    device = settings.device
-    if device == "auto":
-        large = may_use_gpu(settings.engine) and demand.large
-        return "cuda" if large and gpus() and not _obstacle("cuda", demand) else "cpu"
-    if device == "cpu":
-        return device
-    if not may_use_gpu(engine := settings.engine):
-        raise InputError(f"engine={engine} runs on the CPU, not on device={device}. Leave one out.")
-    if not gpus():
-        cause = "none is visible" if torch.version.cuda else "this build of torch has no CUDA"
-        raise InputError(f"device={device} needs a GPU, but {cause}. Use device=cpu.")
-    if int(device.partition(":")[2] or 0) >= gpus():
-        raise InputError(f"device={device} does not exist: the last GPU is cuda:{gpus() - 1}.")
-    if obstacle := _obstacle(device, demand):
-        raise InputError(f"device={device} cannot be used, as {obstacle}. Use device=cpu.")
-    return device
-
-
-def _obstacle(gpu: str, demand: Demand) -> str | None:
-    """Return why a GPU that exists cannot train the run, if it cannot."""
-    if failure := cuda_failure(gpu):
-        return f"the GPU fails with this build of torch ({failure})"
-    if demand.memory > _SURELY_FITS and demand.memory > (room := memory(torch.device(gpu))):
-        return f"the optimiser needs {demand.memory / 1e9:,.1f} GB of the GPU's {room / 1e9:,.1f}"
-    return None
+    if not adam_only:
+        return "it takes only the steps of adam and adamw"
+    if not card.shared_bytes:
+        return "NVRTC, which comes with torch, is missing or cannot compile for this GPU"
+    with seeded(0):
+        module = build(settings.net, ports, settings.dtype)
+    traced, layout = (
+        _trace_of(settings.net, ports, module),
+        Layout.of(module, len(groups[0].unknowns)),
+    )
+    parts = traced.graph, traced.tensors(module), layout, groups, settings.dtype
+    if can_fuse(*parts, card.shared_bytes):
+        return None
+    return f"it is too large for the {card.shared_bytes // 1024} kB of a thread block"
 
 
 @lru_cache(maxsize=256)

@@ -69,6 +69,11 @@ class AdamSteps:
     weight_decay: float = 0.0
     decoupled: bool = False
 
+    @property
+    def recipe(self) -> tuple[float, ...]:
+        """Return what the runs of one stack have in common."""
+        return self.decoupled, self.beta1, self.beta2, self.eps, self.clip, self.weight_decay
+
 
 class AdamCall(NamedTuple):
     """A deferred call of `Objective.adam`, so that a stack of runs can step together."""
@@ -156,7 +161,7 @@ class Objective(ABC):
     def term_losses(self, w: np.ndarray) -> np.ndarray:
         """Return each term's unweighted mean square, or its mean if it is not `squared`."""
         pairs = zip(self.terms, self.values(w), strict=True)
-        return np.array([np.mean(v * v if t.squared else v, dtype=float) for t, v in pairs])
+        return np.array([(v * v if t.squared else v).sum(dtype=float) / len(v) for t, v in pairs])
 
     def term_gradients(self, w: np.ndarray) -> np.ndarray:
         """Return each term's gradient as a row, with point weights but no term weight."""

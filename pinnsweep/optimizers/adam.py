@@ -17,7 +17,6 @@ class Adam(Descent):
     eps: float = setting(1e-8, POSITIVE, "added to the root of that mean square")
 
     stacks = True
-    gpu_from = 2e8  # its step is replayed as one CUDA graph
 
     def init(self, layout: Layout, w: np.ndarray) -> State:
         return {"mean": np.zeros_like(w), "square": np.zeros_like(w)}

@@ -31,9 +31,7 @@ class Optimizer(ABC):
     least_squares: ClassVar[bool] = False  # it needs residuals and their Jacobian
     stacks: ClassVar[bool] = False  # `adam_call` hands its steps to the back end
     steered: ClassVar[bool] = False  # the run chooses its own scales, and when to end
-    # The operations of a step from which `device=auto` takes a GPU. It is an estimate:
-    # several times what a core gets through while a GPU's kernels for that step are launched.
-    gpu_from: ClassVar[float] = 2e9
+    passes: ClassVar[int] = 1  # through the network in a typical step, each with its own dispatch
 
     @abstractmethod
     def init(self, layout: Layout, w: Array) -> State: ...
@@ -57,6 +55,10 @@ class Optimizer(ABC):
     def memory(self, weights: int, residuals: int) -> int:
         """The most bytes that the state and one step hold."""
         return 8 * 6 * weights
+
+    def gpu_memory(self, weights: int, residuals: int) -> int:
+        """The same on a GPU, whose algebra may differ."""
+        return self.memory(weights, residuals)
 
     def work(self, weights: int, residuals: int, gradient: float) -> float:
         """The floating-point operations of a typical step, given those of one gradient."""

@@ -36,7 +36,7 @@ class LevenbergMarquardt(Optimizer):
     corrections: int = setting(8, whole(0, 100), "the most further solves with one factor")
 
     least_squares = True
-    gpu_from = 5e10  # its step has a dozen passes
+    passes = 12
 
     def init(self, layout: Layout, w: Array) -> State:
         damping = np.array(float(self.damping))
@@ -104,6 +104,10 @@ class LevenbergMarquardt(Optimizer):
     def memory(self, weights: int, residuals: int) -> int:
         side = min(weights, residuals)
         return 8 * (2 * weights * residuals + 4 * side * side)  # QR works on a copy of J
+
+    def gpu_memory(self, weights: int, residuals: int) -> int:
+        side = min(weights, residuals)  # torch forms each Q, and J may be there in float32 too
+        return 20 * weights * residuals + 8 * 8 * side * side
 
     def work(self, weights: int, residuals: int, gradient: float) -> float:
         side = min(weights, residuals)

@@ -113,4 +113,4 @@ def subsample(points: Points, most: int) -> Points:
 
 def rms(values: np.ndarray) -> float:
     with np.errstate(all="ignore"):
-        return float(np.sqrt(np.mean(np.square(values, dtype=float))))
+        return float(np.sqrt(np.square(values, dtype=float).sum() / np.size(values)))

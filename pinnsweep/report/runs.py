@@ -114,6 +114,7 @@ def _alike(ours: dict[Any, Run], theirs: dict[Any, Run]) -> bool:
             return False
     records = (next(filter(None, map(Run.record, runs.values())), None) for runs in (ours, theirs))
     places: dict[str, Any] = dict.fromkeys(("problem_file", "parent_folder", "device"), "")
+    places |= {"engine": "", "tf32": False}  # equal keys may have been trained on either device
     settings = [replace(r.settings, seed=0, **places) for r in records if r]
     return all(each == settings[0] for each in settings)
 
@@ -154,6 +155,8 @@ def identity(job: Job) -> tuple[str, str]:
     keys = {**job.keys, "shape": shape(job.keys), "seed": None}
     if keys.get("width"):
         keys["budget"] = None
+    if job.cpu_engine:  # `device=auto` shares out the seeds of one configuration
+        keys |= {"engine": job.cpu_engine, "device": "cpu", "tf32": False}
     return job.problem, repr(sorted(item for item in keys.items() if item[1] is not None))
 
 

@@ -14,6 +14,7 @@ class Call(NamedTuple):
 
     function: str
     argument: Any
+    device: str = "cpu"  # on which it trains
 
 
 class Failure(NamedTuple):
@@ -70,7 +71,6 @@ class Assignment(NamedTuple):
     again: bool = False  # train even a run that is stored
     threads: int = 1
     failures: int = 0
-    eager: bool = False  # capturing its step as a CUDA graph has failed
 
     @property
     def seconds(self) -> float:

@@ -1,7 +1,32 @@
 """The tasks that submitit's local executor has started, which are child processes of ours."""
 
 import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
+
+VISIBLE = "CUDA_VISIBLE_DEVICES"
+
+
+class GpuShare(NamedTuple):
+    """How local tasks share the command's GPUs. Submitit would show each the machine's first."""
+
+    visible: str | None  # as the command had it
+    each: int | None
+    tasks: int
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any], tasks: int) -> "GpuShare":
+        return cls(os.environ.get(VISIBLE), options.get("gpus_per_node"), tasks)
+
+    def restore(self) -> None:
+        os.environ.pop(VISIBLE, None)
+        os.environ.update({} if self.visible is None else {VISIBLE: self.visible})
+
+    def numbers(self, task: int, usable: Sequence[int]) -> set[int]:
+        """Return a task's GPUs: `gpus_per_node` of them in turn, or else an equal share."""
+        each = self.each or -(-len(usable) // self.tasks)
+        return {usable[(task * each + i) % len(usable)] for i in range(each if usable else 0)}
 
 
 class LocalTasks:

@@ -10,11 +10,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from pinnsweep.backends.traits import Card, candidates
+from pinnsweep.report.wording import counted
+from pinnsweep.runner import sharing
 from pinnsweep.runner.calls import Call, Pending
 from pinnsweep.runner.hashing import Hasher, run_hash, scoring_version
 from pinnsweep.runner.pool import Pool
 from pinnsweep.runner.request import Request, labels
-from pinnsweep.settings.schema import Options, Resolution
+from pinnsweep.settings.schema import Options, Resolution, Settings
 from pinnsweep.store.files import Damaged, encode, read_json, writing
 from pinnsweep.store.records import Store
 from pinnsweep.store.sweeps import Job
@@ -55,10 +58,15 @@ class Planner:
             request: self._remember(request, resolution, known[request])
             for request, resolution in self.resolve(list(dict.fromkeys(missing))).items()
         }
+        found = [
+            stored or self._stored([fresh[request], *known[request]], seed)
+            for (request, seed), stored in zip(wanted, found, strict=True)
+        ]
+        untrained = [job for job, stored in zip(wanted, found, strict=True) if not stored]
         plan = Plan()
-        for (request, seed), stored in zip(wanted, found, strict=True):
-            trained = stored or self._stored([fresh[request], *known[request]], seed)
-            chosen, problem = trained or fresh[request], problems[request]
+        placed = self._placed(list(dict.fromkeys(untrained)), fresh, known, plan)
+        for (request, seed), trained in zip(wanted, found, strict=True):
+            chosen, problem = trained or placed[request, seed], problems[request]
             run = run_hash(chosen.digest, seed)
             pending = Pending(run, seed, chosen.resolution)
             if not trained and run not in plan.pending:
@@ -67,11 +75,55 @@ class Planner:
                 plan.unscored[run, problem] = pending
             plan.jobs.append(Job({**chosen.keys, "seed": seed}, problem, run, bool(trained)))
             plan.notices |= dict.fromkeys(chosen.resolution.notices)
+            if request.settings.device == "auto" and chosen.keys["device"] != "cpu":
+                twins = (one.keys for one in known[request] if one.keys["device"] == "cpu")
+                plan.jobs[-1].cpu_engine = next((keys["engine"] for keys in twins), "")
         return plan
 
-    def resolve(self, requests: Sequence[Request]) -> dict[Request, Resolution]:
+    def _placed(
+        self,
+        jobs: Sequence[tuple[Request, int]],
+        fresh: dict[Request, _Configuration],
+        known: dict[Request, list[_Configuration]],
+        plan: Plan,
+    ) -> dict[tuple[Request, int], _Configuration]:
+        """Return each job's configuration, on a GPU where `device=auto` gains by that."""
+        placed = {job: fresh[job[0]] for job in jobs}
+        cores = self._options.workers or machine.cores()
+        movable = [r for r in dict.fromkeys(r for r, _ in jobs) if _may_move(r.settings)]
+        seconds = sharing.seconds_on_cores([one.resolution for one in placed.values()], cores)
+        if self._remote or not movable or seconds <= 2 * sharing.START_SECONDS:
+            return placed
+        if not (cards := self._pool.cards(["auto"])):
+            return placed
+        faster = {}
+        for request, found in self.resolve(movable, cards).items():
+            plan.notices |= dict.fromkeys(found.notices)
+            if found.settings.device != "cpu":
+                faster[request] = self._remember(request, found, known[request])
+        free = []
+        for job in (job for job in jobs if job[0] in faster):
+            both = placed[job], faster[job[0]]
+            begun = [c for c in both if self._store.checkpoint(run_hash(c.digest, job[1])).exists()]
+            if begun and self._options.cache:
+                placed[job] = begun[0]
+            else:
+                free.append(job)
+        choices = [(placed[job].resolution, faster[job[0]].resolution) for job in free]
+        fixed = [placed[job].resolution for job in placed.keys() - set(free)]
+        gpus = sum(not card.failure for card in cards)
+        moving = sharing.for_gpus(choices, fixed, cores, gpus)
+        if moving:
+            share = f"{len(moving):,} of {counted(len(jobs), 'run')}"
+            plan.notices[f"device=auto gives {share} to {counted(gpus, 'GPU')}."] = None
+        return placed | {free[i]: faster[free[i][0]] for i in moving}
+
+    def resolve(
+        self, requests: Sequence[Request], offered: Sequence[Card] = ()
+    ) -> dict[Request, Resolution]:
+        """Resolve these requests. `device=auto` is the CPU, unless GPUs are `offered`."""
         function = "resolve_for_cluster" if self._remote else "resolve"
-        calls = [Call(function, request.settings) for request in requests]
+        calls = [Call(function, (r.settings, offered or self._cards(r.settings))) for r in requests]
         found = self._pool.map(calls, self._options.workers or machine.workers())
         return {
             request: one._replace(
@@ -80,6 +132,14 @@ class Planner:
             )
             for request, one in zip(requests, found, strict=True)
         }
+
+    def _cards(self, settings: Settings) -> Sequence[Card]:
+        """Return the GPUs for a run that must have one. A cluster's are taken on trust."""
+        if not settings.device.startswith("cuda") and candidates(settings.engine, on_gpu=False):
+            return ()
+        if self._remote:
+            return [Card()] * (int(settings.device.partition(":")[2] or 0) + 1)
+        return self._pool.cards([settings.device])
 
     def _is_scored(self, plan: Plan, run: str, problem: str) -> bool:
         if run in plan.pending:
@@ -90,9 +150,9 @@ class Planner:
         return scoring_version().items() <= record.environment.items()
 
     def _stored(
-        self, candidates: Sequence[_Configuration], seed: int, problem: str = ""
+        self, configurations: Sequence[_Configuration], seed: int, problem: str = ""
     ) -> _Configuration | None:
-        for one in candidates if self._options.cache else ():
+        for one in configurations if self._options.cache else ():
             if self._store.ended(run_hash(one.digest, seed), problem):
                 return one
         return None
@@ -117,10 +177,16 @@ class Planner:
     ) -> _Configuration:
         new = self._configuration(request, found)
         if all(one.digest != new.digest for one in known):
-            entries = [one.resolution.to_json() for one in (*known, new)]
+            known.append(new)
+            entries = [one.resolution.to_json() for one in known]
             with writing(self._store.root):
                 replace_file(self._file(request), encode({"resolutions": entries}))
         return new
 
     def _file(self, request: Request) -> Path:
         return self._store.root / "requests" / f"{self._hasher.request(request.settings)}.json"
+
+
+def _may_move(settings: Settings) -> bool:
+    both = candidates(settings.engine, on_gpu=True) and candidates(settings.engine, on_gpu=False)
+    return settings.device == "auto" and bool(both)

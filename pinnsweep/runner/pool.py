@@ -10,16 +10,19 @@ import subprocess
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pinnsweep.backends.traits import Card
 from pinnsweep.runner import server
 from pinnsweep.runner.calls import Call, Failure, Notice
 from pinnsweep.runner.heartbeat import Heartbeat
+from pinnsweep.runner.progress import say
+from pinnsweep.support.errors import CaptureFailed
 from pinnsweep.support.machine import require_unix
 
 FORKS = sys.platform != "darwin"
@@ -31,6 +34,8 @@ _ONE_THREAD = (
     "MKL_NUM_THREADS",
     "VECLIB_MAXIMUM_THREADS",
 )
+# Torch would send some products on a GPU to Triton, which needs gcc and Python's headers.
+_NO_TRITON = "TORCH_DISABLE_NATIVE_JIT"
 
 
 class Slot(NamedTuple):
@@ -38,7 +43,7 @@ class Slot(NamedTuple):
 
     number: int
     queues: tuple[str, ...] = ("cpu",)
-    gpu: int | None = None
+    gpu: int | None = None  # without one, a call that needs a GPU gets the least used
 
 
 @dataclass
@@ -47,6 +52,8 @@ class _Worker:
     connection: Connection
     server: subprocess.Popen[bytes]
     call: Call | None = None
+    gpu: int | None = None  # on which it has a context
+    eager: bool = False  # it has been told to capture no CUDA graphs
     heartbeats: dict[str, Heartbeat] = field(default_factory=dict)  # of that call, by run
 
 
@@ -56,7 +63,34 @@ class Pool:
         self._retired: list[subprocess.Popen[bytes]] = []
         self._workers: dict[Slot, _Worker] = {}
         self._noticed: set[Notice] = set()
+        self._cards: dict[int, Card] = {}  # the GPUs that have been tried
+        self._visible: int | None = None
+        self._eager = False
         self.on_heartbeat: Callable[[Heartbeat], None] | None = None
+
+    def cards(self, devices: Iterable[str]) -> list[Card]:
+        """Return the GPUs, having tried once each that these values of `device` may use.
+
+        One worker tries them and is then ended, so that no context stays behind.
+        """
+        if not (names := set(devices) - {"cpu"}):
+            return []
+        numbers = [name.partition(":")[2] for name in names]
+        wanted = set(map(int, numbers)) if all(numbers) else None
+        known = set(range(self._visible or 0))
+        if self._visible is None or (wanted or known) & known - self._cards.keys():
+            (found,) = self.map([Call("probe", wanted)], 1)
+            self._visible = len(found)
+            self._cards |= {c.number: c for c in found if wanted is None or c.number in wanted}
+            if found:
+                self._end(Slot(0))
+        untried = "it was not asked for"
+        return [self._cards.get(n, Card(n, failure=untried)) for n in range(self._visible or 0)]
+
+    def most_workers(self, devices: Iterable[str]) -> float:
+        """Return how many workers may train on these devices at once."""
+        usable = [card for card in self.cards(devices) if not card.failure]
+        return len(usable) if any(card.exclusive for card in usable) else float("inf")
 
     def heartbeats(self) -> list[Heartbeat]:
         """Return the latest heartbeat of each run that is being trained."""
@@ -78,7 +112,7 @@ class Pool:
                 stdin=subprocess.PIPE,
                 stdout=2,  # what a user's network prints is no result
                 pass_fds=[theirs.fileno()],
-                env=os.environ | dict.fromkeys(_ONE_THREAD, "1"),
+                env=os.environ | dict.fromkeys((*_ONE_THREAD, _NO_TRITON), "1"),
             )
         finally:
             theirs.close()
@@ -121,9 +155,23 @@ class Pool:
             self._end(slot)  # it died while idle, which is no fault of this call
         if slot not in self._workers:
             self._workers[slot] = self._fork()
-        self._workers[slot].call, self._workers[slot].heartbeats = call, {}
+        worker = self._workers[slot]
+        gpu = None if call.device == "cpu" else self._gpu_for(slot, call.device)
+        worker.call, worker.heartbeats, worker.eager = call, {}, self._eager
         with suppress(OSError):  # a death shows when we listen
-            self._workers[slot].connection.send((call, slot.gpu))
+            worker.connection.send((call, gpu, worker.eager))
+
+    def _gpu_for(self, slot: Slot, device: str) -> int:
+        """Return the GPU that is named, or the slot's, or the worker's, or else the least used."""
+        worker, named = self._workers[slot], device.partition(":")[2]
+        held = [other.gpu for other in self._workers.values() if other.call]
+        usable = (card.number for card in self._cards.values() if not card.failure)
+        choices = int(named) if named else None, slot.gpu, worker.gpu, min(usable, key=held.count)
+        worker.gpu = gpu = next(choice for choice in choices if choice is not None)
+        for place, other in list(self._workers.items()) if self._cards[gpu].exclusive else ():
+            if other is not worker and other.gpu == gpu and not other.call:
+                self._end(place)
+        return gpu
 
     def _collect(self, slot: Slot) -> Iterator[tuple[Call, Any]]:
         """Read one message. If that ends the worker's call, yield the call and its outcome."""
@@ -148,6 +196,12 @@ class Pool:
         call, worker.call = worker.call, None
         if isinstance(message, Failure):
             self._end(slot)  # its memory or its GPU context may be spoilt
+            if isinstance(message.error, CaptureFailed) and not worker.eager:
+                if not self._eager:
+                    say(f"CUDA graph capture failed, so steps are taken eagerly: {message.cause}")
+                self._eager = True
+                self._hand(slot, call)
+                return
         yield call, message
 
     def _fork(self) -> _Worker:

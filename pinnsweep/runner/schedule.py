@@ -1,28 +1,31 @@
 """Trains runs on this machine: stacks them, orders them, and retries those that fail."""
 
 import json
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
+from itertools import product
 
-from pinnsweep.backends.traits import BACKENDS
+from pinnsweep.backends.traits import BACKENDS, Card
 from pinnsweep.optimizers.names import optimizer_class
 from pinnsweep.report.runs import grouped
 from pinnsweep.report.wording import counted
 from pinnsweep.runner.calls import Assignment, Call, Failure, InputsChanged, Pending
 from pinnsweep.runner.pool import Pool, Slot
 from pinnsweep.runner.progress import ProgressBar, say
+from pinnsweep.runner.sharing import GPU_WORKERS
 from pinnsweep.settings.schema import Options, Settings
 from pinnsweep.store.files import DiskError
 from pinnsweep.store.records import Store
 from pinnsweep.store.result import Result
 from pinnsweep.support import machine
-from pinnsweep.support.errors import CaptureFailed, InputError
+from pinnsweep.support.errors import InputError
 
 # Larger stacks gain little on a CPU, and leave other cores without work. A stack's size changes
 # its rounding, so float64, which promises equal bits, is stacked there only on request.
 CPU_STACK = {"float32": 16, "float64": 1}
 LARGEST = 256  # runs in one task on a GPU, whose memory may split it further
+BLOCKS = 128  # runs of one thread block each, which about fill a large GPU
 
 
 def stack_key(settings: Settings) -> str | None:
@@ -40,9 +43,7 @@ def assignments(runs: Iterable[Pending], options: Options) -> list[Assignment]:
     """Longest first. Stacks do not depend on the number of workers, so neither do the bits."""
     found = []
     for group in grouped(runs, lambda one: stack_key(one.resolution.settings) or one.run):
-        shared = group[0].resolution.settings
-        largest = options.stack or (CPU_STACK[shared.dtype] if shared.device == "cpu" else LARGEST)
-        stacks = -(-len(group) // largest)
+        stacks = -(-len(group) // (options.stack or _largest_stack(group[0].resolution.settings)))
         for first in range(stacks):
             stack = tuple(group[first::stacks])
             again = not options.cache
@@ -50,13 +51,36 @@ def assignments(runs: Iterable[Pending], options: Options) -> list[Assignment]:
     return sorted(found, key=lambda assignment: -assignment.seconds)
 
 
-def slots(devices: Iterable[str], workers: int, gpus: int) -> list[Slot]:
-    """`workers` for the CPU, and one for each GPU that has work."""
-    devices = set(devices)
-    found = [Slot(number) for number in range(workers if "cpu" in devices else 0)]
-    for gpu in range(gpus):
-        if devices & {f"cuda:{gpu}", "cuda"}:
-            found.append(Slot(gpu, (f"cuda:{gpu}", "cuda"), gpu))
+def _largest_stack(settings: Settings) -> int:
+    if settings.device == "cpu":
+        return CPU_STACK[settings.dtype]
+    return BLOCKS if BACKENDS[settings.engine].in_blocks else LARGEST
+
+
+def spread(work: Sequence[Assignment], gpus: int) -> list[Assignment]:
+    """Return the work with its stacks cut up, if that is needed to give every GPU some."""
+    parts = -(-gpus // max(sum(_device(one) == "cuda" for one in work), 1))
+    found = []
+    for one in work:
+        count = min(parts, len(one.runs)) if _device(one) == "cuda" else 1
+        found += [one._replace(runs=one.runs[first::count]) for first in range(count)]
+    return found
+
+
+def gpu_slots(work: Sequence[Assignment], cards: Sequence[Card], cores: int) -> list[Slot]:
+    """Return a slot for each GPU that has work, and more for stacks that cost a core more than it.
+
+    Only the first slot of a GPU takes other runs, as those would only wait for one another.
+    """
+    found: list[Slot] = []
+    counts = Counter(map(_queue, work))
+    for number, card in product(range(GPU_WORKERS), cards):
+        devices = f"cuda:{card.number}", "cuda"
+        queues = (*devices * (number == 0), *(f"{device} stacks" for device in devices))
+        wanted = next((queue for queue in queues if counts[queue]), None)
+        if wanted and not (number and (card.exclusive or len(found) >= cores)):
+            counts[wanted] -= 1
+            found.append(Slot(number, queues, card.number))
     return found
 
 
@@ -65,20 +89,30 @@ def train(
     pool: Pool,
     workers: int | None,
     watch: Callable[[], None] = lambda: None,
+    share: Callable[[list[int]], Collection[int]] = set,
 ) -> int:
-    """Train and store every run, and return the number that crashed twice."""
+    """Train and store every run, and return the number that crashed twice.
+
+    `share` picks the GPUs for `device=cuda` among those that work.
+    """
     queues: defaultdict[str, deque[Call]] = defaultdict(deque)
+    devices = {_device(assignment) for assignment in work}
+    cards = _usable_cards(pool, devices)
+    ours = share([card.number for card in cards])
+    cards = [card for card in cards if card.number in ours or f"cuda:{card.number}" in devices]
+    work = spread(work, len(cards))
     on_cpu = [assignment for assignment in work if _device(assignment) == "cpu"]
     memory = max((sum(p.resolution.memory for p in one.runs) for one in on_cpu), default=0)
-    devices = {_device(assignment) for assignment in work}
-    gpus = _gpus(pool, devices)
-    free = max(1, machine.cores() - len(slots(devices, 0, gpus)))  # a GPU's worker takes a core
+    places = gpu_slots(work, cards, min(workers or machine.cores(), machine.cores() - bool(on_cpu)))
+    free = max(1, machine.cores() - len(places))  # a GPU's worker takes a core
     cores = min(workers or free, free)
+    if not workers and on_cpu and machine.workers(memory) == machine.cores():
+        places = [slot._replace(queues=(*slot.queues, "cpu")) for slot in places]
     workers = max(1, min(workers or min(machine.workers(memory), free), len(on_cpu)))
     for assignment in work:
         with_idle_cores = assignment._replace(threads=max(1, cores // workers))
-        queues[_device(assignment)].append(Call("train", with_idle_cores))
-    places = slots(devices, workers, gpus)
+        queues[_queue(assignment)].append(Call("train", with_idle_cores, _device(assignment)))
+    places += [Slot(number) for number in range(workers if on_cpu else 0)]
     _compile_once(pool, work, workers)
 
     crashed, runs = 0, sum(len(assignment.runs) for assignment in work)
@@ -92,7 +126,7 @@ def train(
         for call, outcome in pool.run(queues, places, tick):
             assignment = call.argument
             retries = _retries(assignment, outcome)
-            queues[_device(assignment)].extendleft(Call("train", retry) for retry in retries)
+            queues[_queue(assignment)].extendleft(call._replace(argument=one) for one in retries)
             crashed += isinstance(outcome, Failure) and not retries
             unfinished = {pending.run for retry in retries for pending in retry.runs}
             for pending in assignment.runs:
@@ -105,17 +139,27 @@ def _device(assignment: Assignment) -> str:
     return assignment.runs[0].resolution.settings.device
 
 
-def _gpus(pool: Pool, devices: Iterable[str]) -> int:
-    needed = max(
-        (int(one.partition(":")[2] or 0) + 1 for one in devices if one != "cpu"), default=0
-    )
-    present: int = pool.map([Call("gpus", None)], 1)[0] if needed else 0
-    if present < needed:
-        raise InputError(
-            f"These runs need {counted(needed, 'GPU')}, and this machine shows {present}. "
-            "Ask the cluster for them, as with via.gpus_per_node=1, or use device=cpu."
-        )
-    return present
+def _queue(assignment: Assignment) -> str:
+    settings = assignment.runs[0].resolution.settings
+    shares_gpu = BACKENDS[settings.engine].in_blocks and stack_key(settings)
+    return f"{settings.device} stacks" if shares_gpu else settings.device
+
+
+def _usable_cards(pool: Pool, devices: Collection[str]) -> list[Card]:
+    """Return the GPUs to train on. A cluster's node may lack those that were planned for."""
+    cards = pool.cards(devices)
+    for device in sorted({*devices} - {"cpu"}):
+        number = device.partition(":")[2]
+        named = cards[int(number) : int(number) + 1] if number else cards
+        if not named:
+            raise InputError(
+                f"These runs need {counted(int(number or 0) + 1, 'GPU')}, and this machine shows "
+                f"{len(cards)}. Ask the cluster for them, as with via.gpus_per_node=1, or use "
+                "device=cpu."
+            )
+        if all(card.failure for card in named):
+            raise InputError(f"device={device} cannot be used, as {named[0].failure}")
+    return [card for card in cards if not card.failure]
 
 
 def _compile_once(pool: Pool, work: Sequence[Assignment], workers: int) -> None:
@@ -132,9 +176,6 @@ def _retries(assignment: Assignment, outcome: list[str] | Failure) -> list[Assig
         return [assignment._replace(runs=left)] if left else []
     if isinstance(outcome.error, DiskError | InputsChanged):
         raise outcome.error
-    if isinstance(outcome.error, CaptureFailed) and not assignment.eager:
-        say(f"CUDA graph capture failed, so a new worker takes the steps eagerly: {outcome.cause}")
-        return [assignment._replace(eager=True)]
     if not assignment.failures:
         say(f"Trying {counted(len(assignment.runs), 'run')} again: {outcome.cause}")
         return [assignment._replace(runs=(pending,), failures=1) for pending in assignment.runs]

@@ -4,7 +4,8 @@ import os
 import re
 import subprocess
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,23 @@ from typing import Any
 INHERIT_CPUS = '[ -z "$SLURM_CPUS_PER_TASK" ] || export SRUN_CPUS_PER_TASK="$SLURM_CPUS_PER_TASK"'
 
 _FINAL_STATES = {"BF", "CA", "CD", "DL", "F", "NF", "OOM", "PR", "RV", "TO"}
+# What a job's environment says about that job, and the few that say how to reach the cluster.
+_OF_A_JOB = ("SLURM_", "SLURMD_", "SRUN_", "SUBMITIT_")
+_OF_THE_CLUSTER = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_JWT")
+
+
+@contextmanager
+def outside_job() -> Iterator[None]:
+    """Hide the job that this command may be running in, whose resources tasks would inherit.
+
+    Submitit's `clean_env` would also hide `SLURM_CONF`, and the user's `SBATCH_` defaults.
+    """
+    names = [n for n in os.environ if n.startswith(_OF_A_JOB) and n not in _OF_THE_CLUSTER]
+    hidden = {name: os.environ.pop(name) for name in names}
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)
 
 
 class SlurmArray:

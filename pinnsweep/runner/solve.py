@@ -216,7 +216,8 @@ class Contest:
         waiting, spare = deque(one for one in chosen if one.pending), deque(reserves)
         if not waiting or self._is_settled():
             return
-        workers = min(self._workers, len(waiting))
+        devices = [one.settings.device for one in (*waiting, *spare)]
+        workers = int(min(self._workers, len(waiting), self._pool.most_workers(devices)))
         threads = max(1, min(self._workers, machine.cores()) // workers)
         verb = "Trying" if phase == TRIAL else "Training"
         left = max(end - self._clock(), 0)
@@ -238,7 +239,7 @@ class Contest:
             else:
                 timed = TimedAssignment(work, now + (end - now) / waves, True)
             running[one.pending.run], one.job.phase = one, phase
-            queue.append(Call("train_slice", timed))
+            queue.append(Call("train_slice", timed, one.settings.device))
 
         for _ in range(workers):
             hand_out(waves)

@@ -22,9 +22,9 @@ from omegaconf import open_dict
 from pinnsweep.report.wording import counted
 from pinnsweep.runner.calls import Assignment
 from pinnsweep.runner.command import Command
-from pinnsweep.runner.local_tasks import LocalTasks
+from pinnsweep.runner.local_tasks import GpuShare, LocalTasks
 from pinnsweep.runner.progress import ProgressBar, say
-from pinnsweep.runner.slurm_array import INHERIT_CPUS, SlurmArray, task_bytes
+from pinnsweep.runner.slurm_array import INHERIT_CPUS, SlurmArray, outside_job, task_bytes
 from pinnsweep.runner.via_batches import pack, train_batch, write_batch
 from pinnsweep.settings.hydra_api import explained
 from pinnsweep.store.files import writing
@@ -58,7 +58,8 @@ def train(
     waiting = {run: len(sweep.store.attempts(run)) for run in runs}
     for number in range(SUBMISSIONS):
         submission = Submission(pack(work, tasks), waiting, sweep)
-        submission.run(command, options, workers, watch)
+        with outside_job():
+            submission.run(command, options, workers, watch)
         if submission.refusal and not number:
             raise InputError(
                 f"Slurm did not take the tasks: {submission.refusal}\nCheck the options under via."
@@ -197,7 +198,9 @@ class Submission:
                     if _is_slurm(options)
                     else LocalTasks(self.logs, len(self._batches))
                 )
-            task = partial(train_batch, self._folder, workers)
+            is_local = isinstance(self._tasks, LocalTasks)
+            gpus = GpuShare.of(options, len(self._batches)) if is_local else None
+            task = partial(train_batch, self._folder, workers, gpus)
             return Plugins.instance().instantiate_launcher(command.context, task, config)
 
     def _launch(self, launcher: Launcher) -> None:

@@ -7,6 +7,7 @@ store, so a task that is requeued goes on where it was. Removing the file calls 
 import heapq
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from omegaconf import DictConfig
 from pinnsweep.runner import schedule
 from pinnsweep.runner.calls import Assignment, Pending
 from pinnsweep.runner.hashing import Hasher, run_hash
+from pinnsweep.runner.local_tasks import GpuShare
 from pinnsweep.runner.pool import Pool
 from pinnsweep.settings.schema import Resolution
 from pinnsweep.store.files import Damaged, encode, read_json
@@ -66,7 +68,7 @@ class _CalledOff(Exception):
     pass
 
 
-def train_batch(folder: Path, workers: int, config: DictConfig) -> None:
+def train_batch(folder: Path, workers: int, gpus: GpuShare | None, config: DictConfig) -> None:
     """Train one batch, as the launcher's task function. An error is left in a file beside it."""
     file = folder / f"{config.batch_number}.json"
 
@@ -74,9 +76,12 @@ def train_batch(folder: Path, workers: int, config: DictConfig) -> None:
         if not file.exists():
             raise _CalledOff
 
+    if gpus:
+        gpus.restore()
+    share = partial(gpus.numbers, config.batch_number) if gpus else set
     try:
         with suppress(Damaged, _CalledOff), closing(Pool()) as pool:
-            schedule.train(read_batch(file), pool, workers, watch)
+            schedule.train(read_batch(file), pool, workers, watch, share)
     except Exception as error:
         replace_file(file.with_suffix(".error"), (str(error) or repr(error)).encode())
         raise

@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection
@@ -17,8 +17,9 @@ import torch
 
 from pinnsweep.backends.cpu.linker import compilations
 from pinnsweep.backends.cpu.runtime import prepare
-from pinnsweep.backends.torch.devices import gpus, run_eagerly
-from pinnsweep.backends.traits import may_use_gpu
+from pinnsweep.backends.cuda.cards import probe
+from pinnsweep.backends.torch.devices import run_eagerly
+from pinnsweep.backends.traits import Card
 from pinnsweep.nets.size import ignored
 from pinnsweep.nets.source import source_files
 from pinnsweep.problem import load_problem
@@ -33,6 +34,7 @@ from pinnsweep.runner.calls import (
 )
 from pinnsweep.runner.hashing import Hasher, run_hash, scoring_version, versions
 from pinnsweep.runner.heartbeat import Heartbeat, Monitor
+from pinnsweep.runner.sharing import SETUP_SECONDS
 from pinnsweep.scoring import truth_of
 from pinnsweep.settings.schema import Resolution, Settings
 from pinnsweep.store.files import DiskError
@@ -47,8 +49,6 @@ from pinnsweep.training.resolve import resolve as resolve_run
 from pinnsweep.training.run import rescore
 from pinnsweep.training.run import train as train_run
 from pinnsweep.training.time_slice import TimeSlice
-
-SETUP_SECONDS = 0.01  # building, scoring and storing, which even a run of no steps takes
 
 _hasher = Hasher()  # reads each file once, at about the time that this process loads it
 _listeners: list[Connection] = []  # the command, once this process serves one
@@ -76,12 +76,14 @@ def serve(connection: Connection) -> None:
     signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})
     while True:
         try:
-            call, gpu = connection.recv()
+            call, gpu, eager = connection.recv()
         except (EOFError, OSError):
             return
         try:
             if gpu is not None:
                 torch.cuda.set_device(gpu)
+            if eager:
+                run_eagerly()
             outcome = FUNCTIONS[call.function](call.argument)
         except (InputError, DiskError) as error:
             plain = type(error) if isinstance(error, DiskError | InputsChanged) else InputError
@@ -105,27 +107,17 @@ def _send(beat: Heartbeat) -> None:
             connection.send(beat)
 
 
-def resolve(settings: Settings) -> Resolution:
+def resolve(wanted: tuple[Settings, Sequence[Card]]) -> Resolution:
+    settings, cards = wanted
     _hasher.inputs(settings)
     if settings.start_from:  # its record names the network's class, which must be safe and intact
         rebuild(read_record(Path(settings.parent_folder)))
-    found = resolve_run(settings)
+    found = resolve_run(settings, cards)
     files = source_files(settings.net.target)  # now that its imports have changed sys.path
     sources = {module: os.path.relpath(file) for module, file in files.items()}
     _hasher.inputs(settings, sources)
     seconds = found.seconds + SETUP_SECONDS
     return found._replace(seconds=seconds, sources=sources, ignored=ignored(found.settings.net))
-
-
-@machine.elsewhere()
-def resolve_for_cluster(settings: Settings) -> Resolution:
-    """Resolve a run that will find its memory and its GPU on another machine."""
-    if not settings.device.startswith("cuda") or not may_use_gpu(settings.engine):
-        return resolve(settings)
-    found = resolve(replace(settings, engine="torch", device="cpu"))
-    tf32 = settings.tf32 and settings.dtype == "float32"
-    there = replace(found.settings, device=settings.device, tf32=tf32)
-    return found._replace(settings=there)
 
 
 def describe(settings: Settings) -> str:
@@ -154,8 +146,6 @@ def score(assignment: Assignment) -> None:
 
 def train(assignment: Assignment) -> list[str]:
     """Return the runs that are now in the store: all of them, unless SIGTERM came."""
-    if assignment.eager:
-        run_eagerly()
     _require_unchanged(assignment.runs[0].resolution)
     store = Store(assignment.outputs)
     # Another command that shares the store may have been faster.
@@ -234,10 +224,10 @@ def _stopping_on_sigterm(checkpoints: list[Checkpoint]) -> Iterator[None]:
 
 FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     "resolve": resolve,
-    "resolve_for_cluster": resolve_for_cluster,
+    "resolve_for_cluster": machine.elsewhere()(resolve),  # its memory is another machine's
     "describe": describe,
     "prepare": prepare,
-    "gpus": lambda _: gpus(),
+    "probe": probe,
     "train": train,
     "score": score,
     "survey": solve_work.survey,

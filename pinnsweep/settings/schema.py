@@ -172,7 +172,7 @@ class Settings:
         inherited=True,
     )
     seed: int = setting(0, whole(0, 2**32 - 1), "drives the starting weights and the points")
-    engine: str = setting("auto", one_of("auto", "native", "torch"), "the back end")
+    engine: str = setting("auto", one_of("auto", "native", "fused", "torch"), "the back end")
     device: str = setting(
         "auto",
         matching(r"auto|cpu|cuda(:[0-9]+)?", "Choose from: auto, cpu, cuda, cuda:N."),
@@ -209,9 +209,10 @@ class Resolution(NamedTuple):
     settings: Settings  # without `auto` or `budget`, and without what does not apply: hash this
     notices: Sequence[str]  # lines for standard error; equal ones need showing only once
     weights: int
-    seconds: float  # a rough cost on one core, for ordering runs
+    seconds: float  # a rough cost on one core or one whole GPU, for ordering and placing runs
     memory: int  # bytes that training needs beyond the imports
     unused: Sequence[str] = ()  # constants and definitions that no term uses
+    latency: float = 0.0  # the seconds that it takes however idle the machine is
     sources: Mapping[str, str] | None = None  # the files of a user's network, by module
     inputs: str = ""  # a digest of the user's files, as the run's hash saw them
     problem: str = ""  # a digest of the problem that its runs are scored on

@@ -28,6 +28,7 @@ class Job:
     cached: bool = False
     phase: str = ""  # in a race, SCREEN or CONFIRM; in a solve, TRIAL or FINAL
     error_estimate: float | None = None  # of the run that a solve vouches for
+    cpu_engine: str = ""  # the engine that it would have had, if `device=auto` gave it to a GPU
 
 
 @dataclass
@@ -65,6 +66,7 @@ class Sweep:
         jobs = []
         for job in self.jobs:
             entry = {"problem": job.problem, "keys": {**job.keys, "seed": None}}
+            entry |= {"cpu_engine": job.cpu_engine} if job.cpu_engine else {}
             number, _ = numbered.setdefault(repr(entry), (len(numbered), entry))
             jobs.append((number, job.keys.get("seed"), job.run, job.cached, job.phase))
         manifest = {
@@ -114,6 +116,8 @@ def open_sweep(name_or_folder: str | Path | None, outputs: str | Path = "outputs
             Job({**entries[number]["keys"], "seed": seed}, entries[number]["problem"], *run)
             for number, seed, *run in manifest["jobs"]
         ]
+        for job, (number, *_) in zip(jobs, manifest["jobs"], strict=True):
+            job.cpu_engine = entries[number].get("cpu_engine", "")
         rest = {key: manifest[key] for key in ("command", "experiment", "expect", "swept")}
         rest |= {key: manifest[key] for key in ("kind", "timed_out") if key in manifest}
         rest["answers"] = [Answer(**answer) for answer in manifest.get("answers", ())]

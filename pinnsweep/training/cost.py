@@ -1,17 +1,18 @@
 """Rough estimates of a run's time and memory.
 
 What chooses an optimiser or ends a run is counted in operations and bytes, and so is the same on
-every machine. The device's speed only orders runs, and the free memory only refuses them.
+every machine. The device's speed only orders and places runs, and free memory only refuses them.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from pinnsweep.backends.traits import BACKENDS, Demand
+from pinnsweep.backends.traits import BACKENDS, GPU_BLOCK, Card, shards
 from pinnsweep.optimizers.names import create, optimizer_class
 from pinnsweep.problem.sampling import CANDIDATES
 from pinnsweep.problem.terms import Group
 from pinnsweep.settings.schema import Settings, Stage
+from pinnsweep.support import machine
 from pinnsweep.support.errors import InputError
 from pinnsweep.support.machine import free_memory
 from pinnsweep.training.resampling import most_residuals
@@ -20,7 +21,12 @@ FLOPS = {"float32": 4e10, "float64": 2e10}  # what one core sustains
 # `optimizer=auto` does without a Jacobian past these seconds of one core for a step. Neither it nor
 # `uncertainty=auto` chooses a method that needs more than these bytes.
 SLOWEST_STEP, MOST_BYTES = 8.0, 4e9
-GPU_FLOPS = 2e12  # a guess on the low side
+GPU_SHARE = 0.2  # of a card's peak, which products and factorisations sustain
+# The torch engine takes each layer through a GPU's memory several times, so a pass sustains only
+# the layers' width over this, as a share of the peak.
+MEMORY_BOUND_WIDTH = 8000
+THREAD_WORK = 3e7  # operations of a step that keep one more core busy
+ACTIVATION_BYTES = 64  # that the torch engine holds for each neuron, point and column
 POINT_BYTES = 400  # for a point while it is drawn, packed and evaluated
 INPUT_BYTES = 20  # for each input of a point that has many
 
@@ -32,6 +38,7 @@ class Cost:
     residuals: int
     columns: int  # values and derivatives that pass through the network in one step
     inputs: int = 0
+    card: Card = Card()  # noqa: RUF009 (it is a tuple)
 
     @classmethod
     def of(
@@ -49,17 +56,37 @@ class Cost:
         """Return the floating-point operations of a typical step."""
         return create(stage).work(self.weights, self.residuals, 6 * self.weights * self.columns)
 
-    def demand(self) -> Demand:
-        """Return what the choice of a device needs to know. Stages count by their steps."""
-        stages = self.settings.stages
-        surplus = sum(s.steps * (self.step_work(s) - create(s).gpu_from) for s in stages)
-        memory = max(create(stage).memory(self.weights, self.residuals) for stage in stages)
-        return Demand(surplus > 0, memory)
-
     def step_seconds(self, stage: Stage) -> float:
-        work = self.step_work(stage)
-        speed = GPU_FLOPS if self.settings.device.startswith("cuda") else FLOPS[self.settings.dtype]
-        return BACKENDS[self.settings.engine].dispatch_seconds + work / speed
+        """Return the seconds of a step on one core, or on a GPU that the run has to itself."""
+        settings, optimizer = self.settings, create(stage)
+        backend = BACKENDS[settings.engine]
+        dispatch = backend.dispatch_seconds * optimizer.passes
+        if not settings.device.startswith("cuda"):
+            return dispatch + self.step_work(stage) / FLOPS[settings.dtype]
+        speed = GPU_SHARE * getattr(self.card, settings.dtype)
+        if backend.in_blocks:
+            return dispatch + self.step_work(stage) / (speed * self.occupancy())
+        slower = max(GPU_SHARE * MEMORY_BOUND_WIDTH / settings.net.width, 1)
+        gradient = 6 * self.weights * self.columns * slower
+        return dispatch + optimizer.work(self.weights, self.residuals, gradient) / speed
+
+    def occupancy(self) -> float:
+        """Return the share of its device that the run takes. Others in its stack have the rest."""
+        settings, backend = self.settings, BACKENDS[self.settings.engine]
+        if backend.in_blocks:
+            return min(
+                shards(self.weights * self.columns, self.residuals) / self.card.processors, 1
+            )
+        if settings.device == "cpu" or not all(create(stage).stacks for stage in settings.stages):
+            return 1.0
+        return 1 - backend.dispatch_seconds / self.step_seconds(settings.stages[0])
+
+    def threads(self) -> float:
+        """Return the cores that the run could keep busy."""
+        if self.settings.device != "cpu" or self.settings.max_seconds:
+            return 1.0
+        most = max(map(self.step_work, self.settings.stages)) / THREAD_WORK
+        return max(min(most, machine.cores()), 1)
 
     def core_seconds(self, stage: Stage) -> float:
         """Return the seconds of a step on one core, whichever engine and device will take it."""
@@ -86,10 +113,22 @@ class Cost:
             self, residuals=int(growth * self.residuals), columns=int(growth * self.columns)
         )
 
+    def gpu_memory(self) -> int:
+        """Return the bytes at the peak on a GPU. A graph holds a second copy of the activations."""
+        stages, share = self.settings.stages, min(GPU_BLOCK / self.residuals, 1)
+        optimizer = max(create(s).gpu_memory(self.weights, self.residuals) for s in stages)
+        return optimizer + int(2 * share * self._activations())
+
+    def _activations(self) -> int:
+        net, backend = self.settings.net, BACKENDS[self.settings.engine]
+        return ACTIVATION_BYTES * self.columns * net.width * net.depth * backend.keeps_activations
+
     def memory(self) -> int:
-        """Bytes at the peak. Raises `InputError` if an optimiser needs more than is free."""
-        stages = self.settings.stages
-        needs = {s.optimizer: create(s).memory(self.weights, self.residuals) for s in stages}
+        """Return the host's bytes at the peak. Raises `InputError` if that is more than is free."""
+        stages, is_here = self.settings.stages, self.settings.device == "cpu"
+        needs = {
+            s.optimizer: create(s).memory(self.weights, self.residuals) * is_here for s in stages
+        }
         name = max(needs, key=needs.__getitem__)
         if needs[name] > (free := free_memory()):
             points = " or fewer points" if optimizer_class(name).least_squares else ""
@@ -105,5 +144,4 @@ class Cost:
                 f"Drawing {candidates:,} points needs {total / 1e9:,.1f} GB, and {free / 1e9:,.1f} "
                 "GB are free. Ask for fewer points, or for minibatches of rows with batch=64."
             )
-        net, backend = self.settings.net, BACKENDS[self.settings.engine]
-        return total + 64 * self.columns * net.width * net.depth * backend.keeps_activations
+        return total + self._activations() * is_here

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from pinnsweep.backends.choose import choose, is_noisy
+from pinnsweep.backends.choose import is_noisy
+from pinnsweep.backends.traits import Card
 from pinnsweep.local.settings import resolve_local
 from pinnsweep.nets import size
 from pinnsweep.nets.names import Ports
@@ -19,6 +20,7 @@ from pinnsweep.support.errors import InputError
 from pinnsweep.training.balance import BALANCES
 from pinnsweep.training.collocation import sampling_of
 from pinnsweep.training.cost import Cost
+from pinnsweep.training.devices import with_device
 from pinnsweep.training.inheritance import Parent
 from pinnsweep.training.stopping import interval
 from pinnsweep.training.uncertainty.limits import with_uncertainty
@@ -27,10 +29,11 @@ STEERED_SHARE = 0.1  # of its steps, which such a run usually takes
 PATIENCE = 100  # steps of L-BFGS without a gain on fresh points
 
 
-def resolve(settings: Settings) -> Resolution:
+def resolve(settings: Settings, cards: Sequence[Card] = ()) -> Resolution:
     """Check a run, and make its automatic choices. None of them depends on the seed.
 
-    Raises `InputError`. It imports torch and builds the network, but compiles nothing.
+    `cards` are the GPUs that it may use. Raises `InputError`. It imports torch and builds the
+    network, but compiles nothing.
     """
     problem = load_problem(settings.problem, settings.problem_file)
     scorer_of(problem)  # a bad reference is refused before training
@@ -55,8 +58,8 @@ def resolve(settings: Settings) -> Resolution:
     weights = size.count(settings.net, ports)
     cost = Cost.of(settings, weights + len(problem.start), problem.groups, counts)
     settings = with_uncertainty(settings, problem, cost.grown(), notices)
-    settings, remarks = choose(settings, ports, problem.groups, cost.grown().demand())
-    cost = replace(cost, settings=settings)
+    cost, remarks = with_device(replace(cost, settings=settings), ports, problem.groups, cards)
+    settings = cost.settings
     if cost.seconds < settings.max_seconds / 3 and not settings.steered:
         notices.append(
             "The steps will probably run out before max_seconds does. "
@@ -74,9 +77,9 @@ def resolve(settings: Settings) -> Resolution:
         )
     usual = STEERED_SHARE if settings.steered else 1
     seconds = min(usual * cost.seconds, settings.max_seconds or cost.seconds)
-    return Resolution(
-        settings, notices + remarks, weights, seconds, cost.grown().memory(), problem.unused
-    )
+    busy = seconds if settings.max_seconds else seconds * cost.occupancy()
+    figures = weights, busy, cost.grown().memory(), problem.unused
+    return Resolution(settings, notices + remarks, *figures, latency=seconds / cost.threads())
 
 
 def ports_of(problem: Problem) -> Ports:

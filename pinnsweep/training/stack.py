@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from pinnsweep.backends.objective import AdamCall
-from pinnsweep.backends.torch.stack import Stack, StackedObjective
+from pinnsweep.backends.stacking import Stack, Stackable
 from pinnsweep.settings.schema import Settings
 from pinnsweep.store.result import Artifacts, Result
 from pinnsweep.training.checkpoint import Checkpoint, Interrupted
@@ -83,7 +83,7 @@ class _Stacks:
         answers: dict[int, np.ndarray | None] = dict.fromkeys(asked)
         kinds: dict[Hashable, dict[int, AdamCall]] = defaultdict(dict)
         for index, (objective, w, mean, square, steps) in asked.items():
-            if isinstance(objective, StackedObjective):
+            if isinstance(objective, Stackable):
                 kinds[objective.kind(steps)][index] = AdamCall(objective, w, mean, square, steps)
         for requests in kinds.values():
             capacity = next(iter(requests.values())).objective.capacity()
@@ -105,7 +105,7 @@ class _Stacks:
         try:
             if not (self._stack and self._stack.fits(requests)):
                 self._stack = None  # its memory is needed for the next
-                self._stack = Stack(requests)
+                self._stack = requests[0].objective.stack(requests)
             return self._stack.adam(requests)
         except (RuntimeError, MemoryError) as error:
             if len(requests) == 1 or not _is_out_of_memory(error):

@@ -1,9 +1,16 @@
 """A small system of terms with derivatives up to the fourth, and objectives for it."""
 
+import ctypes
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 import sympy
 
+from pinnsweep.backends.cuda import driver
 from pinnsweep.backends.objective import Layout
 from pinnsweep.compiler.trace import disturbed
 from pinnsweep.problem.terms import Derivative, Group, Sample, Term
@@ -59,3 +66,43 @@ def close():
         assert np.abs(np.asarray(found) - expected).max() <= tolerance * np.abs(expected).max()
 
     return check
+
+
+class Emulator:
+    """Stands in for the CUDA driver: the kernel's source is compiled for the CPU, and run there."""
+
+    backwards = False  # the order in which threads take their turns
+
+    def __init__(self, folders):
+        self.folders, self.libraries = folders, {}
+
+    def load(self, source, entry, threads, shared, device):
+        if source not in self.libraries:
+            folder = self.folders.mktemp("kernel")
+            (folder / "kernel.cu").write_text(source)
+            main = Path(__file__).with_name("emulator.cpp")
+            command = ["g++", "-std=c++17", "-w", "-shared", "-fPIC", "-I.", main, "-o", "k.so"]
+            subprocess.run(command, cwd=folder, check=True)
+            self.libraries[source] = ctypes.CDLL(folder / "k.so")
+        library = self.libraries[source]
+
+        def launch(blocks, job, first, last):
+            arguments = library[entry], blocks, ctypes.c_size_t(shared), job.ctypes, first, last
+            assert library.emulate(*arguments, self.backwards) == 0
+
+        return launch
+
+
+@pytest.fixture(scope="session")
+def _emulator(tmp_path_factory):
+    return Emulator(tmp_path_factory)
+
+
+@pytest.fixture
+def emulator(_emulator, monkeypatch):
+    if sys.platform != "linux" or not shutil.which("g++"):
+        pytest.skip("needs g++")
+    monkeypatch.setattr(driver, "load", _emulator.load)
+    monkeypatch.setattr(driver, "shared_bytes", lambda device: 99 * 1024)
+    _emulator.backwards = False
+    return _emulator

@@ -12,9 +12,9 @@ from torch.overrides import TorchFunctionMode
 from pinnsweep.backends.arrays import to_host
 from pinnsweep.backends.cpu.objective import NativeObjective
 from pinnsweep.backends.objective import AdamCall, AdamSteps
-from pinnsweep.backends.torch import traced
+from pinnsweep.backends.torch import replay, traced
 from pinnsweep.backends.torch.objective import TorchObjective
-from pinnsweep.backends.torch.stack import Stack, StackedObjective
+from pinnsweep.backends.torch.stack import StackedObjective, TorchStack
 from pinnsweep.compiler.trace import trace
 from pinnsweep.nets.build import build, seeded
 from pinnsweep.nets.names import Ports
@@ -98,7 +98,7 @@ def test_a_laplacian_takes_one_column(device, bench, close):
     loss, gradient = plain.loss_and_gradient(case.w)
     mean, steps = np.zeros_like(case.w), AdamSteps(0, np.ones(1), np.zeros(1, int))
     calls = [AdamCall(objective, case.w, mean, mean.copy(), steps)]
-    close(Stack(calls).adam(calls)[0], [loss])
+    close(TorchStack(calls).adam(calls)[0], [loss])
     close(mean, 0.1 * gradient)
 
 
@@ -126,6 +126,49 @@ def test_steps_on_tensors_follow_the_native_engine(name, counts, device, bench, 
         found = losses(objective, w)
     np.testing.assert_allclose(found, losses(native, case.w), rtol=1e-6)
     close(to_host(w), case.w, 1e-6)
+
+
+@on_each_device
+def test_an_optimisers_passes_are_replayed_and_follow_new_points_and_weights(
+    device, bench, close, monkeypatch
+):
+    captured, record = [], replay.record_graph
+
+    def recording(step, device):
+        """On a CPU, the replay calls the step again, which sees the same buffers as a graph."""
+        step()
+        captured.append(record(step, device) or step)
+        assert (captured[-1] is step) == (device.type == "cpu")
+        return captured[-1]
+
+    monkeypatch.setattr(replay, "record_graph", recording)
+    monkeypatch.setattr(replay, "EAGER_CALLS", 1)
+    with seeded(0):
+        case, other = (bench(shipped(), draws=2, seed=seed) for seed in range(2))
+    objective, plain = with_jets(case, device), case.objective(TorchObjective, case.module)
+    changes = [
+        lambda one: None,
+        lambda one: None,
+        lambda one: setattr(one, "draw", 1),
+        lambda one: one.weigh([3.0, 0.5, 2.0]),
+        lambda one: one.load(other.samples, 2),
+        lambda one: one.load(other.samples, 1),
+    ]
+    found, expected = [], []
+    for number, change in enumerate(changes):
+        for one, results in ((objective, found), (plain, expected)):
+            change(one)
+            w = one.place(case.w + 0.01 * number)
+            results += [one.residuals(w), one.jacobian(w), one.loss_and_gradient(w)[1]]
+    assert len(captured) == 3
+    for ours, theirs in zip(found, expected, strict=True):
+        close(to_host(ours), theirs)
+
+
+def test_no_pass_that_is_captured_waits_for_the_device(bench):
+    objective = with_jets(bench(shipped()), "meta")  # where reading any value raises
+    for name in ("_values", "_unweighted_jacobian", "_gradient_and_loss"):
+        assert getattr(objective, name)(objective._inputs()).is_meta
 
 
 def test_the_check_for_crossings_sees_them(bench, monkeypatch):

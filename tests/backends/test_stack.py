@@ -16,7 +16,7 @@ from pinnsweep.backends.objective import AdamCall, AdamSteps
 from pinnsweep.backends.torch import devices
 from pinnsweep.backends.torch.devices import random_stream, record_graph
 from pinnsweep.backends.torch.objective import TorchObjective
-from pinnsweep.backends.torch.stack import Stack, StackedObjective
+from pinnsweep.backends.torch.stack import StackedObjective, TorchStack
 from pinnsweep.compiler.trace import trace
 from pinnsweep.nets.build import build, seeded
 from pinnsweep.nets.names import Ports
@@ -67,7 +67,7 @@ def test_each_run_follows_torch_optim_on_autograd(recipe, device, member, close)
     plans = [(0, 0.01, 6), (1, 0.03, 4), (2, 0.001, 6)]
     requests = [member(*plan, device=device, **recipe) for plan in plans]
     expected = [with_torch_optim(r.objective, r.w, r.steps) for r in requests]
-    found = Stack(requests).adam(requests)
+    found = TorchStack(requests).adam(requests)
     for request, losses, reference in zip(requests, found, expected, strict=True):
         close(losses, reference[0])
         close(request.w, reference[1], 1e-9)
@@ -78,7 +78,7 @@ def test_a_diverged_run_stops_and_changes_no_bit_of_the_others(device, member):
     outcomes = []
     for rate in (0.01, 1e200):
         requests = [member(seed, r, device=device) for seed, r in enumerate([0.01, rate, 0.02])]
-        outcomes.append((Stack(requests).adam(requests), [request.w for request in requests]))
+        outcomes.append((TorchStack(requests).adam(requests), [request.w for request in requests]))
     (calm_losses, calm), (losses, weights) = outcomes
     assert list(np.isfinite(losses[1])) == [True, False]
     assert np.isfinite(weights[1]).all()
@@ -113,7 +113,7 @@ class OnlyMetaKernels(TorchDispatchMode):
 def test_no_step_touches_the_host(activation, member):
     recipe = {"device": "meta", "activation": activation, "clip": 1.0, "weight_decay": 0.1}
     requests = [member(seed, 0.01, 1, **recipe) for seed in range(2)]
-    stack = Stack(requests)
+    stack = TorchStack(requests)
     assert stack.advance(requests).is_meta  # reading a value back would have raised
     with OnlyMeta(), OnlyMetaKernels():
         stack._step()
@@ -122,7 +122,7 @@ def test_no_step_touches_the_host(activation, member):
 def test_a_step_is_idle_until_runs_are_loaded_and_keeps_its_buffers(member):
     """Capture warms up on empty buffers, and a replay sees only those that it recorded."""
     requests = [member(0, 0.01)]
-    stack = Stack(requests)
+    stack = TorchStack(requests)
 
     def addresses():
         lists = [stack.state, stack.shares, stack.fixed.values(), *stack.points]
@@ -137,12 +137,12 @@ def test_a_step_is_idle_until_runs_are_loaded_and_keeps_its_buffers(member):
 
 
 def test_a_recorded_step_serves_fewer_runs_without_another_capture(member, close):
-    stack = Stack([member(seed, 0.01) for seed in range(3)])
+    stack = TorchStack([member(seed, 0.01) for seed in range(3)])
     fewer, expected = ([member(4, 0.02), member(5, 0.01, 3)] for _ in range(2))
     assert not stack.fits(fewer)
     stack._replay = stack._step
     assert [stack.fits(requests) for requests in (fewer[:1], fewer, fewer * 2)] == [0, 1, 0]
-    for found, losses in zip(stack.adam(fewer), Stack(expected).adam(expected), strict=True):
+    for found, losses in zip(stack.adam(fewer), TorchStack(expected).adam(expected), strict=True):
         close(found, losses)
     for found, request in zip(fewer, expected, strict=True):
         close(found.w, request.w)
@@ -217,4 +217,4 @@ def test_memory_running_out_in_capture_is_left_to_the_caller(capture):
 
 @pytest.mark.gpu
 def test_the_step_is_really_captured(member):
-    assert Stack([member(0, 0.01, device="cuda")])._replay is not None
+    assert TorchStack([member(0, 0.01, device="cuda")])._replay is not None

@@ -6,15 +6,13 @@ import numpy as np
 import pytest
 import torch
 
-from pinnsweep.backends import choose
+from pinnsweep.backends.cuda import driver
 from pinnsweep.backends.objective import Objective
-from pinnsweep.backends.torch import devices
 from pinnsweep.backends.torch.objective import TorchObjective
-from pinnsweep.backends.torch.stack import Stack, StackedObjective
+from pinnsweep.backends.torch.stack import StackedObjective, TorchStack
+from pinnsweep.backends.traits import Card
 from pinnsweep.runner.schedule import stack_key
 from pinnsweep.settings.schema import NetSettings, Settings, Stage
-from pinnsweep.support.errors import InputError
-from pinnsweep.training import cost
 from pinnsweep.training.checkpoint import Checkpoint, Interrupted
 from pinnsweep.training.resolve import resolve
 from pinnsweep.training.run import train
@@ -33,7 +31,7 @@ def settings(seed=0, lr=0.01, **choices):
     defaults = {"net": NET, "dtype": "float64", "engine": "torch", "device": "cpu"}
     stages = (Stage(steps=12, lr=lr, schedule="cosine"),)
     run = Settings("heat", HEAT, seed=seed, stages=stages, points=33, boundary_points=5)
-    return resolve(replace(run, **defaults | choices)).settings
+    return resolve(replace(run, **defaults | choices), [Card()]).settings
 
 
 def stacked(runs, checkpoints=None):
@@ -73,7 +71,7 @@ def test_a_run_that_diverges_leaves_and_the_others_go_on():
     [torch.OutOfMemoryError("CUDA"), RuntimeError("DefaultCPUAllocator: can't allocate memory")],
 )
 def test_running_out_of_memory_halves_the_stack(error, monkeypatch, capsys):
-    advance, room = Stack.advance, 2
+    advance, room = TorchStack.advance, 2
 
     def cramped(stack, requests):
         losses = advance(stack, requests)  # fail late, when the steps have been taken
@@ -81,7 +79,7 @@ def test_running_out_of_memory_halves_the_stack(error, monkeypatch, capsys):
             raise error
         return losses
 
-    monkeypatch.setattr(Stack, "advance", cramped)
+    monkeypatch.setattr(TorchStack, "advance", cramped)
     runs = [settings(seed) for seed in range(5)]
     together = stacked(runs)
     assert sorted(result.stack for result, _ in together) == [1, 2, 2, 2, 2]
@@ -126,48 +124,31 @@ def test_runs_with_time_windows_train_alone_since_each_window_has_its_own_formul
     assert stack_key(settings(windows=windows)) is None
 
 
-@pytest.mark.parametrize(("counted", "cause"), [(False, "driver does not suit"), (True, "kernel")])
-def test_a_gpu_that_torch_cannot_use_is_not_chosen(counted, cause, monkeypatch, request):
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: True)
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: counted)
-    old_card = "def ones(*_, device): raise RuntimeError('no kernel image is available')"
-    probe = devices._PROBE.replace("import sys, torch", f"import sys\nclass torch:\n {old_card}")
-    monkeypatch.setattr(devices, "_PROBE", probe)
-    devices.cuda_failure.cache_clear()
-    request.addfinalizer(devices.cuda_failure.cache_clear)
-    large = resolve(Settings("heat", HEAT, points=10**5))
-    assert (large.settings.engine, large.settings.device) == ("native", "cpu")
-    assert any(cause in notice for notice in large.notices)
-    with pytest.raises(InputError, match=cause):
-        settings(device="cuda")
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_fused_runs_are_the_native_ones_and_resume_with_the_same_bits(device, request, tmp_path):
+    class StopsLater(Checkpoint):
+        def save(self, arrays):
+            super().save(arrays)
+            self.stopping = bool(arrays["0:square"].any())
+
+    if device == "cpu":
+        request.getfixturevalue("emulator")
+    choices = {"resample": 5, "sampler": "random", "balance": "annealing", "causal": 1.0}
+    native = [settings(*run, engine="native", **choices) for run in [(0, 0.01), (1, 0.03)]]
+    runs = [replace(run, engine="fused", device=device) for run in native]
+    together = stacked(runs)
+    for found, run in zip(together, native, strict=True):
+        assert (found[0].engine, found[0].stack) == ("fused", 2)
+        assert_same(found, train(run))
+    with pytest.raises(Interrupted):
+        train(runs[1], StopsLater(tmp_path / "saved", every=0))
+    resumed = train(runs[1], Checkpoint(tmp_path / "saved"))
+    np.testing.assert_equal(resumed[1].state, together[1][1].state)
 
 
-@pytest.mark.gpu
-def test_a_working_gpu_passes_the_probe():
-    assert devices.cuda_failure("cuda") is None
-
-
-@pytest.mark.parametrize(
-    ("stage", "width", "points", "gigabytes", "device"),
-    [
-        ("lm", 20, 4000, 80, "cpu"),  # large for Adam, but a core's algebra beats the launches
-        ("adam", 20, 8000, 80, "cuda"),
-        ("lm", 40, 8000, 80, "cuda"),
-        ("lm", 40, 8000, 1.1, "cpu"),
-    ],
-)
-def test_the_optimisers_work_chooses_the_device(
-    stage, width, points, gigabytes, device, monkeypatch
-):
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    monkeypatch.setattr(choose, "cuda_failure", lambda device: None)
-    monkeypatch.setattr(choose, "memory", lambda device: gigabytes * 1e9)
-    monkeypatch.setattr(cost, "free_memory", lambda: 1e11)
-    net, stages = NetSettings(width=width, depth=4), (Stage(stage),)
-    found = resolve(Settings("heat", HEAT, net=net, stages=stages, points=points))
-    assert found.settings.device == device
-    assert any("GB of the GPU's 1.1" in notice for notice in found.notices) == (gigabytes < 2)
+def test_a_fused_run_takes_the_torch_engine_on_a_card_that_is_too_small(monkeypatch):
+    monkeypatch.setattr(driver, "shared_bytes", lambda device: 2100)
+    assert_same(train(replace(settings(), engine="fused")), train(settings()))
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

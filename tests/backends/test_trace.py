@@ -144,11 +144,10 @@ def test_counting_and_tracing_import_nothing_slow():
 import sys
 from pinnsweep.settings.schema import NetSettings, Settings
 from pinnsweep.backends.choose import choose
-from pinnsweep.backends.traits import Demand
 from pinnsweep.nets.names import Ports
 from pinnsweep.nets.size import sized
 net = sized(NetSettings(budget=300, embedding="fourier", factorize=True), Ports(1, 1))
-assert choose(Settings("", {}, net=net), Ports(1, 1), [], Demand())[0].engine == "native"
+assert choose(Settings("", {}, net=net), Ports(1, 1), [])[0].engine == "native"
 assert not {"torch._dynamo", "sympy"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True)

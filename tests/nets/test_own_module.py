@@ -13,7 +13,6 @@ import torch
 from pinnsweep.backends import choose as choose_module
 from pinnsweep.backends.choose import choose, create
 from pinnsweep.backends.objective import Layout
-from pinnsweep.backends.traits import Demand
 from pinnsweep.nets.build import build, seeded
 from pinnsweep.nets.names import Ports
 from pinnsweep.nets.network import clone
@@ -57,8 +56,8 @@ def own(tmp_path, monkeypatch):
     return write
 
 
-def chosen(net, large=False, **choices):
-    return choose(Settings("p", {}, net=sized(net, LINE), **choices), LINE, BENDING, Demand(large))
+def chosen(net, **choices):
+    return choose(Settings("p", {}, net=sized(net, LINE), **choices), LINE, BENDING)
 
 
 @pytest.mark.parametrize(
@@ -280,32 +279,6 @@ def test_dropout_trains_with_masks_and_scores_without():
     arguments = settings, LINE, module, Layout.of(module, 0), VALUES
     assert create(*arguments).module.training
     assert not create(*arguments, scoring=True).module.training
-
-
-@pytest.mark.parametrize(
-    ("gpus", "choices", "outcome"),
-    [
-        (0, {"large": True}, ("native", "cpu", None)),
-        (1, {}, ("native", "cpu", "small runs train on the CPU")),
-        (1, {"large": True}, ("torch", "cuda", "large runs train on the GPU")),
-        (1, {"large": True, "engine": "native"}, ("native", "cpu", None)),
-        (2, {"device": "cuda:1"}, ("torch", "cuda:1", None)),
-        (0, {"device": "cuda"}, "device=cuda needs a GPU.*Use device=cpu"),
-        (2, {"device": "cuda:2"}, "does not exist: the last GPU is cuda:1"),
-        (1, {"device": "cuda", "engine": "native"}, "engine=native runs on the CPU"),
-    ],
-)
-def test_the_device_follows_the_size_of_the_run(gpus, choices, outcome, monkeypatch):
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: bool(gpus))
-    monkeypatch.setattr(choose_module, "cuda_failure", lambda device: None)
-    if isinstance(outcome, str):
-        with pytest.raises(InputError, match=outcome):
-            chosen(NetSettings(), **choices)
-        return
-    settings, notices = chosen(NetSettings(), **choices)
-    assert (settings.engine, settings.device) == outcome[:2]
-    assert [outcome[2] in notice for notice in notices] == [True] * bool(outcome[2])
 
 
 def test_an_output_that_is_squeezed_keeps_its_axes_even_for_one_point(own):

@@ -50,12 +50,6 @@ def test_only_seeds_and_rates_of_one_shape_share_a_stack():
     assert (sizes(double), sizes(double, stack=8)) == ([1, 1], [2])
 
 
-def test_each_gpu_gets_one_worker():
-    assert [slot.gpu for slot in schedule.slots(["cuda", "cuda:1"], 8, 3)] == [0, 1, 2]
-    assert [slot.gpu for slot in schedule.slots(["cpu", "cuda:1"], 2, 3)] == [None, None, 1]
-    assert schedule.slots(["cuda", "cuda:1"], 8, 2)[0].queues == ("cuda:0", "cuda")
-
-
 def test_batches_are_balanced_and_never_empty():
     work = schedule.assignments(runs(NATIVE, 1, 10) + runs(NATIVE, 20, 1), Options())
     assert [sum(one.seconds for one in batch) for batch in pack(work, 3)] == [10, 10, 10]

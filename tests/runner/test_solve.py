@@ -52,6 +52,12 @@ class InProcess:
             self.turns.append(call.argument)
             yield call, *self.map([call], 1)
 
+    def cards(self, devices):
+        return []
+
+    def most_workers(self, devices):
+        return float("inf")
+
     def stop(self):
         pass
 

@@ -111,6 +111,16 @@ def test_srun_is_told_the_cpus_of_a_task(sweep, program):
         sweep("via=slurm", "via.cpus_per_task=3", "via.setup='export MODULE=x'")
 
 
+def test_tasks_inherit_nothing_of_the_job_that_the_command_runs_in(sweep, program, monkeypatch):
+    program("srun", "exit 1")
+    program("sbatch", 'echo "[$SLURM_MEM_PER_CPU$SRUN_CPUS] $SLURM_CONF $SBATCH_QOS" >&2; exit 1')
+    for name in ("SLURM_MEM_PER_CPU", "SRUN_CPUS", "SLURM_CONF", "SBATCH_QOS"):
+        monkeypatch.setenv(name, name.lower())
+    with pytest.raises(InputError, match=r"\[\] slurm_conf sbatch_qos"):
+        sweep("via=slurm")
+    assert os.environ["SLURM_MEM_PER_CPU"] == "slurm_mem_per_cpu"
+
+
 def test_a_run_must_fit_the_tasks_memory_and_not_this_machines(sweep, program):
     program("srun", "exit 1")
     program("sbatch", "echo submitted >&2; exit 1")

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from pinnsweep.backends import choose
+from pinnsweep.backends.traits import Card
 from pinnsweep.settings.schema import Settings, Stage
 from pinnsweep.support.errors import InputError
 from pinnsweep.training import cost
@@ -96,9 +96,8 @@ def test_auto_chooses_one_optimiser_whatever_the_device_and_the_free_memory(
     def chosen(width, device="cpu", **options):
         stage = Stage("auto", 100, None, options=options)
         request = request_for("heat", stage, width=width, depth=4, points="auto", device=device)
-        return resolve(request).settings.stages[0].optimizer
+        return resolve(request, [Card()]).settings.stages[0].optimizer
 
-    monkeypatch.setattr(choose, "_device", lambda settings, demand: settings.device)
     monkeypatch.setattr(cost, "free_memory", lambda: 10**11)
     assert [chosen(40), chosen(40, "cuda")] == ["soap", "soap"]
     assert [chosen(20), chosen(40, fallback=False)] == ["auto", "auto"]

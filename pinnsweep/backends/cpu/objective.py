@@ -27,6 +27,21 @@ _SHARD_POINTS = 256  # for a shard to repay having a gradient of its own
 _schedule = lru_cache(maxsize=256)(Schedule)  # runs of one architecture share their schedules
 
 
+def schedules_of(
+    graph: Graph,
+    tensors: Mapping[str, np.ndarray],
+    layout: Layout,
+    groups: Sequence[Group],
+    dtype: str,
+) -> list[Schedule]:
+    """Return each group's schedule, for untrained tensors that lie end to end."""
+    starts = accumulate((np.size(tensor) for tensor in tensors.values()), initial=0)
+    places = {n: Address(abi.TENSORS, start) for n, start in zip(tensors, starts, strict=False)}
+    places |= {name: Address(abi.WEIGHTS, part.start) for name, part in layout.slices.items()}
+    key, lanes = tuple(places.items()), host(np.dtype(dtype).name).lanes
+    return [_schedule(graph, key, layout.size, group, lanes) for group in groups]
+
+
 class NativeObjective(Objective):
     """An objective in machine code. `tensors` holds the graph's untrained tensors."""
 
@@ -43,12 +58,8 @@ class NativeObjective(Objective):
         self._target = host(self.dtype.name)
         self.pool = TaskPool(threads)
         self._runner = ShardRunner(self._target, self.pool)
-        starts = accumulate((np.size(tensor) for tensor in tensors.values()), initial=0)
-        places = {n: Address(abi.TENSORS, start) for n, start in zip(tensors, starts, strict=False)}
-        places |= {name: Address(abi.WEIGHTS, part.start) for name, part in layout.slices.items()}
         self._tensors = np.concatenate([[], *map(np.ravel, tensors.values())]).astype(dtype)
-        key, lanes = tuple(places.items()), self._target.lanes
-        self.schedules = [_schedule(graph, key, layout.size, group, lanes) for group in groups]
+        self.schedules = schedules_of(graph, tensors, layout, groups, dtype)
         self._programs: dict[str, list[Program]] = {}  # kept alive, as jobs hold their addresses
         ends = accumulate((len(group.terms) for group in groups), initial=0)
         self._term_numbers = [range(*pair) for pair in pairwise(ends)]

@@ -26,6 +26,9 @@ class ShardRunner:
 
     def run(self, job: int, shards: int) -> None:
         workers = min(self._pool.threads, shards)
+        if workers == 1:
+            self._run_shards(job, self.scratch[0], 0, shards)
+            return
         parts = [
             (job, self.scratch[i], i * shards // workers, (i + 1) * shards // workers)
             for i in range(workers)

@@ -1,11 +1,8 @@
 """Device queries, precision, random state and CUDA graphs for the `torch` engine."""
 
 import gc
-import subprocess
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
 
 import numpy as np
 import torch
@@ -13,44 +10,13 @@ import torch
 from pinnsweep.support.errors import CaptureFailed
 
 _WARM_UP = 3  # calls before capture, in which libraries set themselves up
-_PROBE = """
-import sys, torch
-try:
-    torch.ones(2, device=sys.argv[1]).sum().item()
-except Exception as error:
-    print(error)
-    sys.exit(1)
-"""
 
 _capturing = True
-
-
-def gpus() -> int:
-    """Return the number of CUDA devices. Torch asks NVML, so the process may still fork."""
-    return torch.cuda.device_count()
 
 
 def memory(device: torch.device) -> int:
     """Return a GPU's bytes. What is free would make a stack's size depend on other programs."""
     return int(torch.cuda.get_device_properties(device).total_memory)
-
-
-@cache
-def cuda_failure(device: str) -> str | None:
-    """Return why torch cannot compute on a GPU that NVML counts, or None if it can.
-
-    A driver may be too old, or this build may have no kernels for the card. So one small kernel is
-    run, in a process of its own, which leaves no context behind to hold the GPU's memory.
-    """
-    if not torch.backends.cuda.is_built():
-        return None
-    if not torch.cuda.is_available():
-        return "the driver does not suit it"
-    command = [sys.executable, "-P", "-c", _PROBE, device]
-    probe = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
-    cause = probe.stdout.strip().partition("\n")[0] or "a small kernel crashed"
-    # A GPU that admits one process at a time is busy with another of our own.
-    return cause if probe.returncode and "busy" not in cause else None
 
 
 def run_eagerly() -> None:

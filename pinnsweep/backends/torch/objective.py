@@ -10,13 +10,14 @@ from torch import Tensor, nn
 from pinnsweep.backends.arrays import Array, to_host
 from pinnsweep.backends.objective import Layout, Objective
 from pinnsweep.backends.torch.devices import matmul_precision, random_stream
+from pinnsweep.backends.torch.replay import Pass
+from pinnsweep.backends.traits import GPU_BLOCK
 from pinnsweep.formulas.tape import operation, tape_of
 from pinnsweep.nets.network import clone
 from pinnsweep.problem.autograd import gradients, input_derivatives
 from pinnsweep.problem.terms import Derivative, Group, Sample
 
 _BLOCK = 8192  # points in one pass on a CPU, which keeps memory flat
-_GPU_BLOCK = 262_144
 _JACOBIAN_BLOCK = 2**22  # numbers in the per-point copies of the weights
 
 
@@ -62,7 +63,7 @@ class TorchObjective(Objective):
         super().__init__(layout, groups, dtype)
         self.device, self.noise, self.tf32 = torch.device(device), noise, tf32
         self.resident = self.device.type != "cpu"  # optimisers work on its tensors
-        self.block = _BLOCK if self.device.type == "cpu" else _GPU_BLOCK
+        self.block = _BLOCK if self.device.type == "cpu" else GPU_BLOCK
         self.module = clone(module).to(self.device, getattr(torch, dtype))
         self.module.train(noise is not None)
         self._w = self.tensor(np.zeros(layout.size))
@@ -95,27 +96,36 @@ class TorchObjective(Objective):
         self._weighting = None
 
     def values(self, w: np.ndarray) -> list[np.ndarray]:
-        return np.split(to_host(self._values(w)), np.cumsum(self.counts)[:-1])
+        return np.split(to_host(self._run(self._values, w)), np.cumsum(self.counts)[:-1])
 
     def residuals(self, w: Array) -> Array:
-        return _as_given(w, self._all_shares().sqrt() * self._values(w))
+        return _as_given(w, self._all_shares().sqrt() * self._run(self._values, w))
 
     def loss_and_gradient(self, w: Array) -> tuple[float, Array]:
-        loss, gradient = self._w.new_zeros(()), torch.zeros_like(self._w)
-        shares = self._all_shares().split(self.counts)
-        with self._at(w):
-            for terms, rows, block in self._blocks():
-                pairs = zip(terms, self._evaluate(*block), strict=True)
-                parts = [
-                    shares[i][rows] @ (v * v if self.terms[i].squared else v) for i, v in pairs
-                ]
-                part = torch.stack(parts).sum()
-                gradient += self._flat_gradient(part)
-                loss += part.detach()
-        return float(loss), _as_given(w, gradient)
+        both = self._run(self._gradient_and_loss, w)
+        return float(both[-1]), _as_given(w, both[:-1])
 
     def jacobian(self, w: Array) -> Array:
-        return _as_given(w, self._unweighted_jacobian(w).mul_(self._all_shares().sqrt()[:, None]))
+        rows = self._run(self._unweighted_jacobian, w)
+        return _as_given(w, rows.mul_(self._all_shares().sqrt()[:, None]))
+
+    def _run(self, compute: Pass, w: Array) -> Tensor:
+        """Return a pass at these weights. Its inputs are the shares, then each group's points."""
+        with self._at(w):
+            return compute(self._inputs())
+
+    def _inputs(self) -> list[Tensor]:
+        return [self._all_shares(), *(part[self.draw] for pair in self.points for part in pair)]
+
+    def _gradient_and_loss(self, inputs: Sequence[Tensor]) -> Tensor:
+        both, shares = self._w.new_zeros(len(self._w) + 1), inputs[0].split(self.counts)
+        for terms, rows, block in self._blocks(inputs):
+            pairs = zip(terms, self._evaluate(*block), strict=True)
+            parts = [shares[i][rows] @ (v * v if self.terms[i].squared else v) for i, v in pairs]
+            part = torch.stack(parts).sum()
+            both[:-1] += self._flat_gradient(part)
+            both[-1] += part.detach()
+        return both
 
     def _all_shares(self) -> Tensor:
         """Return the `shares` of all terms in a row. They cross to the device once."""
@@ -124,33 +134,35 @@ class TorchObjective(Objective):
             self._weighting = self.tensor(np.concatenate(shares))
         return self._weighting
 
-    def _values(self, w: Array) -> Tensor:
+    def _values(self, inputs: Sequence[Tensor]) -> Tensor:
         result = self._w.new_empty(sum(self.counts))
         parts = result.split(self.counts)
-        with self._at(w), torch.set_grad_enabled(self.nested_autograd):
-            for terms, rows, block in self._blocks():
+        with torch.set_grad_enabled(self.nested_autograd):
+            for terms, rows, block in self._blocks(inputs):
                 for term, value in zip(terms, self._evaluate(*block), strict=True):
                     parts[term][rows] = value.detach()
         return result
 
-    def _unweighted_jacobian(self, w: Array) -> Tensor:
+    def _unweighted_jacobian(self, inputs: Sequence[Tensor]) -> Tensor:
         if self._vmap_works:
             try:
-                return self._jacobian(w, self._rows_together, _JACOBIAN_BLOCK // len(w) + 1)
+                size = _JACOBIAN_BLOCK // len(self._w) + 1
+                return self._jacobian(inputs, self._rows_together, size)
             except torch.OutOfMemoryError:
                 raise
             except RuntimeError:  # the module does something that vmap cannot
                 self._vmap_works = False
         # Masks depend on how points are split, so with dropout the blocks are those of `values`.
-        return self._jacobian(w, self._rows_in_turn, 32 if self.noise is None else None)
+        return self._jacobian(inputs, self._rows_in_turn, 32 if self.noise is None else None)
 
-    def _jacobian(self, w: Array, method: Callable[..., list[Tensor]], size: int | None) -> Tensor:
-        result = self._w.new_empty(sum(self.counts), len(w))
+    def _jacobian(
+        self, inputs: Sequence[Tensor], method: Callable[..., list[Tensor]], size: int | None
+    ) -> Tensor:
+        result = self._w.new_empty(sum(self.counts), len(self._w))
         parts = result.split(self.counts)
-        with self._at(w):
-            for terms, rows, block in self._blocks(size):
-                for term, matrix in zip(terms, method(*block), strict=True):
-                    parts[term][rows] = matrix
+        for terms, rows, block in self._blocks(inputs, size):
+            for term, matrix in zip(terms, method(*block), strict=True):
+                parts[term][rows] = matrix
         return result
 
     def _rows_together(self, number: int, inputs: Tensor, columns: Tensor) -> list[Tensor]:
@@ -189,16 +201,16 @@ class TorchObjective(Objective):
         return torch.cat([part.reshape(-1) for part in parts])
 
     def _blocks(
-        self, size: int | None = None
+        self, inputs: Sequence[Tensor], size: int | None = None
     ) -> Iterator[tuple[range, slice, tuple[int, Tensor, Tensor]]]:
-        """Yield the current draw in blocks: terms, rows, and (group number, inputs, columns)."""
+        """Yield the points in blocks: terms, rows, and (group number, inputs, columns)."""
         size = size or self.block
         end = 0
-        for number, (inputs, columns) in enumerate(self.points):
+        for number, (points, columns) in enumerate(zip(inputs[1::2], inputs[2::2], strict=True)):
             terms = range(end, end := end + len(self.groups[number].terms))
-            for start in range(0, inputs.shape[1], size):
+            for start in range(0, len(points), size):
                 rows = slice(start, start + size)
-                yield terms, rows, (number, inputs[self.draw, rows], columns[self.draw, rows])
+                yield terms, rows, (number, points[rows], columns[rows])
 
     @contextmanager
     def _at(self, w: Array) -> Iterator[None]:

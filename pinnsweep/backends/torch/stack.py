@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from pinnsweep.backends.objective import AdamCall, AdamSteps
+from pinnsweep.backends.stacking import Stackable, hand_back
 from pinnsweep.backends.torch.devices import matmul_precision, memory, record_graph
 from pinnsweep.backends.torch.objective import term_values
 from pinnsweep.backends.torch.traced import TracedObjective, reader
@@ -20,33 +21,23 @@ _CPU_BYTES = 2**27  # for a stack's activations: a CPU does not report that memo
 _GPU_SHARE = 0.5  # of its memory: capture holds the activations of a step in a pool of their own
 
 
-class StackedObjective(TracedObjective):
-    """A traced objective that can join a stack. On its own it steps as a stack of one run."""
-
-    _alone: "Stack | None" = None
+class StackedObjective(Stackable, TracedObjective):
+    """A traced objective whose stack is a batch of torch's own operations."""
 
     def kind(self, steps: AdamSteps) -> Hashable:
-        """Return a key that is equal for runs of one problem that can share a stack."""
-        recipe = (steps.beta1, steps.beta2, steps.eps, steps.clip, steps.weight_decay)
-        return self.graph, self.counts, self.dtype, self.device, self.tf32, steps.decoupled, recipe
+        return self.graph, self.counts, self.dtype, self.device, self.tf32, steps.recipe
 
     def capacity(self) -> int:
-        """Return the most runs that a stack may hold in the device's memory."""
         room = _CPU_BYTES if self.device.type == "cpu" else _GPU_SHARE * memory(self.device)
         points = min(max(self.counts), self.block)
         numbers = self.numbers_per_point * points + 8 * self.layout.size
         return max(int(room) // (numbers * self.dtype.itemsize), 1)
 
-    def adam(
-        self, w: np.ndarray, mean: np.ndarray, square: np.ndarray, steps: AdamSteps
-    ) -> np.ndarray:
-        requests = [AdamCall(self, w, mean, square, steps)]
-        if not (self._alone and self._alone.fits(requests)):
-            self._alone = Stack(requests)
-        return self._alone.adam(requests)[0]
+    def stack(self, requests: Sequence[AdamCall]) -> "TorchStack":
+        return TorchStack(requests)
 
 
-class Stack:
+class TorchStack:
     """The buffers and the step function for these requests, reusable for any that it `fits`."""
 
     def __init__(self, requests: Sequence[AdamCall]) -> None:
@@ -78,17 +69,8 @@ class Stack:
         return fewest <= len(requests) <= self.runs and all(kind == self.kind for kind in kinds)
 
     def adam(self, requests: Sequence[AdamCall]) -> list[np.ndarray]:
-        """Do `Objective.adam` for each run. If this raises, no run's arrays have changed."""
-        losses = self.advance(requests).cpu().numpy()
-        state = [tensor.cpu().numpy() for tensor in self.state]
-        results = []
-        for run, request in enumerate(requests):
-            for array, rows in zip(request.state, state, strict=True):
-                array[:] = rows[run]
-            own = losses[: len(request.steps.rates), run, 0].astype(float)
-            failed = np.flatnonzero(~np.isfinite(own))
-            results.append(own[: failed[0] + 1] if len(failed) else own)
-        return results
+        losses = self.advance(requests)[:, :, 0].T.cpu().numpy()
+        return hand_back(requests, losses, torch.stack(self.state, dim=1).cpu().numpy())
 
     def advance(self, requests: Sequence[AdamCall]) -> Tensor:
         """Take the steps without a copy to the host. Return the losses as [steps, runs, 1]."""

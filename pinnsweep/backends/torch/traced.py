@@ -7,7 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from pinnsweep.backends.arrays import Array
 from pinnsweep.backends.torch.objective import TorchObjective, term_values
+from pinnsweep.backends.torch.replay import Pass, Replays
 from pinnsweep.compiler.graph import Graph, Node
 from pinnsweep.compiler.interpreter import Columns, JetProgram
 from pinnsweep.compiler.jets import Jet
@@ -17,12 +19,14 @@ from pinnsweep.problem.autograd import gradients
 from pinnsweep.problem.terms import Derivative, Group
 
 _JACOBIAN_NUMBERS = {True: 2**22, False: 2**27}  # that a block of points holds, on a CPU or not
+_REPLAYED_JACOBIAN = 2**25  # numbers; a graph keeps a copy, and a larger one outlasts its launches
 
 
 class TracedObjective(TorchObjective):
     """Runs the traced graph instead of the module, so only the weights' gradient needs autograd."""
 
     nested_autograd = False
+    _replays: tuple[tuple[int, ...], Replays] | None = None  # with the counts that they are for
 
     def __init__(self, trace: Trace, module: nn.Module, *others: Any, **options: Any) -> None:
         super().__init__(module, *others, **options)
@@ -49,9 +53,24 @@ class TracedObjective(TorchObjective):
         jet = [column[0] for column in program(tensors, inputs[None])]
         return term_values(self.groups[number], reader(program.jet, jet), columns, unknowns)
 
-    def _unweighted_jacobian(self, w: Tensor) -> Tensor:
+    def _run(self, compute: Pass, w: Array) -> Tensor:
+        """Replay an optimiser's passes. Hooks, which give NumPy arrays, ask too seldom to gain."""
+        is_jacobian = compute == self._unweighted_jacobian
+        if (
+            not isinstance(w, Tensor)
+            or is_jacobian * len(w) * sum(self.counts) > _REPLAYED_JACOBIAN
+        ):
+            return super()._run(compute, w)
+        inputs = self._inputs()
+        if self._replays is None or self._replays[0] != self.counts:
+            self._replays = self.counts, Replays(inputs)
+        with self._at(w):
+            return self._replays[1](compute.__name__, compute, inputs)
+
+    def _unweighted_jacobian(self, inputs: Sequence[Tensor]) -> Tensor:
         numbers = _JACOBIAN_NUMBERS[self.device.type == "cpu"]
-        return self._jacobian(w, self._rows, numbers // (self.numbers_per_point + len(w)) + 1)
+        size = numbers // (self.numbers_per_point + len(self._w)) + 1
+        return self._jacobian(inputs, self._rows, size)
 
     def _rows(self, number: int, inputs: Tensor, columns: Tensor) -> list[Tensor]:
         """Return each term's rows of the Jacobian, from one reverse pass over all the points."""

@@ -1,0 +1,1 @@
+"""The `fused` engine: the compiler's schedule as one CUDA kernel that takes many Adam steps."""

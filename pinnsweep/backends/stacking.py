@@ -1,0 +1,58 @@
+"""What an objective offers if it can take the Adam steps of several runs together."""
+
+from abc import abstractmethod
+from collections.abc import Hashable, Sequence
+from typing import Protocol
+
+import numpy as np
+
+from pinnsweep.backends.objective import AdamCall, AdamSteps, Objective
+
+
+class Stack(Protocol):
+    """The memory and the code that step some runs together."""
+
+    def fits(self, requests: Sequence[AdamCall]) -> bool:
+        """Return whether it can serve these requests."""
+
+    def adam(self, requests: Sequence[AdamCall]) -> list[np.ndarray]:
+        """Do `Objective.adam` for each run. If this raises, no run's arrays have changed."""
+
+
+class Stackable(Objective):
+    """An objective that can join a stack. On its own it steps as a stack of one run."""
+
+    _alone: Stack | None = None
+
+    @abstractmethod
+    def kind(self, steps: AdamSteps) -> Hashable:
+        """Return a key that is equal for runs of one problem that can share a stack."""
+
+    @abstractmethod
+    def capacity(self) -> int:
+        """Return the most runs that a stack may hold in the device's memory."""
+
+    @abstractmethod
+    def stack(self, requests: Sequence[AdamCall]) -> Stack:
+        """Return a stack that fits these requests, which are all of this objective's kind."""
+
+    def adam(
+        self, w: np.ndarray, mean: np.ndarray, square: np.ndarray, steps: AdamSteps
+    ) -> np.ndarray:
+        requests = [AdamCall(self, w, mean, square, steps)]
+        if not (self._alone and self._alone.fits(requests)):
+            self._alone = self.stack(requests)
+        return self._alone.adam(requests)[0]
+
+
+def hand_back(
+    requests: Sequence[AdamCall], losses: np.ndarray, states: np.ndarray
+) -> list[np.ndarray]:
+    """Give each run its row of `states`, and return its losses up to any that is not finite."""
+    results = []
+    for request, row, state in zip(requests, losses, states, strict=False):
+        request.w[:], request.mean[:], request.square[:] = state
+        own = row[: len(request.steps.rates)]
+        finite = np.isfinite(own)
+        results.append((own if finite.all() else own[: finite.argmin() + 1]).astype(float))
+    return results
