@@ -12,8 +12,8 @@ from pinnsweep.support.digest import PACKAGE, imports
 
 LAYERS = [
     *("__main__", "__init__", "cli", "api", "runner", "trained", "report", "training"),
-    *("local", "optimizers", "backends", "compiler", "store", "scoring", "problem", "geometry"),
-    *("formulas", "tables", "nets", "settings", "support"),
+    *("local", "optimizers", "backends", "compiler", "store", "scoring", "quantities"),
+    *("problem", "geometry", "formulas", "tables", "nets", "settings", "support"),
 ]
 
 

@@ -67,10 +67,10 @@ def parse_test(text: str, scope: Scope) -> Expr:
     return parser.whole(parser.truth(parser.test))
 
 
-def parse_placed(text: str, scope: Scope) -> tuple[Expr, Where]:
-    """Return a formula, and then its place."""
+def parse_placed(text: str, scope: Scope) -> tuple[Value, Where]:
+    """Return a value, and then its place."""
     parser = _FormulaParser(text, scope)
-    formula, where = parser.real(parser.sum), parser.place()
+    formula, where = parser.value(parser.sum), parser.place()
     return parser.whole(formula), where
 
 

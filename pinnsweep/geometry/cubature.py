@@ -3,7 +3,8 @@
 `level` doubles a rule's resolution, so two levels show how far an integral can be trusted.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import pairwise, product
 
 import numpy as np
@@ -17,24 +18,97 @@ from pinnsweep.geometry.shapes.inequality import Cut
 from pinnsweep.geometry.shapes.normals import outward_normals
 from pinnsweep.geometry.shapes.surfaces import cross
 
-# Boxes along each axis, and their order at level 0, by the number of axes.
-TILING = {0: (1, 1), 1: (4, 64), 2: (4, 24), 3: (2, 8)}
+# By the number of axes: boxes along each, their order at level 0, and the least order of a
+# subdomain, which is exact for the products of its features.
+TILING = {0: (1, 1, 1), 1: (4, 64, 16), 2: (4, 24, 10), 3: (2, 8, 6)}
+MANY_AXES = (1, 3, 3)
 SCATTERED = 2**15  # Sobol points at level 0, in more axes than that
+TOUCHING = 1e-12  # of a coordinate's size: boxes that overlap by less only touch
 
 
 def rule_over(
-    locus: Locus, low: np.ndarray, high: np.ndarray, level: int, breaks: Sequence[Expr] = ()
+    locus: Locus,
+    low: np.ndarray,
+    high: np.ndarray,
+    level: int,
+    breaks: Sequence[Expr] = (),
+    subdomains: np.ndarray | None = None,
 ) -> Quadrature:
     """Return one rule for the place from `low` to `high`, which are equal along fixed axes."""
-    domain, free = locus.domain, np.count_nonzero(high > low)
-    if free in TILING or not all(isinstance(shape, Cut) for shape in domain.shapes):
-        count, order = TILING.get(int(free), (1, 3))
-        boxes = tiles(low, high, count)
-        parts = [q for box in boxes for q in locus.quadrature(*box, order << level, breaks)]
-    else:
-        parts = list(_scattered(locus, low, high, level))
-    nothing = Quadrature(np.empty((0, len(low))), np.empty((0, len(low))), np.empty(0))
+    if _is_scattered(locus, low, high):
+        return _joined(_scattered(locus, low, high, level, SCATTERED << level), len(low))
+    boxes = boxes_over(low, high, level, subdomains)
+    return _joined((nodes_in(locus, *box, breaks) for box in boxes), len(low))
+
+
+def boxes_over(
+    low: np.ndarray, high: np.ndarray, level: int, subdomains: np.ndarray | None = None
+) -> list[tuple[np.ndarray, np.ndarray, int]]:
+    """Return boxes that tile the range, each with its order. None holds two `subdomains`."""
+    free = high > low
+    count, order, least = TILING.get(int(free.sum()), MANY_AXES)
+    slack, found = TOUCHING * np.maximum(abs(low), abs(high)), []
+    for tile in tiles(low, high, count):
+        for start, end in [tile] if subdomains is None else _parted(*tile, subdomains, slack):
+            share = count * ((end - start)[free] / (high - low)[free]).max(initial=0)
+            own = max(round(share * (order << level)), least + least * level // 2)
+            found.append((start, end, own))
+    return found
+
+
+def nodes_in(
+    locus: Locus, low: np.ndarray, high: np.ndarray, order: int, breaks: Sequence[Expr] = ()
+) -> Quadrature:
+    """Return one rule for the place in a box. It is not to be changed."""
+    if _is_scattered(locus, low, high):
+        return _joined(_scattered(locus, low, high, 0, SCATTERED // 8), len(low))
+    if order > TILING.get(np.count_nonzero(high > low), MANY_AXES)[2]:
+        return _joined(locus.quadrature(low, high, order, breaks), len(low))
+    return _small(locus, tuple(low), tuple(high), order, tuple(breaks))
+
+
+@lru_cache(maxsize=4096)
+def _small(
+    locus: Locus, low: Sequence[float], high: Sequence[float], order: int, breaks: Sequence[Expr]
+) -> Quadrature:
+    """Most subdomains outlive a refinement, so their rules are kept."""
+    return _joined(locus.quadrature(np.array(low), np.array(high), order, breaks), len(low))
+
+
+def _is_scattered(locus: Locus, low: np.ndarray, high: np.ndarray) -> bool:
+    is_wide = np.count_nonzero(high > low) not in TILING and locus.beyond is None
+    return is_wide and all(isinstance(shape, Cut) for shape in locus.domain.shapes)
+
+
+def _joined(parts: Iterable[Quadrature], axes: int) -> Quadrature:
+    nothing = Quadrature(np.empty((0, axes)), np.empty((0, axes)), np.empty(0))
     return Quadrature(*map(np.concatenate, zip(nothing, *parts, strict=True)))
+
+
+def _parted(
+    low: np.ndarray, high: np.ndarray, boxes: np.ndarray, slack: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Cut a range along the faces of boxes, until all boxes that meet a part overlap.
+
+    Each cut is the one that leaves the fewest boxes on its two sides.
+    """
+    margin = np.where(high > low, slack, -slack)
+    boxes = boxes[((boxes[:, 0] < high - margin) & (boxes[:, 1] > low + margin)).all(axis=1)]
+    cuts = []
+    for axis in np.flatnonzero(high > low):
+        starts, ends = np.sort(boxes[:, :, axis], axis=0).T
+        below = starts.searchsorted(ends - slack[axis])
+        above = len(ends) - ends.searchsorted(ends + slack[axis], "right")
+        if (parts := np.flatnonzero(below < len(ends))).size:
+            k = parts[(costs := below[parts] ** 2 + above[parts] ** 2).argmin()]
+            cuts.append((costs.min(), axis, ends[k]))
+    if not cuts:
+        yield low, high
+        return
+    _, axis, position = min(cuts)
+    is_cut = np.arange(len(low)) == axis
+    yield from _parted(low, np.where(is_cut, position, high), boxes, slack)
+    yield from _parted(np.where(is_cut, position, low), high, boxes, slack)
 
 
 def tiles(low: np.ndarray, high: np.ndarray, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -44,7 +118,9 @@ def tiles(low: np.ndarray, high: np.ndarray, count: int) -> Iterator[tuple[np.nd
         yield start, end
 
 
-def _scattered(locus: Locus, low: np.ndarray, high: np.ndarray, level: int) -> Iterator[Quadrature]:
+def _scattered(
+    locus: Locus, low: np.ndarray, high: np.ndarray, level: int, count: int
+) -> Iterator[Quadrature]:
     """Yield Sobol points in the volume or on the faces, and where Sobol lines cross inequalities.
 
     The axes share each piece of surface by the fourth powers of its normal's components. So lines
@@ -53,13 +129,15 @@ def _scattered(locus: Locus, low: np.ndarray, high: np.ndarray, level: int) -> I
     domain, unit = locus.domain, np.eye(len(low))
 
     def spread(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        free, x = high > low, np.tile(low, (SCATTERED << level, 1))
+        free, x = high > low, np.tile(low, (count, 1))
         x[:, free] += (high - low)[free] * sobol((level, 0), range(1), len(x), int(free.sum()))[0]
         return x, np.full(len(x), (high - low)[free].prod() / len(x))
 
     def kept(x: np.ndarray, normals: np.ndarray, weights: np.ndarray, test: Expr) -> Quadrature:
         points = domain.points(x) | locus.named_normals(normals)
-        rows = domain.inside(points) & (evaluate(f.all_of(locus.test, test), points) != 0)
+        rows = domain.inside(points) & (
+            evaluate(f.all_of(f.all_of(locus.test, locus.part), test), points) != 0
+        )
         return Quadrature(x[rows], np.broadcast_to(normals, x.shape)[rows], weights[rows])
 
     if not locus.on:

@@ -55,7 +55,7 @@ class Locus:
         low, high = np.maximum(low, domain.low), np.minimum(high, domain.high)
         if (low > high).any():
             return []
-        if self.on or self.beyond is not None:
+        if self.is_surface:
             pieces = cutter.surface(low, high, order, partial(self._sides, tape))
         elif self.at:
             start, end = low.copy(), high.copy()
@@ -71,6 +71,11 @@ class Locus:
             flat = np.flatnonzero(low == high).tolist()
             pieces = cutter.volume(low, high, order, partial(self._volume, tape, flat))
         return [Quadrature(*piece[:3]) for piece in pieces]
+
+    @property
+    def is_surface(self) -> bool:
+        """Return whether it is a boundary or an interface."""
+        return bool(self.on) or self.beyond is not None
 
     @cached_property
     def normal(self) -> np.ndarray:

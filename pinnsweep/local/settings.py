@@ -12,6 +12,7 @@ from pinnsweep.local.steady import Steady
 from pinnsweep.problem import windows
 from pinnsweep.problem.problem import Problem
 from pinnsweep.problem.readings import Readings
+from pinnsweep.quantities.reading import quantities_of
 from pinnsweep.settings.schema import Resolution, Settings
 from pinnsweep.support.errors import InputError
 
@@ -58,7 +59,8 @@ def resolve_local(settings: Settings, problem: Problem) -> Resolution:
     settings = replace(settings, net=replace(net, width=width), uncertainty=uncertainty)
     settings = replace(settings, tolerance=settings.tolerance or TOLERANCE)
     seconds = min(settings.max_seconds or inf, USUAL_SECONDS)
-    return Resolution(settings, problem.warnings, 0, seconds, USUAL_BYTES, problem.unused)
+    unused = () if quantities_of(problem) else problem.unused
+    return Resolution(settings, problem.warnings, 0, seconds, USUAL_BYTES, unused)
 
 
 def grid_of(settings: Settings) -> tuple[int, ...] | None:

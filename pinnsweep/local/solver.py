@@ -14,6 +14,8 @@ from pinnsweep.local.mesh import Cell, Mesher
 from pinnsweep.local.subdomains import Expansion
 from pinnsweep.local.system import LeastSquares
 from pinnsweep.problem.validation import holds, rms
+from pinnsweep.quantities.reading import measure, quantities_of
+from pinnsweep.quantities.settling import estimated_error, has_settled
 from pinnsweep.store.stop_reasons import StopReason
 
 COMPARED = 4096  # points on which two solutions are compared
@@ -49,10 +51,21 @@ class Approximation:
     windows: int = 1
     gains: dict[str, float] = field(default_factory=dict)  # the error for a unit of `residual`
     errors: dict[str, float] = field(default_factory=dict)  # estimated, over the variation
+    residuals: list[float] = field(default_factory=list)  # of every level so far
+    quantities: dict[str, list[float]] = field(default_factory=dict)  # and their values there
 
     @property
     def estimate(self) -> float:
         return max(self.errors.values(), default=inf)
+
+    @property
+    def estimates(self) -> dict[str, float]:
+        """Return the absolute error of each quantity."""
+        return {k: estimated_error(self.residuals, v) for k, v in self.quantities.items()}
+
+    def is_within(self, tolerance: float) -> bool:
+        each = (has_settled(self.residuals, v, tolerance) for v in self.quantities.values())
+        return self.estimate <= tolerance and all(each)
 
 
 class LocalSolver(ABC):
@@ -131,8 +144,12 @@ class LocalSolver(ABC):
                 gain = max(gain, LEAST_GAIN if fall > level.residual / 2 else 1 / SAFETY)
                 # A change as large as the field itself says only that the earlier level was wrong.
                 level.errors[name] = max(SAFETY * gain * level.residual, change**2 / sqrt(2))
+        level.residuals = [*(before.residuals if before else ()), level.residual]
+        if quantities := quantities_of(self.equations.problem):
+            for name, value in measure(quantities, level.expansion.fields(0)).values.items():
+                level.quantities[name] = [*(before.quantities[name] if before else ()), value]
         self.best = level
-        if level.estimate <= self.limits.tolerance:
+        if level.is_within(self.limits.tolerance):
             self.end = StopReason.ERROR_TOLERANCE
         elif before and level.estimate < PRECISE and level.residual > 0.9 * before.residual:
             self.end = StopReason.NO_GAIN

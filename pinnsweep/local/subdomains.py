@@ -1,18 +1,21 @@
 """A box cut by the region is a subdomain. It has a basis of its own, and weights in that basis."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from sympy import Symbol
 
+from pinnsweep.formulas.tape import Points
 from pinnsweep.geometry.quadrature import Quadrature
 from pinnsweep.local.equations import Formulation
 from pinnsweep.local.features import Features, Orders
 from pinnsweep.local.partition import Box
 from pinnsweep.nets.local import nearest
 from pinnsweep.problem.terms import Derivative
+from pinnsweep.quantities.fields import Fields
 
 PADDING = 0.03  # of a part's extent: more than Gauss points stay away from its edge
 SLIVER = 1e-10  # of its box: a smaller part is rounding in the region's edge
@@ -165,6 +168,17 @@ class Expansion:
         """Return the fields and all that is defined from them, in the user's units."""
         readout = self.equations.problem.readout
         return readout.quantities(x, self.derivatives(x, readout.derivatives), self.tail)
+
+    def fields(self, level: int) -> Fields:
+        """Return it as quantities read it."""
+        equations, readout = self.equations, self.equations.problem.readout
+
+        def network(inputs: np.ndarray, wanted: Mapping[Symbol, Derivative]) -> Points:
+            x = equations.domain.centre + inputs * equations.lengths
+            return dict(zip(map(str, wanted), self.derivatives(x, [*wanted.values()]), strict=True))
+
+        ends = np.concatenate([readout.ends(each.centres, each.halves) for each in self.layers])
+        return Fields.of(equations.problem, network, self.tail, ends, level)
 
     def state(self) -> dict[str, np.ndarray]:
         """Return the `state_dict` of its module, and the `unknowns`."""

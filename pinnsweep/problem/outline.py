@@ -39,6 +39,12 @@ def section(content: Mapping[str, Any], key: str) -> dict[str, Any]:
     return {str(name): value for name, value in entries.items()}
 
 
+def exact_fields(content: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the entries of `exact`, without the true values of `quantities`."""
+    quantities = section(content, "quantities")
+    return {k: value for k, value in section(content, "exact").items() if k not in quantities}
+
+
 def _refuse_split_formula(key: str, entries: Mapping[str, Any]) -> None:
     """YAML reads `{u: max(x, 0)}` as the entries `u: max(x` and `0):`, the second one empty."""
     previous = None

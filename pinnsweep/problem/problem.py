@@ -41,6 +41,7 @@ class Problem:
     unused         the constants and definitions that no term uses
     validation     fresh points, and the residuals and fields of a network there
     mismatch       by term, how far `exact` is from satisfying it, over the term's scale
+    scope          what the names in its formulas mean
     files          its tables, with what a stored run keeps of them
     encoding       how a table's columns become the inputs, if it has `features`
     corners        the singular ones, near which a restatement's residuals count for less
@@ -61,7 +62,7 @@ class Problem:
         scales = choose_scales(content.get("scaling"), model, scope, automatic)
         model = with_series(model, automatic)
         weights = choose_weights(section(content, "loss_weights"), model, scope)
-        self.content, self.file, self.automatic = content, file, automatic
+        self.content, self.file, self.automatic, self.scope = content, file, automatic, scope
         self.fixes_sizes = (scales.sizes, scales.offsets) != (automatic.sizes, automatic.offsets)
         lowering = self._lower(model, scales, weights)
         self._defaults = {
@@ -72,7 +73,8 @@ class Problem:
         self.coordinates, self.time = model.domain.names, model.domain.time
         self.outputs, self.reads = self.readout.outputs, self.readout.reads
         self.periods = self.readout.periods
-        self.unused = unused_names(content, [rule.likelihood.quantity for rule in model.rules])
+        trained = {key: value for key, value in content.items() if key != "quantities"}
+        self.unused = unused_names(trained, [rule.likelihood.quantity for rule in model.rules])
         self.least_squares = all(rule.likelihood.squared for rule in model.rules)
         self.validation = Validation(lowering, self.bundles, self.readout, automatic)
 

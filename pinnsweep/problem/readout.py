@@ -63,6 +63,11 @@ class Readout:
         """Return whether each row is in the domain. A run of format 1 knows only its box."""
         return in_domain(points, self.coordinates, self.bounds, self.margins, self.polygons)
 
+    def ends(self, centres: np.ndarray, halves: np.ndarray) -> np.ndarray:
+        """Return the two ends of boxes that are given in the network's inputs."""
+        inputs = np.stack([centres - halves, centres + halves], axis=1)
+        return np.mean(self.bounds, axis=1) + inputs * self.lengths
+
     def constants(self, tail: Sequence[float] | np.ndarray) -> dict[str, float]:
         """Return the values of the unknowns, given the end of the weight vector."""
         values = {unknown_name(i): np.float64(weight) for i, weight in enumerate(tail)}

@@ -7,6 +7,7 @@ from typing import Any
 from pinnsweep.report.comparison import compare
 from pinnsweep.report.conclusion import key_of
 from pinnsweep.report.constants import add_error_bars
+from pinnsweep.report.quantities import add_quantities, studies
 from pinnsweep.report.race import races
 from pinnsweep.report.race_table import race_table
 from pinnsweep.report.runs import listing, read_runs
@@ -16,7 +17,7 @@ from pinnsweep.store.sweeps import Sweep
 
 
 class Report:
-    """`tables` starts with one table for each of `comparisons`, in their order."""
+    """`tables` starts with a table for each of `comparisons`, and ends with those of `studies`."""
 
     def __init__(self, sweeps: Sequence[Sweep]) -> None:
         self.sweeps = sweeps
@@ -33,13 +34,16 @@ class Report:
         solves = [sweep for sweep in sweeps if sweep.kind == "solve"]
         solved = [(one, s) for s in solves for one in compare(read_runs([s]), chosen)]
         self.comparisons = [*(one for one, _ in solved), *raced, *pooled]
+        self.studies = list(studies(self.comparisons))
         self.tables = [
             *starmap(solve_table, solved),
             *map(race_table, raced),
             *tables(pooled, grids),
+            *(study.table() for study in self.studies),
         ]
         for table, comparison in zip(self.tables, self.comparisons, strict=False):
             add_error_bars(table, comparison)
+            add_quantities(table, comparison)
 
     def listing(self) -> Iterator[dict[str, Any]]:
         return listing(self.runs, self.swept)

@@ -53,21 +53,26 @@ def _hold_seeds(least: float, rows: Sequence[Row]) -> Iterator[Finding]:
 def _hold_band(
     figure: str, selector: str, low: float, high: float, rows: Sequence[Row]
 ) -> Iterator[Finding]:
-    expected, chosen = _band_text(low, high), _selected(rows, selector)
+    digits = 8 if figure.startswith("quantity.") else 3
+    expected, chosen = _band_text(low, high, digits), _selected(rows, selector)
     if not chosen:
         yield Finding(False, f"{figure} of {selector}", expected, "no such row")
     for row in chosen:
         value = _figure(row, figure)
         passed = math.isfinite(value) and low <= value <= high
-        yield Finding(passed, f"{figure} of {row.label}", expected, _written(value))
+        yield Finding(passed, f"{figure} of {row.label}", expected, _written(value, digits))
 
 
-def _band_text(low: float, high: float) -> str:
+def _band_text(low: float, high: float, digits: int) -> str:
     if low == high:
         return f"{low:.10g}"
     if low == -math.inf:
-        return f"at most {high:.3g}"
-    return f"at least {low:.3g}" if high == math.inf else f"{low:.3g} to {high:.3g}"
+        return f"at most {high:.{digits}g}"
+    return (
+        f"at least {low:.{digits}g}"
+        if high == math.inf
+        else f"{low:.{digits}g} to {high:.{digits}g}"
+    )
 
 
 def _hold_order(
@@ -105,10 +110,10 @@ def _figure(row: Row, name: str) -> float:
     return math.nan if None in values else statistics.median(np.array(values, float))
 
 
-def _written(value: float) -> str:
+def _written(value: float, digits: int = 3) -> str:
     if not math.isfinite(value):
         return "nothing" if math.isnan(value) else "diverged"
-    return str(value) if isinstance(value, int) else f"{value:.3g}"
+    return str(value) if isinstance(value, int) else f"{value:.{digits}g}"
 
 
 def completeness(rows: Sequence[Row]) -> Finding:

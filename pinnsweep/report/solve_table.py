@@ -8,6 +8,7 @@ from pathlib import Path
 from pinnsweep.report import constants, labels
 from pinnsweep.report.comparison import Comparison
 from pinnsweep.report.conclusion import Conclusion, command_line, commands, key_of
+from pinnsweep.report.quantities import stated
 from pinnsweep.report.runs import Run
 from pinnsweep.report.table import Column, Table
 from pinnsweep.report.wording import MISSING, counted, listed, scientific
@@ -125,6 +126,7 @@ def _verdict(answer: Answer | None, best: Run, name: str, sweep: Sweep) -> Concl
         f"{key} = {constants.plus_minus(value, result.deviations.get(key))}"
         for key, value in result.unknowns.items()
     ]
+    found += stated(result)
     return Conclusion(
         f"{name} solves it{windows}, with an estimated relative L2 error of "
         f"{scientific(answer.error_estimate)}{true}. {answer.evidence}"

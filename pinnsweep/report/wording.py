@@ -1,7 +1,7 @@
 """Numbers and lists as they are written in every table and sentence."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 MISSING = "-"
 
@@ -54,3 +54,7 @@ def listed(items: Sequence[str], most: int = 3) -> str:
     if len(items) > most:
         items = [*items[: most - 1], f"{len(items) - most + 1:,} others"]
     return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)
+
+
+def position(point: Mapping[str, float]) -> str:
+    return ", ".join(f"{name} = {value:.5g}" for name, value in point.items())

@@ -61,7 +61,9 @@ class Hasher:
     def configuration(self, resolution: Resolution) -> str:
         """Return a digest that is equal for runs whose training differs only in the seed."""
         settings = resolution.settings
-        trained = _without(settings.problem, SCORING_KEYS, resolution.unused)
+        # Local networks refine until the quantities have settled. Others only score them.
+        scoring = SCORING_KEYS if settings.net.is_local else (*SCORING_KEYS, "quantities")
+        trained = _without(settings.problem, scoring, resolution.unused)
         files = self._tables(trained, settings), self._modules(settings, resolution.sources)
         return digest([_hashed(settings, trained), files, versions()])
 

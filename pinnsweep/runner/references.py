@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pinnsweep.problem.outline import names, unscored
+from pinnsweep.problem.outline import exact_fields, names, section, unscored
 from pinnsweep.runner.calls import Call, FoundReference, Pair
 from pinnsweep.runner.hashing import Hasher
 from pinnsweep.runner.plan import Plan, Planner
@@ -171,13 +171,10 @@ class References:
 
 
 def _own_truth(problem: dict[str, Any]) -> str | None:
-    """Return the key that gives the problem's solution. True values of unknowns alone do not."""
-    exact, unknowns = problem.get("exact"), problem.get("unknowns")
+    """Return the key that gives the problem's solution. True values of numbers alone do not."""
     if problem.get("reference") not in (None, "auto"):
         return "reference"
-    if isinstance(exact, dict) and isinstance(unknowns, dict):
-        exact = exact.keys() - unknowns.keys()
-    return "exact" if exact else None
+    return "exact" if exact_fields(problem).keys() - section(problem, "unknowns").keys() else None
 
 
 def _with(request: Request, reference: dict[str, Any] | None) -> Request:

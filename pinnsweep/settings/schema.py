@@ -300,6 +300,7 @@ PROBLEM_SECTIONS = {
     "conditions": "ends: u = 0 on boundary",
     "data": "probes: probes.csv",
     "ansatz": "u: x*(1 - x)*net",
+    "quantities": "peak: max(u)",
     "exact": "u: sin(pi*x)",
     "loss_weights": "ends: 10",
 }

@@ -69,6 +69,14 @@ class Result:
     unknowns: Annotated[
         dict[str, float], _score("unknown.<name>", None, summary=True, table="decimal")
     ] = field(default_factory=dict)
+    quantities: Annotated[
+        dict[str, float], _score("quantity.<name>", None, summary=True, table="decimal")
+    ] = field(default_factory=dict)
+    estimates: Annotated[dict[str, float], _score("estimate.<name>", summary=True)] = field(
+        default_factory=dict
+    )  # of each quantity's absolute error; infinite where it does not converge
+    peaks: dict[str, dict[str, float]] = field(default_factory=dict)  # the coordinates of each
+    unbounded: list[str] = field(default_factory=list)  # quantities that grow under refinement
     unknown_errors: Annotated[
         dict[str, float], _score("error.<name>", summary=True, table="scientific")
     ] = field(default_factory=dict)

@@ -16,6 +16,7 @@ from pinnsweep.nets.local import Local
 from pinnsweep.optimizers.base import State
 from pinnsweep.problem import load_problem
 from pinnsweep.problem.terms import Derivative, Sample
+from pinnsweep.quantities.settling import diverges
 from pinnsweep.scoring import scorer_of
 from pinnsweep.settings.schema import Settings
 from pinnsweep.store.result import Result
@@ -100,6 +101,9 @@ class LocalRun:
             windows=level.windows,
             subdomains=level.expansion.subdomains,
             refinement_errors=level.errors,
+            quantities={name: values[-1] for name, values in level.quantities.items()},
+            estimates=level.estimates,
+            unbounded=[k for k, v in level.quantities.items() if diverges(level.residuals, v)],
         )
         history = {key: np.array([row[key] for row in self.rows]) for key in self.rows[-1]}
         result, modes = with_error_bars(result, *fitted) if fitted else (result, None)

@@ -24,10 +24,14 @@ from pinnsweep.nets.piecewise import Piecewise
 from pinnsweep.optimizers.names import optimizer_class
 from pinnsweep.problem import load_problem
 from pinnsweep.problem.problem import Problem
+from pinnsweep.problem.restatement import Restatement
 from pinnsweep.problem.terms import Group, Sample
 from pinnsweep.problem.validation import Evaluator
+from pinnsweep.quantities.fields import Fields
+from pinnsweep.quantities.reading import quantities_of
 from pinnsweep.scoring import scorer_of
 from pinnsweep.scoring.functions import function_pictures
+from pinnsweep.scoring.quantities import quantity_scores
 from pinnsweep.settings.schema import Settings
 from pinnsweep.store.result import Artifacts, Result
 from pinnsweep.training.inheritance import Parent
@@ -131,7 +135,14 @@ class Pinn:
         if any(term.kind == "data" for group in self.problem.groups for term in group.terms):
             values = self._fresh.values(w.astype(float))
             result = replace(result, equation_residual=validation.residual(values, with_data=False))
-        return replace(result, **scorer_of(self.problem).scores(*self._network(w)))
+        result = replace(result, **scorer_of(self.problem).scores(*self._network(w)))
+        whole = self.problem.whole if isinstance(self.problem, Restatement) else self.problem
+        if not quantities_of(whole):
+            return replace(result, quantities={}, peaks={})
+        fields = Fields.of_module(self.problem, self.trained(w).eval(), self._tail(w).astype(float))
+        scores = quantity_scores(whole, fields, result.quantities, result.estimates)
+        scores["unknown_errors"] = result.unknown_errors | scores["unknown_errors"]
+        return replace(result, **scores)
 
     def artifacts(
         self, w: np.ndarray, history: dict[str, np.ndarray], picture: bool = True
@@ -193,11 +204,9 @@ class Pinn:
 
 def _outlines(module: Local, problem: Problem) -> np.ndarray:
     """Return the two ends of each subdomain that the picture's slice crosses, along its axes."""
-    domain, lengths = problem.model.domain, np.array(problem.readout.lengths)
+    domain, ends = problem.model.domain, problem.readout.ends(*module.boxes())
     shown = min(2, len(domain.names) - len(domain.parameters))
-    centres, halves = module.boxes()
-    crossed = ((centres - halves <= 0) & (centres + halves > 0))[:, shown:].all(axis=1)
-    ends = domain.centre + lengths * np.stack([centres - halves, centres + halves], axis=1)
+    crossed = ((ends[:, 0] <= domain.centre) & (ends[:, 1] > domain.centre))[:, shown:].all(axis=1)
     return ends[crossed, :, :shown]
 
 

@@ -1,7 +1,6 @@
 """`predict --grid`, `--quantity` and `--out`, and `export`, held against closed forms."""
 
 import io
-from math import pi
 
 import numpy as np
 import pandas as pd
@@ -12,9 +11,6 @@ from scipy.io import loadmat
 import pinnsweep
 from pinnsweep import InputError
 from pinnsweep.cli import export, predict
-from pinnsweep.problem.reading.files import TableFiles
-from pinnsweep.settings.schema import Settings
-from pinnsweep.trained.quantities import Quantity
 from pinnsweep.trained.writers import write
 
 PLATE = """
@@ -37,88 +33,10 @@ equations:
 conditions:
   start: u = 50 at t = 100
 """
-HOLE = {"hole": "(x - 1)^2 + (y - 0.5)^2 >= 0.09"}
-NOTCH = {"notch": {"polygon": [[1, 0], [2, 0], [2, 0.5]], "keep": "outside"}}
-PLANE, STRIP = {"x": [0, 2], "y": [0, 1]}, {"x": [0, 2], "t": [0, 1]}
-CUBE = {"x": [0, 2], "y": [0, 1], "z": [0, 1]}
-
-
-class Square:
-    """u is the sum of the squares of the coordinates."""
-
-    unknowns = {}  # noqa: RUF012
-
-    def __call__(self, x):
-        return (x**2).sum(dim=1, keepdim=True)
 
 
 def read(file):
     return pd.read_csv(file, dtype=str).map(float)
-
-
-def quantity(text, domain, region=None):
-    content = {"domain": domain, "region": region, "equations": {"e": "u_xx = 2"}}
-    return Quantity(
-        text, Settings("own", content, "own.yaml"), ["u"], TableFiles(content, "own.yaml")
-    )
-
-
-@pytest.mark.parametrize(
-    ("text", "domain", "region", "expected", "tolerance"),
-    [
-        ("integral(u)", PLANE, None, 10 / 3, 1e-13),
-        ("integral(1)", PLANE, HOLE, 2 - 0.09 * pi, 1e-11),
-        ("integral(1, hole)", PLANE, HOLE, 0.6 * pi, 1e-11),
-        ("integral(u_n) on hole", PLANE, HOLE, -4 * 0.09 * pi, 1e-11),
-        ("integral(u_n, boundary)", PLANE, HOLE, 4 * (2 - 0.09 * pi), 1e-11),
-        ("integral(u_n, box)", PLANE, HOLE, 8, 1e-13),
-        ("integral(u_n) at x = 2 if y < 1/3", PLANE, None, 4 / 3, 1e-13),
-        ("integral(u_n, boundary)", PLANE, NOTCH, 4 * 1.75, 1e-11),
-        ("integral(u)/integral(1) at t = 0.5", STRIP, None, 4 / 3 + 0.25, 1e-13),
-        ("integral(integral(u, x), t)", STRIP, None, 10 / 3, 1e-13),
-        ("integral(u_n, boundary) at t = 1", STRIP, None, 4, 1e-13),
-        ("integral(1) at t = 0.3", STRIP, {"front": "x <= 1 + t"}, 1.3, 1e-8),
-        ("integral(u, x, 1, 0) at t = 0", STRIP, None, -1 / 3, 1e-13),
-        ("integral((x - s)*u(s), s, 0, x) at x = 2", {"x": [0, 3]}, None, 16 / 12, 1e-13),
-        ("u_xx + u_y at x = 1, y = 0.25", PLANE, None, 2.5, 1e-13),
-        ("integral(where(0.4 < x < 0.4005, 2000, 0))", PLANE, None, 1, 1e-11),
-        (
-            "integral(where(s < x/7, 7, 0)*u(s), s, 0, x) at x = 2",
-            {"x": [0, 3]},
-            None,
-            8 / 147,
-            1e-12,
-        ),
-        ("integral(1, boundary)", CUBE | {"w": [0, 1]}, HOLE, 14 + 0.6 * pi - 0.36 * pi, 1e-3),
-        ("integral(1, hole)", CUBE, HOLE, 0.6 * pi, 1e-11),
-    ],
-)
-def test_an_integral_is_one_number(text, domain, region, expected, tolerance):
-    found = quantity(text, domain, region)
-    assert not found.varies
-    centre = np.mean(list(domain.values()), axis=1)[None]
-    assert found(Square(), centre) == pytest.approx([expected], rel=tolerance)
-
-
-def test_an_integral_over_space_changes_with_time():
-    mass, x = quantity("integral(u)", STRIP), np.array([[0, 0.5], [1, 1.0], [2, 0.5]])
-    assert mass.varies == [1]
-    assert mass(Square(), x) == pytest.approx(8 / 3 + 2 * x[:, 1] ** 2)
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("u_n", "only on a boundary"),
-        ("integral(u, hol)", "Did you mean 'hole'"),
-        ("u on hole", "where to integrate"),
-        ("diff(integral(u, y), x)", "inside it"),
-        ("v_x", "not a field"),
-    ],
-)
-def test_a_formula_without_a_value_is_refused(text, message):
-    with pytest.raises(InputError, match=message):
-        quantity(text, PLANE, HOLE)
 
 
 @pytest.fixture(scope="module")

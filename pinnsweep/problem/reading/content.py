@@ -23,7 +23,7 @@ from pinnsweep.geometry.domain import Domain
 from pinnsweep.geometry.locate import PlaceFinder
 from pinnsweep.problem.likelihoods import output_name
 from pinnsweep.problem.model import Model
-from pinnsweep.problem.outline import formula_text, names, pair, section, table_entry
+from pinnsweep.problem.outline import exact_fields, formula_text, names, pair, section, table_entry
 from pinnsweep.problem.reading.components import (
     columns_of,
     declare_fields,
@@ -93,7 +93,7 @@ def read_model(
     fields = tuple(scope.named("field"))
     rules += integrals.rules(atlas)
     unknowns = section(content, "unknowns")
-    exact, sought = _exact(section(content, "exact"), scope, read_functions(unknowns, scope))
+    exact, sought = _exact(exact_fields(content), scope, read_functions(unknowns, scope))
     columns, layouts = columns_of(scope)
     constants = (real_components(k, scope.values[k], scope) for k in scope.named("constant"))
     model = Model(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pinnsweep.support.errors import InputError, suggest
 
 NAMES = (
-    *("seeds", "costs", "convergence", "heat-map"),
+    *("seeds", "costs", "convergence", "heat-map", "quantities"),
     *("solution", "function", "fit", "training", "held-out", "layers", "network"),
 )
 FILE_TYPES = ("png", "svg", "pdf")

@@ -10,8 +10,18 @@ from matplotlib.figure import Figure
 
 from pinnsweep.report.comparison import Comparison, Row
 from pinnsweep.report.contents import Report
-from pinnsweep.report.figures import convergence, curves, diagram, fit, overview, solution, style
+from pinnsweep.report.figures import (
+    convergence,
+    curves,
+    diagram,
+    fit,
+    overview,
+    quantities,
+    solution,
+    style,
+)
 from pinnsweep.report.figures.choice import Choice
+from pinnsweep.report.quantities import Study
 from pinnsweep.store.records import Record
 from pinnsweep.store.result import Artifacts
 
@@ -50,6 +60,11 @@ def overviews(comparison: Comparison) -> list[Picture]:
     }
     pictures = [Picture(name, text, partial(f, comparison)) for name, (text, f) in kinds.items()]
     return pictures if comparison.best.ended else []
+
+
+def of_study(study: Study) -> Picture:
+    caption = "Each quantity against the swept constant. Bars are estimated errors."
+    return Picture("quantities", caption, partial(quantities.draw, study))
 
 
 def details(comparison: Comparison, problems: int) -> Iterator[Detail]:
@@ -118,20 +133,25 @@ def _of_training(records: list[Record]) -> list[Picture]:
 def files(report: Report, choice: Choice) -> Iterator[tuple[str, str, bytes]]:
     """Yield each chosen picture's name, a file name that is safe in any folder, and the file."""
     look = {} if choice.inches is None else style.printed(choice.inches)
+    for name, picture in _named(report):
+        if choice.names and picture.name not in choice.names:
+            continue
+        with style.styled(look):
+            figure = picture.draw()
+            contents = {end: style.saved(figure, end) for end in choice.file_types if figure}
+        for end, content in contents.items():
+            yield picture.name, f"{name}.{end}", content
+
+
+def _named(report: Report) -> Iterator[tuple[str, Picture]]:
     comparisons = report.comparisons[:MOST_PROBLEMS]
     for number, comparison in enumerate(comparisons, 1):
         problem = f"problem{number}-" if len(comparisons) > 1 else ""
-        named = [(picture.name, picture) for picture in overviews(comparison)]
+        yield from ((problem + picture.name, picture) for picture in overviews(comparison))
         for detail in details(comparison, len(comparisons)):
             row = re.sub(r"[^A-Za-z0-9]+", "_", detail.row.label)[:80]
             for each in detail.pictures:
                 kind = f"{each.name}-{each.subject}".rstrip("-")
-                named.append((f"{detail.rank}-{row}-{kind}", each))
-        for name, picture in named:
-            if choice.names and picture.name not in choice.names:
-                continue
-            with style.styled(look):
-                figure = picture.draw()
-                contents = {end: style.saved(figure, end) for end in choice.file_types if figure}
-            for end, content in contents.items():
-                yield picture.name, f"{problem}{name}.{end}", content
+                yield f"{problem}{detail.rank}-{row}-{kind}", each
+    for number, study in enumerate(report.studies, 1):
+        yield f"quantities{number if len(report.studies) > 1 else ''}", of_study(study)

@@ -78,6 +78,8 @@ def render(report: Report) -> str:
 def _sections(report: Report) -> Iterator[str]:
     tables = ["\n".join(_table(table)) for table in report.tables]
     pictures, problems = Pictures(PAGE_BYTES - sum(map(len, tables))), len(report.comparisons)
+    first_study = len(tables) - len(report.studies)
+    studied = [list(pictures.html([gallery.of_study(study)])) for study in report.studies]
     for number, table in enumerate(report.tables):
         yield f"<section><h2>{escape(table.title)} <small>{escape(table.subtitle)}</small></h2>"
         yield f'<div class="verdict{" won" * table.has_winner}">{escape(table.verdict.sentence)}'
@@ -91,6 +93,8 @@ def _sections(report: Report) -> Iterator[str]:
             yield from _details(report.comparisons[number], problems, pictures)
         elif number < problems:
             yield f'<p class="note">Only the first {gallery.MOST_PROBLEMS} problems are drawn.</p>'
+        elif number >= first_study:
+            yield from studied[number - first_study]
         yield "</section>"
 
 
