@@ -62,7 +62,7 @@ def nodes_in(
     """Return one rule for the place in a box. It is not to be changed."""
     if _is_scattered(locus, low, high):
         return _joined(_scattered(locus, low, high, 0, SCATTERED // 8), len(low))
-    if order > TILING.get(np.count_nonzero(high > low), MANY_AXES)[2]:
+    if order > TILING.get(int((high > low).sum()), MANY_AXES)[2]:
         return _joined(locus.quadrature(low, high, order, breaks), len(low))
     return _small(locus, tuple(low), tuple(high), order, tuple(breaks))
 

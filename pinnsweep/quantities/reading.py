@@ -91,7 +91,7 @@ class QuantityReader:
 
     def numbers(self, entries: dict[str, object]) -> dict[str, Quantity]:
         """Return named formulas, each of which must be one number."""
-        found = {}
+        found: dict[str, Quantity] = {}
         for typed, text in entries.items():
             with about(f"quantities.{typed}"):
                 own = self.read(self._scope.declare(typed, "quantity"), formula_text(text))

@@ -17,7 +17,7 @@ from pinnsweep.support.errors import InputError, about
 
 def true_quantities(problem: Problem) -> dict[str, float]:
     """Return the true value of each quantity, or of each of its components, that has one."""
-    found, scope, truths = quantities_of(problem), problem.scope, {}
+    found, scope, truths = quantities_of(problem), problem.scope, dict[str, float]()
     for typed, text in section(problem.content, "exact").items():
         if typed in section(problem.content, "quantities"):
             with about(problem.file), about(f"exact.{typed}"):
