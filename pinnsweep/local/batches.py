@@ -31,9 +31,9 @@ class Batch:
         self.x = np.vstack([patch.x for patch in patches])
         self.given = terms.columns(join([patch.points for patch in patches]))
         self.roots = np.concatenate([patch.roots for patch in patches])
-        self.moments = np.hstack([patch.moments for patch in patches])
+        self._moments = max(len(patch.moments) for patch in patches)
         self.width, self.first_row = len(terms.formulas), first_row
-        self.size = self.width * (len(self.x) + len(patches) * len(self.moments))
+        self.size = self.width * (len(self.x) + len(patches) * self._moments)
         self.scales = np.ones((len(patches), self.width))
         self.base: Sequence[np.ndarray | float] = [0.0] * len(terms.derivatives)
         self._is_balanced = ~np.array(terms.bounds or [False] * self.width)
@@ -54,13 +54,14 @@ class Batch:
 
     def rows_of(self, patch: int) -> np.ndarray:
         inside = np.arange(*(self.width * self.starts[patch : patch + 2]))
-        each = self.width * len(self.moments)
-        balance = self.width * len(self.x) + each * patch + np.arange(each)
+        first = self.width * (len(self.x) + self._moments * patch)
+        balance = first + np.arange(self.width * len(self.patches[patch].moments))
         return self.first_row + np.concatenate([inside, balance])
 
-    def shares(self) -> np.ndarray:
-        """Return how much each row's square counts in an error indicator."""
-        return np.arange(self.size) < self.width * len(self.x) * (not self.terms.is_data)
+    def losses(self, residual: np.ndarray) -> np.ndarray:
+        """Return each patch's sum of squares at its points, given the rows of all batches."""
+        own = residual[self.first_row :][: self.width * len(self.x)]
+        return np.add.reduceat(own**2, self.width * self.starts[:-1])
 
     def values(self, x: np.ndarray) -> np.ndarray:
         """Return the formulas, as [points, terms]."""
@@ -71,10 +72,11 @@ class Batch:
 
     def residual(self, x: np.ndarray) -> np.ndarray:
         weighted = self.values(x) * self._row_weights()
-        moments = self.moments.T[:, :, None] * (weighted * self._is_balanced)[:, None]
-        return np.concatenate(
-            [weighted.ravel(), np.add.reduceat(moments, self.starts[:-1]).ravel()]
-        )
+        balanced = weighted * self._is_balanced
+        moments = np.zeros((len(self.patches), self._moments, self.width))
+        for patch, start, own in zip(self.patches, self.starts, moments, strict=False):
+            own[: len(patch.moments)] = patch.moments @ balanced[start : start + len(patch.x)]
+        return np.concatenate([weighted.ravel(), moments.ravel()])
 
     def linearise(self, x: np.ndarray) -> np.ndarray:
         """Take the slopes at x, and return how much each term changes with each output.
@@ -113,14 +115,14 @@ class Batch:
             found: dict[Subdomain | None, np.ndarray] = {}
             for k, subdomain in patch.owners.items():
                 rows = np.empty(
-                    (b - a + len(self.moments), self.width * outputs[k], patch.tables[k].shape[2])
+                    (b - a + len(patch.moments), self.width * outputs[k], patch.tables[k].shape[2])
                 )
                 np.matmul(
                     slopes[k][a:b].reshape(b - a, -1, count), patch.tables[k], out=rows[: b - a]
                 )
                 found[subdomain] = self._balanced(patch, rows)
             if self.terms.unknowns:
-                spare = ((0, len(self.moments)), (0, 0), (0, 0))
+                spare = ((0, len(patch.moments)), (0, 0), (0, 0))
                 found[None] = self._balanced(patch, np.pad(by_unknowns[a:b], spare))
             yield found
 

@@ -42,7 +42,7 @@ class Terms:
     columns: Callable[[Points], Points]  # whatever else the formulas read, from the point
     unknowns: int = 0
     bounds: tuple[bool, ...] = ()  # for each formula, whether it is an inequality's violation
-    pinned: tuple[int, ...] = ()  # the axes along which the source has one position
+    pinned: tuple[tuple[int, float], ...] = ()  # axes along which the source has one position
     slice_at: tuple[int, float] | None = None  # an axis and a position that the source is cut at
 
     @property
@@ -198,5 +198,5 @@ def _terms_of(bundle: Bundle) -> Terms:
         columns,
         len(group.unknowns),
         tuple(bool(rule.margins) for rule in bundle.rules),
-        tuple(axis for axis, _ in bundle.rules[0].where.at),
+        tuple(bundle.rules[0].where.at),
     )

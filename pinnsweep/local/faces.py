@@ -8,13 +8,16 @@ import numpy as np
 from numpy.polynomial.legendre import legvander
 from scipy.linalg import block_diag
 
+from pinnsweep.local.cubatures import Cubatures
 from pinnsweep.local.equations import Formulation
 from pinnsweep.local.features import Features, Orders, gauss
 from pinnsweep.local.subdomains import Subdomain, joined
 
-# Plain least squares lets force and heat leak a little from every subdomain. So the moments of
-# degree 0 and 1 of each residual count this many times more, and hold almost exactly.
+# Plain least squares lets force and heat leak a little from every subdomain. A residual disturbs
+# the solution far away through its low moments alone, so those count more. Degrees 0 and 1 hold
+# almost exactly, and the weight then falls with each degree.
 BALANCE = 3000.0
+UNBALANCED = 5  # of the features' highest degrees, which are left free to meet the other rows
 WAVENUMBER = 3.0  # of a typical error, in the coordinates of its box
 
 
@@ -25,7 +28,8 @@ class Facet(NamedTuple):
     tables: tuple[np.ndarray, np.ndarray]
     scales: tuple[np.ndarray, np.ndarray]
     outputs: np.ndarray  # of each row
-    weights: np.ndarray  # likewise: `BALANCE` or 1
+    weights: np.ndarray  # likewise: its `balance`
+    axis: int
 
 
 class _Rows(NamedTuple):
@@ -41,8 +45,8 @@ class _Rows(NamedTuple):
 class Joiner:
     """Makes faces. Those between uncut subdomains share their tables."""
 
-    def __init__(self, equations: Formulation, features: Features) -> None:
-        self.equations, self.features = equations, features
+    def __init__(self, equations: Formulation, features: Features, cubatures: Cubatures) -> None:
+        self.equations, self.features, self.cubatures = equations, features, cubatures
         self._rows, self._uncut = cache(self._list_rows), lru_cache(1000)(self._uncut_table)
         x, weights = gauss(features.points, equations.inputs - 1)
         self._grid, self._moments = x, _moments(x, weights, features.degree)
@@ -64,14 +68,14 @@ class Joiner:
             is_periodic = a.high[axis] != b.low[axis]
             low[axis] = high[axis] = a.high[axis] - 1e-10 * a.sides[axis] * is_periodic
             place = self.equations.supports[below.support].place
-            if not (pieces := place.quadrature(low, high, self.features.points)):
+            if not (pieces := self.cubatures.of(place, low, high)):
                 return None
             x, _, weights = joined(pieces)
             area, tables = weights.sum(), []
             moments = _moments(x[:, others], weights / area, self.features.degree)
             for side, end in ends:
                 x[:, axis] = end
-                table = side.table(x, rows.wanted, often=False)
+                table = side.table(x, rows.wanted)
                 tables.append(_tested(rows, moments, table, len(side.weights)))
         halves, orders = np.minimum(a.sides, b.sides) / 2, np.array(rows.wanted)
         weight = rows.weight * np.sqrt(area / (2 * halves[others]).prod())
@@ -80,16 +84,16 @@ class Joiner:
             for side, _ in ends
         )
         return Facet(
-            (below, above), (tables[0], tables[1]), (first, -second), rows.output, rows.weight
+            (below, above), (tables[0], tables[1]), (first, -second), rows.output, rows.weight, axis
         )
 
     def _list_rows(self, support: int, axis: int) -> _Rows:
         """A derivative along the face follows from the others, so only its balance is added."""
         jumps = [self.equations.jumps[o][axis] for o in self.equations.supports[support].outputs]
         wanted = tuple(sorted({orders for each in jumps for orders in each}))
-        degrees = _exponents(self.equations.inputs - 1, self.features.degree).sum(axis=1)
+        degrees = exponents(self.equations.inputs - 1, self.features.degree).sum(axis=1)
         rows = [
-            (wanted.index(orders), moment, output, BALANCE if degree <= 1 else 1)
+            (wanted.index(orders), moment, output, balance(degree, self.features.degree))
             for output, each in enumerate(jumps)
             for orders in each
             for moment, degree in enumerate(degrees)
@@ -107,6 +111,12 @@ class Joiner:
         return _tested(rows, self._moments, table, len(self.equations.supports[support].outputs))
 
 
+def balance(degree: int, of_features: int) -> float:
+    """Return the weight of a residual's moments of this degree."""
+    highest = max(of_features - UNBALANCED, 1)
+    return BALANCE ** min(max(1 - (degree - 1) / highest, 0), 1)
+
+
 def _tested(rows: _Rows, moments: np.ndarray, table: np.ndarray, outputs: int) -> np.ndarray:
     """Return the face's rows for one side, with a block of columns for each output."""
     tested = (moments @ table.reshape(len(table), -1)).reshape(len(moments), *table.shape[1:])
@@ -115,17 +125,17 @@ def _tested(rows: _Rows, moments: np.ndarray, table: np.ndarray, outputs: int) -
 
 
 @cache
-def _exponents(inputs: int, degree: int) -> np.ndarray:
+def exponents(inputs: int, degree: int) -> np.ndarray:
     powers = (each for each in product(range(degree + 1), repeat=inputs) if sum(each) <= degree)
     return np.array(sorted(powers, key=sum), int)
 
 
 def _moments(x: np.ndarray, weights: np.ndarray, degree: int) -> np.ndarray:
     """Return the rows that integrate against orthonormal polynomials, lowest degree first."""
-    exponents, root = _exponents(x.shape[1], degree), np.sqrt(weights)[:, None]
-    values = np.repeat(root, len(exponents), axis=1)
-    for column, powers in zip(x.T, exponents.T, strict=True):
+    every, root = exponents(x.shape[1], degree), np.sqrt(weights)[:, None]
+    values = np.repeat(root, len(every), axis=1)
+    for column, powers in zip(x.T, every.T, strict=True):
         unit = 2 * (column - column.min()) / (np.ptp(column) or 1) - 1
         values *= legvander(unit, degree)[:, powers]
     found = (np.linalg.qr(values)[0] * root).T
-    return np.pad(found, ((0, len(exponents) - len(found)), (0, 0)))
+    return np.pad(found, ((0, len(every) - len(found)), (0, 0)))

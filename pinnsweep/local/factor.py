@@ -9,6 +9,7 @@ are a third as many. Conjugate gradients on the rows restore the digits that squ
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -171,7 +172,9 @@ class Factor:
         for front in self.pattern.fronts:
             pause()
             if front.element is None:
-                pivot, below, rest = _joined(front, [(c, updates.pop(c)) for c in front.children])
+                pivot, below, rest = _joined(
+                    front, [(c.rest, updates.pop(c)) for c in front.children]
+                )
             else:
                 pivot, below, rest = self._leaf(front, front.element, shift)
             if len(pivot):
@@ -196,34 +199,35 @@ class Factor:
         diagonal = np.einsum("ii->i", normal)
         diagonal += shift * diagonal + self.damping[element.columns]
         coupling = shared * (-2.0 * element.sides[:, None])
-        order = np.argsort(self.pattern.positions[self.pattern.unknowns[k]])
-        if (count := front.end - front.start) == columns:
+        positions = self.pattern.positions[self.pattern.unknowns[k]]
+        if front.end - front.start == columns:
             rest = np.zeros((len(shared), len(shared)), order="F")
             np.fill_diagonal(rest, 2 + 2 * shift)
-            return [normal, np.asfortranarray(coupling[order[count:] - count]), rest]
-        normal += np.tril(normal, -1).T
+            return [normal, np.asfortranarray(coupling[np.argsort(positions[columns:])]), rest]
         traces = (2 + 2 * shift) * np.eye(len(shared))
-        whole = np.block([[normal, coupling.T], [coupling, traces]])[order][:, order]
-        pieces = whole[:count, :count], whole[count:, :count], whole[count:, count:]
-        return [np.asfortranarray(piece) for piece in pieces]
+        whole = np.block([[normal + np.tril(normal, -1).T, coupling.T], [coupling, traces]])
+        return _joined(front, [(positions, whole.T)])
 
 
-def _joined(front: _Front, updates: list[tuple[_Front, np.ndarray]]) -> list[np.ndarray]:
-    """Add the children's lower triangles into a front's three blocks, a run at a time."""
+def _joined(front: _Front, updates: list[tuple[np.ndarray, np.ndarray]]) -> list[np.ndarray]:
+    """Add symmetric matrices into a front's three blocks, a run of positions at a time.
+
+    One whose positions ascend needs only its lower triangle.
+    """
     own, others = front.end - front.start, len(front.rest)
     shapes = (own, own), (others, own), (others, others)
     blocks = [np.zeros(shape, order="F") for shape in shapes]
-    for child, update in updates:
-        if not len(child.rest):
+    for positions, update in updates:
+        if not len(positions):
             continue
-        is_later = child.rest >= front.end
-        places = np.where(is_later, front.rest.searchsorted(child.rest), child.rest - front.start)
-        cuts = np.flatnonzero((np.diff(places) != 1) | np.diff(is_later)) + 1
+        is_later = positions >= front.end
+        places = np.where(is_later, front.rest.searchsorted(positions), positions - front.start)
+        cuts = (np.flatnonzero((np.diff(places) != 1) | np.diff(is_later)) + 1).tolist()
         runs = [
-            (slice(a, b), slice(places[a], places[a] + b - a), int(is_later[a]))
-            for a, b in zip([0, *cuts], [*cuts, len(places)], strict=True)
+            (int(is_later[a]), slice(places[a], places[a] + b - a), slice(a, b))
+            for a, b in sorted(pairwise([0, *cuts, len(places)]), key=lambda run: positions[run[0]])
         ]
-        for number, (columns, to_columns, right) in enumerate(runs):
-            for rows, to_rows, lower in runs[number:]:
+        for number, (right, to_columns, columns) in enumerate(runs):
+            for lower, to_rows, rows in runs[number:]:
                 blocks[right + lower][to_rows, to_columns] += update[rows, columns]
     return blocks

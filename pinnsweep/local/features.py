@@ -6,6 +6,7 @@ from math import comb, factorial, pi, sqrt
 from weakref import WeakValueDictionary
 
 import numpy as np
+import torch
 from numpy.polynomial.legendre import leggauss
 from scipy.linalg import qr, solve_triangular
 from sympy import Expr, Symbol
@@ -28,6 +29,7 @@ ACTIVATIONS: dict[str, Callable[[Expr], Expr]] = {
 # larger one limits the accuracy to itself, and a smaller one loses digits to cancellation.
 LAST_FEATURE = 1e-13
 NEGLIGIBLE = 1e-14  # a combination of features that is smaller on a subdomain is rounding noise
+TABLE_BYTES = 2**27  # that one basis remembers
 CANDIDATES = 6  # for each hidden unit
 
 
@@ -117,6 +119,7 @@ class Basis:
         r = _triangle(np.vstack([values, NEGLIGIBLE * identity]))
         self.combinations = solve_triangular(r * np.sign(r.diagonal())[:, None], identity)
         self._tables: dict[object, np.ndarray] = {}
+        self._bytes = 0
 
     def table(self, x: np.ndarray, wanted: tuple[Orders, ...], often: bool = True) -> np.ndarray:
         """Return an array [points, wanted derivatives, basis functions], not to be changed."""
@@ -124,9 +127,10 @@ class Basis:
             return self._table(x, wanted)
         key = wanted, x.tobytes()
         if key not in self._tables:
-            if len(self._tables) > 2000:
-                self._tables.clear()
+            if self._bytes > TABLE_BYTES:
+                self._tables, self._bytes = {}, 0
             self._tables[key] = self._table(x, wanted)
+            self._bytes += self._tables[key].nbytes
         return self._tables[key]
 
     def _table(self, x: np.ndarray, wanted: tuple[Orders, ...]) -> np.ndarray:
@@ -146,4 +150,5 @@ def _slope(activation: str, order: int) -> Callable[[np.ndarray], np.ndarray]:
     for _ in range(order):
         formula = partial(formula, z)
     tape = tape_of(formula)
-    return lambda values: tape({"z": values})[0]
+    # Torch has vectorised sines in double precision, and NumPy does not.
+    return lambda values: tape({"z": torch.from_numpy(values)}, torch)[0].numpy()

@@ -25,13 +25,14 @@ from pinnsweep.problem.terms import Derivative
 from pinnsweep.problem.windows import whole_span
 from pinnsweep.store.stop_reasons import StopReason
 
-FIRST_TOLERANCE = 1e-2
+FIRST_TOLERANCE = {1: 1e-4, 2: 1e-4, 3: 1e-2}  # by the number of coordinates
 LEAST_TIGHTENING, TIGHTENING = 4.0, 30.0  # from one pass to the next
 ROUNDING = 3e-10  # in the rows, so no tolerance is tighter
 NOISY = 1e-7  # under this tolerance, a residual that refinement does not lower is rounding too
 SPARE = 0.8  # of the time that is left, which a pass is planned to take
 FIRST_WINDOW = 1 / 8  # of the span
 MERGING = 1e-2  # of a box's share of the squared tolerance: two that fit so well become one
+BRIEF = 1e-3  # of the span: the error of a shorter window counts for less
 FACTORS = 4  # a window in which Gauss-Newton needs more is too long
 
 
@@ -45,6 +46,8 @@ class Pass:
     covered: float = 0.0
     worst: float = 0.0  # the largest sum of a window's indicators
     rejected: float = 0.0  # that of the last window that was too coarse, over the tolerance
+    merging: float = MERGING
+    merged: list[str] = field(default_factory=list)  # the paths of the last that were
     is_last: bool = False
     points: int = 0
     windows: int = 0
@@ -61,7 +64,7 @@ class Marching(LocalSolver):
         edges = (formula_edges(self.equations, self.axis) - self.first) / (self.last - self.first)
         self._stops = np.sort([*edges, 1.0])
         self._roots = first_grid(self.equations, mesher.whole, self.space)
-        self.now = Pass(FIRST_TOLERANCE, self._roots)
+        self.now = Pass(FIRST_TOLERANCE[self.equations.inputs], self._roots)
         self._tried: Expansion | None = None  # a longer or coarser solution of this window
         self._cells: list[Cell] = []  # keeps their bases alive for the next window
         self._left = limits.seconds_left()  # at the start of this pass
@@ -124,7 +127,7 @@ class Marching(LocalSolver):
         indicator = refinement.indicators(
             cells, system.losses(fit.residual), self.mesher.whole, self.space
         )
-        indicator *= (sqrt(length) if self.space else 1) / now.tolerance**2
+        indicator *= self._relief(length) / now.tolerance**2
         rough = (
             np.array([refinement.roughness(cell, self.mesher, self.sizes) for cell in cells]) ** 2
         )
@@ -133,7 +136,7 @@ class Marching(LocalSolver):
         growth = (0.1 / max(in_time.sum(), 1e-30)) ** (1 / order)
         chosen = self._chosen(cells, in_space, rough)
         is_long = in_time.sum() > 1 and length > SMALLEST
-        is_coarse = in_space.sum() > 1 and any(chosen.values())
+        is_coarse = in_space.sum() > 1 and any(chosen.values()) and length > SMALLEST
         if self._tried and now.tolerance < NOISY and indicator.sum() > max(now.rejected / 2, 1):
             now.tolerance, now.is_last = 2 * now.tolerance * sqrt(indicator.sum()), True
             return
@@ -149,6 +152,8 @@ class Marching(LocalSolver):
             now.points, now.windows = now.points + system.points, now.windows + 1
             now.weights += system.size
             self._grow_sizes(cells)
+        if any(cells[k].box.path in now.merged for k in chosen):
+            now.merging, now.merged = now.merging / 30, []
         parts = refinement.splits(cells, indicator, chosen)
         now.boxes = [box for k, cell in enumerate(cells) for box in parts.get(k, [cell.box])]
         if self.best and now.weights > self.limits.budget:
@@ -157,6 +162,10 @@ class Marching(LocalSolver):
             self._conclude()
         elif self._tried is None:
             self._merge(len(cells))
+
+    def _relief(self, length: float) -> float:
+        """A start that disagrees with the boundary leaves an error in any first window."""
+        return min(length / BRIEF, 1) if self.space else 1
 
     def _time(self, share: float) -> float:
         return self.first * (1 - share) + self.last * share
@@ -176,10 +185,14 @@ class Marching(LocalSolver):
 
     def _state(self, support: int, x: np.ndarray) -> np.ndarray:
         """Return the outputs at the window's start, under these points."""
-        return self.now.kept[-1].outputs(support, self._at_start(x))
+        return self._at_start(self.now.kept[-1], support, x)
 
-    def _at_start(self, x: np.ndarray) -> np.ndarray:
-        return np.where(np.arange(x.shape[1]) == self.axis, self._time(self.now.covered), x)
+    def _at_start(self, solution: Expansion, support: int, x: np.ndarray) -> np.ndarray:
+        places = x[:, self.space] @ np.array([1, 1j])[: len(self.space)]  # one number for each
+        _, first, again = np.unique(places, return_index=True, return_inverse=True)
+        x = x[first]
+        x[:, self.axis] = self._time(self.now.covered)
+        return solution.outputs(support, x)[again]
 
     def _guess(self) -> Guess | None:
         """Return where Gauss-Newton starts: at the state, which changes as in the last pass."""
@@ -189,8 +202,8 @@ class Marching(LocalSolver):
             return (
                 self.best.expansion.outputs if self.best else self._state if self.now.kept else None
             )
-        last = self.best.expansion.outputs
-        return lambda k, x: self._state(k, x) + last(k, x) - last(k, self._at_start(x))
+        last = self.best.expansion
+        return lambda k, x: self._state(k, x) + last.outputs(k, x) - self._at_start(last, k, x)
 
     def _handover(self) -> list[Terms]:
         """Return the conditions that the window starts as the one before it ended."""
@@ -234,14 +247,16 @@ class Marching(LocalSolver):
             and path not in roots
             and {path, path[:-1] + "1"} <= fitted & boxes.keys()
         ]
-        cells = self.mesher.cells(pairs)
+        cells, now.merged = self.mesher.cells(pairs), []
+        now.merging = min(1.2 * now.merging, MERGING)
         missed = self.mesher.project(cells, self._state, self.sizes)
         for cell, error in zip(
             cells, refinement.indicators(cells, missed, self.mesher.whole, self.space), strict=True
         ):
-            if error * sqrt(now.length) * count < MERGING * now.tolerance**2:
+            if error * self._relief(now.length) * count < now.merging * now.tolerance**2:
                 del boxes[cell.box.path + "0"], boxes[cell.box.path + "1"]
                 boxes[cell.box.path] = cell.box
+                now.merged.append(cell.box.path)
         now.boxes = sorted(boxes.values(), key=lambda box: box.path)
 
     def _conclude(self) -> None:

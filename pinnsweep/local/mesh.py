@@ -7,12 +7,13 @@ import numpy as np
 import torch
 
 from pinnsweep.formulas.tape import select
+from pinnsweep.local.cubatures import Cubatures
 from pinnsweep.local.equations import Formulation, Terms
 from pinnsweep.local.faces import Facet, Joiner
 from pinnsweep.local.features import Features
 from pinnsweep.local.partition import Box, neighbours
 from pinnsweep.local.patches import Patch, Placer
-from pinnsweep.local.subdomains import Expansion, Guess, Subdomain, subdomains_in
+from pinnsweep.local.subdomains import SLIVER, Expansion, Guess, Subdomain, joined
 from pinnsweep.nets.local import nearest
 from pinnsweep.problem.model import Rows
 
@@ -23,6 +24,7 @@ class Cell:
 
     box: Box
     subdomains: dict[int, Subdomain]  # by support
+    absent: set[Terms] = field(default_factory=set)  # those whose place does not reach the box
     patches: dict[Terms, list[Patch]] = field(default_factory=dict)
     faces: dict[tuple[int, Box], tuple[list[Facet], list[Patch]]] = field(default_factory=dict)
 
@@ -30,10 +32,12 @@ class Cell:
 class Mesher:
     """Makes the cells and the rows of one problem in one kind of features."""
 
-    def __init__(self, equations: Formulation, features: Features) -> None:
-        self.equations, self.features = equations, features
-        self.whole = Box(equations.domain.low, equations.domain.high)
-        self._joiner, self._placer = Joiner(equations, features), Placer(equations, features.points)
+    def __init__(self, equations: Formulation, features: Features, marches: bool = False) -> None:
+        self.equations, self.features, domain = equations, features, equations.domain
+        self.whole = Box(domain.low, domain.high)
+        self._cubatures = Cubatures(self.whole, features.points, domain.time if marches else None)
+        self._joiner = Joiner(equations, features, self._cubatures)
+        self._placer = Placer(equations, self._cubatures, features.degree)
         self._interfaces = [
             terms
             for terms in equations.terms
@@ -43,7 +47,7 @@ class Mesher:
 
     def cells(self, boxes: Sequence[Box], guess: Guess | None = None) -> list[Cell]:
         """Return a cell for each box that is not empty. Its outputs are at rest, or `guess`."""
-        every = (Cell(box, subdomains_in(box, self.equations, self.features)) for box in boxes)
+        every = (self._cell(box) for box in boxes)
         cells = [cell for cell in every if cell.subdomains]
         rest = [self.equations.rest[list(outputs)] for _, outputs in self.equations.supports]
         for cell in cells:
@@ -66,12 +70,10 @@ class Mesher:
 
     def children(self, parent: Cell, boxes: Sequence[Box]) -> list[Cell]:
         """Return the cells of these parts of a cell, with its solution."""
-        own = parent.subdomains
-        cells = self.cells(boxes)
+        cells = [self._cell(box, parent) for box in boxes]
         for cell in cells:
-            cell.subdomains = {k: each for k, each in cell.subdomains.items() if k in own}
             for k, subdomain in cell.subdomains.items():
-                subdomain.project(own[k].at(subdomain.rule.x))
+                subdomain.project(parent.subdomains[k].at(subdomain.rule.x))
         return [cell for cell in cells if cell.subdomains]
 
     def expansion(self, cells: Sequence[Cell], tail: np.ndarray) -> Expansion:
@@ -90,7 +92,10 @@ class Mesher:
             for k, cell in enumerate(cells):
                 if terms not in cell.patches:
                     pause()
-                    cell.patches[terms] = [*self._placer.within(terms, cell.box, cell.subdomains)]
+                    box, own = cell.box, cell.subdomains
+                    pieces = [] if terms in cell.absent else self._placer.pieces(terms, box, own)
+                    cell.patches[terms] = [*self._placer.within(terms, box, own, pieces)]
+                    cell.absent |= set() if pieces else {terms}
                 patches += ((k, patch) for patch in cell.patches[terms])
         faces: list[tuple[int, int, Facet]] = []
         known = [cell.faces for cell in cells]
@@ -103,6 +108,19 @@ class Mesher:
             faces += ((i, j, face) for face in found[0])
             patches += ((i, patch) for patch in found[1])
         return patches, faces
+
+    def _cell(self, box: Box, parent: Cell | None = None) -> Cell:
+        """What misses or fills the parent's box does the same to this one."""
+        cell, volume = Cell(box, {}, set(parent.absent if parent else ())), box.sides.prod()
+        for k in parent.subdomains if parent else range(len(self.equations.supports)):
+            place, outputs = self.equations.supports[k]
+            is_full = parent and parent.subdomains[k].is_uncut
+            pieces = [] if is_full else self._cubatures.of(place, box.low, box.high)
+            share = 1 if is_full else sum(piece.weights.sum() for piece in pieces) / volume
+            if share > SLIVER:
+                rule = self._cubatures.uncut(box) if share > 1 - SLIVER else joined(pieces)
+                cell.subdomains[k] = Subdomain(box, k, len(outputs), rule, self.features)
+        return cell
 
     def _meet(self, axis: int, below: Cell, above: Cell) -> tuple[list[Facet], list[Patch]]:
         sides = below.subdomains, above.subdomains

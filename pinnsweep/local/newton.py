@@ -56,8 +56,9 @@ def gauss_newton(
 
     def correction(residual: np.ndarray) -> np.ndarray:
         assert factor is not None
-        is_finite = np.isfinite(residual).all()
-        return factor.least_squares(-residual, 0.1) if is_finite else np.full(len(x), np.inf)
+        if not np.isfinite(residual).all():
+            return np.full(len(x), np.inf)
+        return factor.solve(factor.transposed_times(-residual))
 
     for steps in range(1, patience + 1):
         factor = None  # frees its memory for the next

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -20,7 +21,7 @@ class Box:
     toward: dict[int, int] = field(default_factory=dict)
     graded: bool = False  # whether it was cut off to close in on a singularity
 
-    @property
+    @cached_property
     def sides(self) -> np.ndarray:
         return self.high - self.low
 

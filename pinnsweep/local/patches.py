@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
+from numpy.polynomial.legendre import legvander
 
 from pinnsweep.formulas.calculus import normal
 from pinnsweep.formulas.tape import Points
 from pinnsweep.geometry.places import Place
 from pinnsweep.geometry.quadrature import Quadrature
+from pinnsweep.local.cubatures import Cubatures
 from pinnsweep.local.equations import Formulation, Terms
-from pinnsweep.local.faces import BALANCE
+from pinnsweep.local.faces import balance, exponents
 from pinnsweep.local.partition import Box
 from pinnsweep.local.subdomains import Subdomain, joined
 
@@ -30,29 +33,34 @@ class Patch:
     x: np.ndarray
     points: Points
     roots: np.ndarray  # of the points' weights, as shares of the box's own volume or section
-    moments: np.ndarray  # [1 + inputs, points]: the balance rows, from weighted residuals
+    moments: np.ndarray  # [moments, points]: the balance rows, from weighted residuals
     tables: dict[int, np.ndarray]  # by support: [points, terms.orders, basis functions]
 
 
 class Placer:
     """Makes patches."""
 
-    def __init__(self, equations: Formulation, order: int) -> None:
-        self.equations, self.order = equations, order
+    def __init__(self, equations: Formulation, cubatures: Cubatures, degree: int) -> None:
+        self.equations, self.cubatures, self.degree = equations, cubatures, degree
 
-    def within(self, terms: Terms, box: Box, own: Owners) -> Iterator[Patch]:
-        """Yield the terms' patch in a box. Pieces that need a neighbour are left to `between`."""
-        pieces = []
-        for piece in self._pieces(terms, box, own):
+    def within(
+        self, terms: Terms, box: Box, own: Owners, pieces: Sequence[Quadrature]
+    ) -> Iterator[Patch]:
+        """Yield the terms' patches in a box: one for each way that the boundary faces there.
+
+        Pieces that need a neighbour's outputs are left to `between`.
+        """
+        sides: dict[tuple[int, bool], list[Quadrature]] = {}
+        for piece in pieces:
             needed = self._needed(terms, piece)
             if terms.has_volume or all(k in own and own[k].holds(piece.x) for k in needed):
-                pieces.append(piece)
-        if pieces and (
-            owners := {k: own[k] for k in self._needed(terms, joined(pieces)) if k in own}
-        ):
-            yield self._patch(terms, box, owners, pieces)
-        elif pieces and not terms.derivatives:
-            yield self._patch(terms, box, {}, pieces)
+                facing = piece.normals.sum(axis=0)
+                axis = int(abs(facing).argmax())
+                sides.setdefault((axis, facing[axis] > 0), []).append(piece)
+        for side in sides.values():
+            owners = {k: own[k] for k in self._needed(terms, joined(side)) if k in own}
+            if owners or not terms.derivatives:
+                yield self._patch(terms, box, owners, side)
 
     def between(
         self, terms: Terms, axis: int, boxes: tuple[Box, Box], sides: tuple[Owners, Owners]
@@ -63,7 +71,7 @@ class Placer:
         reach = NUDGE * min(a.sides[axis], b.sides[axis])
         low[axis], high[axis] = position - reach, position + reach
         assert isinstance(terms.source, Place)
-        for piece in terms.source.quadrature(low, high, self.order):
+        for piece in self.cubatures.of(terms.source, low, high):
             if abs(piece.x[:, axis] - position).max() < reach / 100:
                 near = [{k: s for k, s in side.items() if s.holds(piece.x)} for side in sides]
                 needed = set(self._needed(terms, piece))
@@ -76,10 +84,11 @@ class Placer:
         """Return the patch of some readings. Each has the same weight, wherever it lies."""
         x = self.equations.domain.array(points)
         tables = {k: each.table(x, terms.orders, often=False) for k, each in owners.items()}
-        moments = np.zeros((1 + x.shape[1], len(x)))
+        moments = np.zeros((0, len(x)))
         return Patch(terms, box, owners, x, points, np.ones(len(x)), moments, tables)
 
-    def _pieces(self, terms: Terms, box: Box, own: Owners) -> Sequence[Quadrature]:
+    def pieces(self, terms: Terms, box: Box, own: Owners) -> Sequence[Quadrature]:
+        """Return the smooth pieces of the terms' place in a box."""
         assert isinstance(terms.source, Place)
         low, high = box.low.copy(), box.high.copy()
         if terms.slice_at:
@@ -91,10 +100,12 @@ class Placer:
             for k, support in enumerate(self.equations.supports):
                 if terms.source is support.place:
                     return [own[k].rule] if k in own else []
-        for axis in terms.pinned:
+        for axis, value in terms.pinned:
             low[axis] -= NUDGE * box.sides[axis]
             high[axis] += NUDGE * box.sides[axis]
-        return terms.source.quadrature(low, high, self.order)
+            if not low[axis] <= value <= high[axis]:
+                return []
+        return self.cubatures.of(terms.source, low, high)
 
     def _needed(self, terms: Terms, piece: Quadrature) -> list[int]:
         """Return the supports on whose outputs the terms depend, somewhere on this piece."""
@@ -116,7 +127,9 @@ class Placer:
         shares = np.concatenate([piece.weights / _section(piece, box) for piece in pieces])
         roots = np.sqrt(shares) * (INSIDE if terms.has_volume else 1)
         tables = {k: each.table(whole.x, terms.orders) for k, each in owners.items()}
-        moments = BALANCE * _linear_moments(whole.x / box.sides, roots)
+        own = next(iter(owners.values())).local(whole.x) if owners else 0 * whole.x
+        shape = own.tobytes(), roots.astype(np.float32).tobytes()
+        moments = _polynomials(*shape, self.degree) * roots
         return Patch(terms, box, owners, whole.x, self._points(whole), roots, moments, tables)
 
 
@@ -127,10 +140,24 @@ def _section(piece: Quadrature, box: Box) -> float:
     return float(box.sides[np.ptp(piece.x, axis=0) > 0].prod())
 
 
-def _linear_moments(x: np.ndarray, roots: np.ndarray) -> np.ndarray:
-    """Return orthonormal rows for the moments of degree 0 and 1. A thin direction gets zeros."""
-    x = x - x.mean(axis=0)
-    values = np.column_stack([np.ones(len(x)), x / (abs(x).max() or 1)]) * roots[:, None]
-    squares, directions = np.linalg.eigh(values.T @ values)
-    is_kept = squares > 1e-4 * squares[-1]
-    return (values @ (directions * is_kept / np.sqrt(np.where(is_kept, squares, 1)))).T
+@lru_cache(maxsize=256)
+def _polynomials(points: bytes, roots: bytes, of_features: int) -> np.ndarray:
+    """Return the polynomials that are orthonormal on a patch, as rows, each times its `balance`.
+
+    One that lower degrees nearly match there, as some are on any flat patch, is left out.
+    """
+    highest = sum(balance(degree, of_features) > 1 for degree in range(1, of_features))
+    root = np.frombuffer(roots, np.float32).astype(float)
+    x = np.frombuffer(points).reshape(len(root), -1)
+    x, powers = x - x.mean(axis=0), exponents(x.shape[1], highest)
+    table = legvander(x / (abs(x).max() or 1), highest)
+    values = table[:, np.arange(x.shape[1]), powers].prod(axis=2).T * root
+    found, weights = np.empty((0, len(root))), []
+    for degree in range(highest + 1):
+        new = values[powers.sum(axis=1) == degree]
+        new -= new @ found.T @ found
+        squares, directions = np.linalg.eigh(new @ new.T)
+        kept = squares > 1e-4 * (root @ root)
+        found = np.vstack([found, (directions[:, kept] / np.sqrt(squares[kept])).T @ new])
+        weights += [balance(degree, of_features)] * int(kept.sum())
+    return np.array(weights)[:, None] * found / np.where(root > 0, root, 1)

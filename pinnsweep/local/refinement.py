@@ -6,6 +6,7 @@ import numpy as np
 
 from pinnsweep.local.mesh import Cell, Mesher
 from pinnsweep.local.partition import SMALLEST, Box
+from pinnsweep.local.subdomains import ROUGH
 
 MARKED = 0.99  # of the sum of the indicators
 DOMINANT = 10  # times its siblings' indicator: then a box has a singularity at its outer end
@@ -15,7 +16,7 @@ GRADING = 0.25  # of a side, cut off towards a singularity
 def indicators(
     cells: Sequence[Cell], losses: np.ndarray, whole: Box, axes: Sequence[int]
 ) -> np.ndarray:
-    """Return each cell's loss times its size.
+    """Return each cell's loss times the size of a face of its box.
 
     A boundary value that jumps keeps its loss at every level, but disturbs less and less.
     """
@@ -23,7 +24,7 @@ def indicators(
         np.reshape([cell.box.sides for cell in cells], (-1, len(whole.low)))[:, axes]
         / whole.sides[axes]
     )
-    return losses * shares.prod(axis=1) ** (1 / max(len(axes), 1))
+    return losses * shares.prod(axis=1) ** (1 - 1 / len(axes) if len(axes) > 1 else 1)
 
 
 def marked(indicator: np.ndarray, most: int, share: float = 0) -> list[int]:
@@ -41,7 +42,7 @@ def roughness(cell: Cell, mesher: Mesher, sizes: np.ndarray) -> np.ndarray:
 
 def rough_axes(box: Box, rough: np.ndarray, mesher: Mesher) -> list[int]:
     """Return the roughest axis, and those that would be as rough once it is nearly halved."""
-    is_rough = ~(rough < rough.max() / 2 ** (mesher.features.degree // 2 - 1))
+    is_rough = ~(rough < rough.max() / 2 ** (ROUGH - 1.5))
     return np.flatnonzero(is_rough & (box.sides > SMALLEST * mesher.whole.sides)).tolist()
 
 

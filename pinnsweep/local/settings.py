@@ -71,8 +71,9 @@ def grid_of(settings: Settings) -> tuple[int, ...] | None:
 def solver_of(settings: Settings, problem: Problem, limits: Limits) -> LocalSolver:
     """Return the solver of resolved settings. `limits` gives the clock and the memory."""
     equations, net, grid = Formulation(problem), settings.net, grid_of(settings)
-    mesher = Mesher(equations, Features(equations.inputs, net.width, net.activation, settings.seed))
+    features = Features(equations.inputs, net.width, net.activation, settings.seed)
     marches = not (grid or windows.obstacle(problem.model))
+    mesher = Mesher(equations, features, marches)
     usual = inf if settings.max_seconds else MARCHING_BUDGET if marches else STEADY_BUDGET
     limits = replace(limits, tolerance=settings.tolerance, budget=net.budget or usual, grid=grid)
     return (Marching if marches else Steady)(mesher, limits)

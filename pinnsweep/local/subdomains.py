@@ -18,6 +18,7 @@ from pinnsweep.problem.terms import Derivative
 from pinnsweep.quantities.fields import Fields
 
 PADDING = 0.03  # of a part's extent: more than Gauss points stay away from its edge
+ROUGH = 4  # the order of the derivative that shows where to refine; higher ones show only the error
 SLIVER = 1e-10  # of its box: a smaller part is rounding in the region's edge
 
 Guess = Callable[[int, np.ndarray], np.ndarray]  # from a support and points, to its outputs there
@@ -31,7 +32,7 @@ class Subdomain:
     ) -> None:
         self.box, self.support, self.rule = box, support, rule
         self.volume = float(rule.weights.sum())
-        self.is_uncut = abs(self.volume / box.sides.prod() - 1) < SLIVER
+        self.is_uncut = self.volume > (1 - SLIVER) * box.sides.prod()
         low, high = box.low, box.high
         if not self.is_uncut:
             least, most = rule.x.min(axis=0), rule.x.max(axis=0)
@@ -39,11 +40,14 @@ class Subdomain:
             low, high = np.maximum(low, least - margin), np.minimum(high, most + margin)
         self.centre, self.half = (low + high) / 2, (high - low) / 2
         self._features, self._rounding = features, 8 * np.spacing(abs(low) + abs(high)) / self.half
+        self._own: np.ndarray | None = None
         self._own = self.local(rule.x)
         self.basis = features.uncut if self.is_uncut else features.basis(self._own, rule.weights)
         self.weights = np.zeros((outputs, features.size))
 
     def local(self, x: np.ndarray) -> np.ndarray:
+        if x is self.rule.x and self._own is not None:
+            return self._own
         return self._features.snapped((x - self.centre) / self.half, self._rounding)
 
     def holds(self, x: np.ndarray) -> bool:
@@ -51,7 +55,7 @@ class Subdomain:
 
     def table(self, x: np.ndarray, wanted: tuple[Orders, ...], often: bool = True) -> np.ndarray:
         """Return the basis and its derivatives by the subdomain's own coordinates."""
-        return self.basis.table(self._own if x is self.rule.x else self.local(x), wanted, often)
+        return self.basis.table(self.local(x), wanted, often)
 
     def at(self, x: np.ndarray) -> np.ndarray:
         """Return the outputs at the points."""
@@ -71,8 +75,7 @@ class Subdomain:
 
     def roughness(self, sizes: np.ndarray) -> np.ndarray:
         """Return the size of a high derivative along each of its own coordinates."""
-        order = self.basis.features.degree // 2 + 1
-        wanted = tuple(map(tuple, (order * np.eye(len(self.half), dtype=int)).tolist()))
+        wanted = tuple(map(tuple, (ROUGH * np.eye(len(self.half), dtype=int)).tolist()))
         slopes = self.table(self.rule.x, wanted) @ (self.weights.T / sizes)
         return np.sqrt(self.rule.weights @ (slopes**2).sum(axis=2) / self.volume)
 
@@ -83,16 +86,6 @@ def joined(pieces: Sequence[Quadrature]) -> Quadrature:
         if len(pieces) == 1
         else Quadrature(*map(np.concatenate, zip(*pieces, strict=True)))
     )
-
-
-def subdomains_in(box: Box, equations: Formulation, features: Features) -> dict[int, Subdomain]:
-    """Return the part of each support that lies in the box, where there is one."""
-    found = {}
-    for k, (place, outputs) in enumerate(equations.supports):
-        pieces = place.quadrature(box.low, box.high, features.points)
-        if sum(piece.weights.sum() for piece in pieces) > SLIVER * box.sides.prod():
-            found[k] = Subdomain(box, k, len(outputs), joined(pieces), features)
-    return found
 
 
 class Layers(NamedTuple):

@@ -6,7 +6,9 @@ by h^2 and a flux by h, so a singular corner costs little and does not spoil the
 and its conditions: those of a pressure then fade with h, as they should.
 """
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -17,6 +19,16 @@ from pinnsweep.local.mesh import Cell, Mesher
 from pinnsweep.local.subdomains import Subdomain
 
 DAMPING = 1e-14  # holds still the combinations of features that no row sees
+
+
+@dataclass
+class _Draft:
+    """An element, while its rows are gathered. The owner None stands for the unknown constants."""
+
+    path: str
+    owners: dict[Subdomain | None, None] = field(default_factory=dict)
+    rows: list[np.ndarray] = field(default_factory=lambda: [np.empty(0, int)])
+    sides: list[np.ndarray] = field(default_factory=lambda: [np.empty(0)])
 
 
 class LeastSquares:
@@ -92,10 +104,14 @@ class LeastSquares:
         Readings are left out, as they may be noisy. Balance rows lose their weight, which would
         magnify their rounding.
         """
-        shares = [batch.shares() for batch in self.batches]
-        shares += [face.weights**-2 / 2 for _, _, face in self._faces]
-        squares = residual**2 * np.concatenate(shares)
-        return np.array([squares[element.rows].sum() for element in self.pattern.elements])
+        found = np.zeros(len(self.cells))
+        for batch, homes in zip(self.batches, self._homes, strict=True):
+            if not batch.terms.is_data:
+                np.add.at(found, homes, batch.losses(residual))
+        for (i, j, face), rows in zip(self._faces, self._face_rows, strict=True):
+            jumps = residual[rows] / face.weights
+            np.add.at(found, [i, j], jumps @ jumps / 2)
+        return found
 
     def linearise(
         self,
@@ -125,14 +141,16 @@ class LeastSquares:
             for cell, pieces in zip(homes, batch.blocks(), strict=True):
                 pause()
                 add(cell, pieces)
-        for k in self._face_order:
-            (*cells, face), scale = self._faces[k], self._face_scales[k]
+        for k, i, j in self._face_order:
+            face, scale = self._faces[k][2], self._face_scales[k]
             a, b = (t * (s * scale)[:, None] for t, s in zip(face.tables, face.scales, strict=True))
-            if cells[0] == cells[1]:
-                add(cells[0], {face.sides[0]: a + b})
+            if i != j:
+                add(i, {face.sides[0]: a})
+                add(j, {face.sides[1]: b})
+            elif face.sides[0] is face.sides[1]:
+                add(i, {face.sides[0]: a + b})
             else:
-                add(cells[0], {face.sides[0]: a})
-                add(cells[1], {face.sides[1]: b})
+                add(i, {face.sides[0]: a, face.sides[1]: b})
         return Factor(self.pattern, blocks, DAMPING * self.by_output(stiffness**2, 1e-12), pause)
 
     def _scale(
@@ -171,31 +189,45 @@ class LeastSquares:
         return found
 
     def _lay_out(self) -> None:
-        """Make each cell an element, with its patches' rows and then those of its faces."""
-        owners: list[dict[Subdomain | None, slice]] = [
-            {each: self.columns[each] for each in cell.subdomains.values()} for cell in self.cells
-        ]
-        rows: list[list[np.ndarray]] = [[np.empty(0, int)] for _ in self.cells]
-        sides: list[list[np.ndarray]] = [[np.empty(0)] for _ in self.cells]
+        """Make each cell an element, with its patches' rows and then those of its faces.
+
+        Where many small cells meet one side of a large one, their traces would outnumber its
+        columns. Each of those faces is an element of its own, which has the columns of both.
+        """
+        drafts = [_Draft(cell.box.path + "0") for cell in self.cells]
+        for draft, cell in zip(drafts, self.cells, strict=True):
+            draft.owners |= dict.fromkeys(cell.subdomains.values())
         for batch, homes in zip(self.batches, self._homes, strict=True):
             for k, (home, patch) in enumerate(zip(homes, batch.patches, strict=True)):
-                rows[home].append(batch.rows_of(k))
-                owners[home] |= {each: self.columns[each] for each in patch.owners.values()}
-                owners[home] |= {None: self.tail} if batch.terms.unknowns else {}
-        faces = self._faces
-        self._face_order = sorted(range(len(faces)), key=lambda k: faces[k][0] != faces[k][1])
-        for k in self._face_order:
-            own, (i, j, _) = np.r_[self._face_rows[k]], faces[k]
-            for home, side in {i: 1.0, j: -1.0}.items():
-                rows[home].append(own)
-                sides[home] += [np.full(len(own), side)] * (i != j)
+                drafts[home].rows.append(batch.rows_of(k))
+                drafts[home].owners |= dict.fromkeys(patch.owners.values())
+                drafts[home].owners |= {None: None} if batch.terms.unknowns else {}
+        traces: Counter[tuple[Subdomain, int, int]] = Counter()
+        for _, _, face in self._faces:
+            for side, subdomain in enumerate(face.sides):
+                traces[subdomain, face.axis, side] += len(face.outputs)
+        self._face_order: list[tuple[int, int, int]] = []  # each face, and its two elements
+        extra: Counter[int] = Counter()
+        for k in sorted(range(len(self._faces)), key=lambda k: len(set(self._faces[k][:2]))):
+            (i, j, face), own = self._faces[k], np.r_[self._face_rows[k]]
+            crowded = [traces[s, face.axis, n] > s.weights.size for n, s in enumerate(face.sides)]
+            if i != j and any(crowded):
+                small = j if crowded[0] else i
+                path = self.cells[small].box.path + "1" * (extra[small] + 1) + "0"
+                extra[small] += 1
+                drafts.append(_Draft(path, dict.fromkeys(face.sides)))
+                i = j = len(drafts) - 1
+            for home, sign in {i: 1.0, j: -1.0}.items():
+                drafts[home].rows.append(own)
+                drafts[home].sides += [np.full(len(own), sign)] * (i != j)
+            self._face_order.append((k, i, j))
         self._places, elements = [], []
-        for k, (cell, used) in enumerate(zip(self.cells, owners, strict=True)):
-            columns = [np.arange(each.start, each.stop) for each in used.values()]
+        for draft in drafts:
+            columns = [np.r_[self.columns[each] if each else self.tail] for each in draft.owners]
             ends = np.cumsum([0, *map(len, columns)]).tolist()
-            self._places.append(dict(zip(used, map(slice, ends, ends[1:]), strict=True)))
-            parts = (np.concatenate(each) for each in (columns, rows[k], sides[k]))
-            elements.append(Element(cell.box.path, *parts))
+            self._places.append(dict(zip(draft.owners, map(slice, ends, ends[1:]), strict=True)))
+            parts = (np.concatenate(each) for each in (columns, draft.rows, draft.sides))
+            elements.append(Element(draft.path, *parts))
         self.pattern = Pattern(elements, self.size, self.rows)
 
 

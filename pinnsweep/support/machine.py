@@ -1,5 +1,6 @@
 """The cores and memory that this process may use, inside a container or a batch job too."""
 
+import ctypes
 import os
 import platform
 import sys
@@ -31,6 +32,24 @@ def elsewhere() -> Iterator[None]:
         yield
     finally:
         _elsewhere.reset(token)
+
+
+@contextmanager
+def keeping_memory() -> Iterator[None]:
+    """Have glibc keep the memory that is freed, for a while.
+
+    It otherwise returns each large array to the system, and the page faults of the next one take
+    as long as the arithmetic on it.
+    """
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc, trim_threshold, mmap_max = ctypes.CDLL(None), -1, -4  # as in malloc.h
+    libc.mallopt(trim_threshold, -1), libc.mallopt(mmap_max, 0)
+    try:
+        yield
+    finally:
+        libc.mallopt(trim_threshold, 2**26), libc.mallopt(mmap_max, 65536), libc.malloc_trim(0)
 
 
 def cores(root: Path = Path("/")) -> int:

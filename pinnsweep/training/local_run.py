@@ -61,6 +61,7 @@ class LocalRun:
             self.solver.restore(facts, {name: part_of(name, saved) for name in facts["arrays"]})
             self.rows, self._began = facts["rows"], self._began - facts["seconds"]
 
+    @machine.keeping_memory()
     def train(self) -> tuple[Pinn, np.ndarray, Result, State, np.ndarray | None]:
         """Return the best solution's network, weights, result, history and posterior modes."""
         solver, fitted = self.solver, None

@@ -1,0 +1,56 @@
+"""Gauss rules for the places in a box, asked of the geometry as seldom as possible."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from pinnsweep.geometry.places import Place
+from pinnsweep.geometry.quadrature import Quadrature
+from pinnsweep.local.features import gauss
+from pinnsweep.local.partition import Box
+
+
+class Cubatures:
+    """A place that does not change along the `marched` axis is cut once, for all windows."""
+
+    def __init__(self, whole: Box, order: int, marched: int | None) -> None:
+        self.whole, self.order, self._axis = whole, order, marched
+        self._sections = lru_cache(50_000)(self._section)
+
+    def uncut(self, box: Box) -> Quadrature:
+        nodes, weights = gauss(self.order, len(box.low))
+        x = (box.low + box.high) / 2 + box.sides / 2 * nodes
+        return Quadrature(x, np.zeros_like(x), weights * box.sides.prod())
+
+    def of(self, place: Place, low: np.ndarray, high: np.ndarray) -> Sequence[Quadrature]:
+        if (axis := self._axis) is None:
+            return place.quadrature(low, high, self.order)
+        always = Box(low, high).along(axis, self.whole.low[axis], self.whole.high[axis])
+        if (sections := self._sections(place, always.low.tobytes(), always.high.tobytes())) is None:
+            return place.quadrature(low, high, self.order)
+        length = high[axis] - low[axis]
+        nodes, weights = gauss(self.order if length else 1, 1)
+        times, found = (low[axis] + high[axis]) / 2 + length / 2 * nodes[:, 0], []
+        for section in sections:
+            x, normals = (np.tile(each, (len(times), 1)) for each in section[:2])
+            x[:, axis] = np.repeat(times, len(section.x))
+            found.append(
+                Quadrature(x, normals, np.outer(weights * (length or 1), section.weights).ravel())
+            )
+        return found
+
+    def _section(self, place: Place, low: bytes, high: bytes) -> list[Quadrature] | None:
+        """Return the place's pieces at one time, unless they change with time."""
+        assert self._axis is not None
+        nodes, weights = gauss(self.order, 1)
+        axis, span, found = self._axis, self.whole.sides[self._axis], []
+        times = self.whole.low[axis] + span * (1 + nodes) / 2
+        for piece in place.quadrature(np.frombuffer(low), np.frombuffer(high), self.order):
+            layers = abs(piece.x[:, axis] - times) < 1e-12 * span + np.spacing(abs(times)) * 8
+            first, *later = (np.delete(piece.x[rows], axis, axis=1) for rows in layers)
+            if not layers.any(axis=0).all() or not all(np.array_equal(first, x) for x in later):
+                return None
+            x, normals, shares = (each[layers[0]] for each in piece)
+            found.append(Quadrature(x, normals, shares / (weights[0] * span)))
+        return found
