@@ -15,7 +15,6 @@ from pinnsweep.backends.cuda import driver
 from pinnsweep.backends.objective import AdamCall, AdamSteps
 from pinnsweep.backends.traits import Card
 from pinnsweep.problem import load_problem
-from pinnsweep.runner.schedule import BLOCKS
 from pinnsweep.settings.schema import Settings
 from pinnsweep.settings.yaml_file import shipped
 from pinnsweep.training.resolve import resolve
@@ -58,7 +57,7 @@ def main(arguments: list[str] | None = None) -> None:
     settings = resolve(
         Settings("poisson", shipped("pde/poisson"), device="cuda"), [Card()]
     ).settings
-    print(f"the host's part of a run: {1e3 * host_seconds(settings, min(runs, BLOCKS)):.1f} ms")
+    print(f"the host's part of a run: {1e3 * host_seconds(settings, min(runs, 128)):.1f} ms")
     if torch.cuda.is_available():
         print(f"the GPU's part of {runs:,} runs: {gpu_seconds(settings, runs):.2f} s")
 

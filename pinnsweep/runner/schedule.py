@@ -14,7 +14,7 @@ from pinnsweep.runner.calls import Assignment, Call, Failure, InputsChanged, Pen
 from pinnsweep.runner.pool import Pool, Slot
 from pinnsweep.runner.progress import ProgressBar, say
 from pinnsweep.runner.sharing import GPU_WORKERS
-from pinnsweep.settings.schema import Options, Settings
+from pinnsweep.settings.schema import Options, Resolution, Settings
 from pinnsweep.store.files import DiskError
 from pinnsweep.store.records import Store
 from pinnsweep.store.result import Result
@@ -25,7 +25,6 @@ from pinnsweep.support.errors import InputError
 # its rounding, so float64, which promises equal bits, is stacked there only on request.
 CPU_STACK = {"float32": 16, "float64": 1}
 LARGEST = 256  # runs in one task on a GPU, whose memory may split it further
-BLOCKS = 128  # runs of one thread block each, which about fill a large GPU
 
 
 def stack_key(settings: Settings) -> str | None:
@@ -43,7 +42,7 @@ def assignments(runs: Iterable[Pending], options: Options) -> list[Assignment]:
     """Longest first. Stacks do not depend on the number of workers, so neither do the bits."""
     found = []
     for group in grouped(runs, lambda one: stack_key(one.resolution.settings) or one.run):
-        stacks = -(-len(group) // (options.stack or _largest_stack(group[0].resolution.settings)))
+        stacks = -(-len(group) // (options.stack or _largest_stack(group[0].resolution)))
         for first in range(stacks):
             stack = tuple(group[first::stacks])
             again = not options.cache
@@ -51,10 +50,11 @@ def assignments(runs: Iterable[Pending], options: Options) -> list[Assignment]:
     return sorted(found, key=lambda assignment: -assignment.seconds)
 
 
-def _largest_stack(settings: Settings) -> int:
+def _largest_stack(resolution: Resolution) -> int:
+    settings = resolution.settings
     if settings.device == "cpu":
         return CPU_STACK[settings.dtype]
-    return BLOCKS if BACKENDS[settings.engine].in_blocks else LARGEST
+    return resolution.filling if BACKENDS[settings.engine].in_blocks else LARGEST
 
 
 def spread(work: Sequence[Assignment], gpus: int) -> list[Assignment]:
@@ -110,8 +110,10 @@ def train(
         places = [slot._replace(queues=(*slot.queues, "cpu")) for slot in places]
     workers = max(1, min(workers or min(machine.workers(memory), free), len(on_cpu)))
     for assignment in work:
-        with_idle_cores = assignment._replace(threads=max(1, cores // workers))
-        queues[_queue(assignment)].append(Call("train", with_idle_cores, _device(assignment)))
+        device = _device(assignment)
+        if device == "cpu":
+            assignment = assignment._replace(threads=max(1, cores // workers))
+        queues[_queue(assignment)].append(Call("train", assignment, device))
     places += [Slot(number) for number in range(workers if on_cpu else 0)]
     _compile_once(pool, work, workers)
 

@@ -213,6 +213,7 @@ class Resolution(NamedTuple):
     memory: int  # bytes that training needs beyond the imports
     unused: Sequence[str] = ()  # constants and definitions that no term uses
     latency: float = 0.0  # the seconds that it takes however idle the machine is
+    filling: int = 1  # the number of such runs that a stack needs to fill its GPU
     sources: Mapping[str, str] | None = None  # the files of a user's network, by module
     inputs: str = ""  # a digest of the user's files, as the run's hash saw them
     problem: str = ""  # a digest of the problem that its runs are scored on

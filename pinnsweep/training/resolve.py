@@ -79,7 +79,8 @@ def resolve(settings: Settings, cards: Sequence[Card] = ()) -> Resolution:
     seconds = min(usual * cost.seconds, settings.max_seconds or cost.seconds)
     busy = seconds if settings.max_seconds else seconds * cost.occupancy()
     figures = weights, busy, cost.grown().memory(), problem.unused
-    return Resolution(settings, notices + remarks, *figures, latency=seconds / cost.threads())
+    pace = seconds / cost.threads(), max(round(1 / cost.occupancy()), 1)
+    return Resolution(settings, notices + remarks, *figures, *pace)
 
 
 def ports_of(problem: Problem) -> Ports:

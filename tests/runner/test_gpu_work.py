@@ -41,7 +41,7 @@ def sixteen_cores(monkeypatch):
 
 
 def runs(settings, seeds):
-    resolution = Resolution(settings, (), 1, 1.0, 0)
+    resolution = Resolution(settings, (), 1, 1.0, 0, filling=132)
     return [Pending(f"{settings.engine}{seed}", seed, resolution) for seed in range(seeds)]
 
 
@@ -67,7 +67,7 @@ def test_small_runs_take_the_cores_that_a_gpu_leaves(small, workers, threads):
     places, tried = handed_out(runs(SMALL, small) + runs(LARGE, 4), cards(1))
     assert [slot.gpu for slot in places] == [0] + [None] * workers
     assert places[0].queues[-1] == "cpu"  # once the GPU's work is done
-    assert {one.threads for one in tried} == {threads}
+    assert {one.threads for one in tried if len(one.runs) == 1} == {threads}
 
 
 def test_the_seeds_of_one_configuration_use_every_gpu_that_works():
