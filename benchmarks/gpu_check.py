@@ -39,7 +39,7 @@ FULL = Sizes(
     ("pde=burgers", "shape=4x40", "points=12000", "steps=10"),
     1000,
     5000,
-    ("pde=burgers", "time_limit=20"),
+    ("pde=burgers", "net=mlp", "time_limit=20"),
 )
 MINIATURE = Sizes(("shape=2x8", "steps=3"), 3, 5, ("shape=1x8", "steps=3", "time_limit=600"))
 
