@@ -69,8 +69,8 @@ class Tabulated(sympy.Function):
     @classmethod
     def of(cls, label: str, interpolant: Interpolant, fixed: Mapping[str, float]) -> Any:
         """Return the class. Its name holds a digest, so equal formulas have equal tables."""
-        content = interpolant.points.tobytes() + interpolant.values.tobytes()
-        name = f"{label}[{interpolant.method} {hashlib.sha256(content).hexdigest()[:12]}]"
+        digest = hashlib.sha256(interpolant.content).hexdigest()[:12]
+        name = f"{label}[{interpolant.method} {digest}]"
         orders = (0,) * interpolant.points.shape[1]
         traits = {"label": label, "interpolant": interpolant, "fixed": fixed, "orders": orders}
         return type(name, (cls,), traits)

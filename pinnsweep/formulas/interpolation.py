@@ -28,6 +28,10 @@ class Interpolant:
     def from_json(cls, content: dict[str, Any]) -> Interpolant:
         return cls(np.array(content["points"]), np.array(content["values"]), content["method"])
 
+    @property
+    def content(self) -> bytes:
+        return self.points.tobytes() + self.values.tobytes()
+
     @cached_property
     def grid(self) -> list[np.ndarray] | None:
         """Return the axes, if the points lie on a line or fill a grid."""

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pinnsweep.formulas.bodies import Body
 from pinnsweep.formulas.interpolation import Interpolant
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ def operation(name: str, lib: Any = np) -> Callable[..., Any]:
     """Return the named function for the arrays of `lib`, which is NumPy or torch."""
     if name == "Table":
         if lib is np:
-            return Interpolant.__call__
+            return operator.call
         from pinnsweep.formulas.torch_table import Interpolation
 
         return Interpolation.apply
@@ -60,7 +61,10 @@ class Tape:
 
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> Tape:
-        tables = tuple(map(Interpolant.from_json, content.get("tables", ())))
+        tables = tuple(
+            (Body if table["method"] == "body" else Interpolant).from_json(table)
+            for table in content.get("tables", ())
+        )
         return cls(content["steps"], content["results"], tables)
 
     @classmethod

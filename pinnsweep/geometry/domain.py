@@ -16,11 +16,12 @@ from pinnsweep.geometry.frame import Frame
 from pinnsweep.geometry.shapes.base import Shape
 from pinnsweep.geometry.shapes.box import Walls
 from pinnsweep.geometry.shapes.inequality import Cut
+from pinnsweep.geometry.shapes.mesh import Meshed, Part
 from pinnsweep.geometry.shapes.polygon import Polygon, Polygons
 from pinnsweep.support.errors import InputError, suggest
 
 STRAIGHT = 1e-3  # radians by which a boundary may turn without having a corner
-Entry: TypeAlias = Expr | Polygon  # of `region`
+Entry: TypeAlias = Expr | Polygon | Part  # of `region`
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,12 +38,18 @@ class Domain(Frame):
         entries = self.region.items()
         polygons = {name: entry for name, entry in entries if isinstance(entry, Polygon)}
         shapes: list[Shape] = [Polygons(self, polygons)] if polygons else []
+        shapes += [Meshed(self, name, entry) for name, entry in entries if isinstance(entry, Part)]
         return shapes + [Cut(self, k, v) for k, v in entries if isinstance(v, Expr)]
 
     @property
     def boundaries(self) -> list[str]:
         """Return the names of the pieces of the region's boundary."""
         return [*dict.fromkeys([*self.region, *(k for shape in self.shapes for k in shape.names)])]
+
+    @cached_property
+    def bodies(self) -> dict[str, Expr]:
+        """Return the test for each named body of the region's meshes."""
+        return {name: test for shape in self.shapes for name, test in shape.bodies.items()}
 
     def shape_of(self, name: str) -> Shape:
         """Return the shape that has a piece of boundary of this name."""
@@ -93,6 +100,6 @@ class Domain(Frame):
 
     def stored(self) -> dict[str, Any]:
         """Return what `membership.in_domain` needs of the region, by the names of its arguments."""
-        margins = [shape.form.margin for shape in self.shapes if isinstance(shape, Cut)]
+        margins = [shape.margin for shape in self.shapes if shape.margin is not None]
         polygons = tuple(entry for entry in self.region.values() if isinstance(entry, Polygon))
         return {"margins": Tape.of(margins) if margins else None, "polygons": polygons}

@@ -17,6 +17,7 @@ from pinnsweep.geometry.patches import Patches
 from pinnsweep.geometry.places import Place
 from pinnsweep.geometry.quadrature import Locus
 from pinnsweep.geometry.shapes.inequality import Cut
+from pinnsweep.geometry.shapes.mesh import Meshed
 from pinnsweep.support.errors import InputError
 
 RAREST = 2e-4  # the least share of candidates that a place may accept
@@ -100,16 +101,20 @@ class PlaceFinder:
     ) -> Iterator[Patches]:
         """Shrink the box around its accepted points if they are few, or drop it if it has none."""
         free = high > low
-        place = Place(Locus(self.domain), Patches.box(low, high, normals), int(free.sum()), test)
+        fixed = tuple((int(axis), low[axis]) for axis in np.flatnonzero(~free))
+        locus = Locus(self.domain, fixed, test=test)
+        meshed = any(isinstance(shape, Meshed) for shape in self.domain.shapes)
+        if meshed and fixed and not locus.quadrature(low, high, 1):  # quicker than a search
+            return
+        place = Place(locus, Patches.box(low, high, normals), int(free.sum()), test)
         if place.acceptance > 0.1 or (place.acceptance and not free.any()):
             yield place.patches
         elif place.acceptance and count(found := place.probe(candidates := 2**17)):
             x, gap = self.domain.array(found), 2 * (high - low) / candidates ** (1 / free.sum())
             start, end = np.maximum(x.min(0) - gap, low), np.minimum(x.max(0) + gap, high)
             share = ((end - start)[free] / (high - low)[free]).prod()
-            fixed = tuple((int(axis), low[axis]) for axis in np.flatnonzero(~free))
             few = place.acceptance < RAREST  # so few hits may not show all of it
-            exact = list(_narrow(Locus(self.domain, fixed, test=test), free.sum())) if few else []
+            exact = list(_narrow(locus, free.sum())) if few else []
             whole = all(((start <= part.low) & (part.low <= end)).all() for part in exact)
             yield from [Patches.box(start, end, normals, share)] if whole else exact
 

@@ -15,7 +15,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pinnsweep.problem.outline import find_table, outlines, section, table_entry
+from pinnsweep.problem.outline import find_table, mesh_entries, outlines, section, table_entry
 from pinnsweep.support.errors import about
 
 if TYPE_CHECKING:
@@ -55,6 +55,7 @@ def input_files(content: dict[str, Any], file: str) -> dict[str, Path]:
             for i, source in enumerate(outlines(table_entry(value).get("polygon"))):
                 if source and isinstance(source, str):
                     entries[f"region.{name}" + f": outline {i + 1}" * (i > 0)] = source
+        entries |= {f"region.{k}": entry["mesh"] for k, entry in mesh_entries(content).items()}
         paths = {}
         for subject, value in entries.items():
             with about(subject):

@@ -16,3 +16,6 @@ ROWS = 5_000_000
 FEATURES = 20_000  # with the words of all vocabularies
 CELLS = 500_000_000  # rows times numeric features
 TABLE_BYTES = 2_000_000_000
+# Of a mesh file:
+MESH_BYTES = 200_000_000
+FACETS = 500_000  # of its boundary and interfaces

@@ -14,6 +14,7 @@ from pinnsweep.tables.arrays import read_arrays
 from pinnsweep.tables.cases import Cases, Selection, array_cases, check_file, text_cases
 from pinnsweep.tables.dates import Origin
 from pinnsweep.tables.delimited import read_delimited, read_text_table
+from pinnsweep.tables.meshes import MESH_FILES, read_mesh
 from pinnsweep.tables.names import Wanted
 from pinnsweep.tables.rows import TextOptions
 from pinnsweep.tables.workbook import sheet_as_text
@@ -32,24 +33,27 @@ def read_table(
     header: Sequence[str] | None = None,
     sheet: str | None = None,
     origin: Origin | None = None,
+    unit: float = 1.0,
     quiet: bool = False,
 ) -> dict[str, np.ndarray]:
-    """Return the named columns of a text table, a workbook, an `.npz` or a `.mat` file, in float64.
+    """Return the named columns of a text table, a workbook, a file of arrays or a mesh, in float64.
 
     `required` columns (the coordinates) have a number in every row. Of the `optional` ones (the
     measurements) at least one must be there; those that are not are left out, and NaN marks a
     cell that was not measured. `axes` names the axes of gridded arrays, `decimal` is the decimal
     mark where the file does not show it, `header` names the columns of a file without one, and
-    `sheet` chooses among a workbook's tables. Dates become days since the `origin`. Notices go to
-    standard error, unless `quiet`.
+    `sheet` chooses among a workbook's tables. Dates become days since the `origin`. `unit`
+    multiplies a mesh's positions. Notices go to standard error, unless `quiet`.
     """
     path, coordinates = Path(path), set(required)
     wanted = Wanted(tuple(required), tuple(name for name in optional if name not in coordinates))
     suffix = path.suffix.lower()
     with _reading(path, decimal, header, origin, quiet) as options:
-        content = path.read_bytes()
+        content = b"" if suffix in MESH_FILES else path.read_bytes()
         _check_options(suffix, axes, decimal, header, sheet)
-        if suffix in ARRAY_FILES:
+        if suffix in MESH_FILES:
+            columns = read_arrays(read_mesh(path).trimmed().arrays(unit), wanted, None)
+        elif suffix in ARRAY_FILES:
             columns = read_arrays(ARRAY_FILES[suffix](content), wanted, axes)
         elif suffix in _WORKBOOKS:
             text = sheet_as_text(content, wanted, sheet, decimal or ".")

@@ -13,6 +13,7 @@ from pinnsweep.problem.readout import Readout
 from pinnsweep.store.records import Record
 from pinnsweep.support.errors import InputError, about
 from pinnsweep.tables import read_table
+from pinnsweep.tables.meshes import MESH_FILES, read_mesh
 from pinnsweep.trained import writers
 from pinnsweep.trained.find import find_trained, trained_files
 from pinnsweep.trained.grid import Grid, outside_warning
@@ -45,9 +46,15 @@ def predict(
         _vote(columns, readout.names)
         _write(columns, out, (), None)
         return
-    where = cells = None
+    where = None
+    cells: writers.Cells = None
     if points is not None:
-        table = read_table(Path(points), readout.coordinates, origin=partial(_origin, records[0]))
+        path, unit = Path(points), 1.0
+        if path.suffix.lower() in MESH_FILES:
+            unit = trained_files(records[0]).unit({})
+            cells = [(block.kind, block.nodes) for block in read_mesh(path).trimmed().blocks]
+        origin = partial(_origin, records[0])
+        table = read_table(path, readout.coordinates, origin=origin, unit=unit)
         where = np.column_stack([table[name] for name in readout.coordinates])
         if warning := outside_warning(where, readout):
             print(f"Warning: {warning}", file=sys.stderr)
@@ -65,7 +72,7 @@ def predict(
 
 
 def _write(
-    columns: writers.Columns, out: Path | None, axes: Sequence[str], cells: np.ndarray | None
+    columns: writers.Columns, out: Path | None, axes: Sequence[str], cells: writers.Cells
 ) -> None:
     if out is None:
         writers.write_csv(columns, sys.stdout)

@@ -18,6 +18,7 @@ from pinnsweep.support.extras import require_extra
 from pinnsweep.support.files import replace_file
 
 Columns = Mapping[str, np.ndarray]
+Cells = np.ndarray | list[tuple[str, np.ndarray]] | None  # of a grid, or by kind as meshio has them
 SUFFIXES = (".csv", ".npz", ".mat", ".vtu")
 _ROWS_AT_ONCE = 2**16
 _CELL_TYPES = {1: "vertex", 2: "line", 4: "quad", 8: "hexahedron"}  # by their corners
@@ -49,7 +50,7 @@ def write_csv(columns: Columns, stream: TextIO) -> None:
         writer.writerows(zip(*lists, strict=True))
 
 
-def write(out: Path, columns: Columns, axes: Sequence[str], cells: np.ndarray | None) -> None:
+def write(out: Path, columns: Columns, axes: Sequence[str], cells: Cells) -> None:
     """A mesh has the columns `axes` as positions. Without `cells`, each point is one."""
     suffix = out.suffix.lower()
     if suffix == ".csv":
@@ -87,20 +88,22 @@ def _identifier(name: str) -> str:
     return (plain if plain[0].isalpha() else f"x{plain}")[:60]
 
 
-def _mesh(columns: Columns, axes: Sequence[str], cells: np.ndarray | None) -> bytes:
+def _mesh(columns: Columns, axes: Sequence[str], cells: Cells) -> bytes:
     import meshio
 
     positions = np.zeros((len(columns[axes[0]]), 3))
     positions[:, : len(axes[:3])] = np.column_stack([columns[name] for name in axes[:3]])
     if cells is None or not len(cells):
         cells = np.arange(len(positions))[:, None]
+    if isinstance(cells, np.ndarray):
+        cells = [(_CELL_TYPES[cells.shape[1]], cells)]
     # meshio writes names as they are, in the locale's encoding.
     numbers = {
         re.sub(r'[^ -~]|[<>&"]', lambda match: f"&#{ord(match[0])};", name): column
         for name, column in columns.items()
         if column.dtype.kind == "f"
     }
-    mesh = meshio.Mesh(positions, [(_CELL_TYPES[cells.shape[1]], cells)], point_data=numbers)
+    mesh = meshio.Mesh(positions, cells, point_data=numbers)
     with tempfile.TemporaryDirectory() as folder:
         mesh.write(path := Path(folder, "mesh.vtu"))
         return path.read_bytes()

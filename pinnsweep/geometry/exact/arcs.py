@@ -21,6 +21,9 @@ class Level:
     """One smooth function of the coordinates. It stands for the set of its zeros."""
 
     axes: tuple[int, ...]  # that it depends on
+    rough = False  # whether it has small kinks, so that no rule over it is exact
+    blurred = False  # whether what it parts follows it only roughly
+    extent: np.ndarray | None = None  # the low and high corner of the box in which it matters
 
     def jet(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return its value, gradient and Hessian at each row."""
@@ -32,6 +35,10 @@ class Level:
     def roots(self, point: np.ndarray, axis: int) -> Sequence[float]:
         """Return its zeros on the line through the point."""
         raise NotImplementedError
+
+    def survey(self, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return its usual slope along each axis in the box, and points where it may begin."""
+        return abs(self.gradient((low + high)[None] / 2)[0]), np.empty((0, len(low)))
 
     def starts(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         """Return points near parts of it that a coarse grid over the box would miss."""
@@ -50,6 +57,10 @@ class Curve:
 
     def gradient(self, x: Any, y: Any) -> tuple[Any, Any]:
         raise NotImplementedError
+
+    def slopes(self, x: np.ndarray) -> np.ndarray:
+        """Return the level's gradient along all coordinates, at points of the curve."""
+        return self.level.gradient(x)
 
 
 class Straight(Curve):

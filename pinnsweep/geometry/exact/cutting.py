@@ -23,7 +23,7 @@ from pinnsweep.geometry.exact.arcs import (
     clip,
     placed,
 )
-from pinnsweep.geometry.exact.gauss import Accuracy, Piece, extrude, gauss, joined, runs
+from pinnsweep.geometry.exact.gauss import ROUGH, Accuracy, Piece, extrude, gauss, joined, runs
 from pinnsweep.geometry.exact.levels import Edge, Outline, Quadric
 from pinnsweep.geometry.exact.plane import Across, Label, Rectangle, distinct
 from pinnsweep.geometry.exact.solid import critical_points
@@ -174,14 +174,17 @@ class Cutter:
             raise TooManyAxes(f"the region and its tests tie {names} together, and the limit is 3.")
         widths = (high - low)[axes]
         noise = 0.1 * (slack[axes] / widths).max() * np.sort(widths)[flat:].prod()
-        accuracy = Accuracy(low, high, order, TOLERANCE[len(axes)], noise)
+        rough = any(isinstance(edge, Level) and edge.rough for edge in edges)
+        accuracy = Accuracy(low, high, order, ROUGH if rough else TOLERANCE[len(axes)], noise)
         if len(axes) == 2:
             box = Rectangle(low, high, axes, slack)
             return list(rule(box, self.arcs(box, edges), accuracy))
         levels = list(dict.fromkeys(level for edge in edges for level in edge.levels(low, high)))
         height = self._height(edges, levels, low, high, axes)
         plane = [axis for axis in axes if axis != height]
-        inner = Accuracy(low, high, order, TOLERANCE[3] / 10, noise / (high - low)[height])
+        inner = Accuracy(
+            low, high, order, ROUGH if rough else TOLERANCE[3] / 10, noise / (high - low)[height]
+        )
 
         def section(at: float) -> tuple[Rectangle, list[Arc]]:
             point = low.copy()
@@ -196,7 +199,9 @@ class Cutter:
                 for piece in rule(*section(at), inner)
             )
 
-        x, turns = critical_points(levels, low, high, [*plane, height])
+        x, turns = critical_points(
+            [each for each in levels if not each.rough], low, high, [*plane, height]
+        )
         margin = 1e-9 * (high - low) + slack
         events = x[((low - margin <= x) & (x <= high + margin)).all(axis=1)]
         if label and len(events):  # one where nothing changes is on a hidden part of an edge
@@ -206,6 +211,7 @@ class Cutter:
             events = events[(labels != labels[:, :1]).any(axis=1)]
         flats = [level for level in levels if not set(plane) & set(level.axes)]
         heights = [*events[:, height], *(z for level in flats for z in level.roots(low, height))]
+        heights += [z for level in levels for z in level.survey(low, high)[1][:, height]]
         ends = distinct(low[height], heights, high[height], margin[height])
         singular = x[turns, height].tolist()
         pieces = []
@@ -227,8 +233,7 @@ class Cutter:
     ) -> int:
         """Return the axis to slice along: one that no outline has, and that surfaces run along."""
         outlined = {axis for edge in edges if isinstance(edge, Outline) for axis in edge.axes}
-        centre = (low + high)[None] / 2
-        slopes = np.nan_to_num([abs(level.gradient(centre)[0]) * (high - low) for level in levels])
+        slopes = np.nan_to_num([level.survey(low, high)[0] * (high - low) for level in levels])
         steepness = (slopes / (slopes.sum(axis=1, keepdims=True) + 1e-300)).sum(axis=0)
         return min(axes, key=lambda axis: (axis in outlined, steepness[axis]))
 

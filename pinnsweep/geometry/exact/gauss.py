@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 HALVINGS = 10  # of an interval, at most
+ROUGH = 1e-3  # the tolerance where a surface has small kinks
 Key = TypeVar("Key")
 
 
@@ -37,11 +38,12 @@ def gauss(
     length = end - start
     far, middle = 3 * length, (start + end) / 2
     left, right = start - far, end + far
+    rounding = 1e-13 * max(abs(start), abs(end), length)  # its square root would show
     for point in singular:
         if start - far < point < start + length / 1000:
-            left = max(left, min(point, start))
+            left = max(left, point if point < start - rounding else start)
         elif middle < end - length / 1000 < point < end + far:
-            right = min(right, max(point, end))
+            right = min(right, point if point > end + rounding else end)
     if left == start - far and right == end + far:
         return start + length * nodes, length * weights
     radius = (right - left) / 2
@@ -103,7 +105,7 @@ class Accuracy:
         start: float,
         end: float,
         singular: Sequence[float],
-        halvings: int = HALVINGS,
+        halvings: int = 0,
         allowed: float = 0.0,
     ) -> list[Piece]:
         """Return what `rule` makes of enough nodes and weights from `start` to `end`."""
@@ -118,12 +120,12 @@ class Accuracy:
             if abs(moments - better).max() <= allowed:
                 return pieces
             pieces, moments = finer, better
-        if not halvings:
+        if halvings == (HALVINGS if self.tolerance < ROUGH else 1):
             return pieces
         middle = (start + end) / 2
         halves = ((start, middle), (middle, end))
         return joined(
-            p for h in halves for p in self.fit(rule, *h, singular, halvings - 1, allowed)
+            p for h in halves for p in self.fit(rule, *h, singular, halvings + 1, allowed)
         )
 
     def _moments(self, pieces: list[Piece]) -> np.ndarray:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import pairwise, product
+from itertools import islice, product
 from typing import Protocol
 
 import numpy as np
@@ -138,11 +138,25 @@ def _conic_arcs(
         curve = Conic(level, anchor, terms, signs)
         curve.singular = singular
         points.sort(key=lambda p: p[0] * signs[1] - p[1] * signs[0])
-        for (x0, y0), (x1, y1) in pairwise(points):
-            # The arc parts the other two corners of its bounding box.
-            if whole.value(x0, y1) * whole.value(x1, y0) < 0:
-                arcs.append(Arc((x0, y0), (x1, y1), curve))
+        for position, start in enumerate(points):
+            joined = (Arc(start, end, curve) for end in points[position + 1 :])
+            arcs += islice(filter(_is_on_its_conic, joined), 1)
     return arcs
+
+
+def _is_on_its_conic(arc: Arc) -> bool:
+    """Return whether the curve runs from one end to the other. A hyperbola has two branches."""
+    (x0, y0), (x1, y1), curve = arc
+    assert isinstance(curve, Conic)
+    if (x1 - x0) * curve.signs[1] <= 0 or (y1 - y0) * curve.signs[0] >= 0:
+        return False
+    a, b, c, d, e, f = curve.terms
+    for x in (x0 + share * (x1 - x0) for share in (0.1, 0.5, 0.9)):
+        u = x - curve.anchor[0]
+        slope_squared = (b * u + e) ** 2 - 4 * c * ((a * u + d) * u + f)
+        if slope_squared <= 0 or not min(y0, y1) <= curve.height(0, x) <= max(y0, y1):
+            return False
+    return True
 
 
 class Outline:

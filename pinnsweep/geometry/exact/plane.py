@@ -57,7 +57,7 @@ class Rectangle:
             return np.zeros(0, int)
         behind, ahead = self.sides(arcs)
         pairs = zip(arcs, behind, strict=True)
-        normals = np.array([arc.curve.level.gradient(x[None])[0] for arc, x in pairs])
+        normals = np.array([arc.curve.slopes(x[None])[0] for arc, x in pairs])
         normals *= space * np.sign((normals * (ahead - behind)).sum(axis=1, keepdims=True))
         return sides(behind, ahead, normals / (np.linalg.norm(normals, axis=1)[:, None] + 1e-300))
 
@@ -82,7 +82,8 @@ class Rectangle:
         first, second = self.sides(arcs)
         x = first + np.multiply.outer([0, -1e3, -1e6, 1, 1e3, 1e6], second - first)
         behind, ahead = label(x.reshape(-1, len(self.point))).reshape(2, 3, -1)
-        return [arc for arc, _ in self.rejoined(arcs, (behind != ahead).any(axis=0).tolist())]
+        parted = (behind != ahead).any(axis=0) | [arc.curve.level.blurred for arc in arcs]
+        return [arc for arc, _ in self.rejoined(arcs, parted.tolist())]
 
     def cells(self, arcs: Sequence[Arc], label: Label, accuracy: Accuracy) -> Iterator[Piece]:
         """Yield the trapezoids, with curved tops and bottoms, between the arcs that part labels."""
@@ -142,11 +143,11 @@ class Rectangle:
     def _facet(self, arc: Arc, label: int, space: np.ndarray, accuracy: Accuracy) -> list[Piece]:
         axis, curve = arc.longer_axis(self.widths), arc.curve
         start = self.embed(*np.transpose([arc.sample(self.widths)]))
-        ahead = curve.level.gradient(start)[0, self.axes] @ curve.gradient(*start[0, self.axes])
+        ahead = curve.slopes(start)[0, self.axes] @ curve.gradient(*start[0, self.axes])
 
         def rule(along: np.ndarray, weights: np.ndarray) -> list[Piece]:
             x = self.embed(*placed(axis, along, curve.height(axis, along)))
-            gradient = curve.level.gradient(x)
+            gradient = curve.slopes(x)
             normals = gradient * space
             sizes = np.sqrt((normals * normals).sum(axis=1))
             weights = weights * sizes / abs(gradient[:, self.axes[1 - axis]])

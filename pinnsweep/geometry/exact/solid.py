@@ -5,7 +5,7 @@ where one surface is level. Between them, an integral over a slice is a smooth f
 """
 
 from collections.abc import Sequence
-from itertools import combinations, product
+from itertools import product
 
 import numpy as np
 
@@ -23,12 +23,16 @@ def critical_points(
     seeds = [((level.starts(low, high) - low)[:, axes] / widths) for level in levels]
     starts = np.vstack([_GRID, *seeds])
     # A system is three rows of a table: the levels, the faces, then the conditions for a turn.
-    pairs = [(a, b) for a, b in combinations(range(count + 4), 2) if a < count]
-    systems = [
-        (a, b, c)
-        for a, b, c in combinations(range(count + 4), 3)
-        if a < count and not (b >= count and (b - count) // 2 == (c - count) // 2)
-    ]
+    if not count:
+        return np.empty((0, len(low))), np.empty(0, bool)
+    boxes = np.array([(low, high) if each.extent is None else each.extent for each in levels])
+    faces = np.array([(low, high)] * 4)
+    for face, (axis, end) in zip(faces, product(axes[:2], (low, high)), strict=True):
+        face[:, axis] = end[axis]
+    boxes = np.vstack([boxes, faces])
+    meet = ((boxes[:, None, 0] <= boxes[:, 1]) & (boxes[:, 0] <= boxes[:, None, 1])).all(axis=2)
+    pairs = [(a, b) for a, b in np.argwhere(np.triu(meet, 1)).tolist() if a < count]
+    systems = [(a, b, c) for a, b in pairs for c in np.flatnonzero(meet[a] & meet[b]) if c > b]
     turns = [(a, b, -1) for a, b in pairs] + [(a, -1, -1) for a in range(count)]
     members = np.repeat(systems + turns, len(starts), axis=0)
     unit = np.tile(starts, (len(systems + turns), 1))

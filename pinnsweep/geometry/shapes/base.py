@@ -1,6 +1,7 @@
 """What every shape tells the rest of `geometry/`. Needs no SymPy."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,16 @@ class Shape:
     names: tuple[str, ...]  # of the pieces of its boundary, as typed after `on`
     axes: list[int]  # that it depends on
     covered: Sequence[int] = ()  # axes for which its patches include the faces of the box
+
+    @property
+    def margin(self) -> Any:
+        """Return a formula that is negative outside, for a stored run. Polygons have none."""
+        return None
+
+    @property
+    def bodies(self) -> dict[str, Any]:
+        """Return the test for each named part of its inside."""
+        return {}
 
     def contains(self, x: np.ndarray) -> np.ndarray:
         """Return whether points are inside, with no allowance for rounding."""

@@ -30,6 +30,10 @@ class Cut(Shape):
         self.frame, self.names, self.test, self.form = frame, (name,), test, Margin(frame, test)
         self.axes = self.form.axes
 
+    @property
+    def margin(self) -> Expr:
+        return self.form.margin
+
     def contains(self, x: np.ndarray) -> np.ndarray:
         return evaluate(self.test, self.frame.points(x)) != 0
 

@@ -20,6 +20,20 @@ class Polygon(NamedTuple):
     axes: tuple[int, int]
     keeps_inside: bool
 
+    def area(self) -> Any:
+        import shapely
+
+        return shapely.union_all([shapely.Polygon(corners) for corners in self.outlines])
+
+
+def segments_of(area: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return the starts and ends of the sides of one of Shapely's areas."""
+    import shapely
+
+    rings = shapely.get_rings(shapely.get_parts(area))
+    corners, ring = shapely.get_coordinates(rings, return_index=True)
+    return corners[:-1][ring[1:] == ring[:-1]], corners[1:][ring[1:] == ring[:-1]]
+
 
 class Sides(NamedTuple):
     """Straight pieces of boundary, with the region on their left. Arrays are [edges, 2]."""
@@ -50,10 +64,7 @@ class Polygons(Shape):
         self.axes = self.covered = list(polygons[0].axes)
         self.low, self.high = low[self.axes], high[self.axes]
         self.widths = self.high - self.low
-        self.shapes = [
-            shapely.union_all([shapely.Polygon(corners) for corners in polygon.outlines])
-            for polygon in polygons
-        ]
+        self.shapes = [polygon.area() for polygon in polygons]
         kept = shapely.box(*self.low, *self.high)
         for polygon, shape in zip(polygons, self.shapes, strict=True):
             pieces = shapely.get_parts(kept & shape if polygon.keeps_inside else kept - shape)
@@ -87,15 +98,7 @@ class Polygons(Shape):
 
     @cached_property
     def edges(self) -> list[Edge]:
-        import shapely
-
-        outlines: list[Edge] = []
-        for shape in self.shapes:
-            rings = shapely.get_rings(shapely.get_parts(shape))
-            corners, ring = shapely.get_coordinates(rings, return_index=True)
-            ends = (each[ring[1:] == ring[:-1]] for each in (corners[:-1], corners[1:]))
-            outlines.append(Outline.straight(self.frame, self.axes, *ends))
-        return outlines
+        return [Outline.straight(self.frame, self.axes, *segments_of(s)) for s in self.shapes]
 
     def patches(self, name: str) -> Iterator[Patches]:
         """Yield one polygon's edges, or all with the box's, extruded along the other axes."""
@@ -122,11 +125,8 @@ class Polygons(Shape):
     def sides(self) -> Sides:
         import shapely
 
-        rings = shapely.get_rings(shapely.get_parts(self.kept))
-        corners, ring = shapely.get_coordinates(rings, return_index=True)
-        corners = snapped(corners, self.low, self.high, 1e-14)
-        joined = (ring[1:] == ring[:-1]) & (corners[1:] != corners[:-1]).any(axis=1)
-        start, end = corners[:-1][joined], corners[1:][joined]
+        start, end = (snapped(x, self.low, self.high, 1e-14) for x in segments_of(self.kept))
+        start, end = np.stack([start, end])[:, (start != end).any(axis=1)]
         middles = shapely.points(((start + end) / 2 - self.low) / self.widths)
         outlines = [self._in_unit_square(shape.boundary) for shape in self.shapes]
         shapely.prepare(outlines)

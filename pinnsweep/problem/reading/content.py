@@ -47,6 +47,7 @@ from pinnsweep.problem.reading.entries import (
 from pinnsweep.problem.reading.files import TableFiles
 from pinnsweep.problem.reading.integrals import Integrals
 from pinnsweep.problem.reading.measurements import Reader, data_rules, read_columns
+from pinnsweep.problem.reading.meshes import with_mesh_ranges
 from pinnsweep.problem.reading.region import read_region
 from pinnsweep.problem.reading.relations import relation_rules
 from pinnsweep.problem.reading.tabulated import read_tabulated, require_coverage
@@ -70,6 +71,7 @@ def read_model(
 ) -> tuple[Model, Scope]:
     """Return the model of the problem in `file`, or of the one whose tables are given."""
     files = TableFiles(content, file) if isinstance(file, str) else file
+    content = with_mesh_ranges(content, files)
     tables = {name: table_entry(value) for name, value in section(content, "data").items()}
     scope, noises = _declare(content, tables)
     conditions = section(content, "conditions")

@@ -1,6 +1,6 @@
 """The tables that a problem names, and what a stored run must remember of them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -10,12 +10,13 @@ import numpy as np
 
 from pinnsweep.formulas.tape import Points
 from pinnsweep.formulas.tokens import spelling
-from pinnsweep.problem.outline import find_table, section, table_entry
+from pinnsweep.problem.outline import find_table, mesh_entries, mesh_unit, section, table_entry
 from pinnsweep.problem.reading.entries import member
 from pinnsweep.support.digest import digest
 from pinnsweep.support.errors import InputError, about
+from pinnsweep.tables.meshes import MESH_FILES
 
-TABLE_KEYS = ("file", "columns", "axes", "decimal", "header", "sheet")
+TABLE_KEYS = ("file", "columns", "axes", "decimal", "header", "sheet", "unit")
 Entry = Mapping[str, Any]
 
 
@@ -53,6 +54,21 @@ class TableFiles:
         if not keys.values() & self.kept.keys():
             self.kept |= {keys[k]: v for k, v in self.read(entry, required, names).items()}
         return {name: self.kept[key] for name, key in keys.items() if key in self.kept}
+
+    def keep_arrays(self, entry: Entry, read: Callable[[], Points]) -> Points:
+        """Return what `read` makes of the entry's file, and keep it."""
+        prefix = f"{digest(dict(entry))}."
+        if not any(key.startswith(prefix) for key in self.kept):
+            self.kept |= {prefix + name: array for name, array in read().items()}
+        return {k.removeprefix(prefix): v for k, v in self.kept.items() if k.startswith(prefix)}
+
+    def unit(self, entry: Entry) -> float:
+        """Return what multiplies the positions in a mesh file: by default, the region's `unit`."""
+        if "unit" in entry and Path(str(entry.get("file"))).suffix.lower() not in MESH_FILES:
+            raise InputError("`unit` applies only to mesh files. Remove it.")
+        return mesh_unit(
+            entry if "unit" in entry else next(iter(mesh_entries(self._content).values()), {})
+        )
 
     def origin(self, name: str, earliest: datetime) -> datetime:
         """Return day 0 of a column: its earliest date in any table that the problem trains on.
@@ -95,6 +111,7 @@ class TableFiles:
             decimal=entry.get("decimal"),
             header=entry.get("header"),
             sheet=entry.get("sheet"),
+            unit=self.unit(entry),
             **options,
         )
         return {name: table[title] for name, title in titles.items() if title in table}

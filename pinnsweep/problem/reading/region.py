@@ -1,4 +1,4 @@
-"""Entries of `region`: inequalities, and polygons from files or typed lists."""
+"""Entries of `region`: inequalities, meshes, and polygons from files or typed lists."""
 
 import re
 from collections.abc import Mapping
@@ -12,42 +12,65 @@ from pinnsweep.formulas.parser import parse_test
 from pinnsweep.formulas.scope import Scope
 from pinnsweep.formulas.tokens import spelling
 from pinnsweep.formulas.unsupported import fixed_in_advance
-from pinnsweep.geometry.domain import Domain
+from pinnsweep.geometry.domain import Domain, Entry
 from pinnsweep.geometry.frame import ROUNDING, TYPED
+from pinnsweep.geometry.shapes.mesh import Part, polygon_test
 from pinnsweep.geometry.shapes.polygon import Polygon, snapped
 from pinnsweep.problem.outline import check_keys, formula_text, names, outlines
 from pinnsweep.problem.reading.entries import member, read_number, restricted
 from pinnsweep.problem.reading.files import TABLE_KEYS, TableFiles
+from pinnsweep.problem.reading.meshes import read_part
 from pinnsweep.support import limits
-from pinnsweep.support.errors import InputError, about
+from pinnsweep.support.errors import InputError, about, suggest
 
 _EXAMPLE = "{polygon: outline.csv} or {polygon: [[0, 0], [1, 0], [0, 1]]}"
 
 
 def read_region(
     entries: Mapping[str, Any], scope: Scope, box: Domain, files: TableFiles
-) -> dict[str, Expr | Polygon]:
-    region: dict[str, Expr | Polygon] = {}
+) -> dict[str, Entry]:
+    region: dict[str, Entry] = {}
     for name, value in entries.items():
         with about(f"region.{name}"):
             if name in ("boundary", "box"):
                 raise InputError(f"'on {name}' has a meaning of its own. Rename the inequality.")
-            is_polygon = isinstance(value, Mapping)
-            region[spelling(name)] = (
-                _polygon(value, scope, box, files) if is_polygon else _inequality(value, scope)
-            )
+            region[spelling(name)] = _entry(value, scope, box, files)
             if len({each.axes for each in region.values() if isinstance(each, Polygon)}) > 1:
                 raise InputError(
                     "all polygons must have the same two `coordinates`, in the same order. Cut "
                     "along others with an inequality."
                 )
+    places = [k for v in region.values() if isinstance(v, Part) for k in v.named("place")]
+    if twice := [k for k in places if places.count(k) + (k in region) > 1]:
+        raise InputError(
+            f"region: two pieces of the boundary are named '{twice[0]}'. Rename the entry, or the "
+            "group in its mesh."
+        )
     return region
+
+
+def read_body(value: object, scope: Scope, domain: Domain, files: TableFiles) -> Expr:
+    """Return a part of the region as a test. It is typed as one, a polygon, or a mesh's body."""
+    if isinstance(value, str) and spelling(value.strip()) in domain.bodies:
+        return domain.bodies[spelling(value.strip())]
+    if isinstance(value, Mapping):
+        return polygon_test(_polygon(value, scope, domain, files), domain.names)
+    if domain.bodies and str(value).strip().isidentifier():
+        raise InputError(f"the mesh has no body '{value}'. {suggest(str(value), domain.bodies)}")
+    return _inequality(value, scope)
+
+
+def _entry(value: object, scope: Scope, box: Domain, files: TableFiles) -> Entry:
+    if not isinstance(value, Mapping):
+        return _inequality(value, scope)
+    return read_part(value, box, files) if "mesh" in value else _polygon(value, scope, box, files)
 
 
 def _inequality(value: object, scope: Scope) -> Expr:
     if isinstance(value, list) or re.fullmatch(r"[^<>=≤≥]+\.[a-zA-Z]+", str(value)):
         raise InputError(
-            f"this is not an inequality. Join several with 'and', or write {_EXAMPLE}."
+            f"this is not an inequality. Join several with 'and', or write {_EXAMPLE}, or "
+            "{mesh: part.msh}."
         )
     with fixed_in_advance(str(value), scope.kinds, scope.jets):
         test, _ = split_jumps(parse_test(formula_text(value), scope))
@@ -57,7 +80,10 @@ def _inequality(value: object, scope: Scope) -> Expr:
 def _polygon(entry: Mapping[str, Any], scope: Scope, box: Domain, files: TableFiles) -> Polygon:
     if not entry.get("polygon"):
         raise InputError(f"it has no corners. Write it as in {_EXAMPLE}.")
-    check_keys(entry, ("polygon", "keep", "coordinates", *(k for k in TABLE_KEYS if k != "file")))
+    check_keys(
+        entry,
+        ("polygon", "keep", "coordinates", *(k for k in TABLE_KEYS if k not in ("file", "unit"))),
+    )
     if (keep := entry.get("keep", "inside")) not in ("inside", "outside"):
         raise InputError(f"`keep` is {keep!r}. Write inside, or outside for a hole.")
     plane = _plane(entry.get("coordinates"), box)

@@ -1,0 +1,222 @@
+"""A shape from a mesh file, with its named curves or surfaces and its named bodies."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+
+import numpy as np
+from sympy import Expr, Symbol
+
+from pinnsweep.formulas import functions as f
+from pinnsweep.formulas.bodies import Body, quadric_jet
+from pinnsweep.formulas.tape import Points
+from pinnsweep.geometry.exact.bodies import body_edges
+from pinnsweep.geometry.exact.levels import Edge
+from pinnsweep.geometry.frame import ROUNDING, TYPED, Frame
+from pinnsweep.geometry.meshes.curves import arcs_of
+from pinnsweep.geometry.meshes.skin import Skin
+from pinnsweep.geometry.meshes.solids import sheets_of
+from pinnsweep.geometry.patches import Patches, Surface
+from pinnsweep.geometry.samplers import sobol
+from pinnsweep.geometry.shapes.base import Shape
+from pinnsweep.geometry.shapes.polygon import Polygon, segments_of
+
+POINTS = {2: 2**13, 3: 2**14}  # on a piece of the boundary, by the axes, that draws choose among
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """One entry of `region`: a mesh's smooth facets, and the sets of `Skin` over those."""
+
+    whole: Body
+    sets: dict[str, np.ndarray]
+    axes: tuple[int, ...] = ()
+    keeps_inside: bool = True
+
+    @classmethod
+    def of(cls, skin: Skin, smooth: bool) -> Part:
+        if skin.points.shape[1] == 2:
+            rows, sources = arcs_of(skin, smooth)
+            ends = np.arange(2 * len(rows)).reshape(-1, 2)
+            whole = Body(rows[:, :4].reshape(-1, 2), ends, "body", rows[:, 4])
+        else:
+            points, facets, sources, sheet, quadrics, joints = sheets_of(skin, smooth)
+            pad = 3 * quadrics[:, 16].max()
+            seams = np.array([[*q[:16], *(x.min(0) - pad), *(x.max(0) + pad)] for q, x in joints])
+            whole = Body(points, facets, "body", sheet, quadrics, seams)
+        return cls(whole, {name: members[sources] for name, members in skin.sets.items()})
+
+    def named(self, kind: str) -> list[str]:
+        """Return the names of its places, or of its bodies."""
+        return [key.partition(" ")[2] for key in self.sets if key.startswith(f"{kind} ")]
+
+    @cached_property
+    def bodies(self) -> dict[str, Body]:
+        """Return what each closed set of facets encloses."""
+        closed = {key: own for key, own in self.sets.items() if not key.startswith("place ")}
+        return {
+            key: replace(self.whole, values=self.whole.values[own], bends=self.whole.bends[own])
+            for key, own in closed.items()
+        }
+
+    @cached_property
+    def extent(self) -> np.ndarray:
+        """Return the low and high corner of a box around it, with room for a solid to bulge."""
+        body = self.bodies["boundary"]
+        ends = np.array([body.corners.min(axis=(0, 1)), body.corners.max(axis=(0, 1))])
+        for axis, side in np.ndindex(3, 2) if len(body.quadrics) else ():
+            if not (body.corners[..., axis] == ends[side, axis]).all(axis=1).any():
+                ends[side, axis] += (2 * side - 1) * body.quadrics[:, 16].max()
+        return ends
+
+
+def body_test(body: Body, coordinates: Sequence[str]) -> Expr:
+    """Return the test that holds inside the body."""
+    return f.lt(f.HALF, f.Tabulated.of("body", body, {})(*map(Symbol, coordinates)))
+
+
+def polygon_test(polygon: Polygon, coordinates: Sequence[str]) -> Expr:
+    ends = np.stack(segments_of(polygon.area()), axis=1)
+    body = Body(
+        ends.reshape(-1, 2), np.arange(2 * len(ends)).reshape(-1, 2), "body", 0 * ends[:, 0, 0]
+    )
+    test = body_test(body, [coordinates[axis] for axis in polygon.axes])
+    return test if polygon.keeps_inside else f.negation(test)
+
+
+def _projected(body: Body, facets: np.ndarray | slice, x: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Return points of triangles moved onto their smooth surfaces, and the normals there."""
+    quadrics = body.quadrics[body.bends[facets]]
+    for _ in range(5):
+        values, slopes = quadric_jet(quadrics, x)
+        squares = (slopes**2).sum(axis=1, keepdims=True)
+        x = x - slopes * values[:, None] / (squares + 1e-300)
+    return x, np.where(squares > 0, slopes / np.sqrt(squares + 1e-300), body.normals[facets])
+
+
+class Meshed(Shape):
+    def __init__(self, frame: Frame, name: str, part: Part) -> None:
+        self.frame, self.part, self.axes = frame, part, list(part.axes)
+        self.names = (name, *part.named("place"))
+        self.body, self.size = part.bodies["boundary"], float(frame.half[self.axes].max())
+        self._surfaces = cache(self._spread)
+
+    def contains(self, x: np.ndarray) -> np.ndarray:
+        return self.body.contains(x[..., self.axes]) == self.part.keeps_inside
+
+    def keeps(self, points: Points) -> np.ndarray:
+        x = np.stack(np.broadcast_arrays(*(points[name] for name in self.frame.names)), axis=-1)
+        kept = np.array(self.contains(x))
+        kept[~kept] = self.body.nearest(x[~kept][:, self.axes], ROUNDING * self.size) >= 0
+        return kept
+
+    @property
+    def margin(self) -> Expr:
+        sign, names = 1 if self.part.keeps_inside else -1, np.take(self.frame.names, self.axes)
+        grown = replace(self.body, reach=TYPED * self.size * self.part.keeps_inside)
+        return sign * (body_test(grown, names.tolist()).args[1] - f.HALF)
+
+    @property
+    def bodies(self) -> dict[str, Expr]:
+        names = [self.frame.names[axis] for axis in self.axes]
+        return {k: body_test(self.part.bodies[f"body {k}"], names) for k in self.part.named("body")}
+
+    @property
+    def edges(self) -> list[Edge]:
+        return body_edges(self.body, self.frame, self.part.axes)
+
+    def _members(self, name: str) -> np.ndarray:
+        """Return whether each facet of the boundary is in the piece of this name."""
+        sets = self.part.sets
+        return sets.get(f"place {name}", sets["boundary"])[sets["boundary"]]
+
+    def parts(self, name: str, inner: np.ndarray, outer: np.ndarray) -> np.ndarray:
+        crossed, members = ~self.contains(outer), self._members(name)
+        if not members.all() and crossed.any():
+            middles = ((inner + outer) / 2)[crossed][:, self.axes]
+            nearest = self.body.nearest(middles, ROUNDING * self.size)
+            crossed[crossed] = members[nearest] & (nearest >= 0)
+        return crossed
+
+    def _measures(self) -> np.ndarray:
+        sides = np.diff(self.body.corners, axis=1)
+        if len(self.axes) == 3:
+            return np.linalg.norm(np.cross(sides[:, 0], sides[:, 1]), axis=1) / 2
+        chords = np.hypot(*sides[:, 0].T)
+        return chords / np.sinc(np.arcsin(self.body.bends * chords / 2) / np.pi)
+
+    def _spread(self, name: str) -> Surface:
+        """Return even points on a piece, with outward normals."""
+        frame, body, axes = self.frame, self.body, self.axes
+        measures, count = self._measures() * self._members(name), POINTS[len(axes)]
+        # Even in measure, but no facet of a plane outline goes without points.
+        density = np.maximum(
+            measures, (measures > 0) * (len(axes) == 2) * 4 * measures.sum() / count
+        )
+        ends = np.r_[0, np.cumsum(density)]
+        walked = (np.arange(count) + 0.5) / count * ends[-1]
+        facet = np.searchsorted(ends, walked) - 1
+        along, corners = ((walked - ends[facet]) / density[facet])[:, None], body.corners[facet]
+        if len(axes) == 2:
+            length, start = along[:, 0] * measures[facet], body.normals[facet] @ [1, 1j]
+            turn = body.bends[facet] * length
+            step = 1j * start * length * np.sinc(turn / (2 * np.pi)) * np.exp(0.5j * turn)
+            x, normals = (np.c_[z.real, z.imag] for z in (step, start * np.exp(1j * turn)))
+            x += corners[:, 0]
+        else:
+            across, sides = sobol((0,), range(1), count, 1)[0], np.diff(corners, axis=1)
+            x = corners[:, 0] + np.sqrt(along) * (sides[:, 0] + across * sides[:, 1])
+            x, normals = _projected(body, facet, x)
+        step = 10 * ROUNDING * self.size * normals
+        behind, ahead = body.contains(np.stack([x - step, x + step])) == self.part.keeps_inside
+        points, outward = np.tile(frame.centre, (count, 1)), np.zeros((count, len(frame.names)))
+        points[:, axes], outward[:, axes] = x, normals * (1.0 * behind - ahead)[:, None] + 0.0
+        weights, widths = (
+            (measures / (density + 1e-300))[facet] * ends[-1] / count,
+            2 * frame.half[axes],
+        )
+        size = (weights * np.linalg.norm(normals * widths, axis=1)).sum() / widths.prod()
+        kept = (behind != ahead) & (abs(points - frame.centre) <= frame.half + frame.slack).all(1)
+        return Surface(points[kept], outward[kept], (weights * size / weights.sum())[kept])
+
+    def patches(self, name: str) -> Iterator[Patches]:
+        surface = self._surfaces(self.names[0] if name == "boundary" else name)
+        if name == "boundary":  # the faces of the box have their own patches
+            beyond = surface.x + ROUNDING * self.size * surface.normals
+            inner = (abs(beyond - self.frame.centre) < self.frame.half).all(axis=1)
+            surface = Surface(*(part[inner] for part in surface))
+        if len(surface.x):
+            yield surface.swept(self.frame, self.axes)
+
+    def is_idle(self, name: str) -> bool:
+        low, high = self.part.extent
+        outside = (high < self.frame.low[self.axes]) | (low > self.frame.high[self.axes])
+        return bool(outside.any())
+
+    def turns(self, axis: int, points: Points) -> bool:
+        if axis not in self.axes:
+            return False
+        facet = self.body.nearest(self.frame.array(points)[:, self.axes], TYPED * self.size)
+        bends = self.body.bends[facet[facet >= 0]]
+        if len(self.axes) == 2:
+            return bool(bends.any())
+        quadrics = self.body.quadrics[bends]
+        along = quadrics[:, 7:16].reshape(-1, 3, 3)[:, self.axes.index(axis)]
+        return bool(along.any() or not quadrics.any(axis=1).all())
+
+    def describe(self) -> Iterator[tuple[str, str, str]]:
+        names, measures = np.take(self.frame.names, self.axes), self._measures()
+        corners = self.body.corners
+        spans = zip(names, corners.min(axis=(0, 1)), corners.max(axis=(0, 1)), strict=True)
+        text = ", ".join(f"{name} from {low:.6g} to {high:.6g}" for name, low, high in spans)
+        if len(self.axes) == 3 and not self.body.quadrics.any(axis=1).all():
+            text += "; not all planes and quadrics, so integrals over it are less exact"
+        yield "mesh", self.names[0], text
+        measure = "length" if len(self.axes) == 2 else "area"
+        for name in self.part.named("place"):
+            yield "place", name, f"{measure} {measures[self._members(name)].sum():.4g}"
+        for name in self.part.named("body"):
+            sizes = np.ptp(self.part.bodies[f"body {name}"].corners, axis=(0, 1))
+            yield "body", name, " by ".join(f"{size:.4g}" for size in sizes)
