@@ -62,6 +62,8 @@ def _arcs(body: Body, frame: Frame, axes: tuple[int, ...]) -> Iterator[Arc]:
 class Bounded(Quadric):
     """A quadric that matters only in some boxes."""
 
+    extent: np.ndarray
+
     def __init__(
         self, frame: Frame, axes: Sequence[int], row: np.ndarray, boxes: list[np.ndarray]
     ) -> None:
@@ -141,7 +143,7 @@ class Faceted(Level):
                 key = (way + 2 * (way == 2 and gx * gy > 0), start[way % 2], start, end)
                 segments[key] = normal * side / np.linalg.norm(normal)
         chains: dict[tuple[Any, ...], tuple[list[Any], list[np.ndarray]]] = {}
-        finished = []
+        finished: list[tuple[list[Any], list[np.ndarray]]] = []
         for (way, _, start, end), normal in sorted(segments.items(), key=lambda item: item[0]):
             knots, normals = chains.pop((start, way), ([], []))
             if not (knots and normals[-1] @ normal > SMOOTH):

@@ -32,7 +32,7 @@ def find_kinks(
     box = Rectangle(low, frame.high, space, frame.slack)
     arcs = Cutter(frame, [*faces, *edges]).arcs(box, [*faces, *edges])
     rays = []  # from each end along its arc, and whether the region is to the left of that
-    for arc, label in zip(arcs, box.across(arcs, sides, unit[space].any(axis=0)), strict=True):
+    for arc, label in zip(arcs, box.across(arcs, sides, unit[space].sum(axis=0)), strict=True):
         for end, other in ((arc.start, arc.end), (arc.end, arc.start)) if label else ():
             gx, gy = arc.curve.gradient(*end)
             if not 0 < abs(gx) + abs(gy) < np.inf:

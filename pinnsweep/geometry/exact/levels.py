@@ -133,7 +133,7 @@ def _conic_arcs(
             ]
             for signs in product(*options):
                 quadrants.setdefault(signs, []).append(point)
-    arcs = []
+    arcs: list[Arc] = []
     for signs, points in quadrants.items():
         curve = Conic(level, anchor, terms, signs)
         curve.singular = singular

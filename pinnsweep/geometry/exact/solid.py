@@ -6,6 +6,7 @@ where one surface is level. Between them, an integral over a slice is a smooth f
 
 from collections.abc import Sequence
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -30,11 +31,13 @@ def critical_points(
     for face, (axis, end) in zip(faces, product(axes[:2], (low, high)), strict=True):
         face[:, axis] = end[axis]
     boxes = np.vstack([boxes, faces])
-    meet = ((boxes[:, None, 0] <= boxes[:, 1]) & (boxes[:, 0] <= boxes[:, None, 1])).all(axis=2)
+    meet: Any = ((boxes[:, None, 0] <= boxes[:, 1]) & (boxes[:, 0] <= boxes[:, None, 1])).all(
+        axis=2
+    )
     pairs = [(a, b) for a, b in np.argwhere(np.triu(meet, 1)).tolist() if a < count]
     systems = [(a, b, c) for a, b in pairs for c in np.flatnonzero(meet[a] & meet[b]) if c > b]
     turns = [(a, b, -1) for a, b in pairs] + [(a, -1, -1) for a in range(count)]
-    members = np.repeat(systems + turns, len(starts), axis=0)
+    members = np.repeat(np.array(systems + turns), len(starts), axis=0)
     unit = np.tile(starts, (len(systems + turns), 1))
     moving, solved = np.arange(len(unit)), np.zeros(len(unit), bool)
     for _ in range(STEPS):

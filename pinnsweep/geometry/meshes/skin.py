@@ -193,7 +193,7 @@ def _simplices(rings: np.ndarray, halves: _Midpoints, space: int) -> tuple[np.nd
         rows = np.flatnonzero((rings >= 0).sum(axis=1) == size)
         ring = rings[rows, :size]
         middle = halves(ring, np.roll(ring, -1, axis=1))
-        curved = (middle >= 0).all(axis=1)
+        curved = middle.min(axis=1) >= 0
         if size == 2:
             tips = [np.c_[ring[:, k], middle[:, 0]] for k in (0, 1)]
             parts = [(ring, ~curved), *((tip, curved) for tip in tips)]

@@ -42,8 +42,8 @@ class _Joints(NamedTuple):
     def of(cls, points: np.ndarray, facets: np.ndarray) -> "_Joints":
         ends = np.sort(np.vstack([np.delete(facets, k, 1) for k in range(3)]), axis=1)
         ids = row_ids(ends)
-        shared = np.flatnonzero(np.bincount(ids)[ids] == 2)
-        shared = shared[np.argsort(ids[shared], kind="stable")].reshape(-1, 2)
+        twice = np.flatnonzero(np.bincount(ids)[ids] == 2)
+        shared = twice[np.argsort(ids[twice], kind="stable")].reshape(-1, 2)
         ends = ends[shared[:, 0]]
         along = (points[ends[:, 1]] - points[ends[:, 0]])[:, None]
         away = points[facets.T.ravel()[shared]] - points[ends[:, :1]]
@@ -226,7 +226,7 @@ def _divided(
         for sign, n in ((-1, own), (1, np.roll(own, -1, axis=1)))
     )
     edges = row_ids(np.sort(np.stack([facets, np.roll(facets, -1, axis=1)], 2).reshape(-1, 2)))
-    edges, curved = edges.reshape(-1, 3), ~planes.any(axis=1)
+    edges, curved = edges.reshape(-1, 3), abs(planes).max(axis=1) == 0
     once = np.unique(row_ids(np.c_[edges.ravel(), sheet.repeat(3)]), return_index=True)[1]
     moves, middles = np.zeros((2, edges.max() + 1, 3))
     np.add.at(moves, edges.ravel()[once], np.reshape(bows * curved[:, None, None], (-1, 3))[once])

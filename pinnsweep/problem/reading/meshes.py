@@ -103,5 +103,6 @@ def _smoothed(key: _ByContent, unit: float, smooth: bool, box: tuple[float, ...]
     # A mesher's last digits would tilt a face off its axis.
     points = unit * skin.points.round(11 - int(np.ceil(np.log10(abs(skin.points).max()))))
     if box:
-        points = snapped(points, *np.reshape(box, (2, -1)), TYPED)
+        low, high = np.reshape(box, (2, -1))
+        points = snapped(points, low, high, TYPED)
     return Part.of(skin._replace(points=points), smooth)
