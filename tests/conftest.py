@@ -51,11 +51,17 @@ def workplace(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def sharing_workers(workplace):
-    """A context in which commands and `pinnsweep.sweep` use that pool, from its folder."""
+    """A context in which commands and `pinnsweep.sweep` use that pool, from its folder.
+
+    Its arguments are the problems to save there, by name.
+    """
 
     @contextmanager
-    def sharing_workers():
+    def sharing_workers(**problems):
         folder, pool = workplace
+        (folder / "conf/pde").mkdir(parents=True, exist_ok=True)
+        for name, text in problems.items():
+            (folder / f"conf/pde/{name}.yaml").write_text(text, encoding="utf-8")
         with chdir(folder), pytest.MonkeyPatch.context() as patch:
             for module in ("pinnsweep.cli", "pinnsweep.api"):
                 patch.setattr(f"{module}.Pool", lambda: pool)

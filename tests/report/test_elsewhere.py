@@ -40,14 +40,10 @@ def read(file):
 
 
 @pytest.fixture(scope="module")
-def trained(tmp_path_factory):
+def trained(tmp_path_factory, sharing_workers):
     folder = tmp_path_factory.mktemp("elsewhere")
-    (folder / "conf/pde").mkdir(parents=True)
-    (folder / "conf/pde/plate.yaml").write_text(PLATE)
-    (folder / "conf/pde/decay.yaml").write_text(DECAY)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(folder)
-        quick = "shape=1x8 optimizer=lm engine=torch workers=1 points=100"
+    with sharing_workers(plate=PLATE, decay=DECAY):
+        quick = f"shape=1x8 optimizer=lm workers=1 points=100 outputs={folder}/outputs"
         pinnsweep.sweep(f"pde=plate steps=60 name=plate {quick}")
         pinnsweep.sweep(f"pde=decay steps=20 windows=3 name=decay {quick}")
     return folder

@@ -52,15 +52,14 @@ class Waves(torch.nn.Module):
 # As a notebook or a script calls it: with no __main__ guard, and more than once.
 SCRIPT = """
 import pinnsweep
-quick = ["shape=2x8", "engine=torch", "workers=1", "seed=0,1"]
-pinnsweep.sweep(["pde=rod", "optimizer=lm", "steps=40", "name=rod", *quick]).to_json("rod.json")
-pinnsweep.sweep("pde=two_class optimizer=sgd steps=20 lr=1,1e38 name=classes " + " ".join(quick))
+rod = ["pde=rod", "optimizer=lm", "steps=40", "name=rod", "shape=2x8", "workers=1", "seed=0,1"]
+pinnsweep.sweep(rod).to_json("rod.json")
 pinnsweep.sweep("net=waves engine=torch steps=3 seed=5 name=own")
 """
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
+def folder(tmp_path_factory, sharing_workers):
     folder = tmp_path_factory.mktemp("trained")
     (folder / "conf/pde").mkdir(parents=True)
     (folder / "conf/pde/rod.yaml").write_text(ROD)
@@ -69,6 +68,9 @@ def folder(tmp_path_factory):
     (folder / "loaded_waves.py").write_text(OWN)
     (folder / "script.py").write_text(SCRIPT)
     subprocess.run([sys.executable, "script.py"], cwd=folder, check=True, timeout=600)
+    with sharing_workers():
+        classes = "pde=two_class optimizer=sgd steps=20 lr=1,1e38 name=classes shape=2x8 seed=0,1"
+        pinnsweep.sweep(f"{classes} engine=torch workers=1 outputs={folder}/outputs")
     shutil.rmtree(folder / "conf")  # a stored run needs no problem file
     return folder
 

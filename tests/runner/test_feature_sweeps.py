@@ -25,7 +25,7 @@ data: {rows: {file: animals.csv, likelihood: categorical, holdout: 0.2}}
 
 
 @pytest.fixture(scope="module")
-def swept(tmp_path_factory):
+def swept(tmp_path_factory, sharing_workers):
     """Three classes that 30 noisy columns and a note tell apart, but not always."""
     folder, random = tmp_path_factory.mktemp("animals"), np.random.default_rng(0)
     kinds = random.integers(3, size=ROWS)
@@ -36,11 +36,9 @@ def swept(tmp_path_factory):
         np.where(random.random(ROWS) < 0.3, kinds, 3)
     ]
     table.to_csv(folder / "animals.csv", index=False)
-    (folder / "conf/pde").mkdir(parents=True)
-    (folder / "conf/pde/animals.yaml").write_text(PROBLEM)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(folder)
-        runs = pinnsweep.sweep("pde=animals steps=1000 lr=3e-3 patience=0,50 keep=last workers=1")
+    with sharing_workers(animals=PROBLEM.replace("animals.csv", str(folder / "animals.csv"))):
+        words = "pde=animals steps=1000 lr=3e-3 patience=0,50 keep=last workers=1"
+        runs = pinnsweep.sweep(f"{words} outputs={folder}/outputs")
     return folder, table, runs.set_index("patience")
 
 

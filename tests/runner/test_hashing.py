@@ -22,6 +22,7 @@ CHANGES = [
     *("boundary_points=9", "sampler=grid", "resample=5", "balance=ntk", "causal=1", "seed=1"),
     *("engine=torch", "device=cuda", "tf32=true", "optimizer=adamw", "optimizer.beta1=0.8"),
     *("tolerance=1e-3", "windows=2", "uncertainty=laplace", "points=auto"),
+    "subdomains=2 net=local",
     *("pde.constants.a=1.5", "pde.scaling=none"),
     *("fourier_scale=3 embedding=fourier", "schedule=exponential"),
     *("decay_rate=0.5 schedule=exponential", "decay_steps=5 schedule=exponential"),

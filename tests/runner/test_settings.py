@@ -155,7 +155,7 @@ def test_every_shipped_experiment_composes(compose, name):
         ("pde=mine", "Your own files go in ./conf/pde/."),
         ("experiment=depth_widht", "Did you mean 'depth_width'?"),
         ("activation=tan", "Did you mean 'tanh'?"),
-        ("engine=numba", "Choose from: auto, native, torch."),
+        ("engine=numba", "Choose from: auto, fused, native, torch."),
         ("width=0", "width=0 is not valid. Give a whole number from 1 to 65,536."),
         ("width=8,2.5", "width=2.5 is not valid"),
         ("width=true", "width=True is not valid"),
@@ -376,7 +376,7 @@ def test_version_and_help_are_ours(write, capsys):
     assert re.fullmatch(r"pinnsweep \d+\.\d+\.\d+\n", capsys.readouterr().out)
     assert cli.run(["--help"]) == 0
     text = capsys.readouterr().out
-    assert " mine " in text
+    assert "mine" in text.split()
     assert all(f"{key}=" in text for key in DEFAULTS)
 
 
