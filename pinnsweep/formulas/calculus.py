@@ -28,7 +28,8 @@ class FieldDerivative(NamedTuple):
 class JumpMark(sympy.Function):
     """Marks a derivative that misses a jump of its first argument along its second, a coordinate.
 
-    It is carried through definitions, so that each equation can be checked where it holds.
+    It is carried through definitions, so that each equation can be checked where it holds, and
+    tells what must be continuous on an interface.
     """
 
 
@@ -52,6 +53,9 @@ class Jets:
         orders = tuple(int(i == axis) for i in range(len(self.coordinates)))
         return self._symbol(FieldDerivative(field, orders))
 
+    def symbol(self, field: str, orders: Sequence[int]) -> Symbol:
+        return self._symbol(FieldDerivative(field, tuple(orders)))
+
     def used(self, formula: Expr) -> dict[Symbol, FieldDerivative]:
         return {s: self.slopes[s] for s in symbols_in(formula) if s in self.slopes}
 
@@ -63,8 +67,8 @@ class Jets:
         read = {axis for field in self.fields(formula) for axis in self.reads[field]}
         return [i for i, x in enumerate(self.coordinates) if i in read or x in symbols_in(formula)]
 
-    def differentiate(self, formula: Expr, axis: int) -> Expr:
-        """Return the derivative, plus a `JumpMark` if the formula contains a switch."""
+    def differentiate(self, formula: Expr, axis: int, is_flux: bool = False) -> Expr:
+        """Return the derivative, plus a `JumpMark` if the formula is a flux or holds a switch."""
 
         def change(symbol: Symbol) -> Expr:
             if symbol not in self.slopes:
@@ -76,7 +80,8 @@ class Jets:
                 FieldDerivative(field, tuple(n + (i == axis) for i, n in enumerate(orders)))
             )
 
-        lost = JumpMark(formula, self.coordinates[axis]) if switches(formula) else ZERO
+        is_marked = is_flux or switches(formula) or any(p.func is JumpMark for p in parts(formula))
+        lost = JumpMark(formula, self.coordinates[axis]) if is_marked and formula != 0 else ZERO
         return bounded(derive(formula, change) + lost)
 
     def substitute(self, formula: Expr, fields: Mapping[str, Expr]) -> Expr:
@@ -127,7 +132,7 @@ def derive(formula: Expr, change: Callable[[Symbol], Expr]) -> Expr:
             return f.where(args[0], d(args[1]), d(args[2]))
         if node.is_Add:
             return sympy.Add(*map(d, args))
-        if all(d(arg) == 0 for arg in args):
+        if is_stepped(node) or all(d(arg) == 0 for arg in args):
             return ZERO
         if node.is_Mul:
             changed = (i for i, arg in enumerate(args) if d(arg) != 0)
@@ -180,8 +185,12 @@ def parts(formula: Expr) -> Iterator[Expr]:
 
 
 def switches(formula: Expr) -> list[Expr]:
-    """Return the comparisons and signs at which the formula may jump."""
-    return [part for part in parts(formula) if part.func in (f.lt, f.le, f.sign)]
+    """Return the comparisons, signs and stepped tables at which the formula may jump."""
+    return [p for p in parts(formula) if p.func in (f.lt, f.le, f.sign) or is_stepped(p)]
+
+
+def is_stepped(node: Expr) -> bool:
+    return isinstance(node, f.Tabulated) and node.interpolant.method in ("nearest", "body")
 
 
 @lru_cache(maxsize=65536)

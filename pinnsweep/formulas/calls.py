@@ -45,7 +45,7 @@ def _diff(scope: Scope, formula: Value, *directions: Expr) -> Value:
     if len(axes) > limits.ORDER:
         raise InputError(f"the order passes the limit of {limits.ORDER}. Add a field for a part.")
     for axis in axes:
-        formula = each(partial(scope.differentiate, axis=axis), formula)
+        formula = each(partial(scope.differentiate_flux, axis=axis), formula)
     return formula
 
 
@@ -71,6 +71,9 @@ def _integral(scope: Scope, integrand: Value, *over: Value) -> Value:
             "an integral that depends on the variable of one around it is not supported. Name the "
             "inner one under `define`, as F, and write F(s)."
         )
+    if str(variable) in scope.materials and not (ends or integration.samples):
+        integrand = _where(scope, scope.material(str(variable)).test, integrand, f.ZERO)
+        variable = integration.variable = None
     is_along = ends or integration.samples or variable in scope.jets.coordinates
     measure = f.ONE if is_along else scope.system.measure
     return each_real(
@@ -149,7 +152,7 @@ def _grad(scope: Scope, value: Value) -> Value:
 
 
 def _div(scope: Scope, value: Value) -> Value:
-    return scope.system.divergence(value, scope.differentiate)
+    return scope.system.divergence(value, scope.differentiate_flux)
 
 
 def _curl(scope: Scope, value: Value) -> Value:

@@ -37,11 +37,16 @@ _COMPARISONS: dict[str, Callable[[Expr, Expr], Expr]] = {
 
 
 class Where(NamedTuple):
-    """A place as typed: `on` a named boundary or `at` fixed coordinates, `if` a test holds."""
+    """A place as typed: `on` a named boundary or `at` fixed coordinates, `if` a test holds.
+
+    It may be kept `in` some materials, or be the interface `between` two.
+    """
 
     on: str | None = None
     at: tuple[tuple[int, float], ...] = ()
     test: Expr = f.ONE
+    part: Expr = f.ONE  # holds on the place's inner side
+    beyond: Expr | None = None  # holds on the outer side of an interface
 
 
 class Inequality(NamedTuple):
@@ -89,7 +94,7 @@ def parse_relation(text: str, scope: Scope) -> tuple[Value | Inequality, Where]:
         where = parser.place()
         return Inequality(tuple(map(parser.whole, margins))), where
     if not (sign := parser.take("=")):
-        if parser.next.text in ("", "on", "at", "if"):
+        if parser.next.text in ("", "on", "at", "if", "in", "between"):
             parser.fail("there is no '='. Write both sides, as in u_xx + u = 0.")
         parser.unexpected()
     right = parser.value(parser.sum)
@@ -163,8 +168,14 @@ class _FormulaParser:
         return result.holds
 
     def place(self) -> Where:
-        on, at = None, dict[int, float]()
-        if self.take("on"):
+        on, at, beyond = None, dict[int, float](), None
+        part = self.within()
+        if part == 1 and self.take_word("between"):
+            first, part = self.next, self.material()
+            if not self.take("and") or self.next.text == first.text:
+                self.fail("'between' takes two materials, as in 'between core and shell'.")
+            beyond = self.material()
+        elif self.take("on"):
             on = self.name("'on' needs a boundary, as in 'on boundary'.").text
             if self.next.text == "=":
                 self.fail(f"a face is named with 'at'. Write 'at {on} = ...'.")
@@ -187,8 +198,28 @@ class _FormulaParser:
                 at[axis] = float(position)
             if self.next.text == "or":
                 self.fail("'at' names one place. Write a condition for each, or use 'on boundary'.")
+        part = self.within() if part == 1 else part
         test = split_jumps(self.truth(self.test))[0] if self.take("if") else f.ONE
-        return Where(on, tuple(sorted(at.items())), test)
+        return Where(on, tuple(sorted(at.items())), test, part, beyond)
+
+    def within(self) -> Expr:
+        """Return the test of the materials after `in`, which is 1 if there is no such word."""
+        if not (self.scope.materials and self.take_word("in")):
+            return f.ONE
+        test = self.material()
+        while self.take(",", "and", "or"):
+            test = f.any_of(test, self.material())
+        return test
+
+    def material(self) -> Expr:
+        token = self.name("a material is missing. Name one of those under `materials`.")
+        with self.blaming(token):
+            return self.scope.material(token.text).test
+
+    def take_word(self, word: str) -> bool:
+        """Take a word that a problem may also declare. After a formula it can be no value."""
+        self.position += (found := self.next.text == word)
+        return found
 
     def name(self, complaint: str) -> Token:
         if self.next.kind != "name":
@@ -261,8 +292,17 @@ class _FormulaParser:
         start, result = self.next, self.atom()
         while opening := self.take("["):
             value, index = self.as_value(result, start), list[int]()
+            if (side := self.next).text in self.scope.materials:
+                self.position += 1
+                self.close(opening)
+                with self.blaming(side):
+                    result = each(partial(self.scope.on_side, material=side.text), value)
+                continue
             while not index or self.take(","):
                 names = ", ".join(self.scope.system.names)
+                if not rank(value) and self.scope.materials:
+                    with self.blaming(self.next):
+                        self.scope.material(self.next.text)
                 if not rank(value):
                     self.fail("a scalar has no components. For a product, write *(...).", opening)
                 token = self.name(f"a component is named by its direction. Choose from: {names}.")
@@ -382,6 +422,8 @@ class _FormulaParser:
         if before.kind == "number" and token.text in {"i", "j"} - self.scope.kinds.keys():
             self.fail(f"write an imaginary number as {before.text}j.", before)
         if token.text in ("for", "when", "where", "in"):
+            if token.text == "in" and self.scope.materials:
+                self.fail("'in' stands once, before any 'if'. Move it.")
             self.fail(f"a place starts with 'on', 'at' or 'if', not '{token.text}'. Replace it.")
         if before.kind == "number" and token.kind == "name" and self.is_unit(before, token):
             self.fail(f"numbers take no unit. Drop '{token.text}', or declare it and add a '*'.")

@@ -7,15 +7,16 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cache, partial
 from math import pi
+from typing import NamedTuple
 
-from sympy import Expr, Symbol
+from sympy import Expr, Symbol, nan
 
 from pinnsweep.formulas import functions as f
-from pinnsweep.formulas.calculus import TURNING, Jets, JumpMark, normal, symbols_in
+from pinnsweep.formulas.calculus import TURNING, Jets, JumpMark, normal, parts, replace, symbols_in
 from pinnsweep.formulas.frames import CoordinateSystem
 from pinnsweep.formulas.tensors import Value, dot, each
 from pinnsweep.formulas.tokens import KEYWORDS, is_name, spelling
-from pinnsweep.support.errors import InputError
+from pinnsweep.support.errors import InputError, suggest
 
 NORMAL = -1  # in place of an axis: along the outward normal
 _DIFFERENTIABLE = ("field", "definition")
@@ -39,6 +40,17 @@ class Integration:
         return any(s == self.variable or s in self.samples for s in symbols_in(formula))
 
 
+class Material(NamedTuple):
+    typed: Expr  # its own test, where earlier materials come first
+    test: Expr  # which holds in it and in no other
+    values: dict[Expr, Expr]  # of the typed tests, in it
+    absent: list[str]  # the names that only other materials give a value
+
+
+def piece_name(field: str, part: str) -> str:
+    return f"{field}[{part}]"
+
+
 class Scope:
     """All names are declared first, and then given values as their formulas are read."""
 
@@ -59,6 +71,8 @@ class Scope:
         self.values: dict[str, Value] = {"pi": f.number(pi)}
         self.system = CoordinateSystem({self.coordinates[axis]: axis for axis in self.space})
         self.jets = Jets(self.coordinates)
+        self.materials: dict[str, Material | None] = {}  # None until its place is read
+        self.sided: dict[str, tuple[str, str]] = {}  # the field and material of each such as T[die]
         for typed, symbol in zip(coordinates, self.jets.coordinates, strict=True):
             self.values[self.declare(typed, "coordinate")] = symbol
 
@@ -114,12 +128,38 @@ class Scope:
             )
         return self.coordinates.index(name)
 
-    def differentiate(self, formula: Expr, axis: int) -> Expr:
+    def material(self, name: str) -> Material:
+        if name not in self.materials:
+            advice = suggest(name, self.materials) if self.materials else "Add the key `materials`."
+            raise InputError(f"there is no material '{name}'. {advice}")
+        if (material := self.materials[name]) is None:
+            raise Unresolved(name)
+        return material
+
+    def on_side(self, formula: Expr, material: str) -> Expr:
+        """Return a formula as it is in one material, which matters on an interface."""
+        formula, renamed = replace(formula, self.material(material).values), {}
+        if nan in parts(formula):
+            raise InputError(f"it has no value in {material}. Add it under materials.{material}.")
+        for own in self.jets.fields(formula) & set(self.named("field")):
+            if self.locate:
+                raise InputError(
+                    f"a quantity takes its side from its place. Write 'between {material} and ...'."
+                )
+            self.sided[name := piece_name(own, material)] = own, material
+            renamed[own] = self.jets.add(name, self.jets.reads[own])
+        return self.jets.substitute(formula, renamed)
+
+    def differentiate_flux(self, formula: Expr, axis: int) -> Expr:
+        """Differentiate what stands under `div` or `diff`, which is continuous across materials."""
+        return self.differentiate(formula, axis, bool(self.materials) and axis in self.space)
+
+    def differentiate(self, formula: Expr, axis: int, is_flux: bool = False) -> Expr:
         if any(sample in symbols_in(formula) for i in self.integrations for sample in i.samples):
             raise InputError("diff cannot take a value such as u(s). Write it as in u_x(s).")
         if axis == NORMAL:
             return dot(self.system.slopes(formula, self.jets.differentiate), self.system.normal())
-        result = self.jets.differentiate(formula, axis)
+        result = self.jets.differentiate(formula, axis, is_flux)
         if set(map(normal, self.coordinates)).isdisjoint(symbols_in(formula)):
             return result
         return result + JumpMark(TURNING * formula, self.jets.coordinates[axis])
@@ -165,6 +205,8 @@ class Scope:
             return f"It is a function: write {name}(x)."
         if name in ("e", "E"):
             return "Write exp(x), or declare it under `constants`."
+        if name in self.materials:
+            return f"It is a material: write 'in {name}' after the formula, or integral(f, {name})."
         if name == "net":
             return "It stands for the network only under `ansatz`."
         if self.kinds.get(base) in _DIFFERENTIABLE:

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 from sympy import Expr
 
 from pinnsweep.formulas import functions as f
+from pinnsweep.formulas.calculus import symbols_in
 from pinnsweep.formulas.parser import Where
 from pinnsweep.formulas.tape import count
 from pinnsweep.geometry.domain import Domain
@@ -21,7 +23,16 @@ from pinnsweep.geometry.shapes.mesh import Meshed
 from pinnsweep.support.errors import InputError
 
 RAREST = 2e-4  # the least share of candidates that a place may accept
+COMMON = 0.02  # a smaller share of a surface is drawn from exact rules, and not by rejection
 ORDERS = {1: 256, 2: 64, 3: 16}  # of the rules that serve a rarer place, by its dimensions
+
+
+class NoPoints(InputError):
+    def __init__(self, domain: Domain) -> None:
+        super().__init__(
+            "its place selects no points, or too few to draw from. Check it against the domain"
+            f"{' and the region' if domain.region else ''}; fix a coordinate with 'at'."
+        )
 
 
 class PlaceFinder:
@@ -42,6 +53,8 @@ class PlaceFinder:
             ) from None
 
     def _place(self, where: Where) -> Place:
+        if where.part != 1 or where.beyond is not None:
+            return self._in_part(where)
         dimensions = len(self.domain.names) - (len(where.at) if where.on is None else 1)
         found = self._slice(where) if where.on is None else self._boundary(where.on, where.test)
         at = tuple((axis, self._snapped(axis, value)) for axis, value in where.at)
@@ -50,10 +63,29 @@ class PlaceFinder:
             place = Place(locus, Patches.join(parts), dimensions, where.test) if parts else None
             if place and place.acceptance >= RAREST:
                 return place
-        raise InputError(
-            "its place selects no points, or too few to draw from. Check it against the domain"
-            f"{' and the region' if self.domain.region else ''}; fix a coordinate with 'at'."
-        )
+        raise NoPoints(self.domain)
+
+    def _in_part(self, where: Where) -> Place:
+        """Return the share of a place that one part of the region has, or an interface."""
+        if where.beyond is None:
+            whole = self.place(where._replace(part=f.ONE))
+            if not where.on and dict(where.at).keys().isdisjoint(self.domain.space):
+                return self.place(Where(at=where.at, test=f.all_of(where.test, where.part)))
+            place = whole.within(where.part)
+            # A slice may lie on an interface, and then the exact rules decide whose it is.
+            if place.has_sides and count(place.probe(4096)) > 4096 * COMMON * bool(
+                place.dimensions
+            ):
+                return place
+            locus, dimensions = place.locus, place.dimensions
+        else:
+            locus = replace(self.interior.edge(where.part, where.beyond), test=where.test)
+            dimensions = len(self.domain.names) - 1
+        if parts := list(_swept(locus, dimensions)):
+            place = Place(locus, Patches.join(parts), dimensions, where.test)
+            if place.acceptance >= RAREST:
+                return place
+        raise NoPoints(self.domain)
 
     def _snapped(self, axis: int, value: float) -> float:
         domain = self.domain
@@ -129,3 +161,20 @@ def _narrow(locus: Locus, dimensions: int) -> Iterator[Patches]:
                 domain.low, domain.high, ORDERS[dimensions]
             ):
                 yield Patches(x, x, normals, np.zeros(x.shape, int), weights / unit)
+
+
+def _swept(locus: Locus, dimensions: int) -> Iterator[Patches]:
+    """Yield the points of exact rules on a surface, each swept along any axis that it ignores."""
+    domain = locus.domain
+    tests = (locus.test, locus.part, f.ONE if locus.beyond is None else locus.beyond)
+    read = {symbol.name for test in tests for symbol in symbols_in(test)}
+    axes = {axis for axis, name in enumerate(domain.names) if name in read}
+    axes = axes.union(dict(locus.at), *domain.region_axes().values())
+    axes |= set(domain.space) if locus.on else set()
+    own = np.isin(range(len(domain.names)), list(axes))
+    low, high = (np.where(own, end, domain.centre) for end in (domain.low, domain.high))
+    varying = dimensions - int(np.count_nonzero(~own))
+    sources = np.maximum(np.cumsum(~own) - (varying == 0), 0)  # the first picks the point
+    for x, normals, weights in locus.quadrature(low, high, ORDERS.get(varying, 4)):
+        start, end = (np.where(own, x, each) for each in (domain.low, domain.high))
+        yield Patches(start, end, normals, np.broadcast_to(sources, x.shape), weights)

@@ -10,6 +10,7 @@ import numpy as np
 from sympy import Expr
 
 from pinnsweep.formulas import functions as f
+from pinnsweep.formulas.calculus import normal
 from pinnsweep.formulas.tape import Points, count, evaluate, join, select
 from pinnsweep.geometry.patches import Patches
 from pinnsweep.geometry.quadrature import Locus
@@ -17,6 +18,7 @@ from pinnsweep.geometry.samplers import Key, Sampler, lattice, sobol
 
 SURVEY = 1024  # points on which scales are measured and formulas checked
 CANDIDATES = 2**20  # at most, at one time, where some are rejected
+BESIDE = 100  # times the slack of edges: how far from a surface its sides are read
 
 
 class Place:
@@ -27,14 +29,17 @@ class Place:
         self.domain = domain = locus.domain
         self.quadrature = locus.quadrature
         self.has_normals = bool(patches.normals.any(axis=1).all())
+        fixed = dict(locus.at).keys() & set(domain.space)
+        self.has_sides = self.has_normals and len(fixed) <= 1  # unlike a point or a line on a face
         self.has_volume = dimensions == len(domain.names)
-        self._whole = test == 1 and not domain.region
+        self._whole = test == 1 and locus.part == 1 and not domain.region
         self._edges = np.concatenate([[0], np.cumsum(patches.shares)]) / patches.shares.sum()
 
     def within(self, test: Expr) -> Place:
         """Return the part of this place where the test holds; on a boundary, on its inner side."""
         locus = replace(self.locus, part=f.all_of(self.locus.part, test))
-        return Place(locus, self.patches, self.dimensions, f.all_of(self.test, test))
+        own = self.test if self.has_sides else f.all_of(self.test, test)
+        return Place(locus, self.patches, self.dimensions, own)
 
     def edge(self, test: Expr, beyond: Expr = f.ONE) -> Locus:
         """Return the surface in the region where the test ceases to hold, and `beyond` holds."""
@@ -42,7 +47,15 @@ class Place:
         return replace(self.locus, part=part, beyond=f.all_of(f.negation(test), beyond))
 
     def accepts(self, points: Points) -> np.ndarray:
-        return self.domain.inside(points) & (evaluate(self.test, points) != 0)
+        accepted = self.domain.inside(points) & (evaluate(self.test, points) != 0)
+        if self.has_sides and self.locus.part != 1:
+            accepted &= evaluate(self.locus.part, self.beside(points, -1)) != 0
+        return accepted
+
+    def beside(self, points: Points, side: int) -> Points:
+        """Return points of a surface, moved just to its outer side for 1 and its inner for -1."""
+        steps = zip(self.domain.names, side * BESIDE * self.domain.slack, strict=True)
+        return {x: points[x] + step * points.get(normal(x).name, 0) for x, step in steps}
 
     def probe(self, points: int) -> Points:
         """Return the accepted ones of so many even candidates, or all points of a finite place."""

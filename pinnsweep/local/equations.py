@@ -160,7 +160,7 @@ class Formulation:
 
 def obstacle(problem: Problem) -> str | None:
     """Return why local networks cannot take the problem, if they cannot."""
-    model = problem.model
+    model = problem.model.joined
     if problem.encoding:
         return "is a fit to a table of features"
     if (inputs := len(problem.coordinates)) > MOST_COORDINATES:

@@ -51,10 +51,13 @@ def input_files(content: dict[str, Any], file: str) -> dict[str, Path]:
         reference = content.get("reference")
         if reference is not None and "solver" not in table_entry(reference):
             entries["reference"] = reference
-        for name, value in section(content, "region").items():
+        shapes = {f"region.{name}": value for name, value in section(content, "region").items()}
+        for name, value in section(content, "materials").items():
+            shapes[f"materials.{name}"] = table_entry(value).get("where")
+        for subject, value in shapes.items():
             for i, source in enumerate(outlines(table_entry(value).get("polygon"))):
                 if source and isinstance(source, str):
-                    entries[f"region.{name}" + f": outline {i + 1}" * (i > 0)] = source
+                    entries[subject + f": outline {i + 1}" * (i > 0)] = source
         entries |= {f"region.{k}": entry["mesh"] for k, entry in mesh_entries(content).items()}
         paths = {}
         for subject, value in entries.items():

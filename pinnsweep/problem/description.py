@@ -23,7 +23,7 @@ def describe(
     for bundle in bundles:
         for rule, term in zip(bundle.rules, bundle.group.terms, strict=True):
             points, scale = points_in_draw(bundle, sampling), scales.terms[rule.name]
-            text = rule.text + _place(bundle, rule.where.test == 1)
+            text = rule.text + " (derived)" * rule.derived + _place(bundle, rule.where.test == 1)
             terms.append(
                 (rule.name, rule.kind, str(points), f"{scale:.4g}", f"{term.weight:g}", text)
             )
@@ -44,6 +44,13 @@ def _names(model: Model, scales: Scales) -> Iterator[Texts]:
         share = model.interior.acceptance * model.interior.patches.shares.sum()
         yield "region", ", ".join(domain.region), f"{share:.1%} of the box"
         yield from (row for shape in domain.shapes for row in shape.describe())
+    for part in model.parts:
+        own = [name for name, pieces in model.pieces.items() if part.test in pieces.values()]
+        yield (
+            "material",
+            part.name,
+            f"around {part.point}" + f"; has its own {', '.join(own)}" * bool(own),
+        )
     for name, node in model.tables.items():
         yield "table", f"{name}({', '.join(map(str, node.args))})", _table(node.interpolant)
     for name in model.own_fields:

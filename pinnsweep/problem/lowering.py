@@ -1,8 +1,9 @@
 """Turns rules in the user's units into the engines' terms, by substitution.
 
-A field becomes its scaled network output, its ansatz or its likelihood's link. A derivative by a
-coordinate becomes one by the network's input. An unknown constant becomes one entry of the weight
-vector, and an unknown function a series whose coefficients are further entries.
+A field becomes its scaled network output, its ansatz, its likelihood's link or a choice among its
+pieces. A derivative by a coordinate becomes one by the network's input. An unknown constant becomes
+one entry of the weight vector, and an unknown function a series whose coefficients are further
+entries.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -61,6 +62,12 @@ class Lowering:
         self.quantities: dict[str, Expr] = {}  # fields and class probabilities, from the outputs
         for field in model.network_fields:
             self._link(field)
+        for field, own in model.pieces.items():
+            *first, last = own
+            self.quantities[field] = self.quantities[last]
+            for piece in reversed(first):
+                branches = self.quantities[piece], self.quantities[field]
+                self.quantities[field] = f.where(own[piece], *branches)
         self.tail = tuple(Symbol(unknown_name(i)) for i in range(len(model.unknowns)))
         self.unknowns: dict[str, Expr] = {}
         self.start: tuple[float, ...] = ()
@@ -153,9 +160,9 @@ class Lowering:
 
     def readout(self) -> Readout:
         model, domain = self.model, self.model.domain
-        formulas, fields = {}, {k: self.quantities[k] for k in model.fields if model.functions}
+        formulas, fields = {}, {k: self.quantities[k] for k in model.own_fields if not model.linked}
         for name, formula in (fields | self.quantities | model.defined).items():
-            if name not in model.auxiliary:
+            if name not in model.auxiliary and name not in model.wholes:
                 with about(f"define.{name}"):
                     lowered = self(formula)
                     formulas[name] = guard(lowered, symbols_in(lowered))

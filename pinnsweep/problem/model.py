@@ -1,13 +1,13 @@
 """A problem once it is parsed: formulas of fields and coordinates, still in the user's units."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 from sympy import Expr, Symbol
 
 from pinnsweep.formulas.calculus import Jets
-from pinnsweep.formulas.functions import Tabulated
+from pinnsweep.formulas.functions import ZERO, Tabulated
 from pinnsweep.formulas.parser import Where
 from pinnsweep.formulas.tape import Points, count, select
 from pinnsweep.geometry.domain import Domain
@@ -46,6 +46,9 @@ class Rule:
     likelihood: Gaussian = field(default_factory=Gaussian)
     margins: tuple[Expr, ...] = ()  # of an inequality: each larger side minus its smaller side
     auxiliary: bool = False  # whether it was added to compute an integral
+    marked: Expr = ZERO  # the residual as it was read, with its jump marks
+    sides: tuple[str, ...] = ()  # the part that it holds in, or the two of its interface
+    derived: bool = False  # whether the equations imply it, on an interface
 
     @property
     def governs(self) -> bool:
@@ -74,6 +77,16 @@ class Auxiliary(NamedTuple):
     inputs: tuple[int, ...] = ()  # of its network, which may be more axes than it depends on
 
 
+class Subregion(NamedTuple):
+    """A material, or a piece of one. No coefficient jumps under a derivative inside it."""
+
+    name: str
+    material: str  # empty if the problem names none
+    test: Expr
+    values: dict[Expr, Expr]  # of the tests and tables that are constant in it
+    point: str  # one inside it, for messages
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
     domain: Domain
@@ -94,6 +107,37 @@ class Model:
     series: dict[str, Series] = field(default_factory=dict)
     # For each vector, matrix or complex name, the column of each component that is not zero.
     layouts: dict[str, dict[str, str]] = field(default_factory=dict)
+    parts: tuple[Subregion, ...] = ()
+    # A field of several parts stands in `fields` as a piece for each, here with its part's test.
+    pieces: dict[str, dict[str, Expr]] = field(default_factory=dict)
+
+    @cached_property
+    def wholes(self) -> dict[str, str]:
+        """Return the field of each piece."""
+        return {piece: name for name, own in self.pieces.items() for piece in own}
+
+    @cached_property
+    def joined(self) -> "Model":
+        """Return the model with whole fields, whose continuity needs no rule. It is not trained."""
+        if not self.pieces:
+            return self
+        wholes = {piece: Symbol(name) for piece, name in self.wholes.items()}
+        rules = (
+            replace(
+                rule,
+                residual=self.jets.substitute(rule.residual, wholes),
+                margins=tuple(self.jets.substitute(each, wholes) for each in rule.margins),
+            )
+            for rule in self.rules
+            if not rule.derived
+        )
+        return replace(
+            self,
+            fields=tuple(dict.fromkeys(self.wholes.get(name, name) for name in self.fields)),
+            rules=tuple(r for r in rules if r.where.beyond is None or self.jets.fields(r.residual)),
+            ansatz={name: formula for name, formula in self.ansatz.items() if name not in wholes},
+            pieces={},
+        )
 
     @cached_property
     def complex_parts(self) -> dict[str, tuple[str, str]]:
@@ -113,7 +157,8 @@ class Model:
     @cached_property
     def own_fields(self) -> tuple[str, ...]:
         """Return the fields that the user declared."""
-        return tuple(name for name in self.fields if name not in self.auxiliary)
+        names = dict.fromkeys(self.wholes.get(name, name) for name in self.fields)
+        return tuple(name for name in names if name not in self.auxiliary)
 
     @cached_property
     def quantities(self) -> dict[str, Expr]:

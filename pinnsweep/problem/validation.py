@@ -99,7 +99,7 @@ def holds(name: str, points: Points, model: Model) -> np.ndarray:
         rule.source
         for rule in model.rules
         if isinstance(rule.source, Place) and rule.source.has_volume
-        if rule.governs and name in model.jets.fields(rule.residual)
+        if rule.governs and {name, *model.pieces.get(name, ())} & model.jets.fields(rule.residual)
     ]
     return np.any([place.accepts(points) for place in places or [model.interior]], axis=0)
 

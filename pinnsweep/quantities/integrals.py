@@ -10,7 +10,7 @@ from sympy import Expr, Symbol
 from pinnsweep.formulas import calculus
 from pinnsweep.formulas import functions as f
 from pinnsweep.geometry.cubature import rule_over
-from pinnsweep.geometry.quadrature import Locus
+from pinnsweep.geometry.quadrature import Locus, Quadrature
 from pinnsweep.quantities.fields import Fields
 from pinnsweep.quantities.quantity import Quantity
 from pinnsweep.support.errors import InputError
@@ -59,6 +59,7 @@ class Integral:
         nodes = rule_over(locus, low, high, fields.level, self._breaks(x), fields.subdomains)
         if not len(nodes.x):
             return 0.0 if self.is_line else np.nan
+        nodes = nodes if locus.beyond is None else inner_side(locus, nodes)
         nodes.x[:, fixed] = x[fixed]
         if not locus.is_surface:
             nodes.normals[:] = face
@@ -81,3 +82,9 @@ class Integral:
 def sliced(locus: Locus, at: tuple[tuple[int, float], ...]) -> Locus:
     """Return the place with these axes fixed. A surface needs only a box that is flat."""
     return locus if locus.is_surface else replace(locus, at=at)
+
+
+def inner_side(locus: Locus, rule: Quadrature) -> Quadrature:
+    """Move a surface's nodes just inside it, where a formula that jumps has its inner value."""
+    inwards = 4 * locus.domain.slack * rule.normals
+    return rule._replace(x=rule.x - inwards) if locus.is_surface else rule

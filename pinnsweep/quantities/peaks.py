@@ -14,10 +14,10 @@ from sympy import Expr
 
 from pinnsweep.formulas import functions as f
 from pinnsweep.geometry.cubature import boxes_over, nodes_in
-from pinnsweep.geometry.quadrature import Locus, Quadrature
+from pinnsweep.geometry.quadrature import Locus
 from pinnsweep.problem.validation import holds
 from pinnsweep.quantities.fields import Fields
-from pinnsweep.quantities.integrals import sliced
+from pinnsweep.quantities.integrals import inner_side, sliced
 from pinnsweep.quantities.quantity import Quantity
 
 ORDER = 8  # nodes along each axis of a box that is searched
@@ -84,7 +84,9 @@ class Peak:
     ) -> Iterator[Candidate | None]:
         """Yield the best node of each box, or None if the place has none there."""
         breaks = self.argument.breaks()
-        rules = [[_off(locus, nodes_in(locus, *box, breaks)) for locus in loci] for box in boxes]
+        rules = [
+            [inner_side(locus, nodes_in(locus, *box, breaks)) for locus in loci] for box in boxes
+        ]
         flat = [rule for own in rules for rule in own]
         x, normals, _ = map(np.concatenate, zip(*flat, strict=True))
         heights = self.sign * self.argument(fields, x, normals) if len(x) else np.empty(0)
@@ -104,7 +106,7 @@ class Peak:
     def _is_solved(self, x: np.ndarray) -> np.ndarray | bool:
         """Return where an equation holds for a field of the argument."""
         model = self.argument.model
-        names = model.jets.fields(self.argument.expression).intersection(model.fields)
+        names = model.jets.fields(self.argument.expression).intersection(model.joined.fields)
         if self.argument.parts or not names:
             return True
         return np.any([holds(name, model.domain.points(x), model) for name in names], axis=0)
@@ -129,9 +131,3 @@ def _loci(locus: Locus, breaks: tuple[Expr, ...]) -> list[Locus]:
     edges = [replace(inner, part=f.all_of(part, side), beyond=f.negation(side)) for side in sides]
     edges += [replace(inner, beyond=f.negation(part))] if part != 1 else []
     return [locus, replace(inner, on="boundary"), *edges]
-
-
-def _off(locus: Locus, rule: Quadrature) -> Quadrature:
-    """Move a surface's nodes just inside it, where a formula that jumps has its inner value."""
-    inwards = 4 * locus.domain.slack * rule.normals
-    return rule._replace(x=rule.x - inwards) if locus.is_surface else rule

@@ -105,4 +105,5 @@ class Quantity:
         inner = model.defined | model.ansatz
         used = sorted(model.jets.fields(expression) & inner.keys())
         formulas = [expression, *(inner[name] for name in used)]
+        formulas += [part.test for part in model.parts]
         return [*dict.fromkeys(test for each in formulas for test in model.domain.switches(each))]

@@ -70,7 +70,8 @@ class QuantityReader:
             hidden = {*self._jets.fields(formula), *map(str, symbols_in(formula))}
             if name in (stored or ()) and hidden & model.auxiliary.keys():
                 scope.values[name] = self._jets.add(name, self._jets.axes(formula))
-        names = [k for k in ("boundary", "box", *self._domain.boundaries) if k not in scope.kinds]
+        names = ["boundary", "box", *self._domain.boundaries, *scope.materials]
+        names = [name for name in names if name not in scope.kinds]
         self._places = {Symbol(f"[{name}]"): name for name in names}
         scope.values |= {name: symbol for symbol, name in self._places.items()}
         scope.places, scope.integrate = self._places, self._note_integral
@@ -159,6 +160,8 @@ class QuantityReader:
         where: Where,
         has_normal: bool,
     ) -> Integral:
+        if on in self._scope.materials:
+            where, on = self._with_place(where, on), None
         own = where._replace(at=(), on=on or (where.on if axis is None else None))
         locus, space = self._locus(own), self._domain.space
         over = [k for k in space if on or k not in dict(where.at)] if axis is None else [axis]
@@ -177,7 +180,7 @@ class QuantityReader:
     def _peak(
         self, sign: int, expression: Expr, on: Symbol | None, where: Where, has_normal: bool
     ) -> Peak:
-        where = where._replace(on=self._places[on]) if on else where
+        where = self._with_place(where, self._places[on]) if on else where
         locus, domain = self._locus(where._replace(at=())), self._domain
         argument = self._formula(expression, where, has_normal or locus.is_surface)
         over = {*range(len(domain.names))} - {*domain.parameters, *dict(where.at)}
@@ -186,6 +189,11 @@ class QuantityReader:
         ):  # the place is that of the integral, as in the largest heat flow through it over time
             locus, over = Locus(replace(domain, region={})), over & argument.free
         return Peak(argument, sign, locus, sorted(over))
+
+    def _with_place(self, where: Where, name: str | None) -> Where:
+        if name in self._scope.materials:
+            return where._replace(part=f.all_of(where.part, self._scope.material(str(name)).test))
+        return where._replace(on=name)
 
     def _locus(self, where: Where) -> Locus:
         if not set(symbols_in(where.test)) <= {*self._jets.coordinates, *self._normals}:

@@ -22,7 +22,7 @@ REPORTING_CODE = (
 
 # In these sections the order decides the network's inputs, the random stream or a sum's rounding.
 _ORDERED = (
-    *("domain", "parameters", "region", "define", "features"),
+    *("domain", "parameters", "region", "materials", "define", "features"),
     *("equations", "conditions", "data", "unknowns"),
 )
 # These change how a problem is trained, but not what its solution is.

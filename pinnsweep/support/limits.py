@@ -9,6 +9,7 @@ COORDINATES = 12
 WIDTH = 1e40  # of the box, and its inverse: the highest derivative's scale must fit a float
 ENTRIES = 200  # under one key
 CLASSES = 20
+MATERIALS = 32  # and parts that jumps under derivatives cut the region into
 INTEGRALS = 12  # that are trained
 CORNERS = 100_000  # of one outline
 # Of a table of `features`:

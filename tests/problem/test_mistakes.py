@@ -204,10 +204,7 @@ conditions:
 @pytest.mark.parametrize(
     ("k", "equation", "where"),
     [
-        ("1", "diff(where(x < 0.5, 1, 10)*u_x, x) = 0", "at x = 0.5"),
-        ("where(x < 0.25, 1, 10)", "flux_x = 0", "at x = 0.25"),
-        ("2 + sign(x - 0.5)", "k_x*u_x + k*u_xx = 0", "at x = 0.5"),
-        ("1 + abs(x - 0.5)", "flux_xx = 0", "at x = 0.5"),
+        ("where(x < u, 1, 10)", "flux_x = 0", "in the value of u"),
         ("where(u < 0.7, 1, 10)", "flux_x = 0", "in the value of u"),
     ],
 )

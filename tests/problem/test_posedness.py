@@ -51,7 +51,7 @@ WRONG = [
     ("x", "u_xx = k", "u = 0 at x = 0; u >= -9", FAMILY, "no condition at x = 1, where", ""),
     ("x", "u_xx = 0", "u_x = k on boundary", FAMILY, "up to a constant", "'u = 0 at x = 0'"),
     ("xt", "u_t = u_xx + integral(u)", "u = x at t = 0", {}, "at x = 0 or at x = 1", ""),
-    ("x", "k*u_xx = 0", ENDS, LAYERS, "u_xx jumps at x = 0.5", "a field for each side"),
+    ("x", "k*u_xx = 0", ENDS, LAYERS, "u_xx jumps at x = 0.5", "diff(k*u_x, x)"),
     ("x", "k*u_xxxx = 1", "u = 0 on boundary; u_x = 0 on boundary", LAYERS, "u_xxxx jumps", ""),
     ("x", "u_xx = -1 if x < 0.5; 9*u_xx = 0 if x > 0.5", ENDS, {}, "jumps at x = 0.5", ""),
     ("xt", "u_t = k*u_xx", ENDS + "; u = x at t = 0", LAYERS, "nothing carries the flux", ""),

@@ -112,7 +112,6 @@ HALF = dict(
         (problem(interpolation="qubic"), LINE, "Did you mean 'cubic'?"),
         (problem("D_xxx"), LINE, "order 3 of the table 'D'"),
         (problem("D_xx", interpolation="linear"), LINE, "order 2 of the table 'D'"),
-        (problem("diff(D*u_x, x)", interpolation="nearest"), LINE, "order 1 of the table 'D'"),
         (problem() | {"define": {"D": "d.csv"}}, LINE, "{file: d.csv}"),
     ],
 )

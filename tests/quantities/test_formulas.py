@@ -28,6 +28,23 @@ def formulas(text, domain, region=None, **more):
     return QuantityReader(*read_model(content, "own.yaml")).read("q", text)
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("integral(k, rod)", 3 * 0.09 * pi),
+        ("integral(k) in rest", 2 - 0.09 * pi),
+        ("integral(k*u_n) between rod and rest", 3 * 4 * 0.09 * pi),
+        ("integral(k*u_n) between rest and rod", -4 * 0.09 * pi),
+        ("max(k*x, rod)", 3 * 1.3),
+        ("max(k*x) in rest", 2),
+        ("min(k*x) between rod and rest", 3 * 0.7),
+    ],
+)
+def test_materials_and_interfaces_are_places(text, expected):
+    materials = {"rest": {"where": HOLE["hole"], "k": 1}, "rod": {"k": 3}}
+    assert found(text, PLANE, materials=materials)[0] == pytest.approx(expected, 1e-8)
+
+
 def found(text, domain, region=None, fields=None, **more):
     formula = formulas(text, domain, region, **more)["q"]
     assert not formula.free

@@ -10,7 +10,7 @@ from sympy import Expr, Symbol, sympify
 
 from pinnsweep.formulas import functions as f
 from pinnsweep.formulas.bodies import Body
-from pinnsweep.formulas.calculus import normal, partial, parts, replace, symbols_in
+from pinnsweep.formulas.calculus import is_stepped, normal, partial, parts, replace, symbols_in
 from pinnsweep.formulas.tape import Tape
 from pinnsweep.geometry.exact.bodies import body_edges
 from pinnsweep.geometry.exact.implicit import Implicit
@@ -93,20 +93,22 @@ def on_surfaces(test: Expr, edges: Sequence[Edge], frame: Frame) -> list[Expr]:
 
 def edges_of(test: Expr, frame: Frame) -> list[Edge]:
     """Return smooth functions such that the test changes only where one of them is zero."""
-    found: dict[Expr, None] = {}
-    bodies: list[Edge] = []
+    edges: list[Edge] = [_level(formula, frame) for formula in smooth_levels(test)]
     for node in parts(test):
         if isinstance(node, f.Tabulated) and isinstance(node.interpolant, Body):
             axes = tuple(frame.names.index(x.name) for x in node.args)
-            bodies += body_edges(node.interpolant, frame, axes)
+            edges += body_edges(node.interpolant, frame, axes)
+    return edges
+
+
+def smooth_levels(test: Expr) -> list[Expr]:
+    """Return the formulas of those edges that are no body's."""
+    found: dict[Expr, None] = {}
+    for node in parts(test):
         for each in [node] if node.func in (f.lt, f.le) else _own_switches(node):
             for branch in _branches(each.args[0] - each.args[1]) if each.args else ():
                 found.update(dict.fromkeys(_factors(branch)))
-    return [_level(formula, frame) for formula in found] + bodies
-
-
-def _is_stepped(node: Expr) -> bool:
-    return isinstance(node, f.Tabulated) and node.interpolant.method in ("nearest", "body")
+    return list(found)
 
 
 @cache
@@ -118,7 +120,7 @@ def _branches(node: Expr) -> tuple[Expr, ...]:
         return tuple(dict.fromkeys(_branches(node.args[1]) + _branches(node.args[2])))
     if node.func is f.absolute:
         return tuple(sign * each for each in _branches(node.args[0]) for sign in (1, -1))
-    if node.func in (f.sign, *_TESTS) or _is_stepped(node):
+    if node.func in (f.sign, *_TESTS) or is_stepped(node):
         return (f.ONE, -f.ONE if node.func is f.sign else f.ZERO)
     options = [_branches(arg) for arg in node.args]
     if prod(map(len, options)) > BRANCHES:

@@ -55,7 +55,7 @@ def faces_of(domain: Domain) -> Iterator[Face]:
 
 def holds_on(face: Face, rule: Rule, domain: Domain) -> np.ndarray:
     """Return the face's points at which a condition holds, allowing for rounding in its test."""
-    on, at, test = rule.where
+    on, at, test, *_ = rule.where
     sides = (evaluate(test, face.points(domain, inward)) != 0 for inward in (0, NEARER, -NEARER))
     holds = np.any(list(sides), axis=0)
     for axis, value in at:

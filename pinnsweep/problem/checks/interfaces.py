@@ -1,7 +1,7 @@
 """Where two materials meet, something must carry the flux from one into the other."""
 
 from collections.abc import Iterator
-from itertools import combinations, islice
+from itertools import combinations, islice, permutations
 
 from sympy import Expr
 
@@ -29,6 +29,29 @@ def lost_fluxes(model: Model, scales: Scales) -> Iterator[str]:
     for rule in others:
         if warning := _contact_without_flux(rule, equations, others, model):
             yield warning
+
+
+def bare_interfaces(model: Model) -> Iterator[str]:
+    """Warn of a field whose equation ends at an interface, with no condition there."""
+    domain, rules = model.domain, [rule for rule in model.rules if rule.governs]
+    for inner, outer in permutations(model.parts, 2):
+        equations = [r for r in rules if r.kind == "equation" and r.sides == (inner.name,)]
+        joining = (r for r in rules if outer.name in r.sides or not r.sides or _is_inner(r, model))
+        held = {field for rule in joining for field in model.jets.fields(rule.residual)}
+        bare = [
+            field
+            for field in model.fields
+            if field not in held | model.ansatz.keys()
+            if any(_highest_order(rule, field, model) > 1 for rule in equations)
+        ]
+        edge = model.interior.edge(inner.test, outer.test)
+        if bare and edge.quadrature(domain.low, domain.high, 1):
+            name = model.wholes.get(bare[0], bare[0])
+            place = f"between {inner.material or inner.name} and {outer.material or outer.name}"
+            yield (
+                f"there is no condition {place}, where the equation needs one for {name}, so many "
+                f"solutions fit. Add one such as '{name} = 0 {place}'."
+            )
 
 
 def _highest_order(rule: Rule, field: str, model: Model) -> int:
@@ -69,7 +92,11 @@ def _jumping_coefficients(
             coefficient: Expr = partial(rule.residual, symbol)
             across = place
             for other, beside in equations.items():  # the same field, in an equation for each side
-                if _are_apart(place, beside) and (theirs := partial(other.residual, symbol)) != 0:
+                if (
+                    other.sides == rule.sides
+                    and _are_apart(place, beside)
+                    and (theirs := partial(other.residual, symbol)) != 0
+                ):
                     coefficient = f.where(beside.test, f.absolute(theirs), f.absolute(coefficient))
                     across = model.interior
             fixed = [s for s in switches(coefficient) if coordinates.issuperset(symbols_in(s))]
@@ -78,9 +105,9 @@ def _jumping_coefficients(
                 yield (
                     f"{rule.subject}: the coefficient of {symbol} jumps {found}, and nothing "
                     f"carries the flux across: {field} keeps its slope there, as in one material. "
-                    "Use a field for each side, narrowed with 'if', and join them by conditions "
-                    "for the value and the flux. If the slope is meant to be continuous, divide "
-                    "the equation by the coefficient."
+                    f"Write one equation with the coefficient under the derivative, as in "
+                    f"diff(k*{field}_{along}, {along}). If the slope is meant to be continuous, "
+                    "divide the equation by the coefficient."
                 )
 
 

@@ -1,16 +1,18 @@
 """An equation that differentiates across a jump has lost the condition that holds there.
 
-The parser marks each derivative of a formula that has a switch. Whether it really jumps, and
-whether it does so where the equation holds, is found here from its values.
+Jumps that are fixed in space have become interfaces by now. Those in time, in a field's value or
+in an ansatz are left. The parser marks each derivative of a formula that has a switch, and whether
+it really jumps where the equation holds is found here from its values.
 """
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain
 
 import numpy as np
 from sympy import Expr
 
-from pinnsweep.formulas.calculus import split_jumps, switches
+from pinnsweep.formulas.calculus import is_stepped, split_jumps, switches
 from pinnsweep.formulas.tape import Points, count, evaluate, select
 from pinnsweep.geometry.frame import bisect
 from pinnsweep.geometry.places import Place
@@ -30,8 +32,9 @@ def refuse_jumps(model: Model, scales: Scales) -> None:
                     if found := find_jump(formula, along.name, rule.source, model, scales):
                         raise InputError(
                             f"it differentiates by {along} across a jump {found}, which loses the "
-                            "continuity of the flux. Use a field for each side, narrowed with "
-                            "'if', and join them by conditions at the interface."
+                            "continuity of the flux. Only a jump that is fixed in space makes an "
+                            "interface. Smooth this one, as with tanh, or use a field for each "
+                            "side, narrowed with 'if' and joined by conditions."
                         )
 
 
@@ -68,7 +71,9 @@ def find_jump(
         return value(switch, states) > 0
 
     usual = np.fmax(*(abs(value(formula, side)) for side in ends))
-    for switch in among or switches(formula):
+    tried = among or switches(formula)
+    walls = (model.domain.switches(node) if is_stepped(node) else [node] for node in tried)
+    for switch in chain.from_iterable(walls):
         first, last = (is_on(switch, side) for side in ends)
         yes, no = np.where(first[:, None], *ends), np.where(first[:, None], *ends[::-1])
         yes, no = bisect(partial(is_on, switch), yes, no)

@@ -8,7 +8,7 @@ from sympy import Expr, Symbol
 from pinnsweep.formulas.calculus import replace, symbols_in
 from pinnsweep.formulas.tape import evaluate
 from pinnsweep.problem.checks.boundaries import bare_faces
-from pinnsweep.problem.checks.interfaces import lost_fluxes
+from pinnsweep.problem.checks.interfaces import bare_interfaces, lost_fluxes
 from pinnsweep.problem.checks.periodic import not_periodic
 from pinnsweep.problem.checks.uniqueness import free_constants, zero_solution
 from pinnsweep.problem.likelihoods import LearnedNoise
@@ -24,7 +24,7 @@ MOST = 1e3  # times the size that balances the equations, for a start
 
 def with_exact(formula: Expr, model: Model) -> Expr | None:
     """Return the formula's true value, if `exact` gives every symbol in it."""
-    fields = {name: model.exact[name] for name in model.fields if name in model.exact}
+    fields = {name: model.exact[name] for name in model.jets.reads if name in model.exact}
     truths = {Symbol(name): model.exact[name] for name in model.unknowns if name in model.exact}
     try:
         result = replace(model.jets.substitute(formula, fields), truths)
@@ -83,7 +83,8 @@ def find_warnings(
 def wrongly_posed(model: Model, scales: Scales) -> list[str]:
     """Return the warnings that the problem has another solution than the one that is meant."""
     with np.errstate(all="ignore"):
-        missing = [*_few_initial_conditions(model), *bare_faces(model, scales)]
+        missing, model = list(bare_interfaces(model)), model.joined
+        missing += [*_few_initial_conditions(model), *bare_faces(model, scales)]
         missing += lost_fluxes(model, scales)
         # A missing condition may also let zero or a constant through, and adding it mends all.
         return missing or [*zero_solution(model, scales), *free_constants(model, scales)]

@@ -134,7 +134,9 @@ def refuse_real_fields(residual: Value, scope: Scope) -> None:
     if not any(map(is_complex, entries(residual))):
         return
     defined = (entries(scope.values[name]) for name in scope.named("definition"))
-    held = {field for entry in entries(residual) for field in scope.jets.fields(entry)}
+    held = {
+        field.partition("[")[0] for entry in entries(residual) for field in scope.jets.fields(entry)
+    }
     pairs = [
         map(scope.jets.fields, rectangular(z)) for own in defined for z in own if is_complex(z)
     ]

@@ -46,10 +46,12 @@ from pinnsweep.problem.reading.entries import (
 )
 from pinnsweep.problem.reading.files import TableFiles
 from pinnsweep.problem.reading.integrals import Integrals
+from pinnsweep.problem.reading.materials import check_materials, declare_materials, material_readers
 from pinnsweep.problem.reading.measurements import Reader, data_rules, read_columns
 from pinnsweep.problem.reading.meshes import with_mesh_ranges
 from pinnsweep.problem.reading.region import read_region
 from pinnsweep.problem.reading.relations import relation_rules
+from pinnsweep.problem.reading.splitting import split_fields
 from pinnsweep.problem.reading.tabulated import read_tabulated, require_coverage
 from pinnsweep.problem.reading.unknowns import (
     declare_functions,
@@ -81,8 +83,10 @@ def read_model(
     functions = read_tabulated(section(content, "define"), files, scope)
     scope.values |= functions
     read_in_any_order(value_readers(content, "constants", scope, read_value))
-    read_in_any_order(value_readers(content, "define", scope, read_marked))
-    atlas = PlaceFinder(integrals.domain)
+    finder = cache(lambda: PlaceFinder(integrals.domain))
+    materials = material_readers(content, scope, finder, files)
+    read_in_any_order(materials | value_readers(content, "define", scope, read_marked))
+    check_materials(scope, atlas := finder())
     require_radius(scope, atlas.domain)
     placed = {name: value for name, value in conditions.items() if name not in periodic}
     rules = [
@@ -117,7 +121,7 @@ def read_model(
     )
     require_coverage(model)
     _refuse_only_bounded(model)
-    return with_functions(model), scope
+    return split_fields(with_functions(model), scope, atlas), scope
 
 
 def _refuse_only_bounded(model: Model) -> None:
@@ -178,6 +182,7 @@ def _declare(content: Content, tables: Mapping[str, Content]) -> tuple[Scope, li
                 if not (kind == "unknown" and is_function(entry)):
                     scope.declare(name, kind)
     scope.values |= {name: Symbol(name) for name in scope.named("unknown")}
+    declare_materials(content, scope)
     scope.refuse_ambiguous()
     return scope, noises
 

@@ -105,6 +105,10 @@ def read_in_any_order(waiting: Readers) -> None:
                 needs[subject] = str(pending)
         if len(needs) == len(waiting):
             subject, needed = next(iter(needs.items()))
+            if subject.startswith("constants.") and f"constants.{needed}" not in needs:
+                raise InputError(
+                    f"{subject}: it needs '{needed}', which is no constant. Move it to `define`."
+                )
             raise InputError(
                 f"{subject}: it needs '{needed}', which cannot be worked out before it. "
                 "Write it without going round in a circle."

@@ -24,7 +24,7 @@ def choose_scales(scaling: object, model: Model, scope: Scope, automatic: Scales
         )
     inputs, sizes, offsets, terms = (dict[str, float]() for _ in range(4))
     hidden = {*model.linked, *model.auxiliary}
-    sized = [name for name in (*model.fields, *model.unknowns) if name not in hidden]
+    sized = [name for name in (*model.own_fields, *model.unknowns) if name not in hidden]
     for typed, value in _by_column(scaling, model).items():
         with about(f"scaling.{typed}"):
             name = spelling(typed)
@@ -32,10 +32,10 @@ def choose_scales(scaling: object, model: Model, scope: Scope, automatic: Scales
                 inputs[name] = read_positive(value, scope)
             elif name in sized:
                 entry = value if isinstance(value, Mapping) else {"size": value}
-                check_keys(entry, ("size", "offset") if name in model.fields else ("size",))
+                check_keys(entry, ("size", "offset") if name in model.own_fields else ("size",))
                 if "size" in entry:
                     sizes[name] = read_positive(entry["size"], scope)
-                if name in model.fields:
+                if name in model.own_fields:
                     offsets[name] = read_number(entry.get("offset", 0), scope)
             else:
                 named = _terms_named(typed, model, [*model.domain.names, *sized])
@@ -66,7 +66,11 @@ def choose_weights(entries: Mapping[str, Any], model: Model, scope: Scope) -> di
 
 
 def _terms_named(name: str, model: Model, other_choices: list[str]) -> list[str]:
-    if named := [rule.name for rule in model.rules if name in (rule.name, rule.entry)]:
+    if named := [
+        rule.name
+        for rule in model.rules
+        if f"{rule.name}.".startswith(f"{name}.") or name == rule.entry
+    ]:
         return named
     choices = [*other_choices, *(rule.name for rule in model.rules)]
     raise InputError(f"no term of the loss has this name. {suggest(name, choices)}")

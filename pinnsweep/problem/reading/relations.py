@@ -48,7 +48,7 @@ def relation_rules(
                     f"{scope.coordinates[0]} = {atlas.domain.low[0]:g}', or move it to `equations`."
                 )
             # On a boundary, a test such as `normal(x) < 0` picks out the inflow.
-            normals = [normal(x) for x in scope.coordinates if where.on]
+            normals = [normal(x) for x in scope.coordinates if where.on or where.beyond is not None]
             for symbol in symbols_in(where.test):
                 if symbol not in normals:
                     restricted(symbol, scope, "coordinate")
@@ -59,7 +59,16 @@ def relation_rules(
                 residual = with_normals(residual, place)
                 if residual != 0 or len(terms) == 1:
                     yield Rule(
-                        label, kind, name, text, residual, place, where, jumps, margins=margins
+                        label,
+                        kind,
+                        name,
+                        text,
+                        residual,
+                        place,
+                        where,
+                        jumps,
+                        margins=margins,
+                        marked=term,
                     )
 
 

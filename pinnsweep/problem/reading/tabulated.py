@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sympy import Expr, Symbol
 
+from pinnsweep.formulas.bodies import Body
 from pinnsweep.formulas.calculus import parts
 from pinnsweep.formulas.functions import Tabulated
 from pinnsweep.formulas.interpolation import DEGREES, RADIAL, Interpolant
@@ -133,7 +134,8 @@ def require_coverage(model: Model) -> None:
 
 
 def _tables_in(formula: Expr) -> list[Tabulated]:
-    return [part for part in parts(formula) if isinstance(part, Tabulated)]
+    tables = (part for part in parts(formula) if isinstance(part, Tabulated))
+    return [table for table in tables if not isinstance(table.interpolant, Body)]
 
 
 def _gap(node: Tabulated, points: Points, model: Model) -> str | None:

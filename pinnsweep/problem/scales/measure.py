@@ -34,6 +34,8 @@ class Scales:
 
 def measure(model: Model, sizes: Sizes, offsets: Sizes) -> Scales:
     """Return the automatic scales, keeping the sizes and offsets that are given."""
+    if model.pieces:
+        return _measure_pieces(model, sizes, offsets)
     typed = [rule for rule in model.rules if not (rule.likelihood.classifies or rule.margins)]
     rules = [*typed, *_implied(model)]
     starts = {name: unknown.start for name, unknown in model.unknowns.items()}
@@ -64,6 +66,25 @@ def measure(model: Model, sizes: Sizes, offsets: Sizes) -> Scales:
         found,
         {rule.name: terms.get(rule.name, 1.0) for rule in model.rules},
     )
+
+
+def _measure_pieces(model: Model, sizes: Sizes, offsets: Sizes) -> Scales:
+    """Give each piece the scales of its whole field, and measure the terms on interfaces."""
+    whole = measure(model.joined, sizes, offsets)
+    names = model.wholes | {output_name(k): output_name(v) for k, v in model.wholes.items()}
+    found, middles = (
+        {piece: own[name] for piece, name in names.items() if name in own} | own
+        for own in (whole.sizes, whole.offsets)
+    )
+    rest = {name: unknown.start for name, unknown in model.unknowns.items()} | middles
+    with np.errstate(all="ignore"):
+        terms = {
+            rule.name: whole.terms.get(rule.name, 1.0)
+            if rule.where.beyond is None or rule.margins
+            else Gauge(rule, model, rest).magnitude(found)
+            for rule in model.rules
+        }
+    return Scales(whole.inputs, middles, found, terms)
 
 
 def unscaled(model: Model, automatic: Scales) -> Scales:
