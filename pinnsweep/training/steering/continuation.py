@@ -28,6 +28,7 @@ LEAST_GAIN = 2  # what a stage should divide the loss of the physics by
 # A stage is over when 5 steps gain this much chi-square or less, or when a stretch of steps gains
 # less than a share of the physics' loss. While that is `UNSOLVED`, it may be crossing a plateau.
 NEGLIGIBLE, SHARE, STRETCH, LONGER_STRETCH, UNSOLVED = 0.2, 0.4, 15, 40, 1e-3
+SOLVED = 1e-4  # a loss of the physics that will do, if the network can meet it no better
 
 
 class PenaltyContinuation(Watch):
@@ -64,7 +65,7 @@ class PenaltyContinuation(Watch):
         unmet = float(self.readings.given @ (losses * ~self.readings.is_data))
         weights, unit = self.readings.weights(losses, self.physics)
         is_over = self._is_over(unmet, unit)
-        if not (is_over or self._follows_noise(unmet, unit)):
+        if not is_over and (self._is_at_capacity(unmet) or not self._follows_noise(unmet, unit)):
             return
         if self.physics >= 1:
             self._judge(unmet, weights, unit, may_end=is_over)
@@ -119,6 +120,16 @@ class PenaltyContinuation(Watch):
         )
         return bool(has_gained and unit < unmet < unit * self.readings.rows.sum() / 2)
 
+    def _is_at_capacity(self, unmet: float) -> bool:
+        """Return whether the physics is met as well as a network beside an unknown function can.
+
+        Bending costs ten times less chi-square at each stage, and the network's own error does not.
+        Held tighter, a network cannot follow a change in the function, which then looks far better
+        known than it is.
+        """
+        is_judged = self.prior is not None and "before.w" in self.state
+        return is_judged and self.state["unmet"] / (LEAST_GAIN * RISE) < unmet < SOLVED
+
     def _judge(self, unmet: float, weights: np.ndarray, unit: float, may_end: bool) -> None:
         """End the run if this stage gained nothing on the one before, or else remember it."""
         state, w = self.state, self.state["w"]
@@ -139,6 +150,8 @@ class PenaltyContinuation(Watch):
             if LEAST_GAIN * unmet > state["unmet"] or self.physics >= LAST:
                 state["w"], state["physics"] = state["before.w"], state["physics"] / RISE
                 self._finish(StopReason.SATURATED)
+            if self._is_at_capacity(unmet):
+                self._finish(StopReason.NO_GAIN)
         state |= {"before.w": w, "before.deviations": deviations}
 
     def _finish(self, reason: StopReason) -> None:
