@@ -84,3 +84,13 @@ def test_a_constant_that_starts_too_small_to_move_is_sized_by_the_equations(load
     problem = load(content, d={"t": X, "u": np.exp(-X)})
     assert 1e8 < problem.scales.sizes["k"] < 1e10
     assert abs(problem.start[0]) < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("equation", "is_open"),
+    [("diff(k*u_x, x) = 0", True), ("k*u_x = c", True), ("diff(k*u_x, x) = 1", False)],
+)
+def test_a_function_whose_size_nothing_sets_gets_a_warning(load, equation, is_open):
+    unknowns = ROD["unknowns"] | ({"c": 1} if "c" in equation else {})
+    problem = load(ROD | {"unknowns": unknowns, "equations": {"heat": equation}}, d=READINGS)
+    assert any("nothing sets its size" in warning for warning in problem.warnings) == is_open

@@ -20,6 +20,7 @@ TRIED = 32  # points of each rule at which its fields are shifted
 
 def zero_solution(model: Model, scales: Scales) -> Iterator[str]:
     """Warn if every rule holds where all fields are zero, unless `exact` says they should be."""
+    yield from _zero_functions(model)
     if model.linked or all(model.exact.get(field) == 0 for field in model.own_fields):
         return
     outputs = {Symbol(output_name(field)): ZERO for field in model.fields}
@@ -36,6 +37,20 @@ def zero_solution(model: Model, scales: Scales) -> Iterator[str]:
             f"with a source, a value such as '{field} = 1 at {_point(field, model, inner=True)}', "
             f"or a norm such as 'integral({field}^2) = 1'."
         )
+
+
+def _zero_functions(model: Model) -> Iterator[str]:
+    """Warn of an unknown function whose zero satisfies its rules, whatever the fields are."""
+    for name in model.functions:
+        own = [rule for rule in model.rules if name in model.jets.fields(rule.residual)]
+        others = {s for rule in model.rules if rule not in own for s in symbols_in(rule.residual)}
+        zeros = {s: ZERO for s in map(Symbol, model.unknowns) if s not in others}
+        zeros |= {s: ZERO for s, slope in model.jets.slopes.items() if slope.field == name}
+        if all(replace(rule.residual, zeros) == 0 for rule in own):
+            yield (
+                f"{name} = 0 satisfies every equation that holds it, and training will find that: "
+                "nothing sets its size. Add a known flux or source, or one of its values."
+            )
 
 
 def _varying(rule: Rule, model: Model) -> list[Symbol]:
