@@ -93,7 +93,7 @@ def create(
                 return FusedObjective(*parts, threads, device=settings.device, room=room)
         case "torch" if scoring:
             return TorchObjective(*common)
-        case "torch" if isinstance(_shared_trace(net, ports), str):
+        case "torch" if not is_traced(net, ports):
             noise = settings.seed if is_noisy(net, ports) else None
             objective = TorchObjective(*common, noise=noise, tf32=settings.tf32)
             objective.pool = TaskPool(threads)
@@ -101,9 +101,13 @@ def create(
     return StackedObjective(_trace_of(net, ports, module), *common, tf32=settings.tf32)
 
 
+def is_traced(net: NetSettings, ports: Ports) -> bool:
+    return not isinstance(_shared_trace(net, ports), str)
+
+
 def is_noisy(net: NetSettings, ports: Ports) -> bool:
     """Return whether the network draws random numbers while it trains, as dropout does."""
-    return isinstance(_shared_trace(net, ports), str) and is_random(net, ports)
+    return not is_traced(net, ports) and is_random(net, ports)
 
 
 def precompile(objective: Objective, settings: Settings, ports: Ports, *parts: str) -> None:

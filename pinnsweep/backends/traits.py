@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from pinnsweep.settings.schema import Settings
+
 GPU_BLOCK = 65_536  # points in one pass of the torch engine on a GPU
 _SHARD_WORK = 2_000_000  # multiply-adds going forwards, for a shard to repay two launches a step
 _SHARD_POINTS = 64
@@ -18,6 +20,7 @@ class Backend(NamedTuple):
     in_blocks: bool  # it takes only Adam's steps, in thread blocks that are each run's own
     keeps_activations: bool  # its memory grows with the number of points
     dispatch_seconds: float  # what a pass through the network costs however small it is
+    setup_seconds: float  # building, recording and scoring, which even the shortest run takes
 
 
 # By the value of `engine`, in the order that `engine=auto` prefers them.
@@ -31,6 +34,7 @@ BACKENDS = {
         in_blocks=False,
         keeps_activations=False,
         dispatch_seconds=5e-6,
+        setup_seconds=0.02,
     ),
     "fused": Backend(
         on_cpu=False,
@@ -41,6 +45,7 @@ BACKENDS = {
         in_blocks=True,
         keeps_activations=False,
         dispatch_seconds=2e-5,
+        setup_seconds=0.02,
     ),
     "torch": Backend(
         on_cpu=True,
@@ -51,6 +56,7 @@ BACKENDS = {
         in_blocks=False,
         keeps_activations=True,
         dispatch_seconds=2e-3,
+        setup_seconds=0.13,
     ),
 }
 
@@ -79,6 +85,12 @@ def candidates(engine: str, on_gpu: bool) -> list[str]:
     """Return the back ends that this value of `engine` allows on a GPU, or on the CPU."""
     able = (name for name, one in BACKENDS.items() if (one.on_gpu if on_gpu else one.on_cpu))
     return [name for name in able if engine in ("auto", name)]
+
+
+def trains_alone(settings: Settings) -> bool:
+    """Return whether a run joins no stack, even if its engine and its optimisers could."""
+    restated = settings.windows != 1 or settings.steered  # each run then has formulas of its own
+    return bool(settings.max_seconds or settings.net.dropout or settings.net.is_local or restated)
 
 
 def shards(work: float, points: int) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from itertools import product
 
-from pinnsweep.backends.traits import BACKENDS, Card
+from pinnsweep.backends.traits import BACKENDS, Card, trains_alone
 from pinnsweep.optimizers.names import optimizer_class
 from pinnsweep.report.runs import grouped
 from pinnsweep.report.wording import counted
@@ -30,9 +30,7 @@ LARGEST = 256  # runs in one task on a GPU, whose memory may split it further
 def stack_key(settings: Settings) -> str | None:
     """Equal for resolved runs that differ only in seed and learning rate; None to train alone."""
     adam_only = all(optimizer_class(stage.optimizer).stacks for stage in settings.stages)
-    restated = settings.windows != 1 or settings.steered  # each run then has formulas of its own
-    alone = settings.max_seconds or settings.net.dropout or settings.net.is_local or restated
-    if alone or not (BACKENDS[settings.engine].stacks and adam_only):
+    if trains_alone(settings) or not (BACKENDS[settings.engine].stacks and adam_only):
         return None
     stages = tuple(replace(stage, lr=None) for stage in settings.stages)
     return json.dumps(replace(settings, seed=0, stages=stages).to_json(), sort_keys=True)

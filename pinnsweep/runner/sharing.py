@@ -10,7 +10,6 @@ from pinnsweep.backends.traits import BACKENDS
 from pinnsweep.settings.schema import Resolution
 
 START_SECONDS = 3.0  # for a worker to make its context on a GPU, and load or compile its kernels
-SETUP_SECONDS = 0.01  # building, scoring and storing, which even a run of no steps takes
 GPU_WORKERS = 8  # for one GPU, where a run takes a core about as many times as long as the GPU
 
 Choice = tuple[Resolution, Resolution]  # one run on the CPU, and on a GPU
@@ -54,8 +53,8 @@ def for_gpus(
 
 def _gpu_seconds(run: Resolution) -> float:
     """Return a run's share of a GPU and of its workers, which set up runs side by side."""
-    workers = GPU_WORKERS if BACKENDS[run.settings.engine].in_blocks else 1
-    return run.seconds - SETUP_SECONDS * (1 - 1 / workers)
+    backend = BACKENDS[run.settings.engine]
+    return run.seconds - backend.in_blocks * backend.setup_seconds * (1 - 1 / GPU_WORKERS)
 
 
 def _loads(runs: list[tuple[float, float]]) -> list[tuple[float, float]]:

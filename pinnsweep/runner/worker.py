@@ -19,7 +19,7 @@ from pinnsweep.backends.cpu.linker import compilations
 from pinnsweep.backends.cpu.runtime import prepare
 from pinnsweep.backends.cuda.cards import probe
 from pinnsweep.backends.torch.devices import run_eagerly
-from pinnsweep.backends.traits import Card
+from pinnsweep.backends.traits import BACKENDS, Card
 from pinnsweep.nets.size import ignored
 from pinnsweep.nets.source import source_files
 from pinnsweep.problem import load_problem
@@ -34,7 +34,6 @@ from pinnsweep.runner.calls import (
 )
 from pinnsweep.runner.hashing import Hasher, run_hash, scoring_version, versions
 from pinnsweep.runner.heartbeat import Heartbeat, Monitor
-from pinnsweep.runner.sharing import SETUP_SECONDS
 from pinnsweep.scoring import truth_of
 from pinnsweep.settings.schema import Resolution, Settings
 from pinnsweep.store.files import DiskError
@@ -116,7 +115,7 @@ def resolve(wanted: tuple[Settings, Sequence[Card]]) -> Resolution:
     files = source_files(settings.net.target)  # now that its imports have changed sys.path
     sources = {module: os.path.relpath(file) for module, file in files.items()}
     _hasher.inputs(settings, sources)
-    seconds = found.seconds + SETUP_SECONDS
+    seconds = found.seconds + BACKENDS[found.settings.engine].setup_seconds
     return found._replace(seconds=seconds, sources=sources, ignored=ignored(found.settings.net))
 
 

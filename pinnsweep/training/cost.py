@@ -23,8 +23,9 @@ FLOPS = {"float32": 4e10, "float64": 2e10}  # what one core sustains
 SLOWEST_STEP, MOST_BYTES = 8.0, 4e9
 GPU_SHARE = 0.2  # of a card's peak, which products and factorisations sustain
 # The torch engine takes each layer through a GPU's memory several times, so a pass sustains only
-# the layers' width over this, as a share of the peak.
-MEMORY_BOUND_WIDTH = 8000
+# the layers' width over this, as a share of the peak. It is set so that the estimates for 3x32
+# runs on an H200 and on its cores have the ratio that was measured.
+MEMORY_BOUND_WIDTH = 12_000
 THREAD_WORK = 3e7  # operations of a step that keep one more core busy
 ACTIVATION_BYTES = 64  # that the torch engine holds for each neuron, point and column
 POINT_BYTES = 400  # for a point while it is drawn, packed and evaluated
@@ -39,6 +40,7 @@ class Cost:
     columns: int  # values and derivatives that pass through the network in one step
     inputs: int = 0
     card: Card = Card()  # noqa: RUF009 (it is a tuple)
+    stacked: bool = False  # it can share that card with other runs
 
     @classmethod
     def of(
@@ -65,7 +67,7 @@ class Cost:
             return dispatch + self.step_work(stage) / FLOPS[settings.dtype]
         speed = GPU_SHARE * getattr(self.card, settings.dtype)
         if backend.in_blocks:
-            return dispatch + self.step_work(stage) / (speed * self.occupancy())
+            return dispatch + self.step_work(stage) / (speed * self._share_of_processors())
         slower = max(GPU_SHARE * MEMORY_BOUND_WIDTH / settings.net.width, 1)
         gradient = 6 * self.weights * self.columns * slower
         return dispatch + optimizer.work(self.weights, self.residuals, gradient) / speed
@@ -73,13 +75,14 @@ class Cost:
     def occupancy(self) -> float:
         """Return the share of its device that the run takes. Others in its stack have the rest."""
         settings, backend = self.settings, BACKENDS[self.settings.engine]
-        if backend.in_blocks:
-            return min(
-                shards(self.weights * self.columns, self.residuals) / self.card.processors, 1
-            )
-        if settings.device == "cpu" or not all(create(stage).stacks for stage in settings.stages):
+        if not self.stacked:
             return 1.0
+        if backend.in_blocks:
+            return self._share_of_processors()
         return 1 - backend.dispatch_seconds / self.step_seconds(settings.stages[0])
+
+    def _share_of_processors(self) -> float:
+        return min(shards(self.weights * self.columns, self.residuals) / self.card.processors, 1)
 
     def threads(self) -> float:
         """Return the cores that the run could keep busy."""

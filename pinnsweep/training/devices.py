@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import torch
 
-from pinnsweep.backends.choose import choose, is_noisy
-from pinnsweep.backends.traits import Card, candidates, weakest
+from pinnsweep.backends.choose import choose, is_noisy, is_traced
+from pinnsweep.backends.traits import Card, candidates, trains_alone, weakest
 from pinnsweep.nets.names import Ports
 from pinnsweep.optimizers.names import optimizer_class
 from pinnsweep.problem.terms import Group
@@ -28,7 +28,10 @@ def with_device(
 
     def on(card: Card | None, device: str) -> tuple[Cost, list[str]]:
         chosen, notices = choose(replace(settings, device=device), ports, groups, card, adam_only)
-        return replace(cost, settings=chosen, card=card or cost.card), notices
+        if card is None:
+            return replace(cost, settings=chosen), notices
+        stacked = adam_only and not trains_alone(settings) and is_traced(settings.net, ports)
+        return replace(cost, settings=chosen, card=card, stacked=stacked), notices
 
     device, may_use_gpu = settings.device, candidates(settings.engine, on_gpu=True)
     if device == "auto" and not candidates(settings.engine, on_gpu=False):
@@ -48,7 +51,8 @@ def with_device(
     if not (usable := [card for card in cards if not card.failure]):
         return on_cpu, [*notices, f"device=auto leaves the GPU alone, as {cards[0].failure}"]
     on_gpu, remarks = on(weakest(usable), "cuda")
-    if on_gpu.seconds * (machine.cores() if settings.max_seconds else 1) >= on_cpu.seconds:
+    rivals = machine.cores() if settings.max_seconds else 1
+    if on_gpu.seconds * on_gpu.occupancy() * rivals >= on_cpu.seconds:
         return on_cpu, notices
     if lack := _lack(on_gpu):
         return on_cpu, [*notices, f"device=auto keeps some runs on the CPU, as {lack}."]

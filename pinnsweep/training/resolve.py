@@ -77,7 +77,7 @@ def resolve(settings: Settings, cards: Sequence[Card] = ()) -> Resolution:
         )
     usual = STEERED_SHARE if settings.steered else 1
     seconds = min(usual * cost.seconds, settings.max_seconds or cost.seconds)
-    busy = seconds if settings.max_seconds else seconds * cost.occupancy()
+    busy = seconds * cost.occupancy()
     figures = weights, busy, cost.grown().memory(), problem.unused
     pace = seconds / cost.threads(), max(round(1 / cost.occupancy()), 1)
     return Resolution(settings, notices + remarks, *figures, *pace)

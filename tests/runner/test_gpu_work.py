@@ -168,6 +168,13 @@ def test_a_large_sweep_is_shared_and_stays_one_row_and_a_small_one_leaves_the_gp
     assert pool.probes == [None]
 
 
+def test_slow_stacks_get_only_the_share_that_they_can_finish(tmp_path):
+    """An H200 took 128 s for these runs with the torch engine, and its 16 cores took 19.5 s."""
+    plan = planned(Here(cards(1, shared_bytes=0)), tmp_path, "seed=range(1000)")
+    moved = sum(job.keys["device"] == "cuda" for job in plan.jobs)
+    assert 50 < moved <= 1000 * 19.5 / 128
+
+
 def test_each_gpu_is_tried_once_and_only_if_it_is_wanted():
     pool = Here(cards(3))
     assert [bool(card.failure) for card in pool.cards(["cuda:1", "cpu"])] == [True, False, True]
