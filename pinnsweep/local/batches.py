@@ -71,7 +71,11 @@ class Batch:
         return found
 
     def residual(self, x: np.ndarray) -> np.ndarray:
-        weighted = self.values(x) * self._row_weights()
+        return self.weighted(self.values(x))
+
+    def weighted(self, values: np.ndarray) -> np.ndarray:
+        """Return the rows that these values of the formulas give."""
+        weighted = values * self._row_weights()
         balanced = weighted * self._is_balanced
         moments = np.zeros((len(self.patches), self._moments, self.width))
         for patch, start, own in zip(self.patches, self.starts, moments, strict=False):

@@ -1,58 +1,69 @@
 """Marches an initial-value problem through time windows, each one box thick.
 
-A pass covers all of the time at one local tolerance. Passes are repeated at tighter ones, and the
-change between two is the error of the earlier, however much the problem amplifies local errors.
+A pass covers all of the time at one tolerance. Passes are repeated at tighter ones, and the change
+between two is the error of the earlier. A window whose errors grew in the last pass, as those of a
+chaotic problem do, is held to a tolerance that is as many times tighter.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from math import inf, sqrt
+from functools import partial
+from math import ceil, inf, sqrt
 from typing import Any
 
 import numpy as np
-from sympy import Symbol
 
-from pinnsweep.formulas.tape import Points
-from pinnsweep.local import refinement
-from pinnsweep.local.equations import Terms
+from pinnsweep.local import handover, refinement
 from pinnsweep.local.first_grid import first_grid, formula_edges
 from pinnsweep.local.mesh import Cell, Mesher
-from pinnsweep.local.newton import gauss_newton
-from pinnsweep.local.partition import SMALLEST, Box
+from pinnsweep.local.newton import Fit, gauss_newton
+from pinnsweep.local.partition import SMALLEST, Box, sibling_pairs
 from pinnsweep.local.solver import Approximation, Arrays, Limits, LocalSolver
 from pinnsweep.local.subdomains import Expansion, Guess
-from pinnsweep.problem.readout import derivative_name
-from pinnsweep.problem.terms import Derivative
+from pinnsweep.local.system import LeastSquares
 from pinnsweep.problem.windows import whole_span
 from pinnsweep.store.stop_reasons import StopReason
 
-FIRST_TOLERANCE = {1: 1e-4, 2: 1e-4, 3: 1e-2}  # by the number of coordinates
+FIRST_TOLERANCE = {1: 1e-4, 2: 1e-3, 3: 1e-2}  # by the number of coordinates
 LEAST_TIGHTENING, TIGHTENING = 4.0, 30.0  # from one pass to the next
+SPARE = 0.8  # of the time that is left, which a pass is planned to take
 ROUNDING = 3e-10  # in the rows, so no tolerance is tighter
 NOISY = 1e-7  # under this tolerance, a residual that refinement does not lower is rounding too
-SPARE = 0.8  # of the time that is left, which a pass is planned to take
+USUAL_GROWTH = 10  # of a disturbance, which any wave may show as it turns
 FIRST_WINDOW = 1 / 8  # of the span
-MERGING = 1e-2  # of a box's share of the squared tolerance: two that fit so well become one
 BRIEF = 1e-3  # of the span: the error of a shorter window counts for less
 FACTORS = 4  # a window in which Gauss-Newton needs more is too long
+MERGING = 1e-2  # of a box's share of the squared tolerance: two that fit so well become one
 
 
 @dataclass
 class Pass:
-    """Times are shares of the span, from its start."""
+    """Times are shares of the span, from its start. Errors are sums of indicators."""
 
     tolerance: float
     boxes: list[Box]
     length: float = FIRST_WINDOW
-    covered: float = 0.0
-    worst: float = 0.0  # the largest sum of a window's indicators
-    rejected: float = 0.0  # that of the last window that was too coarse, over the tolerance
-    merging: float = MERGING
-    merged: list[str] = field(default_factory=list)  # the paths of the last that were
-    is_last: bool = False
+    tighter: list[list[float]] = field(default_factory=lambda: [[1], [1]])  # until, and how much
+    floor: float = ROUNDING  # of a window's tolerance
+    ends: list[float] = field(default_factory=list)  # of the windows that were kept
+    errors: list[float] = field(default_factory=list)
+    growths: list[float] = field(default_factory=list)  # logarithms, of a disturbance
     points: int = 0
-    windows: int = 0
     weights: int = 0
-    kept: list[Expansion] = field(default_factory=list)
+    rejected: float = 0.0  # the error of the last try, over its squared tolerance
+    merging: float = MERGING  # falls while merged boxes have to be split again
+    merged: list[str] = field(default_factory=list)  # the paths of the last
+
+    @property
+    def covered(self) -> float:
+        return self.ends[-1] if self.ends else 0.0
+
+    @property
+    def window_tolerance(self) -> float:
+        until, factors = self.tighter
+        return max(
+            self.tolerance / factors[np.searchsorted(until, self.covered, "right")], self.floor
+        )
 
 
 class Marching(LocalSolver):
@@ -65,7 +76,9 @@ class Marching(LocalSolver):
         self._stops = np.sort([*edges, 1.0])
         self._roots = first_grid(self.equations, mesher.whole, self.space)
         self.now = Pass(FIRST_TOLERANCE[self.equations.inputs], self._roots)
+        self.kept: list[Expansion] = []
         self._tried: Expansion | None = None  # a longer or coarser solution of this window
+        self._disturbance: Expansion | None = None
         self._cells: list[Cell] = []  # keeps their bases alive for the next window
         self._left = limits.seconds_left()  # at the start of this pass
 
@@ -73,206 +86,178 @@ class Marching(LocalSolver):
     def covered(self) -> float:
         return 1.0 if self.best else self.now.covered
 
-    def unfinished(self) -> Approximation:
-        now, start = self.now, self.equations.start
-        parts = now.kept or [self.mesher.expansion(self.mesher.cells(self._roots), start)]
-        return Approximation(Expansion.join(parts), inf, now.points, now.windows)
-
-    def snapshot(self) -> tuple[dict[str, Any], dict[str, Arrays]]:
-        facts, arrays = super().snapshot()
-        earlier, last = self.now.kept[:-1], self.now.kept[-1] if self.now.kept else None
-        parts = {"earlier": earlier and Expansion.join(earlier), "last": last, "tried": self._tried}
-        facts["pass"] = vars(self.now) | {
-            "boxes": [b.to_json() for b in self.now.boxes],
-            "kept": [],
-        }
-        return facts, arrays | {name: part.state() for name, part in parts.items() if part}
-
-    def restore(self, facts: dict[str, Any], arrays: dict[str, Arrays]) -> None:
-        super().restore(facts, arrays)
-        self.now = Pass(**facts["pass"] | {"boxes": [*map(Box.from_json, facts["pass"]["boxes"])]})
-        self.now.kept = [self.expansion_from(arrays[k]) for k in ("earlier", "last") if k in arrays]
-        self._tried = self.expansion_from(arrays["tried"]) if "tried" in arrays else None
-        self._left = inf
-
     def advance(self) -> None:
         """Try one window. Keep it, or else shorten it or refine its boxes."""
-        now = self.now
-        stop = self._stops[self._stops.searchsorted(now.covered, "right")]
-        end = now.covered + (stop - now.covered) / np.ceil(
-            (stop - now.covered) / now.length - 0.1
-        ).clip(1)
-        end = stop if stop - end < SMALLEST else end
-        length, ends = end - now.covered, sorted(map(self._time, (now.covered, end)))
-        boxes = [box.along(self.axis, *ends) for box in now.boxes]
-        cells = self._cells = self.mesher.cells(boxes, self._guess())
-        system = self.system(cells, self._handover())
-        fit = gauss_newton(
-            system,
-            system.weights(self.equations.start),
-            self.sizes,
-            {},
-            self.limits.pause,
-            accuracy=now.tolerance / 100,
-            relative=0,
-            patience=FACTORS,
-        )
+        now, end, tolerance = self.now, self._next_end(), self.now.window_tolerance
+        system, fit = self._fit(end)
+        length, cells = end - now.covered, system.cells
         self.steps += fit.steps
         if not fit.converged:
             now.length, self._tried = length / 3, None
             self.end = StopReason.NO_CONVERGENCE if now.length < SMALLEST else None
             return
         system.store(fit.x)
-        solution = self.mesher.expansion(cells, self.equations.start)
-        indicator = refinement.indicators(
-            cells, system.losses(fit.residual), self.mesher.whole, self.space
-        )
-        indicator *= self._relief(length) / now.tolerance**2
-        rough = (
-            np.array([refinement.roughness(cell, self.mesher, self.sizes) for cell in cells]) ** 2
-        )
-        in_time = indicator * (rough[:, self.axis] + 1e-300) / (rough.sum(axis=1) + 1e-300)
-        in_space, order = indicator - in_time, 2 * self.mesher.features.degree
-        growth = (0.1 / max(in_time.sum(), 1e-30)) ** (1 / order)
-        chosen = self._chosen(cells, in_space, rough)
-        is_long = in_time.sum() > 1 and length > SMALLEST
-        is_coarse = in_space.sum() > 1 and any(chosen.values()) and length > SMALLEST
-        if self._tried and now.tolerance < NOISY and indicator.sum() > max(now.rejected / 2, 1):
-            now.tolerance, now.is_last = 2 * now.tolerance * sqrt(indicator.sum()), True
+        indicator = self._indicators(cells, system.losses(fit.residual), length)
+        if self._tried and tolerance < NOISY and indicator.sum() > max(now.rejected / 2, 1):
+            now.floor = 2 * tolerance * sqrt(indicator.sum())
             return
-        if is_long or is_coarse:
-            now.rejected = float(indicator.sum())
-            now.length = length * (max(min(growth, 0.6), 0.25) if is_long else 1)
-            self._tried = solution
-        else:
-            now.kept.append(solution)
-            now.length = max(length * min(growth, 2), now.length * (end == stop))
-            now.covered, self._tried = end, None
-            now.worst = max(now.worst, float(indicator.sum()) * now.tolerance**2)
-            now.points, now.windows = now.points + system.points, now.windows + 1
-            now.weights += system.size
-            self._grow_sizes(cells)
-        if any(cells[k].box.path in now.merged for k in chosen):
-            now.merging, now.merged = now.merging / 30, []
-        parts = refinement.splits(cells, indicator, chosen)
+        # The error is shared out between time and space by the solution's roughness.
+        rough = np.array([refinement.roughness(cell, self.mesher, self.sizes) for cell in cells])
+        squares = rough**2 + np.finfo(float).tiny
+        in_time = indicator * squares[:, self.axis] / squares.sum(axis=1)
+        parts = self._splits(cells, indicator - in_time, rough)
+        growth = (0.1 / max(in_time.sum(), 1e-30)) ** (1 / (2 * self.mesher.features.degree))
+        is_long, is_coarse = in_time.sum() > 1, parts and (indicator - in_time).sum() > 1
+        solution = self.mesher.expansion(cells, self.equations.start)
         now.boxes = [box for k, cell in enumerate(cells) for box in parts.get(k, [cell.box])]
-        if self.best and now.weights > self.limits.budget:
+        if (is_long or is_coarse) and length > SMALLEST:
+            now.length = length * (max(min(growth, 0.6), 0.25) if is_long else 1)
+            now.rejected, self._tried = float(indicator.sum()), solution
+            return
+        now.length = max(length * min(growth, 2), now.length * (end in self._stops))
+        self._keep(system, fit, solution, end, float(indicator.sum()) * tolerance**2)
+        if end == 1:
+            self._end_pass()
+        elif now.weights > self.limits.budget:
             self.end = StopReason.WEIGHT_BUDGET
-        elif now.covered == 1:
-            self._conclude()
-        elif self._tried is None:
-            self._merge(len(cells))
+        else:
+            self._merge({cell.box.path for cell in cells})
 
-    def _relief(self, length: float) -> float:
-        """A start that disagrees with the boundary leaves an error in any first window."""
-        return min(length / BRIEF, 1) if self.space else 1
+    def unfinished(self) -> Approximation:
+        now, start = self.now, self.equations.start
+        parts = self.kept or [self.mesher.expansion(self.mesher.cells(self._roots), start)]
+        return Approximation(Expansion.join(parts), inf, now.points, len(now.ends))
+
+    def snapshot(self) -> tuple[dict[str, Any], dict[str, Arrays]]:
+        facts, arrays = super().snapshot()
+        facts["pass"] = vars(self.now) | {"boxes": [box.to_json() for box in self.now.boxes]}
+        joined = {"earlier": self.kept[:-1], "last": self.kept[-1:]}
+        parts = {name: Expansion.join(each) if each else None for name, each in joined.items()}
+        parts |= {"tried": self._tried, "disturbance": self._disturbance}
+        return facts, arrays | {name: part.state() for name, part in parts.items() if part}
+
+    def restore(self, facts: dict[str, Any], arrays: dict[str, Arrays]) -> None:
+        super().restore(facts, arrays)
+        self.now = Pass(**facts["pass"] | {"boxes": [*map(Box.from_json, facts["pass"]["boxes"])]})
+        parts = {name: self.expansion_from(state) for name, state in arrays.items()}
+        self.kept = [parts[name] for name in ("earlier", "last") if name in parts]
+        self._tried, self._disturbance = parts.get("tried"), parts.get("disturbance")
+        self._left = inf
 
     def _time(self, share: float) -> float:
         return self.first * (1 - share) + self.last * share
 
-    def _chosen(
-        self, cells: list[Cell], indicator: np.ndarray, rough: np.ndarray
-    ) -> dict[int, list[int]]:
-        """Return the cells to split in space, which is done a little before it is needed."""
-        if not self.space or indicator.sum() < 0.25:
-            return {}
-        rough = np.sqrt(rough) * (np.arange(rough.shape[1]) != self.axis)
-        marked = refinement.marked(indicator, len(cells), share=max(0.5, 1 - 0.1 / indicator.sum()))
-        most = max(len(cells) // 2, 4)
-        return {
-            k: refinement.rough_axes(cells[k].box, rough[k], self.mesher) for k in marked[:most]
-        }
+    def _next_end(self) -> float:
+        """Return the end of a window of about the wanted length. None crosses a formula's edge."""
+        now = self.now
+        stop = float(self._stops[self._stops.searchsorted(now.covered, "right")])
+        windows = ceil((stop - now.covered) / now.length - 0.1)
+        return stop if windows <= 1 else now.covered + (stop - now.covered) / windows
 
-    def _state(self, support: int, x: np.ndarray) -> np.ndarray:
-        """Return the outputs at the window's start, under these points."""
-        return self._at_start(self.now.kept[-1], support, x)
+    def _fit(self, end: float) -> tuple[LeastSquares, Fit]:
+        start, equations = self._time(self.now.covered), self.equations
+        boxes = [box.along(self.axis, *sorted((start, self._time(end)))) for box in self.now.boxes]
+        self._cells = self.mesher.cells(boxes, self._guess(start))
+        held = handover.conditions(equations, self.kept[-1], self.axis, start) if self.kept else []
+        system, accuracy = self.system(self._cells, held), self.now.window_tolerance / 100
+        x, pause = system.weights(equations.start), self.limits.pause
+        return system, gauss_newton(
+            system, x, self.sizes, {}, pause, accuracy=accuracy, relative=0, patience=FACTORS
+        )
 
-    def _at_start(self, solution: Expansion, support: int, x: np.ndarray) -> np.ndarray:
-        places = x[:, self.space] @ np.array([1, 1j])[: len(self.space)]  # one number for each
-        _, first, again = np.unique(places, return_index=True, return_inverse=True)
-        x = x[first]
-        x[:, self.axis] = self._time(self.now.covered)
-        return solution.outputs(support, x)[again]
-
-    def _guess(self) -> Guess | None:
+    def _guess(self, start: float) -> Guess | None:
         """Return where Gauss-Newton starts: at the state, which changes as in the last pass."""
         if self._tried or self.equations.is_linear:
             return self._tried.outputs if self._tried else None
-        if not (self.best and self.now.kept):
-            return (
-                self.best.expansion.outputs if self.best else self._state if self.now.kept else None
-            )
+        if not self.kept:
+            return self.best.expansion.outputs if self.best else None
+        state = partial(handover.state, self.kept[-1], self.axis, start)
+        if not self.best:
+            return state
         last = self.best.expansion
-        return lambda k, x: self._state(k, x) + last.outputs(k, x) - self._at_start(last, k, x)
 
-    def _handover(self) -> list[Terms]:
-        """Return the conditions that the window starts as the one before it ended."""
-        if not self.now.kept:
-            return []
-        found, at = [], (self.axis, self._time(self.now.covered))
-        for place, outputs in self.equations.supports:
-            held = tuple(
-                Derivative(output, orders)
-                for output in outputs
-                for orders in self.equations.jumps[output][self.axis]
-                if sum(orders) == orders[self.axis]
-            )
-            names = tuple(map(derivative_name, held))
+        def guess(support: int, x: np.ndarray) -> np.ndarray:
+            now, then = state(support, x), handover.state(last, self.axis, start, support, x)
+            is_alike = np.linalg.norm(now - then) < np.linalg.norm(now - now.mean(axis=0)) / 3
+            return now + last.outputs(support, x) - then if is_alike or not self.space else now
 
-            def before(points: Points, held: tuple[Derivative, ...] = held) -> Points:
-                values = self.now.kept[-1].derivatives(self.equations.domain.array(points), held)
-                return {f"last {derivative_name(d)}": v for d, v in zip(held, values, strict=True)}
+        return guess
 
-            formulas = tuple(Symbol(name) - Symbol(f"last {name}") for name in names)
-            found += [Terms(names, formulas, held, place, before, slice_at=at)] * bool(held)
-        return found
+    def _indicators(self, cells: Sequence[Cell], losses: np.ndarray, length: float) -> np.ndarray:
+        """Return them over the squared tolerance.
 
-    def _grow_sizes(self, cells: list[Cell]) -> None:
-        for k, support in enumerate(self.equations.supports):
-            own = [cell.subdomains[k] for cell in cells if k in cell.subdomains]
-            spread = np.ptp([each.weights[:, 0] for each in own], axis=0) / 4 if own else 0
-            self.sizes[list(support.outputs)] = np.maximum(
-                self.sizes[list(support.outputs)], spread
-            )
+        A start that disagrees with the boundary leaves an error in any first window.
+        """
+        relief = min(length / BRIEF, 1) if self.space else 1
+        found = refinement.indicators(cells, losses, self.mesher.whole, self.space)
+        return found * relief / self.now.window_tolerance**2
 
-    def _merge(self, count: int) -> None:
+    def _splits(
+        self, cells: Sequence[Cell], indicator: np.ndarray, rough: np.ndarray
+    ) -> dict[int, list[Box]]:
+        """Return the parts of the cells to split in space, a little before that is needed."""
+        if not self.space or indicator.sum() < 0.25:
+            return {}
+        now, rough = self.now, rough * (np.arange(rough.shape[1]) != self.axis)
+        share = max(0.5, 1 - 0.1 / indicator.sum())
+        marked = refinement.marked(indicator, max(len(cells) // 2, 4), share)
+        if any(cells[k].box.path in now.merged for k in marked):
+            now.merging, now.merged = now.merging / 30, []
+        chosen = {k: refinement.rough_axes(cells[k].box, rough[k], self.mesher) for k in marked}
+        in_space = {k: [axis for axis in axes if axis != self.axis] for k, axes in chosen.items()}
+        return refinement.splits(cells, indicator, in_space)
+
+    def _keep(
+        self, system: LeastSquares, fit: Fit, solution: Expansion, end: float, error: float
+    ) -> None:
+        now = self.now
+        for k, (_, outputs) in enumerate(self.equations.supports):
+            if means := [each.weights[:, 0] for each in system.subdomains if each.support == k]:
+                own = list(outputs)
+                self.sizes[own] = np.maximum(self.sizes[own], np.ptp(means, axis=0) / 4)
+        assert fit.factor is not None
+        self._disturbance, growth = handover.disturbed(
+            self.mesher, system, fit.factor, self.sizes, self._disturbance
+        )
+        self.kept, self._tried = [*self.kept, solution], None
+        now.ends.append(end)
+        now.errors.append(error)
+        now.growths.append(growth)
+        now.points, now.weights = now.points + system.points, now.weights + system.size
+
+    def _merge(self, fitted: set[str]) -> None:
         """Join each two halves whose state one box can hold."""
-        now, roots = self.now, {box.path for box in self._roots}
-        boxes = {box.path: box for box in now.boxes}
-        fitted = {cell.box.path for cell in self._cells}
-        pairs = [
-            Box(box.low, boxes[path[:-1] + "1"].high, path[:-1], path[:-1])
-            for path, box in boxes.items()
-            if path.endswith("0")
-            and path not in roots
-            and {path, path[:-1] + "1"} <= fitted & boxes.keys()
-        ]
-        cells, now.merged = self.mesher.cells(pairs), []
-        now.merging = min(1.2 * now.merging, MERGING)
-        missed = self.mesher.project(cells, self._state, self.sizes)
-        for cell, error in zip(
-            cells, refinement.indicators(cells, missed, self.mesher.whole, self.space), strict=True
-        ):
-            if error * self._relief(now.length) * count < now.merging * now.tolerance**2:
+        now, boxes = self.now, {box.path: box for box in self.now.boxes}
+        free = (fitted & boxes.keys()) - {box.path for box in self._roots}
+        cells = self.mesher.cells(sibling_pairs([box for box in now.boxes if box.path in free]))
+        state = partial(handover.state, self.kept[-1], self.axis, self._time(now.covered))
+        errors = self._indicators(cells, self.mesher.project(cells, state, self.sizes), now.length)
+        now.merging, now.merged = min(1.2 * now.merging, MERGING), []
+        for cell, error in zip(cells, errors, strict=True):
+            if error * len(fitted) < now.merging:
                 del boxes[cell.box.path + "0"], boxes[cell.box.path + "1"]
                 boxes[cell.box.path] = cell.box
                 now.merged.append(cell.box.path)
         now.boxes = sorted(boxes.values(), key=lambda box: box.path)
 
-    def _conclude(self) -> None:
-        """End a pass, and tighten the next one as far as there is time for."""
-        now, inputs = self.now, self.equations.inputs
-        level = Approximation(Expansion.join(now.kept), sqrt(now.worst), now.points, now.windows)
+    def _end_pass(self) -> None:
+        """Conclude a pass, and tighten the next one as far as there is time for."""
+        now, limits = self.now, self.limits
+        factors = np.maximum(handover.amplifications(now.growths) / USUAL_GROWTH, 1)
+        residual = float((np.sqrt(now.errors) * factors).max())
+        level = Approximation(Expansion.join(self.kept), residual, now.points, len(now.ends))
         self.conclude(level)
-        self.sizes, left = self.measured_sizes(level.expansion), self.limits.seconds_left()
-        tightening = TIGHTENING
-        if left < self._left < inf:  # the work grows as the boxes do, which have this order
-            affordable = (SPARE * max(left, 0) / (self._left - left)) ** (
-                self.mesher.features.degree / inputs / 2
-            )
+        left, tightening = limits.seconds_left(), TIGHTENING
+        if left < self._left < inf:  # the work goes with the number of boxes
+            order = self.mesher.features.degree / self.equations.inputs / 2
+            affordable = (SPARE * max(left, 0) / (self._left - left)) ** order
             tightening = min(max(affordable, LEAST_TIGHTENING), TIGHTENING)
-        least = max(ROUNDING, self.limits.tolerance / 1e3 / max([1, *level.gains.values()]))
-        tolerance = min(now.tolerance, level.residual) / tightening
-        self.now, self._left = Pass(max(tolerance, least), self._roots, FIRST_WINDOW * 0.8), left
-        if now.tolerance <= least or now.is_last:
+        least = max(now.floor, limits.tolerance / 1e3 / max([1, *level.gains.values()]))
+        tolerance = max(min(now.tolerance, residual) / tightening, least)
+        # Windows of another length keep the next pass from repeating this one's errors.
+        first = FIRST_WINDOW * 0.8 ** len(level.residuals)
+        self.now = Pass(tolerance, self._roots, first, [now.ends, factors.tolist()], now.floor)
+        self.kept, self._disturbance, self._left = [], None, left
+        self.sizes = self.measured_sizes(level.expansion)
+        if now.tolerance <= least and len(level.residuals) > 1:
             self.end = self.end or StopReason.NO_GAIN

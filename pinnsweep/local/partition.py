@@ -69,6 +69,13 @@ class Box:
         return cls(np.array(low), np.array(high), path, family, dict(toward), graded)
 
 
+def sibling_pairs(boxes: Sequence[Box]) -> list[Box]:
+    """Return the boxes that two of these were cut from."""
+    highs = {box.path[:-1]: box.high for box in boxes if box.path.endswith("1")}
+    lows = {box.path[:-1]: box.low for box in boxes if box.path.endswith("0")}
+    return [Box(low, highs[path], path, path) for path, low in lows.items() if path in highs]
+
+
 def neighbours(
     boxes: Sequence[Box], whole: Box, periodic: Sequence[int]
 ) -> Iterator[tuple[int, int, int]]:

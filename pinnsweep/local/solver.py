@@ -21,6 +21,7 @@ from pinnsweep.store.stop_reasons import StopReason
 COMPARED = 4096  # points on which two solutions are compared
 FLAT = 1e-7  # a field that varies by less than this share of its size is a constant
 SAFETY = 2.0  # of an estimate, and squared for the first
+MOST_FALL = 30  # of the error from one level to the next, that an estimate may count on
 LEAST_GAIN = 0.01
 PRECISE = 3e-6  # below this estimate, a residual that no longer falls is rounding
 
@@ -143,7 +144,8 @@ class LocalSolver(ABC):
                 gain = max(level.gains[name], before.gains.get(name, SAFETY * level.gains[name]))
                 gain = max(gain, LEAST_GAIN if fall > level.residual / 2 else 1 / SAFETY)
                 # A change as large as the field itself says only that the earlier level was wrong.
-                level.errors[name] = max(SAFETY * gain * level.residual, change**2 / sqrt(2))
+                least = change * max(change / sqrt(2), 1 / MOST_FALL)
+                level.errors[name] = max(SAFETY * gain * level.residual, least)
         level.residuals = [*(before.residuals if before else ()), level.residual]
         if quantities := quantities_of(self.equations.problem):
             for name, value in measure(quantities, level.expansion.fields(0)).values.items():

@@ -72,9 +72,9 @@ class Steady(LocalSolver):
             is_stiff = not weights or self.physics == STIFFEST
             self.last, self.physics = (system, fit), min(self.physics * STIFFENING, STIFFEST)
             self.conclude(Approximation(expansion, residual, system.points))
-            if not (fit.converged and is_stiff):
+            if not fit.converged:
                 self.end = None
-            elif self.limits.grid:
+            elif self.limits.grid and is_stiff:
                 self.end = StopReason.FIXED_GRID
         if not (self.end or self.limits.grid) and (load == 1 or residual > RESOLVED):
             self._refine(indicator)

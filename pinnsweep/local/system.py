@@ -83,8 +83,8 @@ class LeastSquares:
         return self.by_output(np.sqrt(volumes / volumes.sum())[:, None] / sizes, 1.0)
 
     def constant(self, outputs: np.ndarray, tail: np.ndarray) -> np.ndarray:
-        """Return the x at which each output has one value everywhere."""
-        x = self.by_output(np.tile(outputs, (len(self.subdomains), 1)), 0.0)
+        """Return the x at which each output has one value everywhere, or in each subdomain."""
+        x = self.by_output(outputs * np.ones((len(self.subdomains), 1)), 0.0)
         x[: self.tail.start].reshape(-1, self.subdomains[0].weights.shape[1])[:, 1:] = 0
         x[self.tail] = tail
         return x

@@ -1,0 +1,75 @@
+"""What one time window hands to the next: its state, and a small disturbance of that."""
+
+from functools import partial
+from math import log
+
+import numpy as np
+from sympy import Symbol
+
+from pinnsweep.formulas.tape import Points
+from pinnsweep.local.equations import Formulation, Terms
+from pinnsweep.local.factor import Factor
+from pinnsweep.local.mesh import Mesher
+from pinnsweep.local.subdomains import Expansion
+from pinnsweep.local.system import LeastSquares
+from pinnsweep.problem.readout import derivative_name
+from pinnsweep.problem.terms import Derivative
+
+FADED = 1e-6  # a disturbance that a window shrinks so much is mostly rounding
+
+
+def conditions(equations: Formulation, last: Expansion, axis: int, time: float) -> list[Terms]:
+    """Return the conditions that a window starts as the `last` one ends."""
+
+    def before(held: tuple[Derivative, ...], points: Points) -> Points:
+        values = last.derivatives(equations.domain.array(points), held)
+        return {f"last {derivative_name(d)}": v for d, v in zip(held, values, strict=True)}
+
+    found = []
+    for place, outputs in equations.supports:
+        jumps = ((output, orders) for output in outputs for orders in equations.jumps[output][axis])
+        if held := tuple(
+            Derivative(o, orders) for o, orders in jumps if sum(orders) == orders[axis]
+        ):
+            names = tuple(map(derivative_name, held))
+            formulas = tuple(Symbol(name) - Symbol(f"last {name}") for name in names)
+            found.append(
+                Terms(names, formulas, held, place, partial(before, held), slice_at=(axis, time))
+            )
+    return found
+
+
+def state(solution: Expansion, axis: int, time: float, support: int, x: np.ndarray) -> np.ndarray:
+    """Return a support's outputs at one time, under these points."""
+    places = np.delete(x, axis, axis=1) @ np.array([1, 1j])[: x.shape[1] - 1]  # a number for each
+    _, first, again = np.unique(places, return_index=True, return_inverse=True)
+    x = x[first]
+    x[:, axis] = time
+    return solution.outputs(support, x)[again]
+
+
+def disturbed(
+    mesher: Mesher, system: LeastSquares, factor: Factor, sizes: np.ndarray, last: Expansion | None
+) -> tuple[Expansion, float]:
+    """Carry a disturbance of size 1 through a window's linearised equations.
+
+    Return it at size 1 again, and the logarithm of its growth. It turns towards the fastest growing
+    one, as in the usual computation of a Lyapunov exponent. The cells keep it as their weights.
+    """
+    target, metric = np.zeros(system.rows), system.metric(sizes)
+    for batch in system.batches:
+        if last and batch.terms.slice_at:
+            values = np.column_stack(last.derivatives(batch.x, batch.terms.derivatives))
+            target[batch.first_row :][: batch.size] = batch.weighted(values)
+    x = factor.solve(factor.transposed_times(target))
+    if not FADED < (growth := float(np.linalg.norm(metric * x))) < np.inf:
+        levels = np.random.default_rng(0).normal(size=(len(system.subdomains), len(sizes)))
+        x = system.constant(levels * sizes, mesher.equations.start)
+    system.store(x / np.linalg.norm(metric * x))
+    return mesher.expansion(system.cells, mesher.equations.start), log(max(FADED, growth))
+
+
+def amplifications(growths: list[float]) -> np.ndarray:
+    """Return, for each window, the most that an error made in it or after it grows later on."""
+    path = np.cumsum(growths)[::-1]
+    return np.exp(np.maximum.accumulate(np.maximum.accumulate(path) - path)[::-1].clip(max=50))
