@@ -3,6 +3,9 @@
 # problem's conditions and sources have along it.
 shared: {optimizer: auto, init: glorot}
 networks:
+  # Local networks start first. If they end by themselves, the second get twice their time.
+  - {net: local}
+  - {net: local, tolerance: 1.0e-9}
   # About 700 weights, which come near their final errors within ten seconds.
   - {shape: 4x14}
   - {shape: 3x17, activation: sin, init: torch, frequencies: 2}
@@ -19,6 +22,7 @@ networks:
   - {shape: 6x24, adaptive: true}
 # For a problem with one coordinate, where smaller networks reach the same errors much sooner.
 one_coordinate:
+  - {net: local, tolerance: 1.0e-9}
   - {shape: 2x16}
   - {shape: 2x16, activation: sin, init: siren}
   - {shape: 2x12, embedding: fourier, fourier_scale: 2, frequencies: 0.5, tolerance: 1.0e-6}

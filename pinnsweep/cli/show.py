@@ -27,7 +27,7 @@ def _lines(record: Record) -> Iterator[tuple[str, str]]:
     runs = record.folder.parents[record.folder.name != record.run]
     store = Store(runs.parent)
     jobs = {s.name: job for s in all_sweeps(store) for job in s.jobs if job.run == record.run}
-    estimates = (job.error_estimate for job in jobs.values() if job.error_estimate is not None)
+    estimates = (j.answer.error_estimate for j in jobs.values() if j.answer and not j.answer.cause)
     job = Job({}, record.problem, error_estimate=next(estimates, None))
     is_fit = not settings.problem.get("equations")
     yield "run", record.run

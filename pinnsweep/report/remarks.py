@@ -17,13 +17,13 @@ from pinnsweep.report.comparison import (
     Row,
 )
 from pinnsweep.report.wording import advised, counted, decimal, listed, scientific
+from pinnsweep.scoring.verdict import TRUSTED, distances
 from pinnsweep.store.result import FAILED_ERROR, FAILED_RESIDUAL
 from pinnsweep.store.stop_reasons import StopReason
 
 TIED, PARETO, ELSEWHERE = "=", "*", "?"
 
 SMALL_RESIDUAL = 1e-2
-LARGE_DISAGREEMENT = 0.02
 # Under Adam, seeds of well-posed problems differ by up to 6 times their residual, and those of a
 # problem that lacks a condition by about 80 times or more.
 DISAGREEMENT_PER_RESIDUAL = 30
@@ -70,7 +70,9 @@ def _failure_limit(comparison: Comparison) -> str | None:
     if any(result.centered_l2 is not None for result in comparison.results):
         return f"its error is over {FAILED_ERROR} of the reference's variation (centered_l2)"
     if comparison.measure is RESIDUAL:
-        return f"its residual is over {FAILED_RESIDUAL}"
+        return (
+            f"its residual is over {FAILED_RESIDUAL}, or a Gauss-Newton step shows it to be wrong"
+        )
     return f"its error is over {FAILED_ERROR}" if comparison.measure is ERROR else None
 
 
@@ -176,12 +178,16 @@ def _ambiguity(comparison: Comparison) -> str | None:
         if len(solved) < 2:
             continue
         residual = statistics.median([result.residual or 0 for _, result in solved])
-        allowed = max(LARGE_DISAGREEMENT, DISAGREEMENT_PER_RESIDUAL * residual)
+        allowed = max(TRUSTED, DISAGREEMENT_PER_RESIDUAL * residual)
         for name in solved[0][0]:
             solutions = [values.get(name, ()) for values, _ in solved]
             if name in solved[0][1].absolute or len(set(map(len, solutions))) > 1:
                 continue
-            spread = statistics.disagreement(np.array(solutions))
+            # One stray seed among many is not counted.
+            centre = {name: np.median(np.array(solutions), axis=0)}
+            spread = statistics.median(
+                [distances(centre, {name: np.array(s)})[name] for s in solutions]
+            )
             if spread > allowed:
                 cause = (
                     "The data may not determine it. Add readings, or fix another unknown."

@@ -2,15 +2,16 @@
 
 import json
 import sys
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from math import inf
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
 from pinnsweep.store.records import Record, Store
-from pinnsweep.store.result import COLUMNS, Result, ResultColumn
+from pinnsweep.store.result import COLUMNS, FAILED_ERROR, Result, ResultColumn
 from pinnsweep.store.sweeps import FINAL, TRIAL, Job, Sweep, open_sweep
 
 ALWAYS_LISTED = ("pde", "net", "depth", "width", "activation", "optimizer", "seed")
@@ -43,7 +44,7 @@ class Run:
 
     @property
     def error_estimate(self) -> float | None:
-        return self.job.error_estimate
+        return self.job.answer.error_estimate if self.job.answer else None
 
     @property
     def stopped(self) -> str | None:
@@ -52,6 +53,9 @@ class Run:
     @property
     def failed(self) -> bool:
         """Return whether it ended as no solution. A crashed run has not ended."""
+        answer = self.job.answer
+        if answer and (not answer.is_posed or FAILED_ERROR < answer.error < inf):
+            return True
         return self.result is not None and self.result.fails(self.is_fit)
 
     @property
@@ -62,12 +66,14 @@ class Run:
     def record(self) -> Record | None:
         return self.store.get(self.job.run, self.job.problem)
 
-    def figures(self, columns: Iterable[ResultColumn] = COLUMNS.values()) -> dict[str, Any]:
+    def figures(self, columns: Collection[ResultColumn] = COLUMNS.values()) -> dict[str, Any]:
         """Return its cells of results.csv, apart from the settings."""
         figures: dict[str, Any] = {}
         result = self.result if self.ended else None
         for column in columns:
             figures |= column.cells(self if column.traits.of_run else result)
+        if (answer := self.job.answer) and not answer.cause and COLUMNS["estimate."] in columns:
+            figures |= {f"estimate.{name}": error for name, error in answer.errors.items()}
         return figures
 
 

@@ -138,12 +138,3 @@ def pareto_front(
     surely = np.minimum.accumulate(highest[order])
     of_as_good = surely[np.searchsorted(scores[order], scores, "right") - 1]
     return np.isfinite(scores) & (highest < of_better) & (costs <= of_as_good)
-
-
-def disagreement(solutions: np.ndarray) -> float:
-    """Return the spread of `[seeds, points]` over their size. One stray seed in many is not
-    counted."""
-    centre = np.median(solutions, axis=0)
-    distance = np.linalg.norm(solutions - centre, axis=1)
-    size = median(np.linalg.norm(solutions, axis=1))
-    return median(distance) / size if size > 0 else 0.0

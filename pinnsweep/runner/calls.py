@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pinnsweep.settings.schema import Options, Resolution, Settings
+from pinnsweep.store.sweeps import Answer
 from pinnsweep.support.errors import InputError
 
 
@@ -33,13 +34,12 @@ class InputsChanged(InputError):
     """A run would be stored under the hash of files that are no longer the ones it reads."""
 
 
-class Pair(NamedTuple):
-    """Two stored runs of one problem, the better of which may become its reference."""
+class Tabulation(NamedTuple):
+    """A stored run that is vouched for, to be written as its problem's reference."""
 
-    runs: Sequence[str]
-    quantities: Sequence[str]  # what the problem scores, if not its fields
+    answer: Answer
     outputs: str
-    table: Path  # where the reference goes
+    table: Path
 
 
 class FoundReference(NamedTuple):
@@ -47,7 +47,11 @@ class FoundReference(NamedTuple):
 
     reference: dict[str, Any] | None  # the entry for its file
     text: str  # follows "The reference for pde=NAME"
-    runs: Sequence[str] = ()  # those that were compared; a table comes from the first
+    runs: Sequence[str] = ()  # that a table comes from
+
+    @classmethod
+    def none(cls, cause: str) -> "FoundReference":
+        return cls(None, f"cannot be had: {cause}")
 
 
 class Pending(NamedTuple):
@@ -99,13 +103,16 @@ class Survey(NamedTuple):
 
     coordinates: int
     wavenumbers: dict[str, float]  # of the coordinates whose scale is left to it
-    integrable: bool  # a classical integrator solves it
-    doubt: str  # why no solution could be vouched for, if so
+    integrable: bool = False  # a classical integrator solves it
+    doubt: str = ""  # why no solution could be vouched for, if so
+    suits_local: bool = True  # local networks take it
+    starts: Sequence[dict[str, tuple[float, float]]] = ()  # other offsets and sizes of fields
 
 
-class Shortlist(NamedTuple):
-    """The stored runs among which `solve` chooses, lowest residual first."""
+class Examination(NamedTuple):
+    """A stored run to judge."""
 
-    runs: Sequence[str]
+    run: str
     outputs: str
     survey: Survey
+    quantities: Sequence[str] = ()  # beside the fields, and those that its own problem scores

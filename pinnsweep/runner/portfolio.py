@@ -4,18 +4,22 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from pinnsweep.report.labels import written
+from pinnsweep.runner.calls import Survey
 from pinnsweep.settings import sources
 from pinnsweep.settings.compose import WHOLE_SWEEP, expand_shape
 from pinnsweep.settings.declare import POSITIVE, Setting, read
 from pinnsweep.settings.overrides import Argument, split, value
-from pinnsweep.settings.schema import KEYS
+from pinnsweep.settings.schema import KEYS, LOCAL_KEYS
 from pinnsweep.settings.yaml_file import read_yaml
 from pinnsweep.support.errors import InputError, about, suggest
 
+LOCAL = "net=local"
 _SECTIONS = ("shared", "networks", "one_coordinate")
 _FREQUENCIES = "frequencies"
 # The keys of a member that a key of the user's would contradict.
 _OVERRULED = {"shape": ("depth", "width", "budget"), "width": ("budget",), "budget": ("width",)}
+# Whoever gives one of these asks for other networks than local ones.
+_OF_OTHERS = {"net", "shape", "depth", "width", "activation", "optimizer", "start_from"}
 
 Member = dict[str, Any]
 
@@ -38,15 +42,24 @@ class Portfolio:
         self,
         grid: Sequence[Sequence[str]],
         held: Collection[str],
-        coordinates: int,
-        wavenumbers: Mapping[str, float],
+        survey: Survey,
     ) -> list[tuple[str, ...]]:
         """Return each member's words with each of the user's, whose keys and `held` prevail."""
-        members = self._on_a_line if coordinates == 1 else self._usual
+        members = self._on_a_line if survey.coordinates == 1 else self._usual
+        local = [one for one in members if one.get("net") == "local"]
+
+        def is_wanted(member: Member, typed: Sequence[str]) -> bool:
+            if LOCAL in typed:
+                return member is members[0] if not local else member in local
+            given = {*held, *(split(word).key.partition(".")[0] for word in typed)}
+            suits = survey.suits_local and not given & _OF_OTHERS
+            return member not in local or suits or local == members
+
         found = (
-            (*typed, *_words(member, list(map(split, typed)), held, wavenumbers))
+            (*typed, *_words(member, list(map(split, typed)), held, survey.wavenumbers))
             for member in members
             for typed in grid
+            if is_wanted(member, typed)
         )
         return list(dict.fromkeys(found))
 
@@ -93,6 +106,8 @@ def _words(
     if "net" in given:
         given |= {key for key in member if key.startswith("net.")}
     own = {key: setting for key, setting in member.items() if key not in given}
+    if member.get("net") == "local":
+        own = {key: setting for key, setting in own.items() if key in ("net", *LOCAL_KEYS)}
     if {"depth", "width"} <= own.keys():
         own["shape"] = f"{own.pop('depth')}x{own.pop('width')}"
     factor = own.pop(_FREQUENCIES, None)

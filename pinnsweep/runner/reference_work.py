@@ -1,7 +1,12 @@
 """A worker's part in `reference=auto`: all that needs SymPy or torch."""
 
-from pinnsweep.problem import load_problem
-from pinnsweep.runner.calls import FoundReference, Pair
+import numpy as np
+
+from pinnsweep.problem.corners import off_corners
+from pinnsweep.problem.validation import holds, rms
+from pinnsweep.runner import solve_work
+from pinnsweep.runner.calls import FoundReference, Survey, Tabulation
+from pinnsweep.scoring import truth_of
 from pinnsweep.scoring.references import find_solver
 from pinnsweep.scoring.references.accuracy import Unsolvable
 from pinnsweep.settings.schema import Settings
@@ -9,41 +14,45 @@ from pinnsweep.store.files import writing
 from pinnsweep.store.records import Store
 from pinnsweep.support import npz
 from pinnsweep.support.files import replace_file
-from pinnsweep.trained import agreement
+from pinnsweep.trained.evidence import obstacle, stated
+from pinnsweep.trained.solution import fields_at, rebuild
 
 
-def find_reference(settings: Settings) -> FoundReference | None:
-    """Return a solver's reference, or why there can be none. None leaves it to two networks."""
-    problem = load_problem(settings.problem, settings.problem_file)
+def find_reference(settings: Settings) -> FoundReference | Survey:
+    """Return a solver's reference, or why there can be none, or what networks need to find one."""
+    problem = stated(settings)
+    if cause := obstacle(problem):
+        return FoundReference.none(cause)
     try:
         solved = find_solver(problem.model)
     except Unsolvable as error:
-        return _none(str(error))
-    if solved:
-        solver, accuracy = solved
-        return FoundReference(
-            {"solver": solver}, f"is by the solver {solver}, and accurate to {accuracy:.0e}"
-        )
-    return _none(cause) if (cause := agreement.obstacle(problem)) else None
+        return FoundReference.none(str(error))
+    if not solved:
+        return solve_work.survey(settings)
+    solver, accuracy = solved
+    text = f"is by the solver {solver}, and accurate to {accuracy:.0e}"
+    return FoundReference({"solver": solver}, text)
 
 
-def judge(pair: Pair) -> FoundReference:
-    """Write the better of two runs as a table, if they agree."""
-    store = Store(pair.outputs)
-    records = [record for run in pair.runs if (record := store.get(run))]
-    found, points = agreement.judge(records, pair.quantities)
-    if found.cause:
-        return _none(found.cause)._replace(runs=pair.runs)
+def tabulate(work: Tabulation) -> FoundReference:
+    """Write a run as a table, on the points that would score `exact`."""
+    answer, store = work.answer, Store(work.outputs)
+    record = store.get(answer.run)
+    assert record is not None
+    problem = stated(record.settings)
+    model, points = problem.model, truth_of(problem).points
+    found, table, accuracy = fields_at(rebuild(record), model.domain.array(points)), {}, 0.0
+    # On a corner where its boundary value jumps, a solution has no value.
+    counts = off_corners(model, points) if len(model.domain.space) == 2 else True
+    for name in (name for name in found if name in answer.errors):
+        known = holds(name, points, model) & counts
+        # A field that is zero, up to its error, would score runs at random.
+        if (size := rms(found[name][known])) > 3 * answer.errors[name]:
+            table[name] = np.where(known, found[name], np.nan)
+            accuracy = max(accuracy, answer.errors[name] / size)
+    if not table:
+        return FoundReference.none("the solution is zero")
     with writing(store.root):
-        replace_file(pair.table, npz.pack(points | found.values))
-    runs = pair.runs[::-1] if found.better else pair.runs
-    text = (
-        f"is run {runs[0]}, accurate to about {found.accuracy:.0e}. Its "
-        f"residual is {found.residual:.0e}, and another network differs from it by "
-        f"{found.distance:.0e} of its variation"
-    )
-    return FoundReference({"file": str(pair.table), "accuracy": found.accuracy}, text, runs)
-
-
-def _none(cause: str) -> FoundReference:
-    return FoundReference(None, f"cannot be had: {cause}")
+        replace_file(work.table, npz.pack(points | table))
+    text = f"is run {answer.run}, accurate to about {answer.error:.0e} of its variation"
+    return FoundReference({"file": str(work.table), "accuracy": accuracy}, text, [answer.run])

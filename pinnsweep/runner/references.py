@@ -1,7 +1,7 @@
 """`reference=auto`: gives each problem that has nothing to score against an ordinary `reference`.
 
-That names a solver if one applies. Otherwise two networks are trained like any other runs, and the
-better one becomes a table if they agree. The store keeps each outcome under `references/`.
+That names a solver if one applies. Otherwise networks are trained like any other runs, and one that
+`solve` would vouch for becomes a table. The store keeps each outcome under `references/`.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from pinnsweep.problem.outline import exact_fields, names, section, unscored
-from pinnsweep.runner.calls import Call, FoundReference, Pair
+from pinnsweep.runner.calls import Call, Examination, FoundReference, Survey, Tabulation
 from pinnsweep.runner.hashing import Hasher
 from pinnsweep.runner.plan import Plan, Planner
 from pinnsweep.runner.pool import Pool
@@ -22,6 +22,7 @@ from pinnsweep.settings.compose import JobConfig
 from pinnsweep.settings.schema import DEFAULTS, SAMPLING_KEYS, Options, Settings
 from pinnsweep.store.files import Damaged, encode, read_json, writing
 from pinnsweep.store.records import Store
+from pinnsweep.store.sweeps import Answer, best_of
 from pinnsweep.support import machine, npz
 from pinnsweep.support.digest import code_digest, digest
 from pinnsweep.support.errors import InputError, about
@@ -29,21 +30,24 @@ from pinnsweep.support.files import replace_file
 
 Jobs = list[tuple[Request, int]]
 
-# Each network with its size, and a seed that no sweep is likely to share with it.
+# Each network with its keys, and a seed that no sweep is likely to share with it.
 NETWORKS: dict[str, dict[str, Any]] = {
+    "local": {"tolerance": 1e-8, "seed": 1_000_000},
     "mlp": {"depth": 4, "width": 20, "seed": 1_000_001},
     "modified": {"depth": 3, "budget": 1300, "seed": 1_000_002},
 }
+ENOUGH = 1e-4  # an error of local networks, which the others are not trained to beat
 
 
-def independent_pair(settings: Settings) -> Jobs:
-    """Return two self-steering runs of this problem. No other setting carries over to them."""
+def candidates(settings: Settings) -> Jobs:
+    """Return self-steering runs of this problem. No other setting carries over to them."""
     problem = {k: v for k, v in unscored(settings.problem).items() if k not in SAMPLING_KEYS}
     jobs = []
     for net, keys in NETWORKS.items():
         chosen = {"net": net, "optimizer": "auto"}
-        groups = {group: sources.shipped(f"{group}/{name}") for group, name in chosen.items()}
-        tree = DEFAULTS | groups | keys | {"pde": problem, "init": "glorot"}
+        groups = {group: dict(sources.shipped(f"{group}/{name}")) for group, name in chosen.items()}
+        own = {key: groups["net"].pop(key) for key in DEFAULTS.keys() & groups["net"].keys()}
+        tree = DEFAULTS | own | groups | keys | {"pde": problem, "init": "glorot"}
         files = dict.fromkeys(chosen, Path()) | {"pde": Path(settings.problem_file)}
         config = JobConfig(tree, chosen | {"pde": settings.pde}, files, {}, reads_seed=False)
         jobs.append((build_request(config), keys["seed"]))
@@ -101,36 +105,30 @@ class References:
         return not own
 
     def _find(self, lacking: dict[str, list[Request]]) -> None:
-        """Fill in these references: from the store, from a solver, or from two networks."""
+        """Fill in these references: from the store, from a solver, or from networks."""
         firsts = {problem: requests[0] for problem, requests in lacking.items()}
-        pairs = {problem: independent_pair(one.settings) for problem, one in firsts.items()}
-        files = {key: self._file(pairs[key], one.settings) for key, one in firsts.items()}
+        jobs = {problem: candidates(one.settings) for problem, one in firsts.items()}
+        files = {key: self._file(jobs[key], one.settings) for key, one in firsts.items()}
         stored = {key: found for key, file in files.items() if (found := self._recall(file))}
         new = [problem for problem in lacking if problem not in stored]
         # Bad input is refused before any time is spent on a reference.
         self._planner.resolve([_with(one, None) for problem in new for one in lacking[problem]])
-        solved = self._map({key: Call("find_reference", pairs[key][0][0].settings) for key in new})
-        fresh = {problem: found for problem, found in solved.items() if found}
-        left = [problem for problem in new if problem not in fresh]
-        if left and self._train:
-            trained = self._trained({problem: pairs[problem] for problem in left})
-            calls = {
-                key: Call(
-                    "judge",
-                    Pair(
-                        runs,
-                        _scored(firsts[key].settings),
-                        self._options.outputs,
-                        files[key].with_suffix(".npz"),
-                    ),
-                )
-                for key, runs in trained.items()
+        solved = self._map({key: Call("find_reference", jobs[key][0][0].settings) for key in new})
+        fresh = {key: found for key, found in solved.items() if isinstance(found, FoundReference)}
+        surveys = {key: found for key, found in solved.items() if isinstance(found, Survey)}
+        if surveys and self._train:
+            answers = self._best(surveys, jobs, {k: _scored(firsts[k].settings) for k in surveys})
+            fresh |= {key: FoundReference.none(a.cause) for key, a in answers.items() if a.cause}
+            tables = {
+                key: Tabulation(answer, self._options.outputs, files[key].with_suffix(".npz"))
+                for key, answer in answers.items()
+                if not answer.cause
             }
-            fresh |= self._map(calls)
+            fresh |= self._map({key: Call("tabulate", work) for key, work in tables.items()})
         for problem, found in fresh.items():
             with writing(self._store.root):
                 replace_file(files[problem], encode(found._asdict()))
-        later = "will come from two independent solutions, trained first, if they agree"
+        later = "will come from a network, trained first, if it can be vouched for"
         unfinished = FoundReference(
             None, "is missing: its runs did not finish" if self._train else later
         )
@@ -139,23 +137,52 @@ class References:
             ending = " Runs are ranked by residual." * (not found.reference and found.text != later)
             say(f"The reference for {_title(request)} {found.text}.{ending}")
 
-    def _trained(self, pairs: dict[str, Jobs]) -> dict[str, list[str]]:
-        """Train all pairs side by side, and return the runs of those that have finished."""
-        with about("reference=auto"):
-            plan = self._planner.plan([job for pair in pairs.values() for job in pair])
-        if plan.pending and self._train:
-            say("No solver applies, so two different networks will solve for a reference, once.")
-            self._train(plan)
-        runs = iter(str(job.run) for job in plan.jobs)
-        found = {problem: [next(runs) for _ in pair] for problem, pair in pairs.items()}
-        return {key: pair for key, pair in found.items() if all(map(self._store.ended, pair))}
+    def _best(
+        self, surveys: dict[str, Survey], jobs: dict[str, Jobs], scored: dict[str, list[str]]
+    ) -> dict[str, Answer]:
+        """Return each problem's best run. Local networks come first, and are usually enough.
 
-    def _map(self, calls: dict[str, Call]) -> dict[str, Any]:
+        A problem is left out if the time ran out before any run could be vouched for.
+        """
+        best: dict[str, Answer] = {}
+        for is_local in (True, False):
+            wanted = [
+                (key, job)
+                for key, survey in surveys.items()
+                for job in jobs[key]
+                if job[0].settings.net.is_local == is_local and (survey.suits_local or not is_local)
+                if not (key in best and (best[key].error <= ENOUGH or not best[key].is_posed))
+            ]
+            runs = self._trained([job for _, job in wanted])
+            calls = {
+                (key, run): Call(
+                    "judge", Examination(run, self._options.outputs, surveys[key], scored[key])
+                )
+                for (key, _), run in zip(wanted, runs, strict=True)
+                if self._store.ended(run)
+            }
+            for (key, _), answer in self._map(calls).items():
+                best[key] = best_of([answer, best.get(key, answer)])
+        late = {
+            key for (key, _), run in zip(wanted, runs, strict=True) if not self._store.ended(run)
+        }
+        return {key: answer for key, answer in best.items() if not (answer.cause and key in late)}
+
+    def _trained(self, jobs: Jobs) -> list[str]:
+        """Train the jobs side by side, as far as the time allows, and return their runs."""
+        with about("reference=auto"):
+            plan = self._planner.plan(jobs)
+        if plan.pending and self._train:
+            say("No solver applies, so networks will solve for a reference, once.")
+            self._train(plan)
+        return [str(job.run) for job in plan.jobs]
+
+    def _map(self, calls: dict[Any, Call]) -> dict[Any, Any]:
         found = self._pool.map(list(calls.values()), self._options.workers or machine.workers())
         return dict(zip(calls, found, strict=True))
 
-    def _file(self, pair: Jobs, settings: Settings) -> Path:
-        requests = [self._hasher.request(request.settings) for request, _ in pair]
+    def _file(self, jobs: Jobs, settings: Settings) -> Path:
+        requests = [self._hasher.request(request.settings) for request, _ in jobs]
         key = digest([requests, _scored(settings), code_digest("trained")])
         return self._store.root.absolute() / "references" / f"{key}.json"
 

@@ -1,95 +1,45 @@
-"""Runs `solve`: a field of networks takes turns, and the best ones go on from their checkpoints.
+"""Runs `solve`: local networks go on while they gain, and beside them other networks have trials.
 
-Every turn ends in a stored run. One that was cut short is stored with its `max_seconds`.
+Every time slice ends in a stored run. One that was cut short is stored with its `max_seconds`.
 """
 
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from math import ceil, inf, isfinite, log2
+from dataclasses import replace
+from math import ceil, inf, isfinite
 
 from pinnsweep.backends.traits import BACKENDS
 from pinnsweep.report.conclusion import key_of
 from pinnsweep.report.labels import written
 from pinnsweep.report.runs import grouped
 from pinnsweep.report.wording import counted
-from pinnsweep.runner.calls import (
-    Assignment,
-    Call,
-    Failure,
-    InputsChanged,
-    Outcome,
-    Pending,
-    Shortlist,
-    Survey,
-    TimedAssignment,
-)
+from pinnsweep.runner.branches import other_solutions, other_starts
+from pinnsweep.runner.calls import Call, Outcome, Survey
 from pinnsweep.runner.command import Command
+from pinnsweep.runner.contender import SCREENING, SHORTEST_TRIAL, Contender, round_sizes
 from pinnsweep.runner.hashing import Hasher
 from pinnsweep.runner.plan import Plan
-from pinnsweep.runner.pool import Pool, Slot
-from pinnsweep.runner.portfolio import Portfolio
+from pinnsweep.runner.pool import Pool
+from pinnsweep.runner.portfolio import LOCAL, Portfolio
 from pinnsweep.runner.progress import Countdown, say
 from pinnsweep.runner.request import Request
+from pinnsweep.runner.slices import Dispatcher
 from pinnsweep.settings import overrides, sources
-from pinnsweep.settings.schema import Settings
 from pinnsweep.settings.yaml_file import read_yaml
-from pinnsweep.store.files import DiskError
 from pinnsweep.store.records import Store
-from pinnsweep.store.sweeps import FINAL, TRIAL, Answer, Job, Sweep
+from pinnsweep.store.sweeps import FINAL, TIME_LIMIT, TRIAL, Answer, Job, Sweep, best_of
 from pinnsweep.support import machine
 from pinnsweep.support.errors import InputError
 
-TIME_LIMIT = 60.0
-SCREENING = 1 / 3  # of the time
-SHORTEST_TRIAL = 6.0  # seconds; in fewer, a second-order run has hardly begun to converge
 SHORTEST_FINAL = 0.15  # of the time, for a further network to be worth starting
-WRAPPING_UP = 3.0  # seconds for scoring the last runs and judging them
+WRAPPING_UP = 5.0  # seconds for scoring the last runs and judging them, or a quarter of the time
 USUAL_PLANNING = 4.0  # seconds; what a reference's solver adds to them is off the clock
-SETTLED = (
-    10  # times the field's lowest tolerance: a residual that no other network is asked to beat
-)
-POOR, FAR_BEHIND = 1e-3, 30  # a residual, and its ratio to the leader's, that make a poor check
+SETTLED = 10  # times a run's tolerance: an error that no other network is asked to beat
+OUTCLASSED = 100  # times the best error, which is more than a final gains on a trial
+AGAIN, LEAST_SLICE = 2.0, 2.0  # a repeated run gets so many times the first's time, or seconds
 
 _Planning = Callable[[Sequence[tuple[Request, int]]], Plan]
-
-
-@dataclass(eq=False)
-class Contender:
-    """One network of the field. `job` is its best stored run so far."""
-
-    words: tuple[str, ...]
-    job: Job
-    settings: Settings
-    pending: Pending | None  # None once it has ended
-    residual: float = inf  # of `job`
-    standing: float = inf  # its latest residual, times the share of the span still to be covered
-    covered: float | None = None  # of the span, if `job` ran out of time between windows
-
-    def is_independent(self, other: "Contender") -> bool:
-        ours, theirs = self.settings, other.settings
-        return (ours.net, ours.seed) != (theirs.net, theirs.seed)
-
-
-def field_sizes(members: int, least: int, workers: int, seconds: float) -> list[int]:
-    """Return how many networks each round trains. The last round is the final."""
-    finalists = max(2, workers // 2)
-    waves = int(SCREENING * seconds / SHORTEST_TRIAL)
-    affordable = (
-        n for n in range(members, finalists, -1) if _waves(n, finalists, workers) <= waves
-    )
-    first = max(next(affordable, finalists), least)
-    return _halvings(min(first, members), finalists)
-
-
-def _halvings(first: int, finalists: int) -> list[int]:
-    rounds = max(ceil(log2(first / finalists)), 0)
-    return [*(ceil(first / 2**number) for number in range(rounds)), finalists]
-
-
-def _waves(first: int, finalists: int, workers: int) -> int:
-    return sum(ceil(size / workers) for size in _halvings(first, finalists)[:-1])
 
 
 class Contest:
@@ -109,7 +59,7 @@ class Contest:
         self._end = clock() + (command.options.time_limit or TIME_LIMIT)
         self._workers = command.options.workers or machine.workers()
         self._jobs: list[Job] = []  # of the problems that have their answers
-        self._field: list[Contender] = []
+        self._portfolio: list[Contender] = []
 
     def run(self) -> None:
         """Solve each problem of the command, in an equal share of the time that is left."""
@@ -121,175 +71,240 @@ class Contest:
             )
         if not isfinite(self._end):
             raise InputError("solve shares out a time_limit, and needs one. Give time_limit=600.")
-        field = Portfolio(self._options.field)
+        portfolio = Portfolio(self._options.field)
         grid = overrides.grid(command.arguments)
         grids = grouped(grid, lambda words: hasher.problem(command.job(words)[0].settings))
         calls = [Call("survey", command.job(words[0])[0].settings) for words in grids]
         surveys: list[Survey] = self._pool.map(calls, self._workers)
         for done, (typed, survey) in enumerate(zip(grids, surveys, strict=True)):
-            words = field.words(typed, _saved_keys(command), *survey[:2])
+            words = portfolio.words(typed, _saved_keys(command), survey)
             self._solve(words, len(typed), survey, len(grids) - done)
 
     def _solve(
         self, members: Sequence[tuple[str, ...]], least: int, survey: Survey, problems: int
     ) -> None:
-        self._field, self._survey = [], survey
+        self._portfolio = []
+        self._calls = Dispatcher(self._pool, self._options, self._workers, survey, self._stored)
+        local = [words for words in members if LOCAL in words]
+        others = [words for words in members if LOCAL not in words]
         seconds = (self._end - self._clock()) / problems
-        sizes = field_sizes(len(members), least, self._workers, seconds)
-        self._enter(members[: sizes[0] + 2 * sizes[-1]])
+        sizes = round_sizes(len(others), least, self._workers, seconds)
+        self._enter([*local, *others[: sizes[0] + 2 * sizes[-1]]])
+        devices = [one.settings.device for one in self._portfolio if one.pending]
+        self._calls.workers = int(min(self._workers, self._pool.most_workers(devices)))
+        seconds = (self._end - self._clock()) / problems
+        seconds -= min(WRAPPING_UP, seconds / 4)
+        self._spare = self._end - self._clock() - seconds  # which compiling leaves as it is
+        self._start_local(seconds)
         self._compile()
-        start = self._clock()
-        seconds = (self._end - start) / problems - WRAPPING_UP
-        spare = self._end - start - seconds  # which compiling leaves as it is
-        if len(self._field) <= sizes[-1]:
+        if len(self._ranked()) <= sizes[-1]:
             sizes = sizes[-1:]
-        waves = [ceil(size / self._workers) for size in sizes[:-1]]
-        for number, size in enumerate(sizes[:-1]):
-            end = self._clock() + SCREENING * seconds * waves[number] / sum(waves)
-            self._round(self._ranked()[:size], [], end, TRIAL)
-        self._second_the_leader()
-        going = [one for one in self._ranked() if one.pending]
-        end = self._end - spare
-        # A network that has not been tried promises more than one that has lost its trial.
-        reserves = sorted(going[sizes[-1] :], key=lambda one: isfinite(one.standing))
-        self._round(going[: sizes[-1]], reserves, end, FINAL, end - SHORTEST_FINAL * seconds)
-        self._conclude()
+        waves = sum(ceil(size / self._workers) for size in sizes[:-1])
+        for size in sizes[:-1]:
+            self._trials(self._ranked()[:size], SCREENING * seconds / waves)
+        self._final(sizes[-1], SHORTEST_FINAL * seconds)
+        answer, best = self._choose()
+        if not answer.cause and survey.starts:
+            self._seek_other_solutions(answer, best, survey)
+        self._conclude(answer, best)
+
+    @property
+    def _deadline(self) -> float:
+        """Return when training must end for this problem."""
+        return self._end - self._spare
 
     def _enter(self, members: Sequence[tuple[str, ...]]) -> list[Contender]:
-        """Check these members, and add those that are new to the field."""
+        """Check these members, and add those that are new to the portfolio."""
         wanted = [self._command.job(words) for words in members]
-        start, plan, known = self._clock(), self._plan(wanted), len(self._field)
+        start, plan, known = self._clock(), self._plan(wanted), len(self._portfolio)
         reference = wanted[0][0].settings.problem.get("reference")
         if isinstance(reference, dict) and "solver" in reference:  # it only scores, and is kept
             self._end += max(self._clock() - start - USUAL_PLANNING, 0)
         self._sweep = self._enlist(replace(plan, pending={}))
         for words, job in zip(members, plan.jobs, strict=True):
-            if any(job.run == one.job.run for one in self._field):
+            if any(job.run == one.job.run for one in self._portfolio):
                 continue
             job.phase, pending = TRIAL, plan.pending.get(str(job.run))
             if pending:
-                self._field.append(Contender(words, job, pending.settings, pending))
+                self._portfolio.append(Contender(words, job, pending.settings, pending))
                 if not self._options.cache:
                     self._store.checkpoint(pending.run).unlink(missing_ok=True)
             elif record := self._store.get(job.run):
-                self._field.append(Contender(words, job, record.settings, None))
-                self._note(self._field[-1], Outcome(record.run))
-        self._save(self._field)
-        return self._field[known:]
+                self._portfolio.append(one := Contender(words, job, record.settings, None))
+                self._calls.trained(one, Outcome(record.run))
+        self._save(self._portfolio)
+        return self._portfolio[known:]
+
+    def _start_local(self, seconds: float) -> None:
+        """Give the first local networks a worker of their own, or half the time of the only one."""
+        self._local = deque(one for one in self._portfolio if one.is_local and one.pending)
+        self._wait(lambda: not self._calls.busy)
+        if self._local and not self._is_settled():
+            is_shared = self._calls.workers == 1 and any(one.pending for one in self._ranked())
+            self._train_local(self._deadline - seconds / 2 * is_shared)
+
+    def _train_local(self, end: float) -> None:
+        one = self._local.popleft()
+        one.job.phase = FINAL
+        say(f"Training local networks for up to {max(end - self._clock(), 0):.0f} s.")
+        self._calls.train(one, end, last=True)
+
+    def _stored(self, one: Contender, compiling: float) -> None:
+        """Local networks that end by themselves hand a little time to the next, which aim lower."""
+        self._end += compiling / self._workers
+        if one.job.phase == FINAL and one.is_local and not one.pending and self._local:
+            seconds = max(AGAIN * max(run.seconds for run in one.runs.values()), LEAST_SLICE)
+            if self._clock() + seconds < self._deadline:
+                self._train_local(self._clock() + seconds)
+        self._save(self._portfolio)
 
     def _compile(self) -> None:
         """Compile the engine if this machine has not, off the clock."""
-        start, all_settings = self._clock(), (one.settings for one in self._field if one.pending)
-        dtypes = {one.dtype for one in all_settings if BACKENDS[one.engine].compiles}
-        self._pool.map([Call("prepare", dtype) for dtype in sorted(dtypes)], self._workers)
+        self._wait(lambda: self._calls.free > 0)
+        start, waiting = self._clock(), (one.settings for one in self._ranked() if one.pending)
+        for dtype in sorted({one.dtype for one in waiting if BACKENDS[one.engine].compiles}):
+            self._calls.prepare(dtype)
+        self._wait(lambda: None not in self._calls.busy)
         self._end += self._clock() - start
 
     def _ranked(self) -> list[Contender]:
-        return sorted(self._field, key=lambda one: one.standing)
-
-    def _second_the_leader(self) -> None:
-        """Enter the leader with another seed, if no other network is likely to confirm it."""
-        leader, *others = self._ranked()
-        rival = next((one.standing for one in others if one.is_independent(leader)), None)
-        alone = rival is None or rival > max(POOR, FAR_BEHIND * leader.standing)
-        if alone and not self._survey.integrable:
-            words = (word for word in leader.words if key_of(word) != "seed")
-            seed = (max(one.settings.seed for one in self._field) + 1) % 2**32
-            for twin in self._enter([(*words, f"seed={seed}")]):
-                twin.standing = min(twin.standing, leader.standing)
+        """Return the networks other than local ones, best first."""
+        others = (one for one in self._portfolio if not one.is_local)
+        return sorted(others, key=lambda one: one.standing)
 
     def _is_settled(self) -> bool:
-        """Return whether enough runs have reached the tolerance for an answer and its check."""
-        goal = SETTLED * min(one.settings.tolerance for one in self._field)
-        good = [one for one in self._field if not one.pending and one.residual <= goal]
-        return any(self._survey.integrable or one.is_independent(good[0]) for one in good)
+        """Return whether a run has reached its tolerance, or has shown that none can be right."""
+        answers, is_local = self._calls.answers, [one and one.is_local for one in self._calls.busy]
+        return any(not answer.is_posed for answer in answers.values()) or (
+            not any(is_local)
+            and any(
+                not answers[run].cause and answers[run].error <= SETTLED * one.settings.tolerance
+                for one in self._portfolio
+                for run in one.runs.keys() & answers.keys()
+            )
+        )
 
-    def _round(
-        self,
-        chosen: Sequence[Contender],
-        reserves: Sequence[Contender],
-        end: float,
-        phase: str,
-        latest: float = -inf,
-    ) -> None:
-        """Share the time until `end` among the chosen. Reserves take cores that fall idle."""
-        waiting, spare = deque(one for one in chosen if one.pending), deque(reserves)
+    def _is_outclassed(self, one: Contender) -> bool:
+        errors = (answer.error for answer in self._calls.answers.values() if not answer.cause)
+        return OUTCLASSED * min(errors, default=inf) < one.standing < inf
+
+    def _wait(self, is_done: Callable[[], bool]) -> None:
+        """Take in the calls that end, until this holds or the problem is settled."""
+        calls = self._calls
+        if calls.busy and not (is_done() or self._is_settled()):
+            with Countdown(len(calls.busy), max(self._deadline - self._clock(), 0)) as bar:
+                while calls.busy and not (is_done() or self._is_settled()):
+                    calls.wait(lambda: bar.show(self._pool.heartbeats()))
+
+    def _trials(self, chosen: Sequence[Contender], seconds: float) -> None:
+        """Give each the same time. It is less while local networks hold a worker."""
+        calls, waiting = self._calls, [one for one in chosen if one.pending]
         if not waiting or self._is_settled():
             return
-        devices = [one.settings.device for one in (*waiting, *spare)]
-        workers = int(min(self._workers, len(waiting), self._pool.most_workers(devices)))
-        threads = max(1, min(self._workers, machine.cores()) // workers)
-        verb = "Trying" if phase == TRIAL else "Training"
-        left = max(end - self._clock(), 0)
-        say(f"{verb} {counted(len(waiting), 'network')} for up to {left:.0f} s.")
-        waves, queue, running = ceil(len(waiting) / workers), deque[Call](), {}
-        trial = left / waves
+        seconds = max(seconds * calls.free / self._workers, min(seconds, SHORTEST_TRIAL))
+        say(f"Trying {counted(len(waiting), 'network')} for up to {seconds:.0f} s each.")
+        for one in waiting:
+            self._wait(lambda: calls.free > 0)
+            if not self._is_settled() and (now := self._clock()) < self._deadline:
+                end = min(now + seconds, self._deadline)
+                calls.train(one, end, False, self._threads(len(waiting)))
+        self._wait(lambda: not set(calls.busy) & set(waiting))
 
-        def hand_out(waves: int) -> None:
-            now = self._clock()
-            if self._is_settled() or not (waiting or (spare and now < latest)):
-                return
-            one = (waiting or spare).popleft()
-            assert one.pending is not None
-            options = self._options
-            work = Assignment((one.pending,), options.outputs, options.checkpoint_seconds)
-            work = work._replace(threads=threads)
-            if phase == TRIAL:  # each gets the same time, even if another has overrun
-                timed = TimedAssignment(work, now + trial, False)
-            else:
-                timed = TimedAssignment(work, now + (end - now) / waves, True)
-            running[one.pending.run], one.job.phase = one, phase
-            queue.append(Call("train_slice", timed, one.settings.device))
+    def _final(self, size: int, shortest: float) -> None:
+        """Give the rest of the time to the leaders. A worker that falls idle takes the next."""
+        calls = self._calls
+        going = [one for one in self._ranked() if one.pending]
+        paused = [one for one in self._portfolio if one.is_local and one.pending and one.runs]
+        if paused and going and going[0].runs and not self._is_settled():
+            calls.judge(going[0], str(going[0].job.run))  # a residual is no match for an error
+            self._wait(lambda: going[0] not in calls.busy)
+        leaders = sorted([*paused[:1], *going[:size]], key=lambda one: one.standing)
+        # A network that has not been tried promises more than one that has lost its trial.
+        waiting = [*leaders, *sorted(going[size:], key=lambda one: isfinite(one.standing))]
+        for position, one in enumerate(waiting):
+            self._wait(lambda: calls.free > 0)
+            left = self._deadline - self._clock()
+            is_tried = any(each.runs for each in self._portfolio)
+            if self._is_settled() or (left < shortest and is_tried):
+                break
+            if one in leaders and self._is_outclassed(one):
+                waiting[position + 1 :] = [
+                    each for each in waiting[position + 1 :] if each in leaders
+                ]
+            elif one not in calls.busy:
+                say(f"Training a finalist for up to {max(left, 0):.0f} s.")
+                one.job.phase = FINAL
+                calls.train(one, self._deadline, True, self._threads(len(leaders)))
+        self._wait(lambda: not calls.busy)
+        calls.cancel()
 
-        for _ in range(workers):
-            hand_out(waves)
-        pool, slots = self._pool, list(map(Slot, range(workers)))
-        with Countdown(len(waiting), left) as bar:
-            for call, outcome in pool.run(
-                {"cpu": queue}, slots, lambda: bar.show(pool.heartbeats())
-            ):
-                self._note(running.pop(call.argument.assignment.runs[0].run), outcome)
-                self._end += outcome.delay / workers if isinstance(outcome, Outcome) else 0
-                self._save(self._field)
-                hand_out(max(ceil(len(waiting) / workers), 1))
+    def _threads(self, networks: int) -> int:
+        local = sum(bool(one and one.is_local) for one in self._calls.busy)
+        return max(1, min(self._workers, machine.cores()) // (networks + local))
 
-    def _note(self, one: Contender, outcome: Outcome | Failure | None) -> None:
-        """Take in a turn's result. A run that was stopped from outside has none."""
-        if isinstance(outcome, Failure):
-            if isinstance(outcome.error, DiskError | InputsChanged):
-                raise outcome.error
-            say(f"{' '.join(one.words)} failed, and leaves the field: {outcome.cause}")
-            one.pending, one.standing = None, inf
-        elif outcome and (record := self._store.get(outcome.run)):
-            residual = record.result.residual_beyond_noise if record.result.status == "ok" else None
-            residual = residual if residual is not None and isfinite(residual) else inf
-            one.standing = residual * (1 - (outcome.covered or 0))
-            one.pending = one.pending if outcome.max_seconds else None
-            if residual <= one.residual or (isfinite(residual) and not one.pending):
-                limit = outcome.max_seconds or one.settings.max_seconds
-                one.job.run, one.job.keys = record.run, one.job.keys | {"max_seconds": limit}
-                one.residual, one.covered = residual, outcome.covered
+    def _choose(self) -> tuple[Answer, Contender]:
+        """Judge the runs that may be the best: a low residual does not show a low error."""
+        calls, leaders = self._calls, sorted(self._ranked(), key=lambda one: one.residual)
+        runs = [(one, str(one.job.run)) for one in leaders if isfinite(one.residual)]
+        runs[1:1] = [(one, next(reversed(one.runs))) for one, _ in runs[:1]]
+        for one, run in [] if self._is_settled() else [*dict.fromkeys(runs)][:2]:
+            if not self._is_outclassed(one):
+                calls.judge(one, run)
+        while calls.busy:
+            calls.wait()
+        owners = {run: one for one in self._portfolio for run in one.runs}
+        if not calls.answers:
+            return Answer("", cause="every network diverged or failed"), self._portfolio[0]
+        answers = sorted(calls.answers.values(), key=lambda a: owners[a.run].residual)
+        answer = best_of(answers)
+        if not answer.cause and owners[answer.run].settings.problem.get("quantities"):
+            # Only local networks estimate the error of a quantity.
+            answer = best_of(
+                [a for a in answers if owners[a.run].is_local and not a.cause] or [answer]
+            )
+        owners[answer.run].show(answer.run)
+        return answer, owners[answer.run]
 
-    def _conclude(self) -> None:
-        tried = [one for one in self._field if self._store.get(one.job.run)] or self._field
-        tried.sort(key=lambda one: one.residual)
-        answer = Answer("", cause="every network diverged or failed")
-        if runs := [str(one.job.run) for one in tried if isfinite(one.residual)]:
-            shortlist = Shortlist(runs, self._options.outputs, self._survey)
-            (answer,) = self._pool.map([Call("answer", shortlist)], 1)
-        tried.sort(key=lambda one: (one.job.run != answer.run, one.job.run != answer.rival))
-        best = tried[0]
-        best.job.error_estimate = answer.error_estimate
+    def _seek_other_solutions(self, answer: Answer, best: Contender, survey: Survey) -> None:
+        """With time to spare, train the best network from other starts."""
+        calls, first = self._calls, min(best.runs.values(), key=lambda run: run.seconds)
+        seconds = max(AGAIN * first.seconds, LEAST_SLICE)
+        starts = other_starts(best.words, survey)
+        waves = int((self._deadline - self._clock()) / seconds)
+        if not (starts := starts[: max(waves, 0) * self._workers]):
+            return
+        say(f"Looking for other solutions from {counted(len(starts), 'start')}.")
+        entered = self._enter(starts)
+        for one in (one for one in entered if one.pending):
+            while calls.free < 1:
+                calls.wait()
+            calls.train(one, self._clock() + seconds, last=True)
+        while calls.busy:
+            calls.wait()
+        found = [calls.answers[run] for one in entered for run in one.runs if run in calls.answers]
+        answer.others = other_solutions(answer, found, self._store)
+        kept = (one for one in entered if one.runs.keys() & answer.others.keys())
+        self._portfolio = [*(one for one in self._portfolio if one not in entered), *kept]
+
+    def _conclude(self, answer: Answer, best: Contender) -> None:
+        tried = [one for one in self._portfolio if one.runs] or self._portfolio
+        tried.sort(key=lambda one: (one is not best, not one.is_local, one.residual))
         answer.problem, answer.command = best.job.problem, self._again(best)
-        answer.unfinished = any(one.pending for one in tried[:2])
-        if best.covered is not None and answer.cause and answer.is_posed:
-            answer.cause = f"the time ran out when its windows had covered {best.covered:.0%} of t"
+        best.job.answer = answer
+        stored = best.runs.get(answer.run)
+        if not (stored and stored.is_cut and answer.cause and answer.is_posed):
+            answer.more_time = None
+        elif stored.covered is not None:
+            answer.cause = (
+                f"the time ran out when its windows had covered {stored.covered:.0%} of t"
+            )
+            answer.more_time = AGAIN / stored.covered if stored.covered else None
         self._sweep.answers.append(answer)
         self._save(tried)
-        self._jobs = self._sweep.jobs
+        self._jobs = list(self._sweep.jobs)
 
-    def _save(self, field: Sequence[Contender]) -> None:
-        self._sweep.jobs = [*self._jobs, *(one.job for one in field)]
+    def _save(self, portfolio: Sequence[Contender]) -> None:
+        self._sweep.jobs = [*self._jobs, *(one.job for one in portfolio)]
         self._sweep.save()
 
     def _again(self, one: Contender) -> list[str]:
@@ -301,6 +316,6 @@ class Contest:
 
 
 def _saved_keys(command: Command) -> set[str]:
-    """Return the keys that the command's experiment sets, which the field must leave alone."""
+    """Return the keys that the command's experiment sets, which the portfolio must leave alone."""
     file = command.experiment and sources.find(f"experiment/{command.experiment}")
     return set(read_yaml(file)[1]) if file else set()

@@ -38,9 +38,10 @@ from pinnsweep.scoring import truth_of
 from pinnsweep.settings.schema import Resolution, Settings
 from pinnsweep.store.files import DiskError
 from pinnsweep.store.records import Store, read_record
-from pinnsweep.store.result import Result
+from pinnsweep.store.result import Artifacts, Result
 from pinnsweep.support import machine
 from pinnsweep.support.errors import CaptureFailed, InputError
+from pinnsweep.trained.evidence import is_refuted
 from pinnsweep.trained.solution import rebuild
 from pinnsweep.training.checkpoint import Checkpoint, Interrupted
 from pinnsweep.training.collocation import sampling_of
@@ -166,7 +167,7 @@ def train(assignment: Assignment) -> list[str]:
             )
         for index, result, artifacts in trained:
             run, problem = runs[index].run, runs[index].resolution.problem
-            store.put(run, settings[index], result, artifacts, _environment(result), problem)
+            _put(store, run, settings[index], result, artifacts, problem)
             checkpoints[index].discard()
             stored.append(run)
     return stored
@@ -192,12 +193,23 @@ def train_slice(timed: TimedAssignment) -> Outcome | None:
             run = run_hash(
                 _hasher.configuration(resolution._replace(settings=settings)), pending.seed
             )
-        store.put(run, settings, result, artifacts, _environment(result), resolution.problem)
+        _put(store, run, settings, result, artifacts, resolution.problem)
         if time_slice.cut:
             return Outcome(run, settings.max_seconds, time_slice.covered, time_slice.delay)
         checkpoint.discard()
         return Outcome(run, delay=time_slice.delay)
     return None
+
+
+def _put(
+    store: Store, run: str, settings: Settings, result: Result, artifacts: Artifacts, problem: str
+) -> None:
+    """Store a run. One that has no truth to fail against is put to the verdict."""
+    store.put(run, settings, result, artifacts, _environment(result), problem)
+    is_open = result.rel_l2 is None and settings.problem.get("equations") and not result.fails()
+    if is_open and (record := store.get(run, problem)) and is_refuted(record):
+        result = replace(result, refuted=True)
+        store.put(run, settings, result, artifacts, _environment(result), problem)
 
 
 def _environment(result: Result) -> dict[str, str]:
@@ -231,7 +243,7 @@ FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     "score": score,
     "survey": solve_work.survey,
     "train_slice": train_slice,
-    "answer": solve_work.answer,
+    "judge": solve_work.judge,
     "find_reference": reference_work.find_reference,
-    "judge": reference_work.judge,
+    "tabulate": reference_work.tabulate,
 }

@@ -64,9 +64,11 @@ def read_truth(content: Mapping[str, Any], files: TableFiles, model: Model) -> T
             formulas |= {} if closed is None else {name: closed}
     if (chosen := content.get("score")) is not None:
         with about("score"):
-            known = [*table, *formulas]
+            # Without any truth, `score` only tells `solve` what to estimate.
+            known = [*table, *formulas] or list(model.quantities)
             columns = (model.layouts.get(str(k), {"": k}).values() for k in names(chosen))
             scored = [member(k, known, "in `exact` or `reference`") for own in columns for k in own]
+            scored = [name for name in scored if name in table or name in formulas]
     elif is_table and (unscored := [name for name in model.own_fields if name not in scored]):
         print(
             f"The reference has no values of {', '.join(unscored)}, so the error covers only "

@@ -7,6 +7,8 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple, get_args, get_
 
 import numpy as np
 
+from pinnsweep.store.stop_reasons import StopReason
+
 Status = Literal["ok", "diverged", "error"]
 MODES = "posterior modes"  # their key in a run's `state`
 
@@ -97,6 +99,7 @@ class Result:
     # Of local networks, from the change between refinements: each field's error over its
     # variation, and each unknown's over itself.
     refinement_errors: dict[str, float] = field(default_factory=dict)
+    refuted: bool = False  # it has no truth, and the verdict finds it to be no solution
     corners: int = 0  # singular ones, near which `loss` and `residual` count for less
     # Each field at a few dozen points that all runs of a problem share: do the seeds agree?
     fingerprint: dict[str, list[float]] = field(default_factory=dict)
@@ -147,6 +150,10 @@ class Result:
         if self.rel_l2 is not None:  # an earlier release's record, whose error may be absolute
             is_absolute = self.absolute and set(self.absolute) >= set(self.field_errors)
             return not is_absolute and self.rel_l2 > FAILED_ERROR
+        if self.refuted or self.subdomains:  # a singular corner gives those a large residual
+            return self.refuted or not (
+                self.refinement_errors or StopReason.FIXED_GRID in self.stopped
+            )
         residual = self.residual if self.equation_residual is None else self.equation_residual
         return (residual or 0) > FAILED_RESIDUAL
 

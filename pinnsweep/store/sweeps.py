@@ -1,9 +1,10 @@
 """Sweep manifests: which runs a command asked for."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from pinnsweep.support.files import replace_file
 
 SCREEN, CONFIRM = "screen", "confirm"
 TRIAL, FINAL = "trial", "final"
+TIME_LIMIT = 60.0  # of a solve that is given none
 
 
 @dataclass(slots=True)
@@ -27,8 +29,8 @@ class Job:
     run: str | None = None
     cached: bool = False
     phase: str = ""  # in a race, SCREEN or CONFIRM; in a solve, TRIAL or FINAL
-    error_estimate: float | None = None  # of the run that a solve vouches for
     cpu_engine: str = ""  # the engine that it would have had, if `device=auto` gave it to a GPU
+    answer: "Answer | None" = None  # if a solve has chosen this run
 
 
 @dataclass
@@ -36,14 +38,26 @@ class Answer:
     """A solve's verdict on one problem: an `error_estimate`, or the `cause` of having none."""
 
     run: str  # the best one, or nothing if none has a solution
-    rival: str = ""  # the independent run that it was compared with
-    error_estimate: float | None = None
+    error_estimate: float | None = None  # of `centered_l2`; up to format 2, of `rel_l2`
     evidence: str = ""
     cause: str = ""
     is_posed: bool = True  # if not, no training can remove the cause
-    unfinished: bool = False  # the run or its rival was stopped by the clock
+    errors: dict[str, float] = field(default_factory=dict)  # estimated, in each one's own units
+    shares: dict[str, float] = field(default_factory=dict)  # the same, over each one's variation
+    more_time: float | None = None  # the factor on the time that would probably remove the cause
+    others: dict[str, str] = field(default_factory=dict)  # further solutions, in words, by run
     problem: str = ""
     command: list[str] = field(default_factory=list)  # the arguments that train the run again
+
+    @property
+    def error(self) -> float:
+        """Return the estimate, even if it is too large to vouch for."""
+        return max(self.shares.values(), default=inf)
+
+
+def best_of(answers: Iterable[Answer]) -> Answer:
+    """Return the one with the least error, unless one shows that none can be right."""
+    return min(answers, key=lambda one: (one.is_posed, bool(one.cause), one.error))
 
 
 @dataclass
@@ -120,10 +134,13 @@ def open_sweep(name_or_folder: str | Path | None, outputs: str | Path = "outputs
             job.cpu_engine = entries[number].get("cpu_engine", "")
         rest = {key: manifest[key] for key in ("command", "experiment", "expect", "swept")}
         rest |= {key: manifest[key] for key in ("kind", "timed_out") if key in manifest}
-        rest["answers"] = [Answer(**answer) for answer in manifest.get("answers", ())]
-        estimates = {(one.run, one.problem): one.error_estimate for one in rest["answers"]}
-        for job in jobs if estimates else ():
-            job.error_estimate = estimates.get((job.run, job.problem))
+        rest["answers"] = [
+            Answer(**{key: v for key, v in answer.items() if key in Answer.__annotations__})
+            for answer in manifest.get("answers", ())
+        ]
+        answers = {(one.run, one.problem): one for one in rest["answers"]}
+        for job in jobs if answers else ():
+            job.answer = answers.get((job.run, job.problem))
     except (Damaged, LookupError, TypeError, ValueError) as error:
         if isinstance(error, InputError):
             raise

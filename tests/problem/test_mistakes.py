@@ -142,7 +142,7 @@ def test_in_a_formula(refusal, formula, column, words):
         ("exact: {u: sqrt(x - t)}", "exact.u: (-t + x)^0.5 is not finite at", "where()"),
         ("exact: {v: x}", "exact: 'v' is not a field", "Choose from: u"),
         ("exact: {u: u_x}", "exact.u: it depends on u_x", "coordinates"),
-        ("score: [u]", "score: 'u' is not in `exact` or `reference`", "Remove it"),
+        ("score: [w]", "score: 'w' is not in `exact` or `reference`", "u"),
         ("ansatz: {u: x*t}", "ansatz.u: it leaves nothing to train", "*net"),
         ("ansatz: {u: u*net}", "ansatz.u: it depends on u", "only net"),
         ("scaling: manual", "scaling: it is 'manual'", "auto, none"),

@@ -109,13 +109,3 @@ def test_the_pareto_front_agrees_with_its_definition():
         dominated = [((points <= p).all(1) & (points < p).any(1)).any() for p in points]
         assert (statistics.pareto_front(*points.T) != dominated).all()
     assert statistics.pareto_front(np.array([1, 2]), np.array([INF, 3])).tolist() == [False, True]
-
-
-def test_disagreement_is_relative_and_ignores_one_stray_seed():
-    same = np.tile(np.sin(np.arange(20.0)), (5, 1))
-    assert statistics.disagreement(np.vstack([same, 9 + same[:1]])) == 0
-    shifted = same + np.arange(5)[:, None]
-    assert statistics.disagreement(1e-6 * shifted) == pytest.approx(
-        statistics.disagreement(shifted)
-    )
-    assert statistics.disagreement(shifted) > 0.3

@@ -30,9 +30,8 @@ ROD_EXACT = "exact: {u: 300 + cosh(1 - x)/cosh(1)}"
 def run(sweep, monkeypatch, capsys):
     """Return the results of a sweep over this problem, and what it said."""
     small = {"depth": 1, "width": 6, "budget": None, "steps": 40}
-    monkeypatch.setattr(
-        references, "NETWORKS", {k: v | small for k, v in references.NETWORKS.items()}
-    )
+    others = {k: v | small for k, v in references.NETWORKS.items() if k != "local"}
+    monkeypatch.setattr(references, "NETWORKS", references.NETWORKS | others)
 
     def run(text, *words):
         Path("conf/pde").mkdir(parents=True, exist_ok=True)
@@ -55,17 +54,17 @@ def test_a_solver_follows_a_swept_constant_and_nothing_is_trained_again(run):
     assert run(DECAY + "reference: auto", "reference=off")[0][0].rel_l2 is None
 
 
-def test_two_networks_give_a_reference_once(run, tmp_path):
+def test_local_networks_give_a_reference_once(run, tmp_path):
     (true,), _ = run(ROD + ROD_EXACT)
     (found,), said = run(ROD, "reference=auto")
-    assert "Training 2 runs" in said
+    assert said.count("Training 1 run") == 1
     assert "Scoring 1 trained run again" in said
     (table,) = tmp_path.glob("outputs/references/*.npz")
     with np.load(table) as arrays:
         exact = 300 + np.cosh(1 - arrays["x"]) / np.cosh(1)
         error = np.linalg.norm(arrays["u"] - exact) / np.linalg.norm(exact)
-    assert error < 10 * found.reference_accuracy < 1e-5
-    assert found.rel_l2 == pytest.approx(true.rel_l2, abs=2 * error)
+    assert error < 3 * found.reference_accuracy + 1e-15 < 1e-8
+    assert found.rel_l2 == pytest.approx(true.rel_l2, abs=2 * error + 1e-15)
 
     assert "Scoring" not in run(ROD, "reference=auto")[1]
     table.unlink()
@@ -78,7 +77,7 @@ def test_two_networks_give_a_reference_once(run, tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (ROD.replace("x = 1}", "x = 1, also: u = 299 at x = 1}"), "both keep a residual"),
+        (ROD.replace("x = 1}", "x = 1, also: u = 299 at x = 1}"), "conditions conflict"),
         (DECAY.replace("-k*u", "2*u^2"), "blows up"),
         ("domain: {x: [0, 1]}\ndata: {d: line.csv}", "a plain fit"),
         (DECAY.replace("u_t", "u_tt"), "may be wrongly posed"),
@@ -106,7 +105,7 @@ def test_describe_trains_nothing_and_a_command_may_make_it_the_default(
     run(ROD)
     words = ["pde=mine", "shape=1x2", "optimizer=lm", f"outputs={tmp_path / 'other'}"]
     describe.run([*words, "reference=auto"], workplace[1])
-    assert "will come from two independent solutions" in capsys.readouterr().err
+    assert "will come from a network" in capsys.readouterr().err
     assert not (tmp_path / "other/runs").exists()
 
     run(DECAY)

@@ -4,19 +4,26 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain, count, repeat
 from math import pi
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 
 import pinnsweep
 from pinnsweep import InputError
 from pinnsweep.cli import sweep as cli
 from pinnsweep.report.contents import Report
-from pinnsweep.runner import session, worker
+from pinnsweep.runner import session, solve_work, worker
+from pinnsweep.runner.calls import Outcome, Survey
 from pinnsweep.runner.command import Command
+from pinnsweep.runner.contender import Contender, round_sizes
 from pinnsweep.runner.portfolio import Portfolio
-from pinnsweep.runner.solve import Contest, field_sizes
-from pinnsweep.store.sweeps import open_sweep
+from pinnsweep.runner.solve import Contest
+from pinnsweep.settings.schema import Settings
+from pinnsweep.store.result import Result
+from pinnsweep.store.sweeps import Job, open_sweep
+from pinnsweep.training import local_run
 from pinnsweep.training.checkpoint import Checkpoint
 from pinnsweep.training.resolve import resolve
 from pinnsweep.training.run import train
@@ -49,7 +56,7 @@ class InProcess:
     def run(self, queues, slots, tick=None):
         while queues["cpu"]:
             call = queues["cpu"].popleft()
-            self.turns.append(call.argument)
+            self.turns += [call.argument] * (call.function == "train_slice")
             yield call, *self.map([call], 1)
 
     def cards(self, devices):
@@ -70,6 +77,7 @@ def solve(write, monkeypatch, capsys):
     write("conf/field/default.yaml", FIELD)
     clock = partial(next, count(step=0.25))
     monkeypatch.setattr(worker, "TimeSlice", partial(TimeSlice, clock=clock))
+    monkeypatch.setattr(local_run, "LOOK_SECONDS", 1e9)
     monkeypatch.setattr(session, "Contest", partial(Contest, clock=clock))
 
     def solve(*words):
@@ -85,9 +93,10 @@ def test_it_finds_the_better_networks_and_estimates_their_error(solve):
     rows, (answer,) = pinnsweep.results(), sweep.answers
     assert code == 0
     assert [turn.last for turn in solve.pool.turns][:5] == [False] * 4 + [True]
-    assert set(rows.width[:2]) == {6, 4}
+    assert rows.width[0] in {6, 4}
     assert rows.error_estimate.notna().tolist() == [True, False, False, False]
-    assert rows.rel_l2[0] <= 10 * rows.error_estimate[0] < 1e-3
+    assert rows.error_estimate[0] == pytest.approx(rows.centered_l2[0], rel=0.3)
+    assert rows["estimate.u"][0] < 1e-4
     assert rows.run[0] == answer.run
     assert f"pinnsweep predict {answer.run} POINTS.csv" in text
     assert "true error" in text
@@ -110,12 +119,74 @@ def test_a_wrong_exact_solution_changes_neither_the_choice_nor_the_estimate(solv
     assert "The true error is over 10 times the estimate" in text
 
 
-def test_one_held_network_is_checked_by_another_seed(solve):
+def test_one_held_network_needs_no_other_to_be_vouched_for(solve):
     code, sweep, text = solve("pde=arch", "shape=1x5", "seed=7", "steps=20")
     assert code == 0
-    assert sorted((job.keys["width"], job.keys["seed"]) for job in sweep.jobs) == [(5, 7), (5, 8)]
-    assert "mlp 1x5 seed=8" in text
+    assert [(job.keys["width"], job.keys["seed"]) for job in sweep.jobs] == [(5, 7)]
     assert "max_seconds" not in text
+
+
+WITH_LOCAL = "{shared: {init: glorot}, networks: [{net: local, budget: 400}, {shape: 1x6}]}"
+
+
+def test_local_networks_come_first_and_nothing_is_trained_once_they_are_done(solve, write):
+    write("conf/field/default.yaml", WITH_LOCAL)
+    code, sweep, text = solve("pde=arch")
+    assert (code, [job.keys["net"] for job in sweep.jobs], len(solve.pool.turns)) == (
+        0,
+        ["local"],
+        1,
+    )
+    assert "u to about" in text
+    assert [job.keys["net"] for job in solve("pde=arch", "depth=1", "steps=9")[1].jobs] == ["mlp"]
+
+
+def test_a_problem_that_local_networks_refuse_goes_to_the_others(solve, write):
+    write("conf/field/default.yaml", WITH_LOCAL)
+    write(
+        "conf/pde/family.yaml",
+        "{domain: {x: [0, 1]}, parameters: {a: [1, 1.1], b: [1, 1.1], c: [1, 1.1]},"
+        " equations: {bend: u_xx = a*b*c}, conditions: {ends: u = 0 on boundary}}",
+    )
+    code, sweep, text = solve("pde=family", "steps=40", "points=100", "engine=torch")
+    assert (code, [job.keys["net"] for job in sweep.jobs]) == (0, ["mlp"])
+    assert "weaker evidence" in text
+
+
+def test_other_starts_find_the_other_solutions_of_a_buckled_rod(solve, write):
+    write("conf/field/default.yaml", WITH_LOCAL)
+    code, sweep, text = solve(
+        "pde=arch", "pde.equations.bend=u_xx + 15*sin(u) = -0.1", "~pde.exact"
+    )
+    (answer,) = sweep.answers
+    middles = [pinnsweep.load(run)([[0.5]]).item() for run in (answer.run, *answer.others)]
+    assert code == 0
+    assert sorted(middles) == pytest.approx([-1.73, -0.025, 1.76], abs=0.01)
+    assert all(f"run {run}, in which u reaches" in text for run in answer.others)
+
+
+def test_a_quantity_is_estimated_without_a_reference(solve):
+    words = "+pde.define.slope=u_x", "+pde.score=[slope]", "~pde.exact"
+    (answer,) = solve("pde=arch", "shape=1x5", "steps=20", *words)[1].answers
+    x = torch.linspace(0, 1, 2001, dtype=torch.float64)[:, None]
+    found = pinnsweep.load(answer.run)(x)[:, 1].detach().numpy()
+    error = np.sqrt(np.mean((found - 2 * (np.e - 1 - np.exp(x.numpy()[:, 0]))) ** 2))
+    assert answer.errors["slope"] == pytest.approx(error, rel=0.3)
+
+
+@pytest.mark.parametrize(("order", "factor"), [(2, 10), (0.1, None), (0, None)])
+def test_more_time_is_suggested_only_if_the_rate_of_gain_would_do(order, factor):
+    seconds = np.array([1.0, 2, 4, 8])
+    history = {"seconds": seconds, "loss": seconds ** (-2 * order)}
+    record = SimpleNamespace(artifacts=lambda _: SimpleNamespace(history=history))
+    assert solve_work._more_time(record, error=1.0) == pytest.approx(factor)
+
+
+def test_a_final_that_ends_worse_leaves_the_trial_standing():
+    one = Contender((), Job({}, "problem"), Settings("own", {}), pending=None)
+    for run, residual in (("trial", 1e-4), ("final", 1e-2)):
+        one.note(Outcome(run), SimpleNamespace(run=run, result=Result("ok", residual=residual)))
+    assert (one.job.run, list(one.runs)) == ("trial", ["trial", "final"])
 
 
 def test_each_problem_has_its_own_answer(solve):
@@ -128,7 +199,7 @@ def test_an_initial_value_problem_is_checked_by_an_integrator(solve):
     code, sweep, text = solve("pde=decay", "shape=1x6", "tolerance=1e-5")
     times = np.linspace(0, 2, 2001)
     values = pinnsweep.load(sweep.answers[0].run)(times[:, None]).detach().numpy()[:, 0]
-    error = np.linalg.norm(values - np.exp(-times)) / np.linalg.norm(np.exp(-times))
+    error = np.linalg.norm(values - np.exp(-times)) / np.exp(-times).std() / len(times) ** 0.5
     assert (code, len(sweep.jobs)) == (0, 1)
     assert sweep.answers[0].error_estimate == pytest.approx(error, rel=1e-3)
     assert "classical integrator" in text
@@ -138,10 +209,10 @@ def test_an_initial_value_problem_is_checked_by_an_integrator(solve):
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        (["+pde.conditions.also=u = 1 at x = 1"], "conditions that conflict"),
+        (["+pde.conditions.also=u = 1 at x = 1"], "the equations and conditions conflict"),
         (["pde.constants.c=0", "pde.equations.bend=u_xx = -pi^2*u"], "may be wrongly posed"),
-        (["time_limit=1"], "more time may help: pinnsweep solve"),
-        (["pde=decay", "steps=0", "windows=1"], "differs from a classical integrator's"),
+        (["time_limit=1"], "the best solution's u is off by about"),
+        (["pde=decay", "steps=0", "windows=1"], "which is more than its variation"),
     ],
 )
 def test_it_says_why_it_cannot_vouch(solve, words, cause):
@@ -228,7 +299,9 @@ def test_the_users_keys_are_held_or_swept(write):
     )
 
     def members(*grid, held=()):
-        found = Portfolio("own").words([words.split() for words in grid], held, 2, {"x": 50})
+        found = Portfolio("own").words(
+            [words.split() for words in grid], held, Survey(2, {"x": 50})
+        )
         return [set(words) - {"optimizer=auto"} for words in found]
 
     sine = {"activation=sin", "pde.scaling.x=0.01"}
@@ -246,8 +319,9 @@ def test_the_users_keys_are_held_or_swept(write):
 @pytest.mark.parametrize("coordinates", [1, 2])
 def test_the_shipped_field_is_valid(write, coordinates):
     command = Command(["pde=heat"])
-    members = Portfolio("default").words([["pde=heat"]], (), coordinates, {"x": 50})
-    assert {command.job(words)[0].settings.optimizer for words in members} == {"auto"}
+    members = Portfolio("default").words([["pde=heat"]], (), Survey(coordinates, {"x": 50}))
+    first, *_, last = (command.job(words)[0].settings for words in members)
+    assert (first.net.is_local, last.optimizer) == (True, "auto")
 
 
 @pytest.mark.parametrize(
@@ -271,11 +345,11 @@ def test_frequencies_are_read_off_conditions_and_sources(write, start, source, s
 
 
 def test_the_field_grows_with_cores_and_time():
-    assert field_sizes(12, 1, workers=2, seconds=15) == [2]
-    assert field_sizes(12, 1, workers=2, seconds=55) == [4, 2]
-    assert field_sizes(12, 1, workers=2, seconds=300) == [12, 6, 3, 2]
-    assert field_sizes(12, 1, workers=8, seconds=55) == [12, 6, 4]
-    assert field_sizes(36, 3, workers=2, seconds=15) == [3, 2]  # each of the user's values
+    assert round_sizes(12, 1, workers=2, seconds=15) == [2]
+    assert round_sizes(12, 1, workers=2, seconds=55) == [4, 2]
+    assert round_sizes(12, 1, workers=2, seconds=300) == [12, 6, 3, 2]
+    assert round_sizes(12, 1, workers=8, seconds=55) == [12, 6, 4]
+    assert round_sizes(36, 3, workers=2, seconds=15) == [3, 2]  # each of the user's values
 
 
 @pytest.mark.parametrize(

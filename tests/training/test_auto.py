@@ -12,7 +12,7 @@ from pinnsweep.runner.command import Command
 from pinnsweep.store.records import Store
 from pinnsweep.store.stop_reasons import StopReason
 from pinnsweep.support.errors import InputError
-from pinnsweep.trained.agreement import BLUNTED, judge
+from pinnsweep.trained.evidence import verdict_on
 from pinnsweep.training.checkpoint import Checkpoint, Interrupted
 from pinnsweep.training.resolve import resolve
 from pinnsweep.training.run import rescore, train
@@ -264,12 +264,8 @@ def test_a_plate_with_one_hot_edge_is_solved_and_claims_no_more_than_it_can(tmp_
     assert np.linalg.norm(solved[:, 0] - exact) < 8e-3 * np.linalg.norm(exact)
     records = [Store("outputs").get(run) for run in runs]
     assert all(record.result.corners >= 2 for record in records)
-    found, points = judge(records[:2])
-    assert found.accuracy >= BLUNTED
-    assert found.distance < 0.01
-    on_jump = (points["y"] == 0) & np.isin(points["x"], [0, 1])
-    assert on_jump.sum() == 2
-    assert np.isnan(found.values["u"][on_jump]).all()
+    error = np.sqrt(np.mean((solved[:, 0] - exact) ** 2))
+    assert error / 2 < verdict_on(records[0]).errors["u"] < 3 * error
 
 
 def test_a_run_resumes_with_the_corners_that_it_has_found(tmp_path, monkeypatch):

@@ -1,0 +1,113 @@
+"""A solution under examination: its values on the points where errors are measured."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+from sympy import Expr, Symbol
+
+from pinnsweep.formulas.tape import Points, evaluate, select
+from pinnsweep.geometry.samplers import sobol
+from pinnsweep.problem.lowering import Bundle
+from pinnsweep.problem.problem import Problem
+from pinnsweep.problem.terms import Derivative
+from pinnsweep.problem.validation import holds
+from pinnsweep.scoring.verdict import FLAT, Spot, Values, variation
+
+# From the network's inputs to these derivatives of its outputs, by the names of their symbols.
+Network = Callable[[np.ndarray, Mapping[Symbol, Derivative]], Points]
+
+KEY = (4, 0)  # of points that no run trains on, or is steered by
+EDGE = 0.03  # of a coordinate's range: a point this near to an end is said to be at it
+
+
+class Specimen:
+    """`values` has the fields and the defined `quantities` where they hold, and the unknowns."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        network: Network,
+        tail: np.ndarray,
+        quantities: Sequence[str],
+        points: int,
+    ) -> None:
+        self.problem, self.network, self.tail = problem, network, tail
+        model, lowering = problem.model, problem.validation.lowering
+        self.points = model.interior.draw(sobol, KEY, range(1), points)
+        names = [k for k in model.quantities if k in (*model.own_fields, *quantities)]
+        self.formulas: dict[str, Expr] = {k: lowering(model.quantities[k]) for k in names}
+        derivatives = lowering.used(list(self.formulas.values()))
+        state = self.points | self.state(lowering.inputs(self.points), derivatives)
+        self.states = {name: select(state, holds(name, self.points, model)) for name in names}
+        for name in problem.readout.unknowns:
+            self.formulas[name], self.states[name] = lowering(Symbol(name)), select(state, slice(1))
+        self.values = {k: evaluate(formula, self.states[k]) for k, formula in self.formulas.items()}
+        found = self.outputs(lowering.inputs(self.points)).std(axis=0)
+        self.spreads = np.where(found > FLAT, found, 1.0)  # of the network's outputs
+
+    def outputs(self, inputs: np.ndarray) -> np.ndarray:
+        flat = (0,) * inputs.shape[1]
+        wanted = {Symbol(str(k)): Derivative(k, flat) for k in range(self.problem.outputs)}
+        return np.column_stack(list(self.network(inputs, wanted).values()))
+
+    def change(self, added: Network, tail: np.ndarray) -> Values:
+        """Return how the values change with these further outputs, and these unknowns."""
+        lowering, changes = self.problem.validation.lowering, {}
+        unknowns = {s.name: np.float64(w) for s, w in zip(lowering.tail, tail, strict=True)}
+        for name, formula in self.formulas.items():
+            state = self.states[name]
+            more = added(lowering.inputs(state), lowering.used([formula]))
+            moved = state | unknowns | {key: state[key] + each for key, each in more.items()}
+            changes[name] = evaluate(formula, moved) - self.values[name]
+        return changes
+
+    def shares(self, errors: Mapping[str, float]) -> dict[str, float]:
+        """Return each error over the variation of what it is an error of."""
+        return {name: error / self.variation(name) for name, error in errors.items()}
+
+    def variation(self, name: str) -> float:
+        return variation(self.values[name], self.problem.automatic.sizes.get(name, 0.0))
+
+    def state(self, inputs: np.ndarray, derivatives: Mapping[Symbol, Derivative]) -> Points:
+        """Return what a lowered formula needs of the solution, at these inputs."""
+        pairs = zip(self.problem.validation.lowering.tail, self.tail, strict=True)
+        unknowns = {symbol.name: np.full(len(inputs), weight) for symbol, weight in pairs}
+        return self.network(inputs, derivatives) | unknowns
+
+    def state_of(self, bundle: Bundle, points: Points) -> Points:
+        """Return the points, with all that the bundle's terms need there."""
+        inputs, columns = bundle.sample(points)
+        known = {s.name: column for s, column in zip(bundle.group.columns, columns.T, strict=True)}
+        return points | known | self.state(inputs, bundle.group.derivatives)
+
+    def spot(self, name: str, points: Points, sizes: np.ndarray) -> Spot:
+        """Return where the sizes are largest, in the coordinates that `name` depends on.
+
+        Sizes that are much the same everywhere have no such point.
+        """
+        model, point = self.problem.model, {}
+        is_even = len(sizes) > 2 and sizes.max() < 1.5 * np.median(sizes)
+        if name not in model.unknowns and not is_even:
+            for axis in model.jets.reads.get(name, range(len(model.domain.names))):
+                x = model.domain.names[axis]
+                value, (low, high) = points[x][sizes.argmax()], model.domain.bounds[x]
+                near = (end for end in (low, high) if abs(value - end) < EDGE * (high - low))
+                point[x] = float(next(near, value))
+        return Spot(name, point)
+
+    def remedy(self, free: Spot) -> str:
+        """Return what the problem lacks, if this is free to change."""
+        model, name = self.problem.model, free.name
+        if name in model.unknowns:
+            return "Add readings that depend on it, or fix another unknown"
+        if "t" in free.point:
+            own = (rule for rule in model.rules if name in model.jets.fields(rule.residual))
+            times = {dict(r.where.at).get(model.domain.names.index("t")) for r in own} - {None}
+            first, last = model.domain.bounds["t"]
+            if not times and free.point["t"] == first:
+                return f"{name} needs an initial value"
+            if times == {last}:
+                return (
+                    "The problem is ill posed, as decay cannot be traced back, or lacks a condition"
+                )
+        return "A condition is missing there, or the problem is ill posed"

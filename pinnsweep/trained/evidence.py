@@ -1,0 +1,189 @@
+"""Gathers the evidence on a stored run, and judges it. The problem is read without its truth."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from math import inf
+
+import numpy as np
+import torch
+from numpy.linalg import LinAlgError
+from sympy import Symbol
+
+from pinnsweep.formulas.tape import Points
+from pinnsweep.local.amplification import Probe, probes
+from pinnsweep.local.correction import correction
+from pinnsweep.local.equations import Formulation
+from pinnsweep.local.equations import obstacle as local_obstacle
+from pinnsweep.nets.local import Local
+from pinnsweep.problem import load_problem
+from pinnsweep.problem.autograd import input_derivatives
+from pinnsweep.problem.checks.warnings import wrongly_posed
+from pinnsweep.problem.outline import names, unscored
+from pinnsweep.problem.problem import Problem
+from pinnsweep.problem.terms import Derivative
+from pinnsweep.problem.validation import rms
+from pinnsweep.scoring.linearised import Linearisation
+from pinnsweep.scoring.references import solve
+from pinnsweep.scoring.specimen import Specimen
+from pinnsweep.scoring.verdict import SINGULAR, Findings, Method, Verdict, is_settled, judge
+from pinnsweep.settings.schema import Settings
+from pinnsweep.store.records import Record
+from pinnsweep.store.result import FAILED_ERROR, Result
+from pinnsweep.support.errors import InputError
+from pinnsweep.trained.solution import Solution, fields_at, rebuild
+from pinnsweep.training.run import one_thread
+
+SOLVED = 1e-3  # a residual or an error, about which a linearisation shows the problem itself
+FUNCTIONS, POINTS = 800, 3072  # of the global basis, and on which it is used
+QUICK = 150, 600  # the same, for each run of a sweep
+
+
+def stated(settings: Settings) -> Problem:
+    return load_problem(unscored(settings.problem), settings.problem_file)
+
+
+def scored_names(settings: Settings) -> list[str]:
+    with suppress(InputError):  # loading the problem refuses it, in its own words
+        return list(map(str, names(settings.problem.get("score"))))
+    return []
+
+
+def obstacle(problem: Problem) -> str:
+    """Return why no solution could be vouched for, as far as the problem's text shows."""
+    if all(rule.kind == "data" for rule in problem.model.rules):
+        return "a plain fit has no equation to solve; score it on held-out rows"
+    if not problem.least_squares:
+        return "its data have a likelihood that is not a sum of squares"
+    for warning in wrongly_posed(problem.model, problem.automatic):
+        return f"the problem may be wrongly posed, since {warning.removesuffix('.')}"
+    return ""
+
+
+def verdict_on(record: Record, integrable: bool = False, quantities: Sequence[str] = ()) -> Verdict:
+    """Judge a run. `integrable` says that a classical integrator solves its problem."""
+    result = record.result
+    if result.status != "ok":
+        return Verdict("the best solution diverged")
+    problem, solution = stated(record.settings), rebuild(record)
+    typed = (*quantities, *scored_names(record.settings))
+    quantities = [k for name in typed for k in problem.model.layouts.get(name, {"": name}).values()]
+    with one_thread():
+        if integrable and set(quantities) <= set(problem.model.fields):
+            return judge(_by_integrator(problem, solution))
+        network = partial(_derivatives, solution)
+        specimen = Specimen(problem, network, solution.tail.numpy(), quantities, POINTS)
+        evidence = _evidence(specimen, result, solution.network)
+    noise = {**evidence.noise, **result.field_deviations, **result.deviations}
+    own = (error for name, error in result.refinement_errors.items() if name in specimen.values)
+    is_solved = max(own, default=result.residual or inf) < SOLVED
+    is_linear = Formulation(problem).is_linear
+    verdict = judge(replace(evidence, noise=noise, is_conclusive=is_linear or is_solved))
+    return replace(verdict, cause=_misfit(result) or verdict.cause) if verdict.is_posed else verdict
+
+
+def is_refuted(record: Record) -> bool:
+    """Return whether a small basis, which takes little time, shows a run to be no solution."""
+    problem, solution, result = stated(record.settings), rebuild(record), record.result
+    if problem.encoding or not problem.least_squares:
+        return False
+    functions, points = QUICK
+    with one_thread():
+        specimen = Specimen(
+            problem, partial(_derivatives, solution), solution.tail.numpy(), (), points
+        )
+        evidence = Linearisation(specimen, functions).evidence(narrow=False)
+    if result.refinement_errors:
+        evidence = _with_refinement(evidence, result, specimen)
+    unbounded = dict.fromkeys(evidence.values, 0.0)  # only what is measured counts against it
+    finest = evidence.amplifications[-1:]
+    verdict = judge(replace(evidence, unresolved=unbounded, amplifications=finest, conflict=0.0))
+    return not verdict.is_posed or verdict.error > FAILED_ERROR
+
+
+def _misfit(result: Result) -> str:
+    """Return why a solution of the equations is none of the readings, if it is not."""
+    if not result.freedom or result.residual_beyond_noise != result.residual:
+        return ""
+    if result.chi_square is None:
+        return f"it does not fit {', '.join(result.correlated)}: the misfit is systematic"
+    return (
+        "it does not fit the readings within their stated errors: the reduced chi-square is "
+        f"{result.chi_square:.3g}. Either the model is wrong, or the errors are too small"
+    )
+
+
+def _evidence(specimen: Specimen, result: Result, network: torch.nn.Module) -> Findings:
+    """Return the evidence of the global basis, with what local ones measure better."""
+    problem = specimen.problem
+    has_data = any(rule.kind == "data" for rule in problem.model.rules)
+    found = []
+    if not (has_data or local_obstacle(problem)):
+        with suppress(FloatingPointError, LinAlgError):
+            found = list(probes(specimen))
+    is_local = isinstance(network, Local)
+    linearisation = Linearisation(specimen, FUNCTIONS // (2 if found and is_local else 1))
+    evidence = linearisation.evidence(narrow=not is_local)
+    if found:
+        evidence = _with_probes(evidence, found, specimen)
+    if isinstance(network, Local):
+        conflict, where = linearisation.imbalance(*network.boxes())
+        evidence = replace(evidence, conflict=conflict, residual=where)
+        return _with_refinement(evidence, result, specimen)
+    if found and is_settled(evidence.amplifications) and (measured := correction(specimen)):
+        evidence = replace(evidence, method=Method.LOCAL, step=measured[0], unresolved=measured[1])
+    if (result.windows or 1) > 1:  # neither step sees the jumps between windows
+        jumps = (result.residual or 0) * (result.windows or 1) ** 0.5
+        missed = {k: v + jumps * specimen.variation(k) for k, v in evidence.unresolved.items()}
+        evidence = replace(evidence, unresolved=missed)
+    return evidence
+
+
+def _with_probes(evidence: Findings, found: Sequence[Probe], specimen: Specimen) -> Findings:
+    """The global basis has the wider range, and so still shows what is exactly free.
+
+    Over a long time it may take a mode that only grows, and peaks at the end, for a free one.
+    """
+    ends = specimen.problem.model.domain.bounds.get("t", (0, inf))
+    grows = len(found) > 1 and evidence.free and evidence.free.point.get("t") == ends[1]
+    if grows or evidence.amplifications[-1] < SINGULAR:
+        probe = max(found, key=lambda probe: not is_settled(probe.amplifications))
+        remedy = specimen.remedy(probe.free)
+        evidence = replace(
+            evidence, amplifications=probe.amplifications, free=probe.free, remedy=remedy
+        )
+    return evidence
+
+
+def _with_refinement(evidence: Findings, result: Result, specimen: Specimen) -> Findings:
+    """Local networks have taken the step already, at each refinement.
+
+    A defined quantity's error is in the proportion to the fields' that the global basis bounds.
+    """
+    own, bounds = result.refinement_errors, specimen.shares(evidence.unresolved)
+    known = [name for name in evidence.values if name in own]
+    ratio = max((own[k] for k in known), default=inf) / max((bounds[k] for k in known), default=1)
+    step = {
+        name: np.full(len(values), own.get(name, ratio * bounds[name]) * specimen.variation(name))
+        for name, values in evidence.values.items()
+    }
+    missed = {name: evidence.conflict * specimen.variation(name) for name in step}
+    return replace(evidence, method=Method.REFINEMENT, step=step, unresolved=missed)
+
+
+def _by_integrator(problem: Problem, solution: Solution) -> Findings:
+    points, fields, accuracy = solve("ode", problem.model)
+    found = fields_at(solution, problem.model.domain.array(points))
+    values = {name: found[name] for name in fields}
+    step = {name: fields[name] - values[name] for name in fields}
+    missed = {name: accuracy * rms(values[name]) for name in fields}
+    return Findings(Method.INTEGRATOR, values, problem.automatic.sizes, step, missed)
+
+
+def _derivatives(
+    solution: Solution, inputs: np.ndarray, wanted: Mapping[Symbol, Derivative]
+) -> Points:
+    x = torch.tensor(inputs, requires_grad=True)
+    derivative = input_derivatives(solution.network(x).reshape(len(x), -1), x)
+    return {symbol.name: derivative(each).detach().numpy() for symbol, each in wanted.items()}
