@@ -21,6 +21,7 @@ from pinnsweep.settings.schema import KEYS, NetSettings
 TARGETS = {
     path.stem: yaml.safe_load(path.read_text())["_target_"]
     for path in sorted((Path(__file__).parents[2] / "conf" / "net").glob("*.yaml"))
+    if path.stem != "local"  # it has a solver of its own, and no engine runs it
 }
 PLAIN, PERIODIC = Ports(2, 2), Ports(2, 2, periods=((0, 2.0),))
 SHIPPED = {

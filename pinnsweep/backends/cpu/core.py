@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from pinnsweep.backends.cpu import tiles
 from pinnsweep.backends.cpu.intrinsics import call, compiled, entry_point, view
 from pinnsweep.backends.cpu.products import multiplier, outer_product
 from pinnsweep.backends.cpu.target import Target
@@ -78,4 +79,4 @@ def build(target: Target) -> tuple[str, str]:
                     run_block(job, group, scratch, start, stop - start)
         return 0
 
-    return entry_point(run_shards)
+    return entry_point(run_shards, tiles.module(target))

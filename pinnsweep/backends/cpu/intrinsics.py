@@ -1,17 +1,14 @@
 """What the Numba code needs beyond Python: raw addresses, calls through them, and the tiles."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.extending import intrinsic
 
-from pinnsweep.backends.cpu import tiles
 from pinnsweep.backends.cpu.emitter import INT
-from pinnsweep.backends.cpu.target import Target
 
 # No reference counts and no exceptions, so that the object code needs nothing of Numba's to run.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
@@ -19,11 +16,15 @@ _INNER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 compiled = numba.njit(**_OPTIONS, **_INNER)
 
 
-def entry_point(function: Any) -> tuple[str, str]:
+def entry_point(function: Any, *callees: ir.Module) -> tuple[str, str]:
     """Compile a function of integers. Return the LLVM module and the function's name in it."""
     signature = types.int64(*[types.int64] * function.__code__.co_argcount)
     result = numba.cfunc(signature, **_OPTIONS)(function)
-    return result.inspect_llvm(), result.native_name
+    module = binding.parse_assembly(result.inspect_llvm())
+    for other in callees:
+        other.triple, other.data_layout = module.triple, module.data_layout
+        module.link_in(binding.parse_assembly(str(other)))
+    return str(module), result.native_name
 
 
 def view(dtype: np.dtype | str) -> Any:
@@ -50,11 +51,20 @@ def _call(typing: Any, address: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
 call: Any = intrinsic(_call)
 
 
-def tiled(target: Target, tile: tiles.Tile, shapes: Sequence[tuple[int, int]]) -> Any:
-    """Return an intrinsic that calls a tile, given the tuple (height, width, *arguments)."""
+def linked_later(name: str) -> Any:
+    """Return an intrinsic that passes a tuple of integers to a function given to `entry_point`.
+
+    Numba optimises and compiles a callee again within each of its callers, which takes seconds for
+    large ones. So it sees only an empty function, whose weak linkage lets the real one replace it.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         values = [builder.extract_value(args[0], i) for i in range(len(signature.args[0]))]
-        tiles.call_by_shape(builder, target, tile, shapes, values)
+        empty = ir.Function(
+            builder.module, ir.FunctionType(ir.VoidType(), [INT] * len(values)), name
+        )
+        empty.linkage = "weak"
+        ir.IRBuilder(empty.append_basic_block()).ret_void()
+        builder.call(empty, values)
 
     return intrinsic(lambda typing, args: (types.void(args), generate))

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from pinnsweep.backends.cpu import tiles
-from pinnsweep.backends.cpu.intrinsics import compiled, tiled
+from pinnsweep.backends.cpu.intrinsics import compiled, linked_later
 from pinnsweep.backends.cpu.target import Target
 from pinnsweep.backends.cpu.tiles import DOT_WIDTH, ROWS, TALL_ROWS
 
@@ -19,7 +18,7 @@ def _pieces(left: int, most: int) -> tuple[int, int]:
 
 
 def multiplier(target: Target) -> Any:
-    tile = tiled(target, tiles.multiply, tiles.multiply_shapes(target))
+    tile = linked_later("tile_multiply")
     size, widest, sums = target.vector_bytes, target.accumulators // ROWS, target.accumulators
     deepest = _RESIDENT_BYTES // (widest * size)
 
@@ -53,7 +52,7 @@ def multiplier(target: Target) -> Any:
 
 
 def outer_product(target: Target) -> Any:
-    tile = tiled(target, tiles.dot, tiles.dot_shapes(target))
+    tile = linked_later("tile_dot")
     size, tallest, item = target.vector_bytes, target.accumulators // DOT_WIDTH, target.itemsize
 
     @compiled

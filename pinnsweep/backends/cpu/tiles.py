@@ -70,15 +70,19 @@ def dot(emit: Emitter, height: int, width: int) -> None:
             emit.add_to(emit.advance(corner, i, row_step), emit.totals([c.get() for c in row]))
 
 
-def call_by_shape(
-    builder: ir.IRBuilder,
-    target: Target,
-    tile: Tile,
-    shapes: Iterable[tuple[int, int]],
-    args: list[ir.Value],
-) -> None:
-    """Call the version of `tile` whose height and width are the first two of `args`."""
-    height, width, *rest = args
+def module(target: Target) -> ir.Module:
+    """Return the functions `tile_multiply` and `tile_dot`, of a height, a width and the rest."""
+    found = ir.Module()
+    _by_shape(Emitter(found, "tile_multiply", 13, target), multiply, multiply_shapes(target))
+    _by_shape(Emitter(found, "tile_dot", 11, target), dot, dot_shapes(target))
+    return found
+
+
+def _by_shape(caller: Emitter, tile: Tile, shapes: Iterable[tuple[int, int]]) -> None:
+    """Call the version of `tile` whose height and width are the caller's first two arguments."""
+    builder, target = caller.builder, caller.target
+    caller.function.attributes.add("alwaysinline")
+    height, width, *rest = caller.function.args
     after = builder.append_basic_block()
     switch = builder.switch(builder.add(builder.mul(width, INT(TALL_ROWS)), height), after)
     for h, w in shapes:
@@ -93,3 +97,4 @@ def call_by_shape(
         builder.call(emit.function, rest)
         builder.branch(after)
     builder.position_at_end(after)
+    builder.ret_void()
