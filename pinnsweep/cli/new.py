@@ -15,6 +15,7 @@ FOLDER = Path("conf/pde")
 
 TEMPLATE = """\
 # Heat leaves a rod through its ends. Replace each part with your own.
+# For other starting points, add --from conduction, elasticity, flow or acoustics.
 
 constants:          # numbers or formulas; override one with pde.constants.k=0.2
   k: 0.5
@@ -47,7 +48,10 @@ def run(words: list[str]) -> int:
     parser = Parser("new", f"Write a problem to edit, as {FOLDER}/NAME.yaml.", reads_store=False)
     parser.add_argument("name", metavar="NAME", help="what pde= will call it")
     parser.add_argument(
-        "--from", dest="source", metavar="PDE", help="copy this problem, with its tables"
+        "--from",
+        dest="source",
+        metavar="PDE",
+        help="copy this problem and its tables, such as conduction, elasticity, flow or acoustics",
     )
     given = parser.parse(words)
     name = given.name.removesuffix(".yaml").removesuffix(".yml")

@@ -153,10 +153,10 @@ def components(
     value: Value, directions: Sequence[str], is_split: bool = False
 ) -> Iterator[tuple[str, Expr]]:
     """Yield each real component after the end of its name, such as '', '.x' or '.xy.re'."""
-    gap = "" if all(len(name) == 1 for name in directions) else "_"
     is_split = is_split or any(map(is_complex, entries(value)))
     for index in np.ndindex(*shape(value)):
-        suffix = "." * bool(index) + gap.join(directions[i] for i in index)
+        own = [directions[i] for i in index]
+        suffix = "." * bool(own) + ("_" * any(len(name) > 1 for name in own)).join(own)
         if is_split:
             names = (f"{suffix}.{part}" for part in PARTS)
             yield from zip(names, rectangular(at(value, *index)), strict=True)

@@ -131,7 +131,8 @@ def _peak(specimen: Specimen, mode: Expansion) -> tuple[float, Spot]:
         x = model.domain.centre + equations.lengths * inputs
         x = x[place.accepts(model.domain.points(x))]
         for output, values in zip(outputs, mode.outputs(support, x).T, strict=True):
-            if len(x) and (name := model.network_fields[output]) in model.own_fields:
+            piece = model.network_fields[output]
+            if len(x) and (name := model.wholes.get(piece, piece)) in model.own_fields:
                 sizes = abs(values) / specimen.spreads[output]
                 found.append((sizes.max(), specimen.spot(name, model.domain.points(x), sizes)))
     return max(found, key=lambda pair: pair[0])

@@ -18,7 +18,7 @@ from pinnsweep.geometry.quadrature import Locus
 from pinnsweep.problem.model import Model
 from pinnsweep.problem.outline import formula_text, section
 from pinnsweep.problem.problem import Problem
-from pinnsweep.problem.reading.components import real_components
+from pinnsweep.problem.reading.components import real_components, regular_on_axis
 from pinnsweep.quantities.fields import Fields
 from pinnsweep.quantities.integrals import Integral
 from pinnsweep.quantities.peaks import Peak
@@ -209,7 +209,7 @@ class QuantityReader:
         return set(map(normal, self._domain.names))
 
     def _formula(self, marked: Expr, where: Where, has_normal: bool) -> Quantity:
-        expression, parts = split_jumps(marked)[0], {}
+        expression, parts = regular_on_axis(split_jumps(marked)[0], self._scope, self._domain), {}
         symbols = set(symbols_in(expression))
         if not has_normal and symbols & self._normals:
             raise InputError(

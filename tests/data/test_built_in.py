@@ -12,7 +12,11 @@ FILES = {
     file.stem: file for file in sorted((Path(__file__).parents[2] / "conf/pde").glob("*.yaml"))
 }
 CONTENTS = {name: OmegaConf.to_container(OmegaConf.load(file)) for name, file in FILES.items()}
-CLOSED = [name for name, content in CONTENTS.items() if {"exact", "equations"} <= content.keys()]
+CLOSED = [
+    name
+    for name, content in CONTENTS.items()
+    if "equations" in content and content.get("exact", {}).keys() - content.get("quantities", {})
+]
 SOLVED = [name for name, content in CONTENTS.items() if "reference" in content]
 
 

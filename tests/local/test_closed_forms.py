@@ -1,5 +1,7 @@
 """Vectors, frames, materials and complex fields, each solved and compared with a closed form."""
 
+from pathlib import Path
+
 import pytest
 
 PROBLEMS = {
@@ -91,3 +93,10 @@ PROBLEMS = {
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_it_is_solved(solved, name):
     assert solved(PROBLEMS[name], tolerance=1e-4).rel_l2 < 1e-4
+
+
+@pytest.mark.parametrize("name", ["conduction", "elasticity", "flow", "acoustics"])
+def test_a_starting_point_conserves_what_it_should(solved, name):
+    text = (Path(__file__).parents[2] / f"conf/pde/{name}.yaml").read_text()
+    (error,) = solved(text, tolerance=0.1).unknown_errors.values()
+    assert error < 1e-4

@@ -76,6 +76,14 @@ def test_the_sides_of_a_film_are_separate_parts(load):
     assert round(chosen[3]) in (0, 2)
 
 
+def test_a_periodic_material_stays_whole_across_the_ends(load, refusal):
+    ring = {"conditions": {"ring": "periodic in x"}, "equations": {"e": "div(k*grad(u)) = u - k"}}
+    content = WALL | ring | {"exact": None}
+    middle = LAYERS | {"a": {"where": "0.2 < x < 0.4", "k": 1}}
+    assert load(content | {"materials": middle}).model.fields == ("u[a]", "u[b]")
+    assert "Shift the range of x" in refusal(content)
+
+
 def test_a_point_of_the_boundary_is_in_the_material_beside_it(load):
     """The line y = 1 is an interface under the fin, and the boundary elsewhere."""
     problem = load(

@@ -234,6 +234,18 @@ def test_an_integral_over_space_has_the_frames_measure(load, frame, domain, size
     assert load(content).model.constants == pytest.approx({"size": size, "length": 2})
 
 
+def test_a_hoop_strain_takes_its_limit_on_the_axis(load):
+    content = {"frame": "polar", "domain": {"r": [0, 2]}, "equations": {"a": "u = r"}}
+    problem = load(content | {"define": {"G": "grad([u])"}, "scaling": "none"})
+    x = np.array([0, 1e-9, 1])
+    wrong = [
+        np.sin(x) + 1e-8 if d.orders == (0,) else np.cos(x) for d in problem.readout.derivatives
+    ]
+    with np.errstate(all="ignore"):
+        hoop = problem.readout.quantities(x[:, None], wrong, [])["G.theta_theta"]
+    assert hoop == pytest.approx([1, 1, np.sin(1)])
+
+
 def test_the_normal_of_a_curve_in_polar_coordinates_is_the_true_one(load):
     problem = load(
         """

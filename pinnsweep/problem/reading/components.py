@@ -5,7 +5,8 @@ from typing import Any
 
 from sympy import Expr, Symbol
 
-from pinnsweep.formulas.calculus import replace, split_jumps, symbols_in
+from pinnsweep.formulas import functions as f
+from pinnsweep.formulas.calculus import parts, replace, split_jumps, symbols_in
 from pinnsweep.formulas.complex_numbers import PARTS, from_parts, is_complex, rectangular
 from pinnsweep.formulas.frames import CoordinateSystem
 from pinnsweep.formulas.scope import Scope
@@ -15,6 +16,8 @@ from pinnsweep.geometry.domain import Domain
 from pinnsweep.problem.outline import names
 from pinnsweep.problem.reading.entries import member, read_value, restricted
 from pinnsweep.support.errors import InputError, about
+
+AXIS = 1e-3  # of the largest radius; a limit is off by about its square
 
 Content = Mapping[str, Any]
 Layout = dict[str, str]  # the column of each component, by its suffix; a zero has none
@@ -33,6 +36,24 @@ def require_radius(scope: Scope, domain: Domain) -> None:
         )
 
 
+def regular_on_axis(formula: Expr, scope: Scope, domain: Domain) -> Expr:
+    """Return a formula to evaluate, in which each such as u/r takes its limit u_r near the axis.
+
+    A solution is small there only to within its error, which the quotient would blow up.
+    """
+    radius, jets = scope.system.radius, scope.jets
+    if radius is None or domain.bounds[radius][0] > 0:
+        return formula
+    r = Symbol(radius)
+    is_near = f.lt(r, f.number(AXIS * domain.bounds[radius][1]))
+    limits = {}
+    for node in parts(formula):
+        if node.is_Mul and 1 / r in node.args and jets.fields(node):
+            slope = split_jumps(jets.differentiate(node * r, scope.axis(radius)))[0]
+            limits[node] = f.where(is_near, slope, node)
+    return replace(formula, limits)
+
+
 def declare_fields(content: Content, scope: Scope) -> None:
     """Declare the fields. A complex one is defined by two real ones, its parts."""
     with about("fields"):
@@ -45,9 +66,9 @@ def declare_fields(content: Content, scope: Scope) -> None:
     for name in fields:
         del scope.kinds[name]
         if name in chosen:
-            parts = [f"{name}.{part}" for part in PARTS]
-            scope.kinds |= {name: "definition"} | dict.fromkeys(parts, "field")
-            scope.values[name] = from_parts(*map(Symbol, parts))
+            pair = [f"{name}.{part}" for part in PARTS]
+            scope.kinds |= {name: "definition"} | dict.fromkeys(pair, "field")
+            scope.values[name] = from_parts(*map(Symbol, pair))
         else:
             scope.kinds[name] = "field"
 
@@ -81,12 +102,12 @@ def columns_of(scope: Scope) -> tuple[dict[str, Expr], dict[str, Layout]]:
         }
         for name in scope.named("field", "definition")
     }
-    split = {name: parts for name, parts in split.items() if _is_observable(parts, scope)}
-    known = {parts[""]: name for name, parts in reversed(split.items()) if "" in parts}
+    split = {name: reals for name, reals in split.items() if _is_observable(reals, scope)}
+    known = {reals[""]: name for name, reals in reversed(split.items()) if "" in reals}
     found, layouts = {}, dict[str, Layout]()
-    for name, parts in split.items():
+    for name, reals in split.items():
         own = dict(known)
-        for suffix, formula in parts.items():
+        for suffix, formula in reals.items():
             if suffix and formula != 0:
                 layouts.setdefault(name, {})[suffix[1:]] = own.setdefault(formula, name + suffix)
             if not suffix or own.get(formula) == name + suffix:
@@ -94,8 +115,8 @@ def columns_of(scope: Scope) -> tuple[dict[str, Expr], dict[str, Layout]]:
     return found, layouts
 
 
-def _is_observable(parts: Mapping[str, Expr], scope: Scope) -> bool:
-    symbols = {symbol for formula in parts.values() for symbol in symbols_in(formula)}
+def _is_observable(reals: Mapping[str, Expr], scope: Scope) -> bool:
+    symbols = {symbol for formula in reals.values() for symbol in symbols_in(formula)}
     slopes = scope.jets.slopes
     names = {slopes[symbol].field if symbol in slopes else symbol.name for symbol in symbols}
     trained = names & set(scope.named("field", "unknown", "integral"))

@@ -31,6 +31,7 @@ from pinnsweep.problem.reading.components import (
     read_frame,
     real_components,
     real_fields,
+    regular_on_axis,
     require_radius,
     scalar_entries,
 )
@@ -107,7 +108,7 @@ def read_model(
         scope.jets,
         {name: float(value) for parts in constants for name, value in parts.items()},
         (*fields, *(name for name in integrals.auxiliary if name in scope.jets.reads)),
-        {name: formula for name, formula in columns.items() if name not in fields},
+        {k: regular_on_axis(v, scope, atlas.domain) for k, v in columns.items() if k not in fields},
         read_constants(unknowns, scope) | integrals.unknowns(rules),
         tuple(rules),
         _ansatz(section(content, "ansatz"), scope),

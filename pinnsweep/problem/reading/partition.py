@@ -23,7 +23,7 @@ from pinnsweep.formulas.tape import Points, count, evaluate, select
 from pinnsweep.geometry.domain import Domain
 from pinnsweep.geometry.exact.switches import smooth_levels
 from pinnsweep.geometry.locate import PlaceFinder
-from pinnsweep.geometry.places import Place
+from pinnsweep.geometry.places import BESIDE, SURVEY, Place
 from pinnsweep.geometry.quadrature import Locus
 from pinnsweep.problem.model import Rule, Subregion
 from pinnsweep.support import limits
@@ -74,7 +74,31 @@ def find_parts(rules: Sequence[Rule], scope: Scope, atlas: PlaceFinder) -> list[
                     test=f.all_of(test, closed_at_boundary(side, atlas)), point=inner
                 )
             )
-    return _named(split if len(split) <= limits.MATERIALS else found)
+    _refuse_seams(found, atlas)
+    is_open = len(split) <= limits.MATERIALS and not _seam(split, atlas)
+    return _named(split if is_open else found)
+
+
+def _refuse_seams(found: Sequence[Subregion], atlas: PlaceFinder) -> None:
+    if x := _seam(found, atlas):
+        raise InputError(
+            f"the materials differ at the two ends of {x}, which is periodic, and an interface "
+            f"cannot lie there. Shift the range of {x}, so that both ends are in one material."
+        )
+
+
+def _seam(found: Sequence[Subregion], atlas: PlaceFinder) -> str | None:
+    """Return a periodic coordinate at whose ends different parts meet, if there is one."""
+    domain = atlas.domain
+    for axis in domain.periodic:
+        x, step = domain.names[axis], BESIDE * domain.slack[axis]
+        positions = domain.low[axis] + step, domain.high[axis] - step
+        ends = [atlas.interior.survey | {x: np.full(SURVEY, end)} for end in positions]
+        inside = domain.inside(ends[0]) & domain.inside(ends[1])
+        for part in found:
+            if (evaluate(part.test, ends[0]) != evaluate(part.test, ends[1]))[inside].any():
+                return x
+    return None
 
 
 def _named(found: list[Subregion]) -> list[Subregion]:

@@ -70,7 +70,8 @@ def measure(model: Model, sizes: Sizes, offsets: Sizes) -> Scales:
 
 def _measure_pieces(model: Model, sizes: Sizes, offsets: Sizes) -> Scales:
     """Give each piece the scales of its whole field, and measure the terms on interfaces."""
-    whole = measure(model.joined, sizes, offsets)
+    given = ({model.wholes.get(k, k): v for k, v in own.items()} for own in (sizes, offsets))
+    whole = measure(model.joined, *given)
     names = model.wholes | {output_name(k): output_name(v) for k, v in model.wholes.items()}
     found, middles = (
         {piece: own[name] for piece, name in names.items() if name in own} | own

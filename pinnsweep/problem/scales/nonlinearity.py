@@ -16,6 +16,7 @@ def nonlinear_sizes(model: Model, scales: Scales) -> dict[str, float]:
 
     A field that enters linearly, or has an ansatz, is left out.
     """
+    model = model.joined
     rest = scales.offsets | {name: unknown.start for name, unknown in model.unknowns.items()}
     sizes: dict[str, float] = {}
     for rule in (rule for rule in model.rules if rule.governs):
