@@ -33,15 +33,14 @@ class Truth:
     formulas: dict[str, Expr]  # of all names that have a closed form, unless a table replaces it
     table: Points  # all the names that a table or a solver gives, at `points`
     accuracy: float | None = None
+    laws: tuple[str, ...] = ()  # unknown functions of fields, which have true formulas of those
 
     def describe(self) -> str:
-        if not self.values:
+        if not (scored := [*self.values, *self.laws]):
             return "no `exact` or `reference`, so there is no rel_l2"
         source = "`reference`" if self.table else "`exact`"
         accuracy = "" if self.accuracy is None else f", which is accurate to {self.accuracy:.0e}"
-        return (
-            f"{', '.join(self.values)} on {count(self.points)} points, against {source}{accuracy}"
-        )
+        return f"{', '.join(scored)} on {count(self.points)} points, against {source}{accuracy}"
 
     def within(self, span: tuple[float, float]) -> "Truth":
         """Return the part that scores a time window."""
@@ -55,6 +54,7 @@ def read_truth(content: Mapping[str, Any], files: TableFiles, model: Model) -> T
         points, table, accuracy = _reference(content.get("reference"), files, model)
     is_table = bool(table)
     scored = list(table) or [name for name in model.quantities if name in model.exact]
+    laws = tuple(name for name, each in model.functions.items() if each.exact is not None)
     formulas: dict[str, Expr] = {}
     for name, formula in model.quantities.items():
         if all(symbol.name in points | table for symbol in symbols_in(formula)):
@@ -65,7 +65,7 @@ def read_truth(content: Mapping[str, Any], files: TableFiles, model: Model) -> T
     if (chosen := content.get("score")) is not None:
         with about("score"):
             # Without any truth, `score` only tells `solve` what to estimate.
-            known = [*table, *formulas] or list(model.quantities)
+            known = [*table, *formulas, *laws] or list(model.quantities)
             columns = (model.layouts.get(str(k), {"": k}).values() for k in names(chosen))
             scored = [member(k, known, "in `exact` or `reference`") for own in columns for k in own]
             scored = [name for name in scored if name in table or name in formulas]
@@ -85,7 +85,7 @@ def read_truth(content: Mapping[str, Any], files: TableFiles, model: Model) -> T
                 f"'{name}' has no true value at any scoring point where it is solved for. Give "
                 "some in a `reference` table, or leave it out of `score`."
             )
-    return Truth(points, values, formulas, table, accuracy)
+    return Truth(points, values, formulas, table, accuracy, laws)
 
 
 def _reference(
