@@ -6,9 +6,11 @@ from typing import Literal, NamedTuple
 
 from sympy import Expr, Symbol
 
+from pinnsweep.formulas import calculus
 from pinnsweep.formulas.calculus import Jets
 from pinnsweep.formulas.functions import ZERO, Tabulated
 from pinnsweep.formulas.parser import Where
+from pinnsweep.formulas.scope import piece_name
 from pinnsweep.formulas.tape import Points, count, select
 from pinnsweep.geometry.domain import Domain
 from pinnsweep.geometry.places import SURVEY, Place
@@ -118,18 +120,23 @@ class Model:
 
     @cached_property
     def joined(self) -> "Model":
-        """Return the model with whole fields, whose continuity needs no rule. It is not trained."""
+        """Return the model with whole fields, for checks and scales. It is not trained.
+
+        A derived rule keeps the slopes of one side only, so that what forces it is still seen.
+        """
         if not self.pieces:
             return self
         wholes = {piece: Symbol(name) for piece, name in self.wholes.items()}
+
+        def join(formula: Expr, rule: Rule) -> Expr:
+            beyond = {piece_name(name, rule.sides[1]) for name in self.pieces if rule.derived}
+            used = self.jets.used(formula).items()
+            flat = {symbol: ZERO for symbol, (k, orders) in used if k in beyond and any(orders)}
+            return self.jets.substitute(calculus.replace(formula, flat), wholes)
+
         rules = (
-            replace(
-                rule,
-                residual=self.jets.substitute(rule.residual, wholes),
-                margins=tuple(self.jets.substitute(each, wholes) for each in rule.margins),
-            )
-            for rule in self.rules
-            if not rule.derived
+            replace(r, residual=join(r.residual, r), margins=tuple(join(m, r) for m in r.margins))
+            for r in self.rules
         )
         return replace(
             self,

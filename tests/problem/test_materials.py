@@ -238,6 +238,18 @@ def test_what_is_derived_suits_the_equations(load, name):
     assert derived(holds(load(WALL | yaml.safe_load(text)))) == expected
 
 
+def test_a_mismatch_between_materials_is_a_forcing_that_sets_the_size(load):
+    problem = load(
+        WALL
+        | {
+            "equations": {"balance": "diff(2e11*(u_x - 1e-5*k), x) = 0"},
+            "conditions": {"ends": "u = 0 on boundary"},
+            "exact": {"u": "-1e-5*min(5.4*x, 3.6*(1 - x))"},
+        }
+    )
+    assert 1e-5 < holds(problem).scales.sizes["u"] < 1e-4
+
+
 def test_a_field_needs_a_condition_where_its_material_ends(load):
     content = WALL | yaml.safe_load(CASES["a flow in one material"][0])
     del content["conditions"]["stuck"]

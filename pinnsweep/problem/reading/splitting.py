@@ -222,7 +222,7 @@ class _Splitter:
             if each.obstacle:
                 raise InputError(
                     f"{each.equations[0].subject}: its condition {between} cannot be derived, as "
-                    f"{each.obstacle}. Or state it under `conditions`, with 'between'."
+                    f"{each.obstacle}. A condition of your own, with 'between', takes its place."
                 )
             a, b = (
                 self.jets.substitute(
