@@ -101,7 +101,7 @@ class Specimen:
         if name in model.unknowns:
             return "Add readings that depend on it, or fix another unknown"
         if "t" in free.point:
-            own = (rule for rule in model.rules if name in model.jets.fields(rule.residual))
+            own = (rule for rule in model.joined.rules if name in model.jets.fields(rule.residual))
             times = {dict(r.where.at).get(model.domain.names.index("t")) for r in own} - {None}
             first, last = model.domain.bounds["t"]
             if not times and free.point["t"] == first:

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from pinnsweep.training.steering.coarse import coarse_extents
+
 # Each is typed for a unit of length m, and for temperatures whose scale starts at -zero Celsius.
 THERMAL = {
     "contact": """
@@ -118,3 +120,25 @@ def test_a_mapped_length_stays_positive_and_cannot_switch_its_equations_off(
 
 def test_a_field_of_time_that_may_cross_zero_is_left_alone(load):
     assert not load(MELT % ("u_t - s*u_z = u_zz", "s_t = -u_z - s")).model.ansatz
+
+
+BEAM = """
+    domain: {x: [0, 20], y: [-0.5, 0.5]}
+    fields: [u, v]
+    equations: {along: u_xx + (u_yy + v_xy)/2 = 0, across: v_yy + (u_xy + v_xx)/2 = 0}
+    conditions:
+      held_u: u = 0 at x = 0
+      held_v: v = 0 at x = 0
+      end: u_x = 0 at x = 20
+      load: u_y + v_x = 3 - 12*y^2 at x = 20
+      faces: v_y = 0 on boundary if 0 < x < 20
+      shear: u_y + v_x = 0 on boundary if 0 < x < 20
+"""
+
+
+def test_a_coarse_solve_finds_the_lever_that_the_automatic_scales_miss(load):
+    problem, tip = load(BEAM), 20**3 / 3 * 12  # by beam theory, for a load and a modulus of 1
+    middle, half = coarse_extents(problem)["v"]
+    assert problem.scales.sizes["v"] < tip / 100
+    assert (middle, half) == pytest.approx((tip / 2, tip / 2), rel=0.2)
+    assert not coarse_extents(load(f"{BEAM}    scaling: {{v: 3}}"))
