@@ -27,8 +27,8 @@ def _lines(record: Record) -> Iterator[tuple[str, str]]:
     runs = record.folder.parents[record.folder.name != record.run]
     store = Store(runs.parent)
     jobs = {s.name: job for s in all_sweeps(store) for job in s.jobs if job.run == record.run}
-    estimates = (j.answer.error_estimate for j in jobs.values() if j.answer and not j.answer.cause)
-    job = Job({}, record.problem, error_estimate=next(estimates, None))
+    answers = (j.answer for j in jobs.values() if j.answer and not j.answer.cause)
+    job = Job({}, record.problem, answer=next(answers, None))
     is_fit = not settings.problem.get("equations")
     yield "run", record.run
     yield "pde", f"{settings.pde} ({settings.problem_file})"

@@ -101,7 +101,7 @@ def test_a_solve_stands_for_its_answer_whatever_the_true_errors(store):
     sweep = stored(store, "solved", {"a": (8, 0, 1e-2), "b": (9, 0, 1e-4)})
     for job in sweep.jobs:
         job.phase = FINAL
-    sweep.kind, sweep.answers = "solve", [Answer("a", "b", 2e-2, problem="p")]
+    sweep.kind, sweep.answers = "solve", [Answer("a", 2e-2, problem="p")]
     sweep.save()
     assert find_trained("solved", "outputs").run == "a"
 
@@ -110,7 +110,7 @@ def test_a_solve_that_cannot_vouch_is_marked_wherever_its_run_is_named(store, co
     sweep = stored(store, "solved", {"a": (8, 0, 1e-2), "b": (9, 0, 1e-4)})
     for job in sweep.jobs:
         job.phase = FINAL
-    for answer in (Answer("a", "b", 2e-2), Answer("a", "b", cause="they differ")):
+    for answer in (Answer("a", 2e-2), Answer("a", cause="they differ")):
         answer.problem, sweep.kind, sweep.answers = "p", "solve", [answer]
         sweep.save()
         assert ("not vouched for" in command("list")) == bool(answer.cause)
