@@ -11,8 +11,10 @@ from unittest.mock import patch
 import numpy as np
 import torch
 
+from pinnsweep.backends import choose
 from pinnsweep.backends.cuda import driver
 from pinnsweep.backends.objective import AdamCall, AdamSteps
+from pinnsweep.backends.torch.stack import TorchStack
 from pinnsweep.backends.traits import Card
 from pinnsweep.problem import load_problem
 from pinnsweep.settings.schema import Settings
@@ -29,6 +31,8 @@ def host_seconds(settings: Settings, runs: int) -> float:
         patch.object(driver, "load", lambda *_: lambda *_: None),
         patch.object(driver, "shared_bytes", lambda _: Card().shared_bytes),
         patch.object(torch.Tensor, "new_empty", torch.Tensor.new_ones),  # the losses
+        patch.object(TorchStack, "_step", lambda stack: None),
+        patch.object(choose, "compiles", lambda _: True),  # as on a GPU
     ):
         list(train_stack(seeds[:2]))
         start = process_time()
@@ -53,11 +57,12 @@ def gpu_seconds(settings: Settings, runs: int) -> float:
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=1000)
-    runs = parser.parse_args(arguments).runs
-    settings = resolve(
-        Settings("poisson", shipped("pde/poisson"), device="cuda"), [Card()]
-    ).settings
-    print(f"the host's part of a run: {1e3 * host_seconds(settings, min(runs, 128)):.1f} ms")
+    parser.add_argument("--engine", default="auto")
+    runs, engine = vars(parser.parse_args(arguments)).values()
+    wanted = Settings("poisson", shipped("pde/poisson"), engine=engine, device="cuda")
+    settings = resolve(wanted, [Card()]).settings
+    seconds = host_seconds(settings, min(runs, 128))
+    print(f"engine={settings.engine}, the host's part of a run: {1e3 * seconds:.1f} ms")
     if torch.cuda.is_available():
         print(f"the GPU's part of {runs:,} runs: {gpu_seconds(settings, runs):.2f} s")
 

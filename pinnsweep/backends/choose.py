@@ -9,15 +9,17 @@ from torch import nn
 
 from pinnsweep.backends.objective import Layout, Objective
 from pinnsweep.backends.torch.checks import check_for_autograd, is_random
+from pinnsweep.backends.torch.hosted import HOST_WORK, HostedObjective
 from pinnsweep.backends.torch.objective import TorchObjective
 from pinnsweep.backends.torch.stack import StackedObjective
-from pinnsweep.backends.traits import BACKENDS, Card, candidates
+from pinnsweep.backends.traits import BACKENDS, Card, candidates, compiles
 from pinnsweep.compiler.graph import Untraceable
 from pinnsweep.compiler.trace import Trace, trace
 from pinnsweep.nets.build import accepted, build, seeded
 from pinnsweep.nets.names import Ports, is_shipped, roughness
 from pinnsweep.nets.piecewise import Rescaled
 from pinnsweep.problem.terms import Group
+from pinnsweep.problem.validation import FRESH
 from pinnsweep.settings.schema import NetSettings, Settings
 from pinnsweep.support.errors import InputError
 from pinnsweep.support.tasks import TaskPool
@@ -78,27 +80,29 @@ def create(
     """Return the objective for chosen settings. For `scoring` it is float64, without dropout."""
     net, dtype = settings.net, "float64" if scoring else settings.dtype
     common = (module, layout, groups, dtype, settings.device)
-    match settings.engine:
-        case "native" | "fused":
-            from pinnsweep.backends.cpu.objective import NativeObjective
-            from pinnsweep.backends.cuda import driver
-            from pinnsweep.backends.cuda.objective import FusedObjective, can_fuse
+    is_small = layout.size * FRESH[0] <= HOST_WORK
+    if compiles(settings) and (settings.engine != "torch" or (is_small and is_traced(net, ports))):
+        from pinnsweep.backends.cpu.objective import NativeObjective
+        from pinnsweep.backends.cuda import driver
+        from pinnsweep.backends.cuda.objective import FusedObjective, can_fuse
 
-            traced = _trace_of(net, ports, module)
-            parts = traced.graph, traced.tensors(module), layout, groups, dtype
-            if scoring or settings.engine == "native":
-                return NativeObjective(*parts, threads)
+        traced = _trace_of(net, ports, module)
+        parts = traced.graph, traced.tensors(module), layout, groups, dtype
+        if scoring or settings.engine == "native":
+            return NativeObjective(*parts, threads)
+        if settings.engine == "fused":
             room = driver.shared_bytes(torch.device(settings.device))
             if can_fuse(*parts, room):  # a cluster's card may be smaller than was planned for
                 return FusedObjective(*parts, threads, device=settings.device, room=room)
-        case "torch" if scoring:
-            return TorchObjective(*common)
-        case "torch" if not is_traced(net, ports):
-            noise = settings.seed if is_noisy(net, ports) else None
-            objective = TorchObjective(*common, noise=noise, tf32=settings.tf32)
-            objective.pool = TaskPool(threads)
-            return objective
-    return StackedObjective(_trace_of(net, ports, module), *common, tf32=settings.tf32)
+        return HostedObjective(NativeObjective(*parts), traced, *common, tf32=settings.tf32)
+    if scoring:
+        return TorchObjective(*common)
+    if is_traced(net, ports):
+        return StackedObjective(_trace_of(net, ports, module), *common, tf32=settings.tf32)
+    noise = settings.seed if is_noisy(net, ports) else None
+    objective = TorchObjective(*common, noise=noise, tf32=settings.tf32)
+    objective.pool = TaskPool(threads)
+    return objective
 
 
 def is_traced(net: NetSettings, ports: Ports) -> bool:
@@ -116,7 +120,7 @@ def precompile(objective: Objective, settings: Settings, ports: Ports, *parts: s
     Kernels are fused across layers, so depths 1, 2 and beyond each need a few of their own. If
     this run's had to be compiled, those of the other depths follow at once.
     """
-    if not BACKENDS[settings.engine].compiles:
+    if not compiles(settings):
         return
     from pinnsweep.backends.cpu.linker import compilations
 

@@ -87,6 +87,11 @@ def candidates(engine: str, on_gpu: bool) -> list[str]:
     return [name for name in able if engine in ("auto", name)]
 
 
+def compiles(settings: Settings) -> bool:
+    """Return whether a run may need the native engine's code, as a small one on a GPU does."""
+    return BACKENDS[settings.engine].compiles or settings.device != "cpu"
+
+
 def trains_alone(settings: Settings) -> bool:
     """Return whether a run joins no stack, even if its engine and its optimisers could."""
     restated = settings.windows != 1 or settings.steered  # each run then has formulas of its own

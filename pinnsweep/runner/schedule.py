@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from itertools import product
 
-from pinnsweep.backends.traits import BACKENDS, Card, trains_alone
+from pinnsweep.backends.traits import BACKENDS, Card, compiles, trains_alone
 from pinnsweep.optimizers.names import optimizer_class
 from pinnsweep.report.runs import grouped
 from pinnsweep.report.wording import counted
@@ -165,7 +165,7 @@ def _usable_cards(pool: Pool, devices: Collection[str]) -> list[Card]:
 def _compile_once(pool: Pool, work: Sequence[Assignment], workers: int) -> None:
     """On first use, every worker would otherwise compile the same kernels at the same time."""
     all_settings = (assignment.runs[0].resolution.settings for assignment in work)
-    dtypes = {settings.dtype for settings in all_settings if BACKENDS[settings.engine].compiles}
+    dtypes = {settings.dtype for settings in all_settings if compiles(settings)}
     pool.map([Call("prepare", dtype) for dtype in sorted(dtypes)], workers)
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from math import ceil, inf, isfinite
 
-from pinnsweep.backends.traits import BACKENDS
+from pinnsweep.backends.traits import compiles
 from pinnsweep.report.conclusion import key_of
 from pinnsweep.report.labels import written
 from pinnsweep.report.runs import grouped
@@ -162,7 +162,7 @@ class Contest:
         """Compile the engine if this machine has not, off the clock."""
         self._wait(lambda: self._calls.free > 0)
         start, waiting = self._clock(), (one.settings for one in self._ranked() if one.pending)
-        for dtype in sorted({one.dtype for one in waiting if BACKENDS[one.engine].compiles}):
+        for dtype in sorted({one.dtype for one in waiting if compiles(one)}):
             self._calls.prepare(dtype)
         self._wait(lambda: None not in self._calls.busy)
         self._end += self._clock() - start

@@ -6,10 +6,13 @@ import numpy as np
 import pytest
 import torch
 
+from pinnsweep.backends import choose
 from pinnsweep.backends.cuda import driver
 from pinnsweep.backends.objective import Objective
+from pinnsweep.backends.torch import hosted
 from pinnsweep.backends.torch.objective import TorchObjective
 from pinnsweep.backends.torch.stack import StackedObjective, TorchStack
+from pinnsweep.backends.torch.traced import TracedObjective
 from pinnsweep.backends.traits import Card
 from pinnsweep.runner.schedule import stack_key
 from pinnsweep.settings.schema import NetSettings, Settings, Stage
@@ -144,6 +147,20 @@ def test_fused_runs_are_the_native_ones_and_resume_with_the_same_bits(device, re
         train(runs[1], StopsLater(tmp_path / "saved", every=0))
     resumed = train(runs[1], Checkpoint(tmp_path / "saved"))
     np.testing.assert_equal(resumed[1].state, together[1][1].state)
+
+
+def test_a_small_run_asks_its_gpu_for_nothing_but_the_steps(monkeypatch):
+    choices = {"resample": 5, "sampler": "random", "balance": "annealing", "causal": 1.0}
+    runs = [settings(seed, **choices) for seed in range(2)]
+    expected = stacked(runs)
+    monkeypatch.setattr(choose, "compiles", lambda _: True)  # as on a GPU
+    with monkeypatch.context() as patch:
+        patch.delattr(TracedObjective, "_run")
+        patch.delattr(TorchObjective, "_run")
+        for pair in zip(stacked(runs), expected, strict=True):
+            assert_same(*pair)
+    monkeypatch.setattr(hosted, "HOST_WORK", 0)
+    assert_same(train(runs[0]), expected[0])
 
 
 def test_a_fused_run_takes_the_torch_engine_on_a_card_that_is_too_small(monkeypatch):
