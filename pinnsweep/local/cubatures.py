@@ -9,6 +9,8 @@ from pinnsweep.geometry.places import Place
 from pinnsweep.geometry.quadrature import Quadrature
 from pinnsweep.local.features import gauss
 from pinnsweep.local.partition import Box
+from pinnsweep.local.subdomains import joined
+from pinnsweep.local.thinning import thinned
 
 
 class Cubatures:
@@ -24,11 +26,12 @@ class Cubatures:
         return Quadrature(x, np.zeros_like(x), weights * box.sides.prod())
 
     def of(self, place: Place, low: np.ndarray, high: np.ndarray) -> Sequence[Quadrature]:
+        """Return the pieces of a place in a box. Those of a volume come as one."""
         if (axis := self._axis) is None:
-            return place.quadrature(low, high, self.order)
+            return self._thinned(place, place.quadrature(low, high, self.order))
         always = Box(low, high).along(axis, self.whole.low[axis], self.whole.high[axis])
         if (sections := self._sections(place, always.low.tobytes(), always.high.tobytes())) is None:
-            return place.quadrature(low, high, self.order)
+            return self._thinned(place, place.quadrature(low, high, self.order))
         length = high[axis] - low[axis]
         nodes, weights = gauss(self.order if length else 1, 1)
         times, found = (low[axis] + high[axis]) / 2 + length / 2 * nodes[:, 0], []
@@ -53,4 +56,8 @@ class Cubatures:
                 return None
             x, normals, shares = (each[layers[0]] for each in piece)
             found.append(Quadrature(x, normals, shares / (weights[0] * span)))
-        return found
+        return self._thinned(place, found)
+
+    def _thinned(self, place: Place, pieces: list[Quadrature]) -> list[Quadrature]:
+        pieces = [joined(pieces)] if pieces and place.has_volume else pieces
+        return [thinned(piece, self.order) for piece in pieces]

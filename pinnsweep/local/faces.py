@@ -1,7 +1,6 @@
 """The rows that join two subdomains: moments of the jumps in fields and in their derivatives."""
 
 from functools import cache, lru_cache
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ from scipy.linalg import block_diag
 
 from pinnsweep.local.cubatures import Cubatures
 from pinnsweep.local.equations import Formulation
-from pinnsweep.local.features import Features, Orders, gauss
+from pinnsweep.local.features import Features, Orders, exponents, gauss
 from pinnsweep.local.subdomains import Subdomain, joined
 
 # Plain least squares lets force and heat leak a little from every subdomain. A residual disturbs
@@ -122,12 +121,6 @@ def _tested(rows: _Rows, moments: np.ndarray, table: np.ndarray, outputs: int) -
     tested = (moments @ table.reshape(len(table), -1)).reshape(len(moments), *table.shape[1:])
     chosen = tested[rows.moment, rows.derivative]
     return block_diag(*(chosen[rows.output == output] for output in range(outputs)))
-
-
-@cache
-def exponents(inputs: int, degree: int) -> np.ndarray:
-    powers = (each for each in product(range(degree + 1), repeat=inputs) if sum(each) <= degree)
-    return np.array(sorted(powers, key=sum), int)
 
 
 def _moments(x: np.ndarray, weights: np.ndarray, degree: int) -> np.ndarray:

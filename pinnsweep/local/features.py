@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import product
 from math import comb, factorial, pi, sqrt
 from weakref import WeakValueDictionary
 
@@ -36,6 +37,13 @@ CANDIDATES = 6  # for each hidden unit
 def width_of(degree: int, inputs: int) -> int:
     """Return the hidden units that approximate as well as polynomials of this degree."""
     return comb(degree + inputs, inputs) - inputs - 1
+
+
+@cache
+def exponents(inputs: int, degree: int) -> np.ndarray:
+    """Return the powers of the monomials up to a degree, lowest degree first."""
+    powers = (each for each in product(range(degree + 1), repeat=inputs) if sum(each) <= degree)
+    return np.array(sorted(powers, key=sum), int)
 
 
 @cache

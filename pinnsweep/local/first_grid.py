@@ -8,6 +8,7 @@ import numpy as np
 
 from pinnsweep.formulas.events import stopping_times
 from pinnsweep.geometry.places import Place
+from pinnsweep.geometry.quadrature import Quadrature
 from pinnsweep.local.equations import Formulation
 from pinnsweep.local.partition import Box
 from pinnsweep.support.errors import InputError
@@ -37,7 +38,8 @@ def first_grid(equations: Formulation, whole: Box, axes: Sequence[int]) -> list[
     """
     if not axes:
         return [whole]
-    walls = _walls(equations)
+    walls = _walls(equations, whole)
+    bends = _bends(walls)
     cuts = [cut for cut in _cuts(equations, whole, walls) if cut.axis in axes]
     sides = _sides(equations, whole, axes)
     boxes: list[Box] = []
@@ -52,7 +54,7 @@ def first_grid(equations: Formulation, whole: Box, axes: Sequence[int]) -> list[
             pending += box.cut(cut.axis, cut.low[cut.axis])
         elif counts.max() > 1:
             pending += box.divided(counts)
-        elif is_early and (bent := [k for k in _too_long(box, walls) if k in axes]):
+        elif is_early and (bent := [k for k in _too_long(box, *bends) if k in axes]):
             pending += box.split(dict.fromkeys(bent, 0.5))
         else:
             boxes.append(Box(box.low, box.high, box.path, box.path))
@@ -76,13 +78,14 @@ def formula_edges(equations: Formulation, axis: int) -> np.ndarray:
     return found[np.diff(found, prepend=low) > margin]
 
 
-def _walls(equations: Formulation) -> list[Place]:
-    """Return the places of conditions that have normals: boundaries and interfaces."""
-    places = (terms.source for terms in equations.terms if not terms.pinned)
-    return [*dict.fromkeys(p for p in places if isinstance(p, Place) and not p.has_volume)]
+def _walls(equations: Formulation, whole: Box) -> list[Quadrature]:
+    """Return the pieces of the conditions' boundaries and interfaces."""
+    places = dict.fromkeys(terms.source for terms in equations.terms if not terms.pinned)
+    walls = (place for place in places if isinstance(place, Place) and not place.has_volume)
+    return [piece for wall in walls for piece in wall.quadrature(whole.low, whole.high, 4)]
 
 
-def _cuts(equations: Formulation, whole: Box, walls: Sequence[Place]) -> Iterator[_Cut]:
+def _cuts(equations: Formulation, whole: Box, walls: Sequence[Quadrature]) -> Iterator[_Cut]:
     domain = equations.domain
     points = [
         dict(rule.where.at) for rule in equations.problem.model.rules if len(rule.where.at) > 1
@@ -93,11 +96,10 @@ def _cuts(equations: Formulation, whole: Box, walls: Sequence[Place]) -> Iterato
             if position not in lone:
                 flat = whole.along(axis, position, position)
                 yield _Cut(axis, flat.low, flat.high)
-    for wall in walls:
-        for x, normals, _ in wall.quadrature(whole.low, whole.high, 8):
-            axis = int(abs(normals[0]).argmax())
-            if normals[0, axis] and not np.ptp(x[:, axis]) > 1e-12 * whole.sides[axis]:
-                yield _Cut(axis, x.min(axis=0), x.max(axis=0))
+    for x, normals, _ in walls:
+        axis = int(abs(normals[0]).argmax())
+        if normals[0, axis] and not np.ptp(x[:, axis]) > 1e-12 * whole.sides[axis]:
+            yield _Cut(axis, x.min(axis=0), x.max(axis=0))
     if len(domain.space) == 2:
         for point, angle in zip(*domain.corners, strict=True):
             if abs(angle - np.pi) > SHARP:
@@ -118,17 +120,24 @@ def _unevenness(cut: _Cut, box: Box, sides: np.ndarray) -> float:
     return -min(position - box.low[axis], box.high[axis] - position) / sides[axis]
 
 
-def _too_long(box: Box, walls: Sequence[Place]) -> set[int]:
+def _bends(pieces: Sequence[Quadrature]) -> tuple[np.ndarray, np.ndarray]:
+    """Return points of the curved walls, and the sides that a box around each may have."""
+    points, sides = [], []
+    for x, normals, _ in pieces:
+        if (turns := np.ptp(normals, axis=0)).max() > 0.1:
+            bent = turns > 0.01
+            radius = np.linalg.norm(np.ptp(x, axis=0)[bent]) / np.linalg.norm(turns)
+            points += list(x)
+            sides += [np.where(bent, CURVATURE * radius, np.inf)] * len(x)
+    return np.array(points), np.array(sides)
+
+
+def _too_long(box: Box, points: np.ndarray, sides: np.ndarray) -> list[int]:
     """Return the axes along which the box spans too many radii of a curved wall in it."""
-    found: set[int] = set()
-    for wall in walls:
-        for x, normals, _ in wall.quadrature(box.low, box.high, 3):
-            turns = np.ptp(normals, axis=0)
-            if turns.max() > 0.1:
-                bent = turns > 0.01
-                radius = np.linalg.norm(np.ptp(x, axis=0)[bent]) / np.linalg.norm(turns)
-                found |= set(np.flatnonzero(bent & (box.sides > CURVATURE * radius)).tolist())
-    return found
+    if not len(points):
+        return []
+    near = (((box.low <= points) & (points <= box.high)) | np.isinf(sides)).all(axis=1)
+    return np.flatnonzero((box.sides > sides[near]).any(axis=0)).tolist()
 
 
 def _sides(equations: Formulation, whole: Box, axes: Sequence[int]) -> np.ndarray:

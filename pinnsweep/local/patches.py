@@ -13,7 +13,8 @@ from pinnsweep.geometry.places import Place
 from pinnsweep.geometry.quadrature import Quadrature
 from pinnsweep.local.cubatures import Cubatures
 from pinnsweep.local.equations import Formulation, Terms
-from pinnsweep.local.faces import balance, exponents
+from pinnsweep.local.faces import balance
+from pinnsweep.local.features import exponents
 from pinnsweep.local.partition import Box
 from pinnsweep.local.subdomains import Subdomain, joined
 
