@@ -77,7 +77,8 @@ def answered_flags(command: str, words: list[str]) -> bool:
     for position, word in enumerate(words):
         if word in COMMANDS:
             raise InputError(f"'{word}' must come first: pinnsweep {word} ...")
-        if word.startswith("-") and word not in ("-m", "--multirun"):
+        is_figure = command == "describe" and word.partition("=")[0] == "--figure"
+        if word.startswith("-") and word not in ("-m", "--multirun") and not is_figure:
             raise InputError(
                 f"Unknown option '{word}'. Settings are typed as KEY=VALUE, with no dashes; "
                 "see pinnsweep --help."

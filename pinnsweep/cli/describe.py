@@ -1,9 +1,13 @@
 """`pinnsweep describe`: what a command would train."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
+import numpy as np
 from tabulate import tabulate
 
+from pinnsweep.cli.arguments import Parser
+from pinnsweep.report.figures.choice import FILE_TYPES
 from pinnsweep.report.formats import printable
 from pinnsweep.report.labels import written
 from pinnsweep.report.runs import shape
@@ -18,11 +22,17 @@ from pinnsweep.runner.request import Request, labels
 from pinnsweep.settings.schema import Resolution, Settings
 from pinnsweep.store.records import Store
 from pinnsweep.support.errors import InputError
+from pinnsweep.trained.writers import check_target, save
 
 _SHOWN_ANYWAY = ("net", "shape", "width", "depth", "optimizer", "steps", "engine", "device", "seed")
 
 
 def run(words: list[str], pool: Pool) -> int:
+    parser = Parser("describe", "", reads_store=False)
+    parser.add_argument("--figure", type=Path)
+    flags, words = parser.parse_known_args(words)
+    if figure := flags.figure:
+        check_target(figure, [f".{end}" for end in FILE_TYPES], "--figure")
     command = Command(words)
     if command.is_search:
         raise InputError(
@@ -49,7 +59,18 @@ def run(words: list[str], pool: Pool) -> int:
     print(f"{counted(configurations, 'configuration')}, {counted(seeds, 'seed')}.", flush=True)
     for notice in dict.fromkeys(notice for one in resolved.values() for notice in one.notices):
         say(notice)
+    if figure:
+        (_, first), *_ = next(iter(problems.values()))
+        _draw(pool.map([Call("sketch", first.settings)], 1)[0], figure)
+        say(f"Wrote {figure}{', which shows the first problem' * (len(problems) > 1)}.")
     return 0
+
+
+def _draw(sketch: dict[str, np.ndarray], file: Path) -> None:
+    from pinnsweep.report.figures import places, style  # imports Matplotlib
+
+    with style.styled():
+        save(file, style.saved(places.draw(sketch), file.suffix[1:].lower()))
 
 
 def _row(request: Request, found: Resolution, swept: Sequence[str]) -> tuple[str, ...]:

@@ -30,9 +30,10 @@ Compare every combination, drop the poor ones early, and test the rest on fresh 
     ),
     "describe": (
         """\
-usage: pinnsweep describe KEY=VALUE[,VALUE...] ...
+usage: pinnsweep describe KEY=VALUE[,VALUE...] ... [--figure FILE]
 
 Show how the problem was read, and each configuration's shape, weights and engine. Train nothing.
+--figure draws the shape, with the place of each condition in its own colour.
 
   pinnsweep describe pde=heat net=mlp,modified budget=1000""",
         ("shape", "budget", "points"),

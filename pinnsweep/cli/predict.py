@@ -36,13 +36,17 @@ def run(words: list[str]) -> int:
 
 def _find_points(arguments: Namespace, parser: Parser) -> None:
     """The last word is the table of points, unless they are optional and it looks like a run."""
-    optional = arguments.grid is not None or arguments.quantities
+    is_mesh = arguments.out and arguments.out.suffix.lower() == ".vtu"
+    optional = arguments.grid is not None or arguments.quantities or is_mesh
     if arguments.points is None and len(arguments.runs) > 1:
         last = Path(arguments.runs[-1])
         if not optional or last.is_file() or last.suffix.lower() == ".csv":
             arguments.points = arguments.runs.pop()
     if arguments.points is None and not optional:
-        parser.error("give a run, and then POINTS.csv, --grid N or --quantity NAME=FORMULA")
+        parser.error(
+            "give a run, and then POINTS.csv, --grid N or --quantity NAME=FORMULA; only a .vtu "
+            "file needs none"
+        )
     if arguments.points is not None and arguments.grid is not None:
         parser.error("give either a table of points or --grid, and not both")
 
@@ -55,5 +59,3 @@ def _check_out(arguments: Namespace, parser: Parser) -> None:
     check_target(out)
     if arguments.points is not None and out.resolve() == Path(arguments.points).resolve():
         parser.error(f"--out {out} would overwrite the points; name another file")
-    if arguments.points is None and arguments.grid is None and out.suffix.lower() == ".vtu":
-        parser.error("a .vtu file needs points; add --grid N")

@@ -47,9 +47,9 @@ def boxes_over(
     """Return boxes that tile the range, each with its order. None holds two `subdomains`."""
     free = high > low
     count, order, least = TILING.get(int(free.sum()), MANY_AXES)
-    slack, found = TOUCHING * np.maximum(abs(low), abs(high)), []
+    found = []
     for tile in tiles(low, high, count):
-        for start, end in [tile] if subdomains is None else _parted(*tile, subdomains, slack):
+        for start, end in [tile] if subdomains is None else parted(*tile, subdomains):
             share = count * ((end - start)[free] / (high - low)[free]).max(initial=0)
             own = max(round(share * (order << level)), least + least * level // 2)
             found.append((start, end, own))
@@ -85,13 +85,21 @@ def _joined(parts: Iterable[Quadrature], axes: int) -> Quadrature:
     return Quadrature(*map(np.concatenate, zip(nothing, *parts, strict=True)))
 
 
-def _parted(
-    low: np.ndarray, high: np.ndarray, boxes: np.ndarray, slack: np.ndarray
+def parted(
+    low: np.ndarray, high: np.ndarray, boxes: np.ndarray, finest: float = 0.0
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Cut a range along the faces of boxes, until all boxes that meet a part overlap.
 
-    Each cut is the one that leaves the fewest boxes on its two sides.
+    No part is narrower than the share `finest` of the range.
     """
+    slack = TOUCHING * abs(boxes).max(axis=(0, 1))
+    return _parted(low, high, boxes, slack, finest * (high - low))
+
+
+def _parted(
+    low: np.ndarray, high: np.ndarray, boxes: np.ndarray, slack: np.ndarray, least: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each cut is the one that leaves the fewest boxes on its two sides."""
     margin = np.where(high > low, slack, -slack)
     boxes = boxes[((boxes[:, 0] < high - margin) & (boxes[:, 1] > low + margin)).all(axis=1)]
     cuts = []
@@ -99,7 +107,8 @@ def _parted(
         starts, ends = np.sort(boxes[:, :, axis], axis=0).T
         below = starts.searchsorted(ends - slack[axis])
         above = len(ends) - ends.searchsorted(ends + slack[axis], "right")
-        if (parts := np.flatnonzero(below < len(ends))).size:
+        has_room = np.minimum(ends - low[axis], high[axis] - ends) > least[axis]
+        if (parts := np.flatnonzero((below < len(ends)) & has_room)).size:
             k = parts[(costs := below[parts] ** 2 + above[parts] ** 2).argmin()]
             cuts.append((costs.min(), axis, ends[k]))
     if not cuts:
@@ -107,8 +116,8 @@ def _parted(
         return
     _, axis, position = min(cuts)
     is_cut = np.arange(len(low)) == axis
-    yield from _parted(low, np.where(is_cut, position, high), boxes, slack)
-    yield from _parted(np.where(is_cut, position, low), high, boxes, slack)
+    yield from _parted(low, np.where(is_cut, position, high), boxes, slack, least)
+    yield from _parted(np.where(is_cut, position, low), high, boxes, slack, least)
 
 
 def tiles(low: np.ndarray, high: np.ndarray, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:

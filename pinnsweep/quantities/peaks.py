@@ -77,7 +77,7 @@ class Peak:
         for ends in (low, high, 0 * low):  # the search only approaches them
             x = np.where(abs(x - ends) <= 1e3 * PRECISION * (high - low), ends, x)
         shown = over if self.locus.is_surface else sorted(self.argument.free.intersection(over))
-        return self.sign * height, {domain.names[axis]: float(x[axis]) for axis in shown}
+        return self.sign * height, {domain.names[axis]: float(x[axis]) + 0.0 for axis in shown}
 
     def _best(
         self, fields: Fields, loci: Sequence[Locus], boxes: Sequence[Search]

@@ -14,7 +14,9 @@ from pinnsweep.problem.model import Model
 from pinnsweep.quantities.fields import Fields
 
 
-class Part(Protocol):
+class Functional(Protocol):
+    """An integral, a peak, or a formula at a place of its own."""
+
     @property
     def free(self) -> set[int]:
         """Return the axes along which its value changes."""
@@ -40,7 +42,7 @@ class Fixed(NamedTuple):
 class Quantity:
     model: Model
     expression: Expr
-    parts: Mapping[str, Part]  # by the names of their symbols
+    parts: Mapping[str, Functional]  # by the names of their symbols
     fixed: Fixed | None = None
 
     @cached_property

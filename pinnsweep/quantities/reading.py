@@ -22,7 +22,7 @@ from pinnsweep.problem.reading.components import real_components, regular_on_axi
 from pinnsweep.quantities.fields import Fields
 from pinnsweep.quantities.integrals import Integral
 from pinnsweep.quantities.peaks import Peak
-from pinnsweep.quantities.quantity import Fixed, Part, Quantity
+from pinnsweep.quantities.quantity import Fixed, Functional, Quantity
 from pinnsweep.support.errors import InputError, about
 
 _INSIDE = Where()
@@ -65,7 +65,7 @@ class QuantityReader:
         self._model, self._scope, self._stored = model, scope, stored
         self._domain, self._jets, self._atlas = model.domain, scope.jets, PlaceFinder(model.domain)
         # A part is built once the place that follows it has been read.
-        self._builders: dict[str, partial[Part]] = {}
+        self._builders: dict[str, partial[Functional]] = {}
         for name, formula in model.defined.items() if stored is not None else ():
             hidden = {*self._jets.fields(formula), *map(str, symbols_in(formula))}
             if name in (stored or ()) and hidden & model.auxiliary.keys():
@@ -106,7 +106,7 @@ class QuantityReader:
             found |= own
         return found
 
-    def _note(self, build: Callable[..., Part], *args: object) -> Expr:
+    def _note(self, build: Callable[..., Functional], *args: object) -> Expr:
         """Return a symbol for a part. `build` will get the arguments, and then the place."""
         label = f"[{len(self._builders)}]"
         self._builders[label] = partial(build, *args)

@@ -8,7 +8,7 @@ import numpy as np
 SAFETY = 2.0  # of an estimate, and squared for the first
 REMEMBERED = 3  # changes, since one number may stand still by chance
 # A subdomain that is not split keeps its error, and no change shows it. So the error for a unit of
-# residual is taken to be at least this share of the value.
+# residual is at least this share of the value, and far more while changes are few.
 LEAST_GAIN = 0.03
 STALLED = 1e-3  # of the last growth: the subdomain at a singular point was not split again
 
@@ -24,7 +24,8 @@ def estimated_error(residuals: Sequence[float], values: Sequence[float]) -> floa
         return inf
     changes = np.diff(v)
     gains = abs(changes) / np.maximum(-np.diff(r), r[1:] / 3).clip(1e-300)
-    gain = max(gains.max() * (SAFETY if len(gains) == 1 else 1), LEAST_GAIN * abs(v[-1]))
+    least = LEAST_GAIN if len(gains) == REMEMBERED else SAFETY
+    gain = max(gains.max() * (SAFETY if len(gains) == 1 else 1), least * abs(v[-1]))
     last = abs(changes[-1])
     # A change as large as the value says only that the one before was wrong.
     error = max(SAFETY * gain * r[-1], last**2 / (abs(v[-2:]).max() or 1))

@@ -11,7 +11,15 @@ from pinnsweep.report.conclusion import Conclusion
 from pinnsweep.report.constants import plus_minus
 from pinnsweep.report.runs import grouped
 from pinnsweep.report.table import Column, Table
-from pinnsweep.report.wording import MISSING, advised, counted, listed, position
+from pinnsweep.report.wording import (
+    MISSING,
+    advised,
+    counted,
+    decimal,
+    listed,
+    position,
+    scientific,
+)
 from pinnsweep.store.result import Result
 
 UNBOUNDED = "unbounded"
@@ -38,7 +46,13 @@ class Reading(NamedTuple):
     def __str__(self) -> str:
         if self.is_unbounded:
             return UNBOUNDED
-        return plus_minus(self.value, self.estimate) if math.isfinite(self.value) else MISSING
+        if not math.isfinite(self.value):
+            return MISSING
+        text = plus_minus(self.value, self.estimate)
+        if self.estimate and self.value and "± 0.0000" in text:  # too many zeros to count
+            first, last = (math.floor(math.log10(abs(x))) for x in (self.value, self.estimate))
+            return f"{decimal(self.value, max(first - last + 2, 1))} ± {scientific(self.estimate)}"
+        return text
 
 
 def names_in(rows: Sequence[Row]) -> list[str]:

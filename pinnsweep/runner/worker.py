@@ -13,6 +13,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from pinnsweep.backends.cpu.linker import compilations
@@ -35,6 +36,7 @@ from pinnsweep.runner.calls import (
 from pinnsweep.runner.hashing import Hasher, run_hash, scoring_version, versions
 from pinnsweep.runner.heartbeat import Heartbeat, Monitor
 from pinnsweep.scoring import truth_of
+from pinnsweep.scoring.sketch import sketch_of
 from pinnsweep.settings.schema import Resolution, Settings
 from pinnsweep.store.files import DiskError
 from pinnsweep.store.records import Store, read_record
@@ -123,6 +125,13 @@ def resolve(wanted: tuple[Settings, Sequence[Card]]) -> Resolution:
 def describe(settings: Settings) -> str:
     problem = load_problem(settings.problem, settings.problem_file)
     return problem.describe(sampling_of(settings, problem), truth_of(problem).describe())
+
+
+def sketch(settings: Settings) -> dict[str, np.ndarray]:
+    problem = load_problem(settings.problem, settings.problem_file)
+    if problem.encoding:
+        raise InputError(f"pde={settings.pde} is a fit to `features`, which has no shape to draw.")
+    return sketch_of(problem.model)
 
 
 def _require_unchanged(resolution: Resolution) -> None:
@@ -237,6 +246,7 @@ FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     "resolve": resolve,
     "resolve_for_cluster": machine.elsewhere()(resolve),  # its memory is another machine's
     "describe": describe,
+    "sketch": sketch,
     "prepare": prepare,
     "probe": probe,
     "train": train,

@@ -15,7 +15,9 @@ EXAMPLES = 8  # rows that are stored with their predictions, to notice an edited
 class FeatureScorer(Scorer):
     _validation: FeatureValidation
 
-    def picture(self, network: Evaluator, tail: np.ndarray) -> dict[str, np.ndarray]:
+    def picture(
+        self, network: Evaluator, tail: np.ndarray, subdomains: np.ndarray | None = None
+    ) -> dict[str, np.ndarray]:
         """Return each field's confusion matrix, or its predictions beside the measurements."""
         arrays = {}
         for rule in self._model.rules:

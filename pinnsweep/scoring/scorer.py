@@ -1,6 +1,6 @@
 """Scores a trained network. Whatever does not depend on the run is computed once."""
 
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ class Scorer:
 
     def __init__(self, validation: Validation, truth: Truth) -> None:
         self._validation, self._model, self.truth = validation, validation.lowering.model, truth
+        self._canvas = lru_cache(2)(self._new_canvas)
 
     def error(self, network: Evaluator, tail: np.ndarray) -> float | None:
         """Return `rel_l2` on a subsample of its points."""
@@ -51,12 +52,19 @@ class Scorer:
             **self._fit(network, tail),
         }
 
-    def picture(self, network: Evaluator, tail: np.ndarray) -> dict[str, np.ndarray]:
-        return self._canvas.paint(self._validation.quantities(network, tail, self._canvas.points))
+    def picture(
+        self, network: Evaluator, tail: np.ndarray, subdomains: np.ndarray | None = None
+    ) -> dict[str, np.ndarray]:
+        canvas = self.canvas(subdomains)
+        return canvas.paint(self._validation.quantities(network, tail, canvas.points))
 
-    @cached_property
-    def _canvas(self) -> Canvas:
-        return Canvas(self._model, self.truth, self._validation.readout.names)
+    def canvas(self, subdomains: np.ndarray | None) -> Canvas:
+        return self._canvas(None if subdomains is None else subdomains.tobytes())
+
+    def _new_canvas(self, subdomains: bytes | None) -> Canvas:
+        shape = -1, 2, len(self._model.domain.names)
+        ends = None if subdomains is None else np.frombuffer(subdomains).reshape(shape)
+        return Canvas(self._model, self.truth, self._validation.readout.names, ends)
 
     @cached_property
     def _subsample(self) -> tuple[Points, Points]:

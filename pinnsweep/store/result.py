@@ -206,6 +206,9 @@ class Artifacts:
               "z = 0.5"), `field.<name>` and, where known, `reference.<name>`; NaN outside the
               region. With parameters, `cases` labels their values: the first is mid-range, and
               the arrays of the others are `case<i>.field.<name>` and `case<i>.reference.<name>`.
+              A fitted picture has `nodes` and `triangles` in place of a grid, and so has that of
+              a body, whose keys start `surface/`. `vectors` names the columns of each vector,
+              `peak.<name>` is the formula of a quantity, and `subdomains` are the ends of boxes.
               `function.<name>/` starts the keys of a like picture of an unknown function, over its
               own arguments; `covered` has the range of each that the data reach.
     state:    the model's `state_dict`, and `unknowns` (the tail of the weight vector). With

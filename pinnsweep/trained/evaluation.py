@@ -94,6 +94,8 @@ def _read(
             if any(column.partition(".")[0] == name for column in taken):
                 raise InputError("a column has that name already. Choose another.")
             quantities |= (found := reader.read(name, formula) if formula else listed)
+            for key in () if formula else found.keys() & record.result.unbounded:
+                print(f"Warning: {key} is unbounded, so no value of it is right.", file=sys.stderr)
             axes = sorted({axis for each in found.values() for axis in each.free})
             if not has_points and (free := [readout.coordinates[axis] for axis in axes]):
                 raise InputError(

@@ -29,15 +29,17 @@ def predict(
 ) -> None:
     """Give each field and quantity; for several runs, its mean and its `.std` between them.
 
-    With neither points nor a grid, each quantity must be one number, and is given alone.
+    With neither points nor a grid, a .vtu file has cells that fit the region. Otherwise each
+    quantity must then be one number, and is given alone.
     """
     records = _ensemble([name for run in runs for name in run.split(",") if name], outputs)
     model = records[0].artifacts("model").model
     readout = Readout.from_json(model["readout"])
+    is_mesh = out is not None and out.suffix.lower() == ".vtu"
     if "features" in model:
         from pinnsweep.trained.features import predict_rows
 
-        if points is None or quantities or (out and out.suffix.lower() == ".vtu"):
+        if points is None or quantities or is_mesh:
             raise InputError(
                 f"Run {records[0].run} has features, not coordinates, so --grid, --quantity and "
                 ".vtu do not apply. Give a table of rows: pinnsweep predict RUN ROWS.csv."
@@ -60,7 +62,12 @@ def predict(
             print(f"Warning: {warning}", file=sys.stderr)
     elif grid is not None:
         mesh = Grid.over(readout, grid)
-        where, cells = mesh.points, mesh.cells() if out and out.suffix.lower() == ".vtu" else None
+        where, cells = mesh.points, mesh.cells() if is_mesh else None
+    elif is_mesh:
+        from pinnsweep.trained.fitted import fitted_cells
+
+        where, corners = fitted_cells(records[0])
+        cells = [(writers.SIMPLICES[corners.shape[1]], corners.astype(int))]
 
     from pinnsweep.trained.evaluation import evaluate  # torch only now: bad input fails at once
 
@@ -68,6 +75,7 @@ def predict(
     if where is not None:
         columns = dict(zip(readout.coordinates, where.T, strict=True)) | columns
         _vote(columns, readout.names)
+    columns |= writers.tensors(columns, readout) if is_mesh else {}
     _write(columns, out, readout.coordinates, cells)
 
 

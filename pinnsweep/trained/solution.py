@@ -152,13 +152,17 @@ def _pictured(solution: Solution, picture: dict[str, np.ndarray]) -> tuple[np.nd
     """
     if "examples" in picture:
         return picture["examples"], picture["examples.values"]
-    axes = [picture[f"axis.{name}"] for name in picture["axes"]]
-    held = [np.mean(ends, keepdims=True) for ends in solution.readout.bounds[len(axes) :]]
-    grid = np.stack(np.meshgrid(*axes, *held, indexing="ij"), axis=-1)
-    stored = picture[f"field.{solution.fields[0]}"]
+    if "nodes" in picture:
+        plane = picture["nodes"]
+    else:
+        axes = [picture[f"axis.{name}"] for name in picture["axes"]]
+        plane = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(axes))
+    points = np.tile(np.mean(solution.readout.bounds, axis=1), (len(plane), 1))
+    points[:, : plane.shape[1]] = plane
+    stored = picture[f"field.{solution.fields[0]}"].ravel()
     shown = np.isfinite(stored)
     every = 1 + shown.sum() // _COMPARED_POINTS
-    return grid.reshape(*stored.shape, -1)[shown][::every], stored[shown][::every]
+    return points[shown][::every], stored[shown][::every]
 
 
 def _require_network(record: Record) -> None:

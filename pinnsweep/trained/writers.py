@@ -6,11 +6,13 @@ import re
 import tempfile
 import unicodedata
 from collections.abc import Mapping, Sequence
+from itertools import product
 from pathlib import Path
 from typing import TextIO
 
 import numpy as np
 
+from pinnsweep.problem.readout import Readout
 from pinnsweep.report.formats.data import cell
 from pinnsweep.support import npz
 from pinnsweep.support.errors import InputError
@@ -21,15 +23,16 @@ Columns = Mapping[str, np.ndarray]
 Cells = np.ndarray | list[tuple[str, np.ndarray]] | None  # of a grid, or by kind as meshio has them
 SUFFIXES = (".csv", ".npz", ".mat", ".vtu")
 _ROWS_AT_ONCE = 2**16
+SIMPLICES = {2: "line", 3: "triangle", 4: "tetra"}
 _CELL_TYPES = {1: "vertex", 2: "line", 4: "quad", 8: "hexahedron"}  # by their corners
 
 
-def check_target(out: Path, suffixes: Sequence[str] = SUFFIXES) -> None:
+def check_target(out: Path, suffixes: Sequence[str] = SUFFIXES, flag: str = "--out") -> None:
     """Refuse a file that cannot be written, before any work is done for it."""
     if out.suffix.lower() not in suffixes:
-        raise InputError(f"--out {out} names no known format. End it in {' or '.join(suffixes)}.")
+        raise InputError(f"{flag} {out} names no known format. End it in {' or '.join(suffixes)}.")
     if not out.parent.is_dir():
-        raise InputError(f"--out {out}: there is no folder {out.parent}. Make it first.")
+        raise InputError(f"{flag} {out}: there is no folder {out.parent}. Make it first.")
     if out.suffix.lower() == ".vtu":
         require_extra("export", "A .vtu file", "meshio")
 
@@ -38,7 +41,7 @@ def save(out: Path, content: bytes) -> None:
     try:
         replace_file(out, content)
     except OSError as error:
-        raise InputError(f"Cannot write {out}: {error.strerror}. Choose another --out.") from None
+        raise InputError(f"Cannot write {out}: {error.strerror}. Choose another place.") from None
 
 
 def write_csv(columns: Columns, stream: TextIO) -> None:
@@ -60,6 +63,27 @@ def write(out: Path, columns: Columns, axes: Sequence[str], cells: Cells) -> Non
         save(out, _mesh(columns, axes, cells))
     else:
         save(out, npz.pack(columns) if suffix == ".npz" else _matlab(columns))
+
+
+def tensors(columns: Columns, readout: Readout) -> dict[str, np.ndarray]:
+    """Return each real vector as three columns and each matrix as nine, as a mesh holds them.
+
+    Their directions are those of the positions. One with no coordinate takes a spare one.
+    """
+    layouts = {name: dict(layout) for name, layout in readout.layouts}
+    for column in columns.keys() - set(readout.names):  # those of typed quantities
+        name, _, suffix = column.partition(".")
+        if suffix and name not in columns:
+            layouts.setdefault(name, {})[suffix] = column
+    zeros, found = np.zeros(len(columns[readout.coordinates[0]])), {}
+    for name, own in sorted(layouts.items()):
+        spare = [key for key in ("z", "theta", "phi") if key in own or f"{key}_{key}" in own]
+        axes = [*dict.fromkeys([*readout.coordinates, *spare]), "?", "?"][:3]
+        pairs = ([gap.join(pair) for pair in product(axes, repeat=2)] for gap in ("", "_"))
+        keys = max([axes, *pairs], key=lambda keys: len(own.keys() & keys))
+        if own.keys() & keys:
+            found[name] = np.column_stack([columns.get(own.get(key, ""), zeros) for key in keys])
+    return found
 
 
 def _matlab(columns: Columns) -> bytes:

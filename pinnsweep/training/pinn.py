@@ -27,7 +27,7 @@ from pinnsweep.problem.problem import Problem
 from pinnsweep.problem.restatement import Restatement
 from pinnsweep.problem.terms import Group, Sample
 from pinnsweep.problem.validation import Evaluator
-from pinnsweep.quantities.fields import Fields
+from pinnsweep.quantities.fields import Fields, subdomains_of
 from pinnsweep.quantities.reading import quantities_of
 from pinnsweep.scoring import scorer_of
 from pinnsweep.scoring.functions import function_pictures
@@ -108,7 +108,8 @@ class Pinn:
         return self._objective(groups)
 
     def picture(self, w: np.ndarray) -> dict[str, np.ndarray]:
-        return scorer_of(self.problem).picture(*self._network(w))
+        subdomains = subdomains_of(self.module, self.problem.readout)
+        return scorer_of(self.problem).picture(*self._network(w), subdomains)
 
     def function_pictures(self, w: np.ndarray, modes: np.ndarray | None) -> dict[str, np.ndarray]:
         network, tail = self._network(w)
@@ -136,11 +137,9 @@ class Pinn:
             values = self._fresh.values(w.astype(float))
             result = replace(result, equation_residual=validation.residual(values, with_data=False))
         result = replace(result, **scorer_of(self.problem).scores(*self._network(w)))
-        whole = self.problem.whole if isinstance(self.problem, Restatement) else self.problem
-        if not quantities_of(whole):
+        if not quantities_of(self._whole):
             return replace(result, quantities={}, peaks={})
-        fields = Fields.of_module(self.problem, self.trained(w).eval(), self._tail(w).astype(float))
-        scores = quantity_scores(whole, fields, result.quantities, result.estimates)
+        scores = quantity_scores(self._whole, self._fields(w), result.quantities, result.estimates)
         scores["unknown_errors"] = result.unknown_errors | scores["unknown_errors"]
         return replace(result, **scores)
 
@@ -149,6 +148,10 @@ class Pinn:
     ) -> Artifacts:
         """Return what is stored of a run. This moves `w` into the module, so call it last."""
         solution = self.picture(w) if picture else {}
+        if picture and (quantities := quantities_of(self._whole)):
+            fields = self._fields(w)
+            canvas = scorer_of(self.problem).canvas(fields.subdomains)
+            solution |= canvas.paint_peaks(quantities, fields)
         parameters = dict(self.module.named_parameters())
         for name, values in self.layout.unpack(w).items():
             parameters[name].data = torch.from_numpy(values)
@@ -160,7 +163,6 @@ class Pinn:
         }
         if isinstance(self.module, Local):
             description["layers"] = self.module.layers()
-            solution |= {"subdomains": _outlines(self.module, self.problem)} if picture else {}
         else:
             description["layers"] = probe.layers(self.settings.net, self.ports)
         if self.problem.encoding:
@@ -169,6 +171,13 @@ class Pinn:
             description["pieces"] = {"count": len(self.module.parts), "axis": self.module.axis}
         state["unknowns"] = self._tail(w)
         return Artifacts(history, solution, state, description, self.problem.files.kept)
+
+    @property
+    def _whole(self) -> Problem:
+        return self.problem.whole if isinstance(self.problem, Restatement) else self.problem
+
+    def _fields(self, w: np.ndarray) -> Fields:
+        return Fields.of_module(self.problem, self.trained(w).eval(), self._tail(w).astype(float))
 
     @cached_property
     def _fresh(self) -> Objective:
@@ -200,14 +209,6 @@ class Pinn:
 
     def _tail(self, w: np.ndarray) -> np.ndarray:
         return w[self.layout.weights :]
-
-
-def _outlines(module: Local, problem: Problem) -> np.ndarray:
-    """Return the two ends of each subdomain that the picture's slice crosses, along its axes."""
-    domain, ends = problem.model.domain, problem.readout.ends(*module.boxes())
-    shown = min(2, len(domain.names) - len(domain.parameters))
-    crossed = ((ends[:, 0] <= domain.centre) & (ends[:, 1] > domain.centre))[:, shown:].all(axis=1)
-    return ends[crossed, :, :shown]
 
 
 def _loss(objective: Objective, w: np.ndarray) -> float:

@@ -96,7 +96,8 @@ def test_a_column_holds_every_title_and_each_axis_has_a_label(maker, artifacts, 
     made = maker().add([0.1, 0.2], artifacts=artifacts("a_rather_long_name", coordinates))
     (comparison,) = Report([made.add([0.3], {"width": 8}).save("width")]).comparisons
     pictures = [*gallery.overviews(comparison), *next(gallery.details(comparison, 1)).pictures]
-    assert {picture.name for picture in pictures} == set(choice.NAMES)
+    rare = {"function", "peak", "quantities"}  # only problems with those keys have them
+    assert {picture.name for picture in pictures} == set(choice.NAMES) - rare
     for picture in (p for p in pictures if coordinates[1:] or p.name == "solution"):
         with style.styled(style.printed(3.3)):
             if (figure := picture.draw()) is None:

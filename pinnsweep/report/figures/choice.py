@@ -7,7 +7,8 @@ from pinnsweep.support.errors import InputError, suggest
 
 NAMES = (
     *("seeds", "costs", "convergence", "heat-map", "quantities"),
-    *("solution", "function", "fit", "training", "held-out", "layers", "network"),
+    *("solution", "peak", "surface", "vectors", "deformed", "subdomains"),
+    *("function", "fit", "training", "held-out", "layers", "network"),
 )
 FILE_TYPES = ("png", "svg", "pdf")
 UNITS = {"mm": 25.4, "cm": 2.54, "in": 1.0, "pt": 72.27}  # in an inch; the points are TeX's
@@ -19,6 +20,10 @@ class Choice:
     names: tuple[str, ...] = ()  # none stands for all
     file_types: tuple[str, ...] = FILE_TYPES
     inches: float | None = None
+
+    def includes(self, name: str) -> bool:
+        """Only the user knows which vector is a displacement, so `deformed` must be named."""
+        return name in self.names if self.names else name != "deformed"
 
 
 def choose(only: str | None, file_type: str | None, width: str | None) -> Choice:

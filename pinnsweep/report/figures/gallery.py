@@ -19,11 +19,14 @@ from pinnsweep.report.figures import (
     quantities,
     solution,
     style,
+    surface,
+    vectors,
 )
 from pinnsweep.report.figures.choice import Choice
+from pinnsweep.report.figures.details import peak, peak_names, subdomains
 from pinnsweep.report.quantities import Study
 from pinnsweep.store.records import Record
-from pinnsweep.store.result import Artifacts
+from pinnsweep.store.result import Artifacts, Result
 
 MOST_PROBLEMS = 12
 MOST_DETAILS = 16  # rows with curves and solutions, over all problems
@@ -123,6 +126,7 @@ def _of_training(records: list[Record]) -> list[Picture]:
         pictures.insert(0, Picture("solution", caption, partial(solution.draw, solved)))
         caption = "Predictions beside the table's own values."
         pictures.insert(1, Picture("fit", caption, partial(fit.draw, solved[0])))
+        pictures[2:2] = _of_shape(solved[0], records[0].result)
         for name in solution.function_names(solved[0])[::-1]:
             caption = f"The unknown function {name}. Dotted lines bound any data."
             draw = partial(solution.draw_function, name, solved)
@@ -130,11 +134,24 @@ def _of_training(records: list[Record]) -> list[Picture]:
     return pictures
 
 
+def _of_shape(shown: dict[str, np.ndarray], result: Result) -> Iterator[Picture]:
+    for name in peak_names(shown):
+        caption = f"The formula whose peak is {name}."
+        yield Picture("peak", caption, partial(peak, name, shown, result), name)
+    kinds = {
+        "surface": ("The surface, from two opposite corners.", surface.draw),
+        "vectors": ("An arrow's length is the root of the magnitude.", vectors.arrows),
+        "deformed": ("The deformed shape.", vectors.deformed),
+        "subdomains": ("The box around each subdomain, which has its own network.", subdomains),
+    }
+    yield from (Picture(name, text, partial(f, shown)) for name, (text, f) in kinds.items())
+
+
 def files(report: Report, choice: Choice) -> Iterator[tuple[str, str, bytes]]:
     """Yield each chosen picture's name, a file name that is safe in any folder, and the file."""
     look = {} if choice.inches is None else style.printed(choice.inches)
     for name, picture in _named(report):
-        if choice.names and picture.name not in choice.names:
+        if not choice.includes(picture.name):
             continue
         with style.styled(look):
             figure = picture.draw()

@@ -1,6 +1,5 @@
 """A solution beside its reference and data, with its error and the spread across seeds."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -10,11 +9,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from pinnsweep.report.figures import style
+from pinnsweep.report.figures.sheet import Sheet, colour_bar, remark
 from pinnsweep.report.figures.style import BLUE, INK, MUTED, drawable, short
 
 Grids = dict[str, np.ndarray]
 MOST_FIELDS = 6
-MOST_STRETCH = 20  # a domain that is so many times longer than wide is too thin to show to scale
 TITLES = (
     "{}, network",
     "{}, reference",
@@ -46,6 +45,13 @@ def draw(solutions: Sequence[Grids]) -> Figure | None:
     shown = solutions[0]
     fields = []
     names = [key.removeprefix("field.") for key in shown if key.startswith("field.")]
+    if len(names) > MOST_FIELDS:  # the components of tensors give way
+        names.sort(key=lambda name: "." in name and not name.endswith((".re", ".im")))
+    # Local networks of other seeds have other subdomains, and so other points.
+    places = [key for key in shown if key == "nodes" or key.startswith("axis.")]
+    solutions = [
+        s for s in solutions if all(np.array_equal(s.get(k, ()), shown[k]) for k in places)
+    ]
     for name, (case, label) in list(product(names, _cases(shown)))[:MOST_FIELDS]:
         key = f"{case}field.{name}"
         seeds = [s[key] for s in solutions if np.shape(s.get(key, ())) == shown[key].shape]
@@ -58,20 +64,12 @@ def draw(solutions: Sequence[Grids]) -> Figure | None:
             fields[-1].covered = list(shown.get("covered", ()))
     if not fields:
         return None
-    axes = {str(name): shown[f"axis.{name}"] for name in shown["axes"]}
-    remarks = [f"Slice at {held}"] if (held := str(shown.get("held", ""))) else []
-    if len(axes) == 1:
-        figure = _lines(axes, fields)
-    else:
-        x, y = axes.values()
-        shape = None if "t" in axes else float(np.ptp(y) / np.ptp(x))
-        if shape and not 1 / MOST_STRETCH <= shape <= MOST_STRETCH:
-            shape = None
-            remarks.append("Not to scale")
-        figure = _maps(axes, fields, shape)
-    if remarks:
-        figure.suptitle(short(". ".join(remarks), 120), x=0.005, ha="left", size="medium")
-    return figure
+    if len(shown["axes"]) == 1:
+        name, held = str(shown["axes"][0]), str(shown.get("held", ""))
+        figure = _lines({name: shown[f"axis.{name}"]}, fields)
+        remark(figure, [f"Slice at {held}"] * bool(held))
+        return figure
+    return _maps(Sheet.of(shown), fields)
 
 
 def draw_function(name: str, solutions: Sequence[Grids]) -> Figure | None:
@@ -93,24 +91,14 @@ def _cases(shown: Grids) -> list[tuple[str, str]]:
     return [*ends[:1], middle, *ends[1:]]
 
 
-def _grid(
-    fields: int, panels: int, across: int, height: float, width: float
-) -> tuple[Figure, np.ndarray]:
-    """Return each field's axes, which start a new row and fill rows of `height` inches."""
-    down = fields * math.ceil(panels / across)
-    figure = style.canvas(0.2 + height * down, width)
-    grid = figure.subplots(down, across, squeeze=False).reshape(fields, -1)
-    for unused in grid[:, panels:].flat:
-        unused.remove()
-    return figure, grid[:, :panels]
-
-
 def _lines(coordinates: dict[str, np.ndarray], fields: Sequence[Field]) -> Figure:
     ((coordinate, x),) = coordinates.items()
     columns = [i for i in (2, 3, 4) if any(field.panels[i] is not None for field in fields)]
     across = 1 if style.is_narrow() else 1 + len(columns)
     height = 2.4 if style.room() >= style.PAGE_WIDTH else 1.7
-    figure, grid = _grid(len(fields), 1 + len(columns), across, height, style.PAGE_WIDTH)
+    figure, grid = style.rows_of_panels(
+        len(fields), 1 + len(columns), across, height, style.PAGE_WIDTH
+    )
     shown: dict[str, Any] = {}  # each kind of mark, by its label
     for field, (main, *others) in zip(fields, grid, strict=True):
         entries: style.Legend = [(main.plot(x, field.seeds[0], c=BLUE, lw=1.8)[0], "network")]
@@ -147,24 +135,15 @@ def _lines(coordinates: dict[str, np.ndarray], fields: Sequence[Field]) -> Figur
     return figure
 
 
-def _maps(
-    coordinates: dict[str, np.ndarray], fields: Sequence[Field], shape: float | None
-) -> Figure:
-    """`shape` is the domain's height over its width, where the picture is to keep that."""
-    (across, x), (up, y) = coordinates.items()
+def _maps(sheet: Sheet, fields: Sequence[Field]) -> Figure:
     columns = [
         i for i in range(len(TITLES)) if any(field.panels[i] is not None for field in fields)
     ]
-    least, most = (4.0, 5.0) if shape and shape < 0.45 else (1.6, 3.0)  # inches for each panel
-    fitting = max(1, int(style.room() / least))
-    abreast = math.ceil(len(columns) / math.ceil(len(columns) / fitting))
-    side = min(most, style.room() / abreast)
-    height = min((side - 0.6) * (shape or 1), 1.6 * side) + 1.15
-    figure, grid = _grid(len(fields), len(columns), abreast, height, side * abreast)
-    strip: style.Look = {"fraction": 0.3, "aspect": (side - 0.6) / 0.09, "panchor": False}
-    for field, row in zip(fields, grid, strict=True):
+    counts = (len(fields), len(columns)) if len(columns) > 1 else (1, len(fields))
+    figure, grid = sheet.panels(*counts)
+    for field, row in zip(fields, grid.reshape(len(fields), -1), strict=True):
         panels = field.panels
-        both = [panel for panel in panels[:2] if panel is not None]
+        scale = sheet.scale(*(panel for panel in panels[:2] if panel is not None))
         for column, axes in zip(columns, row, strict=True):
             values, title = panels[column], TITLES[column].format(field.name) + field.case
             axes.set(title=title, visible=values is not None)
@@ -172,11 +151,11 @@ def _maps(
                 continue
             top = np.nanmax(abs(values), initial=0) or 1
             shading = (
-                {"cmap": "viridis", "vmin": np.nanmin(both), "vmax": np.nanmax(both)},
+                {"cmap": "viridis", "norm": scale},
                 {"cmap": "RdBu_r", "vmin": -top, "vmax": top},
                 {"cmap": "magma_r", "vmin": 0, "vmax": top},
             )[min(max(0, column - 1), 2)]
-            mesh = axes.pcolormesh(x, y, values.T, shading="nearest", rasterized=True, **shading)
+            colour_bar(figure, sheet.paint(axes, values, **shading), axes, ends=column < 2)
             if column == 0 and field.data.size:
                 places, measured = field.data[:, :2].T, field.data[:, 2]
                 axes.scatter(*places, s=9, c=measured, edgecolors="white", lw=0.4, **shading)
@@ -184,17 +163,6 @@ def _maps(
             if column == 0 and field.covered:
                 (left, right), (low, high) = field.covered
                 axes.plot([left, right, right, left, left], [low, low, high, high, low], "w:")
-            bar = figure.colorbar(mesh, ax=axes, location="bottom", pad=0.02, **strip)
-            bar.ax.tick_params(labelsize=7.5)
-            bar.ax.locator_params(nbins=3)
-            bar.outline.set_visible(False)
-            axes.grid(False)
-            axes.locator_params(nbins=4)
-            axes.tick_params(labelsize=8)
-            axes.set_xlabel(short(across), labelpad=1)
-            axes.set_ylabel(short(up), labelpad=1)
-            if shape:
-                axes.set_aspect("equal")
-                axes.locator_params("y", nbins=4 if shape > 0.3 else 2)
-                axes.locator_params("x", nbins=4 if shape < 3 else 1)
+            sheet.frame(axes)
+    remark(figure, sheet.remarks)
     return figure

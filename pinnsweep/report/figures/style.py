@@ -95,6 +95,18 @@ def panels(count: int, height: float, **sharing: Any) -> tuple[Figure, list[Axes
     return figure, list(figure.subplots(1, count, squeeze=False, **sharing).flat)
 
 
+def rows_of_panels(
+    groups: int, each: int, across: int, height: float, width: float
+) -> tuple[Figure, np.ndarray]:
+    """Return each group's axes, which start a new row and fill rows of `height` inches."""
+    down = groups * math.ceil(each / across)
+    figure = canvas(0.2 + height * down, width)
+    grid = figure.subplots(down, across, squeeze=False).reshape(groups, -1)
+    for unused in grid[:, each:].flat:
+        unused.remove()
+    return figure, grid[:, :each]
+
+
 def settle(figure: Figure) -> None:
     """Lay the figure out for good, and break the titles that would leave it or meet another."""
     if figure.get_layout_engine() is None:

@@ -14,6 +14,7 @@ from pinnsweep.report.comparison import Comparison
 from pinnsweep.report.conclusion import command_line
 from pinnsweep.report.contents import Report
 from pinnsweep.report.figures import gallery, style
+from pinnsweep.report.figures.choice import Choice
 from pinnsweep.report.runs import grouped
 from pinnsweep.report.table import Table
 from pinnsweep.store.stop_reasons import StopReason
@@ -36,7 +37,7 @@ class Pictures:
         self.left = allowance
 
     def html(self, pictures: Sequence[gallery.Picture]) -> Iterator[str]:
-        for picture in pictures:
+        for picture in (each for each in pictures if Choice().includes(each.name)):
             if self.left < 0:
                 yield '<p class="note">The page is full. --figures FOLDER saves every picture.</p>'
                 return
