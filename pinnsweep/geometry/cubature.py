@@ -22,6 +22,7 @@ from pinnsweep.geometry.shapes.surfaces import cross
 # subdomain, which is exact for the products of its features.
 TILING = {0: (1, 1, 1), 1: (4, 64, 16), 2: (4, 24, 10), 3: (2, 8, 6)}
 MANY_AXES = (1, 3, 3)
+FEW = 16  # pieces of a box in a plane; more are each small, and get fewer points
 SCATTERED = 2**15  # Sobol points at level 0, in more axes than that
 TOUCHING = 1e-12  # of a coordinate's size: boxes that overlap by less only touch
 
@@ -63,6 +64,11 @@ def nodes_in(
     if _is_scattered(locus, low, high):
         return _joined(_scattered(locus, low, high, 0, SCATTERED // 8), len(low))
     if order > TILING.get(int((high > low).sum()), MANY_AXES)[2]:
+        if (
+            np.count_nonzero(high > low) == 2
+            and (count := len(locus.quadrature(low, high, 1, breaks))) > FEW
+        ):
+            order = max(int(order * (FEW / count) ** 0.5), 2 + order // 32)
         return _joined(locus.quadrature(low, high, order, breaks), len(low))
     return _small(locus, tuple(low), tuple(high), order, tuple(breaks))
 

@@ -11,7 +11,7 @@ from sympy import Expr
 from pinnsweep.formulas.tape import Points, Tape
 from pinnsweep.geometry.exact.corners import Corners, find_kinks
 from pinnsweep.geometry.exact.levels import Edge
-from pinnsweep.geometry.exact.switches import edges_of, on_surfaces, switches
+from pinnsweep.geometry.exact.switches import edges_of, on_surfaces, smooth_levels, switches
 from pinnsweep.geometry.frame import Frame
 from pinnsweep.geometry.shapes.base import Shape
 from pinnsweep.geometry.shapes.box import Walls
@@ -82,6 +82,11 @@ class Domain(Frame):
         own = [edge for shape in self.shapes for edge in shape.edges]
         tests = [each for test in tests for each in on_surfaces(test, own, self)]
         return [*dict.fromkeys(own + [edge for test in tests for edge in edges_of(test, self)])]
+
+    @staticmethod
+    def levels(test: Expr) -> list[Expr]:
+        """Return smooth formulas whose zeros include the test's edges, but for a mesh's."""
+        return smooth_levels(test)
 
     def switches(self, formula: Expr) -> list[Expr]:
         """Return the tests of the coordinates at whose edges the formula jumps or has a kink."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
 from itertools import product
@@ -17,6 +18,8 @@ from pinnsweep.formulas.tape import Points, Tape, operation, tape_of
 from pinnsweep.geometry.domain import Domain
 from pinnsweep.geometry.exact.corners import Corners, find_kinks
 from pinnsweep.geometry.exact.cutting import Cutter
+from pinnsweep.geometry.exact.switches import edges_of
+from pinnsweep.support.errors import InputError
 
 
 class Quadrature(NamedTuple):
@@ -48,9 +51,13 @@ class Locus:
         """
         domain, key = self.domain, tuple(breaks)
         if key not in self._cache:
-            tests = [self.test, self.part, f.ONE if self.beyond is None else self.beyond, *key]
-            cutter = Cutter(domain, domain.edges(tests))
-            self._cache[key] = cutter, Tape.of([self.part, *key])
+            edges = domain.edges(
+                [self.test, self.part, f.ONE if self.beyond is None else self.beyond]
+            )
+            for test in key:
+                with suppress(InputError):  # a break removes nothing, so a rule can do without it
+                    edges += edges_of(test, domain)
+            self._cache[key] = Cutter(domain, [*dict.fromkeys(edges)]), Tape.of([self.part, *key])
         cutter, tape = self._cache[key]
         low, high = np.maximum(low, domain.low), np.minimum(high, domain.high)
         if (low > high).any():

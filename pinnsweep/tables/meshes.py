@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,8 +52,6 @@ class MeshFile(NamedTuple):
 
 def read_mesh(path: Path) -> MeshFile:
     require_extra("mesh", "A mesh file", "meshio")
-    import meshio
-
     try:
         if (size := path.stat().st_size) > limits.MESH_BYTES:
             raise InputError(
@@ -62,7 +61,7 @@ def read_mesh(path: Path) -> MeshFile:
         # meshio prints what its readers find wrong, and exits if none succeeds.
         with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
             with warnings.catch_warnings(action="ignore"):
-                mesh = meshio.read(path, "gmsh" if path.suffix.lower() == ".msh" else None)
+                mesh = _through_meshio(path)
             points, blocks = np.asarray(mesh.points), list(_blocks(mesh))
     except OSError as error:
         raise unreadable(path, error) from None
@@ -79,6 +78,19 @@ def read_mesh(path: Path) -> MeshFile:
     points = np.pad(points[:, :3].astype(float), ((0, 0), (0, max(3 - points.shape[1], 0))))
     data = {k: np.asarray(v) for k, v in mesh.point_data.items() if not k.startswith("gmsh:")}
     return MeshFile(points, blocks, data)
+
+
+def _through_meshio(path: Path) -> Any:
+    import meshio
+
+    if (suffix := path.suffix.lower()) == ".stl":
+        content = path.read_bytes()
+        if len(content) != 84 + 50 * int.from_bytes(content[80:84], "little"):
+            with TemporaryDirectory() as folder:  # as text, which meshio reads only if it is tidy
+                lines = filter(bytes.strip, content.lower().splitlines())
+                Path(folder, "tidy.stl").write_bytes(b"\n".join(lines))
+                return meshio.read(Path(folder, "tidy.stl"))
+    return meshio.read(path, "gmsh" if suffix == ".msh" else None)
 
 
 def _why_unread(path: Path, error: BaseException) -> str:

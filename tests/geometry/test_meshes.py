@@ -16,6 +16,7 @@ from pinnsweep.problem.readout import Readout
 from pinnsweep.support import limits
 from pinnsweep.support.errors import InputError
 from pinnsweep.tables import read_table
+from pinnsweep.tables.meshes import read_mesh
 
 
 def rings(radii, sides=16, heights=None):
@@ -134,6 +135,13 @@ def test_an_stl_with_flipped_and_doubled_triangles(shaped, tmp_path, binary):
     assert points["normal(x)"] == pytest.approx(
         np.sign(radii - 1.5) * points["x"] / radii, abs=1e-5
     )
+
+
+def test_an_stl_in_text_may_have_capitals_and_empty_lines(tmp_path):
+    saved(path := tmp_path / "a.stl", *turned(*TUBE), binary=False)
+    clean = read_mesh(path).points
+    path.write_bytes(path.read_bytes().upper().replace(b"\n", b"\r\n \r\n"))
+    assert (read_mesh(path).points == clean).all()
 
 
 def test_a_solid_of_hexahedra(shaped, tmp_path):

@@ -6,6 +6,7 @@ from math import pi
 import numpy as np
 import pytest
 
+from pinnsweep.formulas.tape import evaluate
 from pinnsweep.geometry.samplers import sobol
 from pinnsweep.support.digest import PACKAGE
 
@@ -71,3 +72,21 @@ def test_only_geometry_and_the_reader_of_regions_know_the_kinds_of_shape():
     )
     knowing = {file.name for file in sources if kinds.search(file.read_text())}
     assert knowing == {"region.py", "meshes.py"}
+
+
+def test_the_cells_of_a_scattered_table_are_pieces(shaped, tmp_path):
+    rng = np.random.default_rng(0)
+    x, y = np.c_[rng.uniform(-1, 1, (2, 30)), [[-1, -1, 1, 1], [-1, 1, -1, 1]]]
+    np.savez(tmp_path / "k.npz", x=x, y=y, k=rng.random(len(x)))
+    shape = shaped({}, define={"k": {"file": str(tmp_path / "k.npz"), "interpolation": "nearest"}})
+    k = shape.model.tables["k"]
+    pieces = shape.place().quadrature([-1, -1], [1, 1], 4, shape.domain.switches(k))
+    assert sum(piece.weights.sum() for piece in pieces) == pytest.approx(4)
+    assert not any(np.ptp(evaluate(k, shape.domain.points(piece.x))) for piece in pieces)
+
+
+def test_a_table_may_shape_the_region(shaped, tmp_path):
+    x, y = (each.ravel() for each in np.meshgrid(*[np.linspace(-1, 1, 9)] * 2))
+    np.savez(tmp_path / "r.npz", x=x, y=y, r=x**2 + y**2)
+    shape = shaped("r <= 0.6", define={"r": {"file": str(tmp_path / "r.npz")}})
+    assert shape.measure(cells=2) == pytest.approx(0.6 * pi, rel=1e-3)

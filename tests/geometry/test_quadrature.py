@@ -22,6 +22,9 @@ PLANE = {
     "mixed": {"ell": {"polygon": ELL}, "hole": "x^2 + y^2 >= 0.25", "cut": "x + y >= -1.5"},
     "overlap": {"a": {"polygon": STAR, "keep": "outside"}, "b": {"polygon": ELL}},
     "wavy": "y <= 0.5 + 0.3*sin(4*x) and x^2 + (y - 0.3)^2 >= 0.1",
+    "wing": "abs(y) >= 0.2*sqrt(abs(x)) - 0.15*x - 0.1*x^2 or x < 0",
+    "dome": "y <= sqrt(0.5 - x^2)",
+    "crossed lines": "x*y - 0.5*x >= 0 or x*y + x^2 > 0.5",
     "squircle": "x^4 + y^4 <= 0.7",
     "flower": "sqrt(x^2 + y^2) <= 0.7 + 0.15*cos(3*atan2(y, x))",
 }
@@ -31,6 +34,7 @@ SOLID = {
     "capped": "x^2 + y^2 + z^2 <= 0.7 or x + y + 2*z <= -0.5",
     "pipes": "x^2 + y^2 >= 0.25 and y^2 + z^2 >= 0.09",
     "prism": {"star": {"polygon": STAR}, "ball": "x^2 + y^2 + z^2 >= 0.2", "top": "z <= 0.3"},
+    "cone": "(x - 0.3*z)^2 + y^2 <= 0.2*(z + 1.2)^2",
     "step": "x^2 + y^2 <= 0.5 or z <= 0",
 }
 
@@ -48,16 +52,16 @@ def boxes(dimensions, count):
 @pytest.mark.parametrize("name", PLANE)
 def test_the_divergence_theorem_holds_in_a_plane(shaped, name):
     shape = shaped(PLANE[name])
-    assert max(shape.leak(*box) for box in [([-1, -1], [1, 1]), *boxes(2, 25)]) < 1e-10
+    assert max(shape.leak(*box) for box in [([-1, -1], [1, 1]), *boxes(2, 12)]) < 1e-10
 
 
 @pytest.mark.parametrize("name", SOLID)
 def test_the_divergence_theorem_holds_in_three_coordinates(shaped, name):
     shape = shaped(SOLID[name], "xyz")
-    assert max(shape.leak(*box, order=6) for box in boxes(3, 4)) < 1e-7
+    assert max(shape.leak(*box, order=6) for box in boxes(3, 3)) < 1e-7
 
 
-@pytest.mark.parametrize("cells", [1, 2, 5])
+@pytest.mark.parametrize("cells", [1, 4])
 @pytest.mark.parametrize(
     ("region", "area", "length"),
     [

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
 from sympy import Expr, Symbol
 
-from pinnsweep.formulas.calculus import partial, symbols_in
+from pinnsweep.formulas.calculus import partial, parts, replace, symbols_in
+from pinnsweep.formulas.functions import ZERO
 from pinnsweep.formulas.tape import Tape
 from pinnsweep.geometry.exact.arcs import Arc, Curve, Level, near, placed
 from pinnsweep.geometry.exact.intervals import clusters, may_vanish, narrow_down
@@ -20,12 +21,15 @@ from pinnsweep.support.errors import InputError
 # Where a branch is sampled between two turns: densely near them, where it is steep.
 KNOTS = np.r_[1e-7, 1e-5, (1 - np.cos(np.linspace(0, np.pi, 25)[1:-1])) / 2, 1 - 1e-5, 1 - 1e-7]
 
+CONTOURS = (400, 64)  # lines of the grid for a table's zeros: in a plane, and in a solid's slice
+
 
 class Implicit(Level):
     def __init__(self, frame: Frame, formula: Expr) -> None:
         self.frame, self.formula, self.symbols = frame, formula, list(map(Symbol, frame.names))
         self.axes = tuple(i for i, x in enumerate(self.symbols) if x in symbols_in(formula))
         self.tape = Tape.of([formula])
+        self.rough = bool(self.tape.tables)
         self._roots, self._arcs = lru_cache(256)(self._find_roots), lru_cache(256)(self._trace)
 
     def _slope(self, formula: Expr, axis: int) -> Expr | None:
@@ -44,8 +48,8 @@ class Implicit(Level):
 
     @cached_property
     def _second(self) -> Tape:
-        zero, axes = 0 * self.symbols[0], range(len(self.symbols))
-        return Tape.of([self._slope(g, axis) or zero for g in self.slopes for axis in axes])
+        axes = range(len(self.symbols))
+        return Tape.of([self._slope(g, axis) or ZERO for g in self.slopes for axis in axes])
 
     def _columns(self, tape: Tape, x: np.ndarray) -> np.ndarray:
         values = tape({name: x[..., i] for i, name in enumerate(self.frame.names)})
@@ -77,15 +81,18 @@ class Implicit(Level):
         ends = np.stack([x, x])
         ends[0, :, axis], ends[1, :, axis] = low, high
         first, last = self._columns(self.tape, ends)[..., 0]
+        undefined = np.isnan(first)  # beyond the end of a square root's range
+        first, last = np.where(undefined, -last, first), np.where(np.isnan(last), -first, last)
         bracketed, x = first * last < 0, x.copy()
-        nearer = np.where(abs(np.nan_to_num(first, nan=np.inf)) <= abs(last), low, high)
+        nearer = np.where(abs(first) <= abs(last), low, high)
         for _ in range(100):
             found, at = self._columns(self._first, x), x[:, axis].copy()
-            below = found[:, 0] * first > 0
+            below = np.where(np.isnan(found[:, 0]), undefined, found[:, 0] * first > 0)
             low, high = np.where(below, at, low), np.where(below, high, at)
             with np.errstate(all="ignore"):
                 step = at - found[:, 0] / found[:, 1 + axis]
-            x[:, axis] = np.where((low <= step) & (step <= high), step, (low + high) / 2)
+            newton = (low <= step) & (step <= high) & np.isfinite(found[:, 1 + axis])
+            x[:, axis] = np.where(newton, step, (low + high) / 2)
             if not (abs(x[:, axis] - at) > self.frame.slack[axis] / 100)[bracketed].any():
                 break
         return np.where(bracketed, x[:, axis], nearer if otherwise is None else otherwise)
@@ -94,7 +101,7 @@ class Implicit(Level):
         """Return the common zeros in the frame, on the lines or planes through these points."""
         frame, low, high = self.frame, points.copy(), points.copy()
         low[:, axes], high[:, axes] = frame.low[axes], frame.high[axes]
-        least = frame.slack * (1 if len(axes) == 1 else 0.01)
+        least = frame.slack * (1e3 if len(axes) == 1 else 0.01)
         low, high = clusters(*narrow_down(tape, frame.names, low, high, least))
         x, axis = (low + high) / 2, axes[0]
         if len(axes) == 1:
@@ -117,10 +124,17 @@ class Implicit(Level):
         """Between the points where it turns or leaves the frame, each branch is a graph over i."""
         frame, base = self.frame, np.array([point])
         slack = frame.slack[[i, j]].tolist()
+        if self.tape.tables:
+            return self._branches(base[0], (i, j), self._contours(base[0], i, j), [[], []])
         turns = [
             self._zeros(Tape.of([self.formula, self.slopes[k]]), base, [i, j])[:, [i, j]]
             for k in (j, i)
         ]
+        for node in parts(self.formula):  # it may end where the base of a root is zero
+            if node.is_Pow and node.exp.is_Number and node.exp > 0 and float(node.exp) % 1:
+                there = Tape.of([replace(self.formula, {node: ZERO}), node.base])
+                stops = self._zeros(there, base, [i, j])[:, [i, j]]
+                turns = [np.vstack([each, stops]) for each in turns]
         faces = base.repeat(2, axis=0)
         faces[:, j] = frame.low[j], frame.high[j]
         marks = np.vstack([*turns, self._zeros(self.tape, faces, [i])[:, [i, j]]])
@@ -151,24 +165,48 @@ class Implicit(Level):
                     chain = np.vstack([chains.pop(before[0]), chain[1:]])
                 chains.append(chain)
         singular = [turns[0][:, 0].tolist(), turns[1][:, 1].tolist()]
-        curves = [
-            Branch(self, base[0], (i, j), chain, singular)
-            for whole in chains
-            for chain in _octants(whole / slack, whole)
-        ]
+        return self._branches(base[0], (i, j), chains, singular)
+
+    def _contours(self, point: np.ndarray, i: int, j: int) -> list[np.ndarray]:
+        """A table has no sure bounds, so its zeros are followed on a grid (marching squares)."""
+        from contourpy import contour_generator
+
+        frame, side = self.frame, CONTOURS[len(self.axes) > 2]
+        ticks = [np.linspace(frame.low[axis], frame.high[axis], side) for axis in (i, j)]
+        x = np.tile(point, (side, side, 1))
+        x[..., i], x[..., j] = np.meshgrid(*ticks)
+        lines: Any = contour_generator(*ticks, self._columns(self.tape, x)[..., 0]).lines(0)
+        for line, (k, axis) in product(lines, enumerate((i, j))):
+            rows = np.flatnonzero(
+                ~np.isclose(line[:, k, None], ticks[k], 0, frame.slack[axis]).any(1)
+            )
+            after, x = np.searchsorted(ticks[k], line[rows, k]), np.tile(point, (len(rows), 1))
+            x[:, [i, j]] = line[rows]
+            line[rows, k] = self.solve(x, axis, ticks[k][after - 1], ticks[k][after])
+        return lines
+
+    def _branches(
+        self, point: np.ndarray, axes: tuple[int, int], chains: list[np.ndarray], singular: Any
+    ) -> list[Arc]:
+        slack = self.frame.slack[list(axes)]
+        octants = (part for chain in chains for part in _octants(chain / slack, chain))
+        curves = [Branch(self, point, axes, knots, singular) for knots in octants]
         return [Arc(c.knots[0].tolist(), c.knots[-1].tolist(), c) for c in curves]
 
 
 def _octants(scaled: np.ndarray, knots: np.ndarray) -> list[np.ndarray]:
     """Split a curve that is both flat and steep, so each part is a smooth graph over one axis."""
-    run, rise = abs(np.diff(scaled, axis=0)).T
-    parts, start, flat, steep = [], 0, run > 4 * rise, rise > 4 * run
+    run, rise = np.diff(scaled, axis=0).T
+    cuts = []
+    for steps in (run, rise):  # a contour turns back
+        moving = np.flatnonzero(abs(steps) > 1)
+        cuts += moving[1:][np.diff(np.sign(steps[moving])) != 0].tolist()
+    run, rise = abs(run), abs(rise)
+    flat, steep = run > 4 * rise, rise > 4 * run
     for a, b in pairwise(np.flatnonzero(flat | steep)):
         if flat[a] != flat[b]:
-            middle = a + 1 + abs(np.arctan2(rise, run)[a + 1 : b + 1] - np.pi / 4).argmin()
-            parts.append(knots[start : middle + 1])
-            start = middle
-    return [*parts, knots[start:]]
+            cuts.append(a + 1 + abs(np.arctan2(rise, run)[a + 1 : b + 1] - np.pi / 4).argmin())
+    return [knots[a : b + 1] for a, b in pairwise(sorted({0, *cuts, len(run)}))]
 
 
 class Branch(Curve):

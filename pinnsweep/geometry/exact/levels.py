@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import islice, product
+from math import copysign
 from typing import Protocol
 
 import numpy as np
@@ -96,7 +97,8 @@ class Quadric(Level):
         low = [float(frame.low[k]) - margin for k, margin in zip(axes, margins, strict=True)]
         high = [float(frame.high[k]) + margin for k, margin in zip(axes, margins, strict=True)]
         if any(terms[:3]):
-            return _conic_arcs(self, anchor, terms, low, high)
+            crossed = _crossed_lines(self, anchor, terms, low, high)
+            return crossed or _conic_arcs(self, anchor, terms, low, high)
         axis = int(abs(terms[3]) * margins[0] > abs(terms[4]) * margins[1])
         d, e, f = swapped(terms, axis)[3:]
         ends = [
@@ -104,6 +106,25 @@ class Quadric(Level):
             for u in ((low[axis], high[axis]) if e else ())
         ]
         return [Arc(ends[0], ends[1], Straight(self, *ends))] if ends else []
+
+
+def _crossed_lines(
+    level: Level, anchor: Pair, terms: Sequence[float], low: Pair, high: Pair
+) -> list[Arc]:
+    """Return the four rays of a hyperbola that has degenerated, or none for another conic."""
+    a, b, c, d, e, f = terms
+    if (spread := b * b - 4 * a * c) <= 1e-10 * b * b:
+        return []
+    u, v = (2 * c * d - b * e) / spread, (2 * a * e - b * d) / spread
+    x, y, width, height = anchor[0] + u, anchor[1] + v, high[0] - low[0], high[1] - low[1]
+    if abs(f + (d * u + e * v) / 2) > 1e-15 * (abs(f) + spread**0.5 * width * height):
+        return []
+    half = -(b + copysign(spread**0.5, b)) / 2
+    reach = 1 + max(abs(x - low[0]) / width, abs(y - low[1]) / height)
+    steps = [(sign * dx, sign * dy) for dx, dy in ((half, a), (c, half)) for sign in (1, -1)]
+    lengths = [reach / max(abs(dx) / width, abs(dy) / height) for dx, dy in steps]
+    ends = [(x + k * dx, y + k * dy) for (dx, dy), k in zip(steps, lengths, strict=True)]
+    return [Arc((x, y), end, Straight(level, (x, y), end)) for end in ends]
 
 
 def _conic_arcs(

@@ -95,10 +95,10 @@ class Rectangle:
         spans = [arc.span(axis) for arc in arcs]
         ends = [end for span in spans for end in span]
         ends = distinct(self.low[axis], ends, self.high[axis], self.slack[axis])
-        slabs, samples = [], []
+        slabs, samples, (firsts, lasts) = [], [], np.reshape(spans, (-1, 2)).T
         for start, end in pairwise(ends):
             at = start + OFF_CENTRE * (end - start)
-            crossing = (k for k, (a, b) in enumerate(spans) if a < at < b)
+            crossing = np.flatnonzero((firsts < at) & (at < lasts)).tolist()
             stack = sorted((float(arcs[k].curve.height(axis, at)), k) for k in crossing)
             stack = [(floor, -1), *(s for s in stack if floor + slack < s[0] < ceiling - slack)]
             pairs = [(a, b) for a, b in pairwise([*stack, (ceiling, -1)]) if b[0] - a[0] > slack]

@@ -6,7 +6,7 @@ from itertools import product
 from math import prod
 
 import numpy as np
-from sympy import Expr, Symbol, sympify
+from sympy import Expr, Symbol, factor_list, nsimplify, sympify
 
 from pinnsweep.formulas import functions as f
 from pinnsweep.formulas.bodies import Body
@@ -14,7 +14,7 @@ from pinnsweep.formulas.calculus import is_stepped, normal, partial, parts, repl
 from pinnsweep.formulas.tape import Tape
 from pinnsweep.geometry.exact.bodies import body_edges
 from pinnsweep.geometry.exact.implicit import Implicit
-from pinnsweep.geometry.exact.levels import Edge, Quadric
+from pinnsweep.geometry.exact.levels import Edge, Outline, Quadric
 from pinnsweep.geometry.frame import Frame
 from pinnsweep.support.errors import InputError
 
@@ -43,31 +43,43 @@ def switches(formula: Expr, coordinates: Sequence[str]) -> list[Expr]:
 def _own_switches(node: Expr) -> list[Expr]:
     if node.func in (f.absolute, f.sign, f.atan2):
         return [f.lt(node.args[0], f.ZERO)]
-    if isinstance(node, f.Tabulated) and node.interpolant.method == "nearest":
-        return [f.lt(level, f.ZERO) for level in _cell_walls(node)]
-    return []
+    if not (isinstance(node, f.Tabulated) and node.interpolant.method == "nearest"):
+        return []
+    if not (grid := node.interpolant.grid):
+        # Any two of its values differ in one of these binary digits.
+        cases = np.unique(node.interpolant.values)
+        if len(cases) == 1:
+            return []
+        gap = np.diff(cases).min()
+        digits = range(min(int(np.log2(np.ptp(cases) / gap)) + 2, 40))
+        turns = (node - f.number(cases[0] - 0.382 * gap)) * f.number(np.pi / gap)
+        return [f.lt(f.sin(turns * f.number(0.5**digit)), f.ZERO) for digit in digits]
+    values, tests = node.interpolant.values.reshape([len(ticks) for ticks in grid]), []
+    for axis, (arg, ticks) in enumerate(zip(node.args, grid, strict=True)):
+        steps = np.diff(np.moveaxis(values, axis, 0), axis=0).reshape(len(ticks) - 1, -1)
+        middles = (ticks[1:] + ticks[:-1])[steps.any(axis=1)] / 2
+        tests += [f.lt(arg - f.number(middle), f.ZERO) for middle in middles]
+    return tests
 
 
-def _cell_walls(table: f.Tabulated) -> Iterator[Expr]:
-    """Yield the bisectors between neighbouring points of a table that have different values."""
-    points, values, grid = (
-        table.interpolant.points,
-        table.interpolant.values,
-        table.interpolant.grid,
-    )
-    if grid:
-        values = values.reshape([len(ticks) for ticks in grid])
-        for axis, (arg, ticks) in enumerate(zip(table.args, grid, strict=True)):
-            steps = np.diff(np.moveaxis(values, axis, 0), axis=0).reshape(len(ticks) - 1, -1)
-            yield from (arg - f.number(x) for x in (ticks[1:] + ticks[:-1])[steps.any(axis=1)] / 2)
-        return
+@lru_cache(64)
+def _cell_walls(table: f.Tabulated, frame: Frame) -> Edge:
+    """Return the walls between the cells of a scattered table that have different values."""
     from scipy.spatial import Voronoi
 
-    for a, b in Voronoi(table.interpolant.unit(points), qhull_options="QJ").ridge_points:
-        if values[a] != values[b]:
-            normal = (points[a] - points[b]) / np.ptp(points, axis=0) ** 2
-            terms = zip(normal, table.args, (points[a] + points[b]) / 2, strict=True)
-            yield sum(f.number(n) * (arg - f.number(middle)) for n, arg, middle in terms)
+    if len(table.args) != 2:
+        raise InputError(
+            f"the nearest of the scattered points of '{table.label}' shapes a region or a place "
+            "in three coordinates, where it cannot be integrated over. Give the table on a grid."
+        )
+    points, values = table.interpolant.points, table.interpolant.values
+    far = list(product((-100, 101), repeat=2))  # these close every cell
+    cells = Voronoi(np.vstack([table.interpolant.unit(points), far]))
+    own = np.flatnonzero(cells.ridge_points.max(axis=1) < len(points))
+    own = own[np.ptp(values[cells.ridge_points[own]], axis=1) > 0]
+    ends = cells.vertices[np.array(cells.ridge_vertices)[own]] * np.ptp(points, axis=0)
+    starts, stops = (ends + points.min(axis=0)).swapaxes(0, 1)
+    return Outline.straight(frame, [frame.names.index(x.name) for x in table.args], starts, stops)
 
 
 def on_surfaces(test: Expr, edges: Sequence[Edge], frame: Frame) -> list[Expr]:
@@ -98,6 +110,8 @@ def edges_of(test: Expr, frame: Frame) -> list[Edge]:
         if isinstance(node, f.Tabulated) and isinstance(node.interpolant, Body):
             axes = tuple(frame.names.index(x.name) for x in node.args)
             edges += body_edges(node.interpolant, frame, axes)
+        elif is_stepped(node) and not node.interpolant.grid:
+            edges.append(_cell_walls(node, frame))
     return edges
 
 
@@ -151,11 +165,24 @@ def _factors(formula: Expr) -> Iterator[Expr]:
         angle, (y, x) = -float(constant) / float(factor), core.args
         sine, cosine = (round(value, 15) for value in (np.sin(angle), np.cos(angle)))
         yield from _factors(f.number(cosine) * y - f.number(sine) * x)
+    elif len(lines := _linear_factors(formula)) > 1:
+        for line in lines:
+            yield from _factors(line)
     else:
         yield -formula if formula.could_extract_minus_sign() else formula
         for node in parts(formula):  # it may also change sign at a pole, or cease to be defined
             if node.is_Pow and node.exp.is_Number and (node.exp < 0 or float(node.exp) % 1):
                 yield from _factors(node.base)
+                if node.exp > 0 and len(symbols_in(node.base)) == 1:  # as it is on that wall
+                    yield from _factors(replace(formula, {node: f.ZERO}))
+
+
+def _linear_factors(formula: Expr) -> list[Expr]:
+    """Return the factors of a quadratic such as x*y - x, whose zeros include a line of an axis."""
+    x = symbols_in(formula)
+    if _degree(formula) != 2 or all(partial(partial(formula, each), each) != 0 for each in x):
+        return []
+    return [factor for factor, _ in factor_list(nsimplify(formula, rational=True), *x)[1]]
 
 
 @lru_cache(1024)

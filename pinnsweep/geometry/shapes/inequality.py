@@ -8,7 +8,7 @@ import numpy as np
 from sympy import Expr, Symbol
 
 from pinnsweep.formulas.calculus import partial
-from pinnsweep.formulas.tape import Points, evaluate, select
+from pinnsweep.formulas.tape import Points, evaluate, select, tape_of
 from pinnsweep.geometry.exact.cutting import Cutter
 from pinnsweep.geometry.exact.gauss import Piece
 from pinnsweep.geometry.exact.levels import Edge, Quadric
@@ -56,7 +56,8 @@ class Cut(Shape):
         traced = trace(self.form)
         found = [] if traced is None else [traced]
         with suppress(InputError):  # its exact edges are past a limit
-            found += self._missed(traced) if len(self.axes) in SMALL else []
+            stated = len(self.axes) in SMALL and not tape_of(self.test).tables
+            found += self._missed(traced) if stated else []
         return found
 
     def _missed(self, traced: Surface | None) -> list[Surface]:

@@ -21,7 +21,6 @@ from pinnsweep.formulas.parser import Where
 from pinnsweep.formulas.scope import Scope
 from pinnsweep.formulas.tape import Points, count, evaluate, select
 from pinnsweep.geometry.domain import Domain
-from pinnsweep.geometry.exact.switches import smooth_levels
 from pinnsweep.geometry.locate import PlaceFinder
 from pinnsweep.geometry.places import BESIDE, SURVEY, Place
 from pinnsweep.geometry.quadrature import Locus
@@ -42,7 +41,7 @@ def find_parts(rules: Sequence[Rule], scope: Scope, atlas: PlaceFinder) -> list[
     if not (materials or jumping):
         return []
     switches = [*dict.fromkeys(node for nodes in jumping.values() for node in nodes)]
-    levels = [*dict.fromkeys(g for node in (*typed, *switches) for g in smooth_levels(node))]
+    levels = [*dict.fromkeys(g for node in (*typed, *switches) for g in Domain.levels(node))]
     breaks = [*typed, *(f.lt(level, f.ZERO) for level in levels)]
     breaks += [test for node in switches for test in atlas.domain.switches(node)]
     points = sample_pieces(atlas.interior, breaks)
