@@ -175,7 +175,8 @@ class Implicit(Level):
         ticks = [np.linspace(frame.low[axis], frame.high[axis], side) for axis in (i, j)]
         x = np.tile(point, (side, side, 1))
         x[..., i], x[..., j] = np.meshgrid(*ticks)
-        lines: Any = contour_generator(*ticks, self._columns(self.tape, x)[..., 0]).lines(0)
+        values = self._columns(self.tape, x)[..., 0]
+        lines: Any = contour_generator(ticks[0], ticks[1], values).lines(0)
         for line, (k, axis) in product(lines, enumerate((i, j))):
             rows = np.flatnonzero(
                 ~np.isclose(line[:, k, None], ticks[k], 0, frame.slack[axis]).any(1)
