@@ -109,6 +109,7 @@ class Lowering:
         """Return the formula in terms of network derivatives, unknowns' weights and the point."""
         formula = self.model.jets.substitute(formula, self.quantities)
         replacements = {Symbol(name): value for name, value in self.unknowns.items()}
+        replacements |= self.model.widened
         for symbol, (output, orders) in self.model.jets.used(formula).items():
             derivative = Derivative(self.outputs.index(output), orders)
             engines = Symbol(derivative_name(derivative))

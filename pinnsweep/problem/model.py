@@ -112,6 +112,7 @@ class Model:
     parts: tuple[Subregion, ...] = ()
     # A field of several parts stands in `fields` as a piece for each, here with its part's test.
     pieces: dict[str, dict[str, Expr]] = field(default_factory=dict)
+    widened: dict[Expr, Expr] = field(default_factory=dict)  # materials' bodies, for given points
 
     @cached_property
     def wholes(self) -> dict[str, str]:

@@ -50,6 +50,7 @@ _ADVICE = {
     "given twice": "Remove or rename one.",
     "mapping values are not allowed": "Check the indentation, and quote text that holds ': '.",
     "could not find expected ':'": "Write 'key: value', with a space after the colon.",
+    "but got '['": "Inside brackets or braces, put quotes round a formula that holds '['.",
     "single document": "Keep one document a file.",
 }
 # A formula whose first sign YAML takes for that of a list or a block of text.

@@ -90,6 +90,23 @@ def test_named_curves_are_places_and_named_bodies_are_tests(shaped, tmp_path):
     assert shape.measure(shape.place().within(square)) == pytest.approx(2 * pi)
 
 
+def test_a_rounded_point_of_the_boundary_is_in_the_body_beside_it(tmp_path):
+    content = {
+        "region": {"part": {"mesh": washer(tmp_path / "a.msh", True)}},
+        "materials": {"steel": {"where": "steel", "k": 1}, "brass": {"k": 4}},
+        "define": {"flux": "k + 1e-99*u"},
+        "equations": {"heat": "div(k*grad(u)) = 1"},
+        "conditions": {"edge": "u = 0 on boundary"},
+    }
+    readout = load_problem(content, str(tmp_path / "a.yaml")).readout
+    readout = Readout.from_json(json.loads(json.dumps(readout.to_json())))
+    x = rings([1, 1.9999999, 2.0000001, 3], 20)[0][:, :2]
+    x[:20], x[60:] = x[:20].round(6), x[60:].round(6)
+    found = readout.quantities(x, [-np.ones(80), np.ones(80)], [])
+    assert (found["u"] > 0).tolist() == [False] * 40 + [True] * 40
+    assert found["flux"].tolist() == [1] * 40 + [4] * 40
+
+
 def test_facets_may_stay_flat_and_a_mesh_may_be_a_hole(shaped, tmp_path):
     entry = {"mesh": washer(tmp_path / "a.msh", True), "smooth": False, "keep": "outside"}
     shape = shaped({"part": entry}, {"x": [-4, 4], "y": [-4, 4]})

@@ -5,7 +5,6 @@ under a derivative. Separate pieces of one material are separate parts where the
 apart, since a field may differ widely between the two sides of a thin film.
 """
 
-import dataclasses
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -15,16 +14,14 @@ import numpy as np
 from sympy import Expr
 
 from pinnsweep.formulas import functions as f
-from pinnsweep.formulas.bodies import Body
-from pinnsweep.formulas.calculus import is_stepped, normal, parts, replace, symbols_in
-from pinnsweep.formulas.parser import Where
+from pinnsweep.formulas.calculus import is_stepped, symbols_in
 from pinnsweep.formulas.scope import Scope
 from pinnsweep.formulas.tape import Points, count, evaluate, select
 from pinnsweep.geometry.domain import Domain
 from pinnsweep.geometry.locate import PlaceFinder
 from pinnsweep.geometry.places import BESIDE, SURVEY, Place
-from pinnsweep.geometry.quadrature import Locus
 from pinnsweep.problem.model import Rule, Subregion
+from pinnsweep.problem.reading.closure import closed_at_boundary, points_on
 from pinnsweep.support import limits
 from pinnsweep.support.errors import InputError
 
@@ -118,41 +115,6 @@ def sample_pieces(place: Place, breaks: Sequence[Expr] = ()) -> Points | None:
     return domain.points(np.unique(x, axis=0)) if x else None
 
 
-def closed_at_boundary(test: Expr, atlas: PlaceFinder) -> Expr:
-    """Return a test that gives each point of the region's boundary the answer of its inner side.
-
-    Otherwise the point x = 0 would be outside the layer 0 < x < 1, and get another's field.
-    """
-    domain, changed = atlas.domain, {}
-    for node in parts(test):
-        if isinstance(node, f.Tabulated) and isinstance(body := node.interpolant, Body):
-            grown = dataclasses.replace(body, reach=0.2 * domain.slack[domain.space].min())
-            changed[node] = f.Tabulated.of(node.label, grown, {})(*node.args)
-    try:
-        points = atlas.place(Where("boundary")).survey
-    except InputError:
-        return replace(test, changed)
-    outward = np.column_stack([points[normal(name).name] for name in domain.names])
-    inner = domain.points(domain.array(points) - 1e5 * domain.slack * outward)
-    for node in (node for node in parts(test) if node.func in (f.lt, f.le)):
-        margin = node.args[1] - node.args[0]
-        change = evaluate(margin, inner) - (there := evaluate(margin, points))
-        if (tied := abs(there) < 1e-3 * abs(change)).any():
-            step = float(np.quantile(change[tied], 0.5, method="lower"))
-            changed[node] = node.func(node.args[0], node.args[1] + f.number(2e-6 * step))
-            if not _surface(atlas.interior.edge(node)):
-                changed[node] = f.number(step > 0)
-    return replace(test, changed)
-
-
-def _surface(locus: Locus) -> tuple[np.ndarray, np.ndarray] | None:
-    """Return some points of an interface, and its normals there."""
-    pieces = locus.quadrature(locus.domain.low, locus.domain.high, 4)
-    if not pieces:
-        return None
-    return np.concatenate([q.x for q in pieces]), np.concatenate([q.normals for q in pieces])
-
-
 def _jumping_switches(
     rules: Sequence[Rule], known: Sequence[Expr], atlas: PlaceFinder
 ) -> dict[Expr, list[Expr]]:
@@ -193,7 +155,7 @@ def _jumps(formula: Expr, switch: Expr, axis: int, place: Place, atlas: PlaceFin
     """Return whether the formula jumps at the switch, along this axis and inside the place."""
     domain, rng = atlas.domain, np.random.default_rng(0)
     for test in domain.switches(switch):
-        if surface := _surface(atlas.interior.edge(test)):
+        if surface := points_on(atlas.interior.edge(test)):
             x, normals = (np.tile(each, (8, 1)) for each in surface)
             sides = [domain.points(x + side * domain.slack * normals) for side in (4, -4)]
             elsewhere = select(place.survey, rng.integers(count(place.survey), size=len(x)))

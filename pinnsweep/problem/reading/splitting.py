@@ -17,6 +17,7 @@ from pinnsweep.geometry.locate import NoPoints, PlaceFinder
 from pinnsweep.geometry.places import Place
 from pinnsweep.problem.likelihoods import output_name
 from pinnsweep.problem.model import Model, Rule, Subregion
+from pinnsweep.problem.reading.closure import widened_outside
 from pinnsweep.problem.reading.fluxes import Continuity, Interface
 from pinnsweep.problem.reading.materials import refuse_missing
 from pinnsweep.problem.reading.partition import find_parts
@@ -96,6 +97,7 @@ class _Splitter:
             exact=exact,
             parts=tuple(self.parts),
             pieces=pieces,
+            widened=widened_outside((part.test for part in self.parts), whole.domain),
         )
 
     def _place(
