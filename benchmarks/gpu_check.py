@@ -16,7 +16,8 @@ from benchmarks.measure import machine, pinnsweep, python
 
 SECONDS = 450  # a stopped command takes up to 20 s more to save its checkpoints
 TESTS_SECONDS = 200
-RUNS_A_CORE = 64  # the CPU trains at most so many, and its time is scaled to all the runs
+RUNS_A_CORE = 64  # the CPU trains at most so many
+TORCH_RUNS = 250  # one stack of the slower engine
 TESTS = ("tests/backends",)  # where the `gpu` marker is used
 NEEDED = ("torch", "hydra", "numba", "scipy", "sympy", "pandas", "pytest", "hypothesis")
 PARTS = ("tests", "large_run", "many_runs", "solve")
@@ -62,7 +63,9 @@ class Check:
 
     def train(self, device: str, *words: str) -> tuple:
         """Return the command's measurements and its runs. `solve` may end with exit code 1."""
-        engine = ["engine=torch"] * (self.rehearsal and device == "cuda")
+        engine = ["engine=torch"] * (
+            self.rehearsal and device == "cuda" and "engine=torch" not in words
+        )
         device = "cpu" if self.rehearsal else device
         codes = (0, 1) if "solve" in words else (0,)
         return pinnsweep(*words, *engine, device=device, limit=self.left(), codes=codes)
@@ -85,26 +88,31 @@ class Check:
 
     def many_runs(self) -> bool:
         runs, words = self.sizes.runs, ("shape=3x32", f"steps={self.sizes.steps}")
-        for device in () if self.rehearsal else ("cpu", "cuda"):
-            self.train(device, "shape=3x32", "steps=1")  # fills the kernel caches
-        few = min(runs, RUNS_A_CORE * self.cores)
-        whole, native = self.train("cpu", *words, f"seed=range({few})")
-        training = sum(float(run["seconds"]) for run in native) / self.cores
-        on_cpu = f"{whole.seconds + training * (runs / few - 1):.1f} s on the CPU"
-        on_cpu += f" (scaled from {few})" * (few < runs)
-        on_gpu, stacked = self.train("cuda", *words, f"seed=range({runs})")
-        on_both, shared = self.train("auto", *words, f"seed=range({runs})")
-        largest = max(int(run["stack"]) for run in stacked)
-        moved = sum(run["device"] != "cpu" for run in shared)
-        self.note(
-            f"{runs:,} runs of {' '.join(words)}, as a whole command: {on_gpu.seconds:.1f} s "
-            f"on the GPU ({stacked[0]['engine']}, stacks of {largest}), "
-            f"{on_cpu}, {on_both.seconds:.1f} s on both ({moved} on the GPU)"
-        )
+
+        def sweep(name: str, device: str, count: int, *engine: str) -> list[dict[str, str]]:
+            if not self.rehearsal and device != "auto":
+                self.train(device, "shape=3x32", "steps=1", *engine)  # fills the kernel caches
+            whole, rows = self.train(device, *words, f"seed=range({count})", *engine)
+            moved = sum(run["device"] != "cpu" for run in rows)
+            largest = max(int(run["stack"] or 1) for run in rows)
+            self.note(
+                f"{count:,} runs of {' '.join(words)} on {name}: {whole.seconds:.1f} s in all; "
+                f"{moved} on a GPU, in stacks of up to {largest}"
+            )
+            return rows
+
+        def agrees(name: str, rows: list[dict[str, str]]) -> bool:
+            errors = [_median_error(some, min(len(rows), len(native))) for some in (rows, native)]
+            return self.agree(errors, 0.5, f"the median errors of {name} and the CPU")
+
+        native = sweep("the CPU", "cpu", min(runs, RUNS_A_CORE * self.cores))
+        passed = agrees("torch", sweep("torch", "cuda", min(runs, TORCH_RUNS), "engine=torch"))
         parts = python("-m", "benchmarks.gpu_stack", "--runs", runs, limit=self.left()).output
         self.note("; ".join(parts.splitlines()))
-        errors = [_median_error(rows, few) for rows in (stacked, native)]
-        return self.agree(errors, 0.5, "their median errors")
+        if self.rehearsal:  # the rest needs a GPU
+            return passed
+        sweep("device=auto", "auto", len(native))
+        return agrees("fused", sweep("fused", "cuda", runs, "engine=fused")) and passed
 
     def solve(self) -> bool:
         found = []

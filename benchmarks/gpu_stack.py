@@ -57,7 +57,7 @@ def gpu_seconds(settings: Settings, runs: int) -> float:
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=1000)
-    parser.add_argument("--engine", default="auto")
+    parser.add_argument("--engine", default="fused")
     runs, engine = vars(parser.parse_args(arguments)).values()
     wanted = Settings("poisson", shipped("pde/poisson"), engine=engine, device="cuda")
     settings = resolve(wanted, [Card()]).settings

@@ -18,7 +18,7 @@ def test_the_rehearsal_goes_through_every_part():
     assert ended.returncode == 0, ended.stdout + ended.stderr
     lines = ended.stdout.partition("send these lines:")[2]
     assert re.search(r"tests: \d+ (skipped|passed)", lines)
-    assert "(torch, stacks of 3)" in lines and "the host's part of a run" in lines
+    assert "in stacks of up to 3" in lines and "the host's part of a run" in lines
     assert lines.count(" agree within") == lines.count("an error of") == 2
 
 
