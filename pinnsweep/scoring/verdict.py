@@ -101,7 +101,7 @@ def judge(evidence: Findings) -> Verdict:
         part = _part(shares[name], values)
         if noise == inf or (noise > NOISY * scale and len(values) > 1):
             causes[name] = f"the data do not determine {name}"
-        elif measured + missed <= TRUSTED * scale:
+        elif measured + missed <= max(TRUSTED * scale, noise):  # less than noise is no failure
             continue
         elif errors[name] == inf:
             causes[name] = "the best solution was not refined often enough to measure its error"

@@ -198,3 +198,10 @@ def test_a_run_without_a_truth_is_refuted_by_a_quick_verdict(solved):
         record = solved(*parts, fields=["A", "B"])
         assert evidence.is_refuted(record) == is_refuted
         assert replace(record.result, refuted=is_refuted).fails() == is_refuted
+
+
+@pytest.mark.parametrize(("missed", "is_vouched"), [(0.05, True), (0.1, False)])
+def test_an_error_below_that_of_the_noise_is_no_failure(missed, is_vouched):
+    values, step = {"u": np.array([-1.0, 1.0])}, {"u": np.zeros(2)}
+    verdict = judge(Findings(Method.GLOBAL, values, {"u": 1}, step, {"u": missed}, {"u": 0.07}))
+    assert (not verdict.cause, verdict.error) == (is_vouched, pytest.approx(missed + 0.07))
