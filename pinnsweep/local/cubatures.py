@@ -60,4 +60,4 @@ class Cubatures:
 
     def _thinned(self, place: Place, pieces: list[Quadrature]) -> list[Quadrature]:
         pieces = [joined(pieces)] if pieces and place.has_volume else pieces
-        return [thinned(piece, self.order) for piece in pieces]
+        return [thinned(piece, self.order + 1) for piece in pieces]

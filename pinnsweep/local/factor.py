@@ -141,12 +141,16 @@ class Factor:
         return z[positions]
 
     def least_squares(
-        self, target: np.ndarray, accuracy: float = 1e-3, force: np.ndarray | float = 0.0
+        self,
+        target: np.ndarray,
+        accuracy: float = 1e-3,
+        force: np.ndarray | float = 0.0,
+        rough: bool = False,
     ) -> np.ndarray:
         """Return the x whose product is nearest to the target.
 
         A `force` is added to the right-hand side of the normal equations. It ends when an
-        iteration changes neither x nor the residual by more than `accuracy`.
+        iteration changes x by less than `accuracy`, and the residual too unless it may be `rough`.
         """
         x, direction = np.zeros((2, self.pattern.columns))
         residual, before = target.copy(), np.inf
@@ -161,7 +165,7 @@ class Factor:
             x += length * direction
             residual -= length * image
             is_still = length**2 * (direction @ direction) <= accuracy**2 * (x @ x)
-            if is_still and length * now <= accuracy * (residual @ residual):
+            if is_still and (rough or length * now <= accuracy * (residual @ residual)):
                 break
         return x
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import product
-from math import comb, factorial, pi, sqrt
+from math import ceil, comb, factorial, pi, sqrt
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -31,6 +31,7 @@ ACTIVATIONS: dict[str, Callable[[Expr], Expr]] = {
 LAST_FEATURE = 1e-13
 NEGLIGIBLE = 1e-14  # a combination of features that is smaller on a subdomain is rounding noise
 TABLE_BYTES = 2**27  # that one basis remembers
+OVERSAMPLING = 1.85  # points for each feature, at least
 CANDIDATES = 6  # for each hidden unit
 
 
@@ -64,7 +65,8 @@ class Features:
     def __init__(self, inputs: int, width: int, activation: str, seed: int) -> None:
         self.inputs, self.activation, self.size = inputs, activation, 1 + inputs + width
         self.degree = next(n for n in range(2, width + 3) if width_of(n, inputs) >= width)
-        self.points = self.degree + 2  # of a Gauss rule, along each input
+        # Gauss points along each input: enough to tell the features apart, and to see a residual.
+        self.points = max(self.degree + 1, ceil((OVERSAMPLING * self.size) ** (1 / inputs)))
         self._nodes = np.array([-1, *leggauss(self.points)[0], 1])
         rng, count = np.random.default_rng(seed), CANDIDATES * width
         # A unit of frequency w has a part of degree n whose size is about 2 (w / 4)^n / n!.

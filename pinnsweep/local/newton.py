@@ -69,9 +69,10 @@ def gauss_newton(
             relief = (1 - load) * system.residual(rest)
         if not np.isfinite(residual := rows(x)).all():
             break
-        step = factor.least_squares(-residual)
         if equations.is_linear:
-            return Fit(x + step, True, rows(x + step), factor, steps)
+            x = x + factor.least_squares(-residual)
+            return Fit(x, True, rows(x), factor, steps)
+        step = factor.least_squares(-residual, 1e-2, rough=not readings)
         length, share = norm(step), 1.0
         while True:
             tried = rows(x + share * step)
