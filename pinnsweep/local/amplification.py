@@ -9,9 +9,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from sympy import Symbol
 
-from pinnsweep.local import refinement
+from pinnsweep.local import handover, refinement
 from pinnsweep.local.equations import Formulation, Terms
 from pinnsweep.local.features import Features, width_of
 from pinnsweep.local.first_grid import first_grid
@@ -20,8 +19,6 @@ from pinnsweep.local.partition import Box
 from pinnsweep.local.subdomains import Expansion
 from pinnsweep.local.system import LeastSquares
 from pinnsweep.problem import windows
-from pinnsweep.problem.readout import derivative_name
-from pinnsweep.problem.terms import Derivative
 from pinnsweep.scoring.specimen import Specimen
 from pinnsweep.scoring.verdict import Spot
 
@@ -83,14 +80,7 @@ def _grids(equations: Formulation, whole: Box) -> Iterator[tuple[list[Box], list
     boxes = first_grid(equations, whole, [axis for axis in axes if axis != time])
     length = WINDOW * (last - first)
     yield [box.along(time, *sorted((first, first + length))) for box in boxes], []
-    state = []
-    for place, outputs in equations.supports:
-        jumps = ((k, orders) for k in outputs for orders in equations.jumps[k][time])
-        if held := tuple(Derivative(k, n) for k, n in jumps if sum(n) == n[time]):
-            names, at = tuple(map(derivative_name, held)), (time, last - length)
-            state.append(
-                Terms(names, tuple(map(Symbol, names)), held, place, lambda _: {}, slice_at=at)
-            )
+    state = handover.conditions(equations, None, time, last - length)
     yield [box.along(time, *sorted((last - length, last))) for box in boxes], state
 
 

@@ -19,6 +19,7 @@ class Cubatures:
     def __init__(self, whole: Box, order: int, marched: int | None) -> None:
         self.whole, self.order, self._axis = whole, order, marched
         self._sections = lru_cache(50_000)(self._section)
+        self._missed: dict[Place, np.ndarray] = {}  # each row is a box: -low, then high
 
     def uncut(self, box: Box) -> Quadrature:
         nodes, weights = gauss(self.order, len(box.low))
@@ -28,7 +29,7 @@ class Cubatures:
     def of(self, place: Place, low: np.ndarray, high: np.ndarray) -> Sequence[Quadrature]:
         """Return the pieces of a place in a box. Those of a volume come as one."""
         if (axis := self._axis) is None:
-            return self._thinned(place, place.quadrature(low, high, self.order))
+            return self._thinned(place, self._asked(place, low, high))
         always = Box(low, high).along(axis, self.whole.low[axis], self.whole.high[axis])
         if (sections := self._sections(place, always.low.tobytes(), always.high.tobytes())) is None:
             return self._thinned(place, place.quadrature(low, high, self.order))
@@ -49,7 +50,7 @@ class Cubatures:
         nodes, weights = gauss(self.order, 1)
         axis, span, found = self._axis, self.whole.sides[self._axis], []
         times = self.whole.low[axis] + span * (1 + nodes) / 2
-        for piece in place.quadrature(np.frombuffer(low), np.frombuffer(high), self.order):
+        for piece in self._asked(place, np.frombuffer(low), np.frombuffer(high)):
             layers = abs(piece.x[:, axis] - times) < 1e-12 * span + np.spacing(abs(times)) * 8
             first, *later = (np.delete(piece.x[rows], axis, axis=1) for rows in layers)
             if not layers.any(axis=0).all() or not all(np.array_equal(first, x) for x in later):
@@ -57,6 +58,18 @@ class Cubatures:
             x, normals, shares = (each[layers[0]] for each in piece)
             found.append(Quadrature(x, normals, shares / (weights[0] * span)))
         return self._thinned(place, found)
+
+    def _asked(self, place: Place, low: np.ndarray, high: np.ndarray) -> list[Quadrature]:
+        """A wall or a slice that misses one box misses all that lie in it."""
+        if place.has_volume:
+            return place.quadrature(low, high, self.order)
+        ends = np.concatenate([-low, high])
+        missed = self._missed.get(place, np.empty((0, len(ends))))
+        if (ends <= missed).all(axis=1).any():
+            return []
+        if not (pieces := place.quadrature(low, high, self.order)):
+            self._missed[place] = np.vstack([missed, ends])
+        return pieces
 
     def _thinned(self, place: Place, pieces: list[Quadrature]) -> list[Quadrature]:
         pieces = [joined(pieces)] if pieces and place.has_volume else pieces

@@ -18,11 +18,14 @@ from pinnsweep.problem.terms import Derivative
 FADED = 1e-6  # a disturbance that a window shrinks so much is mostly rounding
 
 
-def conditions(equations: Formulation, last: Expansion, axis: int, time: float) -> list[Terms]:
-    """Return the conditions that a window starts as the `last` one ends."""
+def conditions(
+    equations: Formulation, last: Expansion | None, axis: int, time: float
+) -> list[Terms]:
+    """Return the conditions that a window starts as the `last` one ends, or else at zero."""
 
     def before(held: tuple[Derivative, ...], points: Points) -> Points:
-        values = last.derivatives(equations.domain.array(points), held)
+        x = equations.domain.array(points)
+        values = last.derivatives(x, held) if last else np.zeros((len(held), len(x)))
         return {f"last {derivative_name(d)}": v for d, v in zip(held, values, strict=True)}
 
     found = []

@@ -157,7 +157,7 @@ class Marching(LocalSolver):
     def _fit(self, end: float) -> tuple[LeastSquares, Fit]:
         start, equations = self._time(self.now.covered), self.equations
         boxes = [box.along(self.axis, *sorted((start, self._time(end)))) for box in self.now.boxes]
-        self._cells = self.mesher.cells(boxes, self._guess(start))
+        self._cells = self.mesher.cells(boxes, self._guess(start), self.limits.pause)
         held = handover.conditions(equations, self.kept[-1], self.axis, start) if self.kept else []
         system, accuracy = self.system(self._cells, held), self.now.window_tolerance / 100
         x, pause = system.weights(equations.start), self.limits.pause
@@ -167,8 +167,10 @@ class Marching(LocalSolver):
 
     def _guess(self, start: float) -> Guess | None:
         """Return where Gauss-Newton starts: at the state, which changes as in the last pass."""
-        if self._tried or self.equations.is_linear:
-            return self._tried.outputs if self._tried else None
+        if self.equations.is_linear:
+            return None
+        if self._tried:
+            return self._tried.outputs
         if not self.kept:
             return self.best.expansion.outputs if self.best else None
         state = partial(handover.state, self.kept[-1], self.axis, start)

@@ -24,7 +24,6 @@ class Cell:
 
     box: Box
     subdomains: dict[int, Subdomain]  # by support
-    absent: set[Terms] = field(default_factory=set)  # those whose place does not reach the box
     patches: dict[Terms, list[Patch]] = field(default_factory=dict)
     faces: dict[tuple[int, Box], tuple[list[Facet], list[Patch]]] = field(default_factory=dict)
 
@@ -45,10 +44,17 @@ class Mesher:
             and len({equations.homes[output][0] for output, _ in terms.derivatives}) > 1
         ]
 
-    def cells(self, boxes: Sequence[Box], guess: Guess | None = None) -> list[Cell]:
+    def cells(
+        self,
+        boxes: Sequence[Box],
+        guess: Guess | None = None,
+        pause: Callable[[], None] = lambda: None,
+    ) -> list[Cell]:
         """Return a cell for each box that is not empty. Its outputs are at rest, or `guess`."""
-        every = (self._cell(box) for box in boxes)
-        cells = [cell for cell in every if cell.subdomains]
+        cells = []
+        for box in boxes:
+            pause()
+            cells += [cell] if (cell := self._cell(box)).subdomains else []
         rest = [self.equations.rest[list(outputs)] for _, outputs in self.equations.supports]
         for cell in cells:
             for k, subdomain in cell.subdomains.items():
@@ -92,10 +98,7 @@ class Mesher:
             for k, cell in enumerate(cells):
                 if terms not in cell.patches:
                     pause()
-                    box, own = cell.box, cell.subdomains
-                    pieces = [] if terms in cell.absent else self._placer.pieces(terms, box, own)
-                    cell.patches[terms] = [*self._placer.within(terms, box, own, pieces)]
-                    cell.absent |= set() if pieces else {terms}
+                    cell.patches[terms] = [*self._placer.within(terms, cell.box, cell.subdomains)]
                 patches += ((k, patch) for patch in cell.patches[terms])
         faces: list[tuple[int, int, Facet]] = []
         known = [cell.faces for cell in cells]
@@ -111,7 +114,7 @@ class Mesher:
 
     def _cell(self, box: Box, parent: Cell | None = None) -> Cell:
         """What misses or fills the parent's box does the same to this one."""
-        cell, volume = Cell(box, {}, set(parent.absent if parent else ())), box.sides.prod()
+        cell, volume = Cell(box, {}), box.sides.prod()
         for k in parent.subdomains if parent else range(len(self.equations.supports)):
             place, outputs = self.equations.supports[k]
             is_full = parent and parent.subdomains[k].is_uncut

@@ -44,15 +44,13 @@ class Placer:
     def __init__(self, equations: Formulation, cubatures: Cubatures, degree: int) -> None:
         self.equations, self.cubatures, self.degree = equations, cubatures, degree
 
-    def within(
-        self, terms: Terms, box: Box, own: Owners, pieces: Sequence[Quadrature]
-    ) -> Iterator[Patch]:
+    def within(self, terms: Terms, box: Box, own: Owners) -> Iterator[Patch]:
         """Yield the terms' patches in a box: one for each way that the boundary faces there.
 
         Pieces that need a neighbour's outputs are left to `between`.
         """
         sides: dict[tuple[int, bool], list[Quadrature]] = {}
-        for piece in pieces:
+        for piece in self._pieces(terms, box, own):
             needed = self._needed(terms, piece)
             if terms.has_volume or all(k in own and own[k].holds(piece.x) for k in needed):
                 facing = piece.normals.sum(axis=0)
@@ -88,7 +86,7 @@ class Placer:
         moments = np.zeros((0, len(x)))
         return Patch(terms, box, owners, x, points, np.ones(len(x)), moments, tables)
 
-    def pieces(self, terms: Terms, box: Box, own: Owners) -> Sequence[Quadrature]:
+    def _pieces(self, terms: Terms, box: Box, own: Owners) -> Sequence[Quadrature]:
         """Return the smooth pieces of the terms' place in a box."""
         assert isinstance(terms.source, Place)
         low, high = box.low.copy(), box.high.copy()

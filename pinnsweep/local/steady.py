@@ -42,9 +42,13 @@ class Steady(LocalSolver):
         self.readings, self.physics = Readings(self.equations.problem), 1.0
         self.misfits = np.ones(len(self.readings.given))  # each term's mean square, if of data
         self.last: tuple[LeastSquares, Fit] | None = None
+        self._planned: dict[int, list[Box]] = {}  # the parts of some cells
 
     def advance(self) -> None:
-        """Fit the present cells. Then lower the load, or raise it, or refine them."""
+        """Refine the cells and fit them. Then lower the load, or raise it, or plan to refine."""
+        self._refine()
+        if self.end:
+            return
         self.last = None
         system, load = self.system(self.cells), min(self.load + self.increment, 1.0)
         x, weights = system.weights(self.tail), self.data_weights()
@@ -77,7 +81,7 @@ class Steady(LocalSolver):
             elif self.limits.grid and is_stiff:
                 self.end = StopReason.FIXED_GRID
         if not (self.end or self.limits.grid) and (load == 1 or residual > RESOLVED):
-            self._refine(indicator)
+            self._plan(indicator)
         elif self.limits.grid and not fit.converged:
             self.end = StopReason.NO_CONVERGENCE
 
@@ -96,6 +100,7 @@ class Steady(LocalSolver):
     def snapshot(self) -> tuple[dict[str, Any], dict[str, Arrays]]:
         facts, arrays = super().snapshot()
         facts["boxes"] = [cell.box.to_json() for cell in self.cells]
+        facts["planned"] = [(k, [*map(Box.to_json, parts)]) for k, parts in self._planned.items()]
         facts["progress"] = self.load, self.increment, self.repeats, self.starts, self.physics
         weights = {
             f"{number} {k}": subdomain.weights
@@ -108,6 +113,7 @@ class Steady(LocalSolver):
         super().restore(facts, arrays)
         self.load, self.increment, self.repeats, self.starts, self.physics = facts["progress"]
         self.cells, now = self.mesher.cells([*map(Box.from_json, facts["boxes"])]), arrays["now"]
+        self._planned = {k: [*map(Box.from_json, parts)] for k, parts in facts["planned"]}
         self.tail, self.misfits = now["tail"], now["misfits"]
         for number, cell in enumerate(self.cells):
             for k, subdomain in cell.subdomains.items():
@@ -140,24 +146,32 @@ class Steady(LocalSolver):
             if batch.terms.is_data:
                 self.misfits[self._data()[batch.terms]] = (batch.values(x) ** 2).mean(axis=0)
 
-    def _refine(self, indicator: np.ndarray) -> None:
-        """Split the worst cells, as far as the budget allows."""
+    def _plan(self, indicator: np.ndarray) -> None:
+        """Choose the worst cells, and their parts."""
         cells, mesher = self.cells, self.mesher
         rough = {
             k: refinement.roughness(cells[k], mesher, self.sizes)
             for k in refinement.marked(indicator, max(len(cells) // 4, 4))
         }
         chosen = {k: refinement.rough_axes(cells[k].box, each, mesher) for k, each in rough.items()}
-        spare, children = self.limits.budget - _weights(cells), {}
-        parts = refinement.splits(cells, indicator, chosen)
-        for k, boxes in parts.items():
-            found = mesher.children(cells[k], boxes)
+        self._planned = refinement.splits(cells, indicator, chosen)
+        if self.load == 1 and not self._planned:
+            self.end = StopReason.NO_GAIN
+
+    def _refine(self) -> None:
+        """Split the cells that were chosen, as far as the budget allows."""
+        cells, children = self.cells, {}
+        spare = self.limits.budget - _weights(cells)
+        for k, boxes in self._planned.items():
+            self.limits.pause()
+            found = self.mesher.children(cells[k], boxes)
             if (spare := spare - _weights(found) + _weights([cells[k]])) < 0:
                 break
             children[k] = found
+        if self.load == 1 and 4 * len(children) < len(self._planned):
+            self.end = StopReason.WEIGHT_BUDGET
         self.cells = [each for k, cell in enumerate(cells) for each in children.get(k, [cell])]
-        if self.load == 1 and 4 * len(children) <= len(parts):
-            self.end = StopReason.WEIGHT_BUDGET if parts else StopReason.NO_GAIN
+        self._planned = {}
 
 
 def _weights(cells: list[Cell]) -> int:

@@ -19,6 +19,7 @@ from pinnsweep.quantities.fields import Fields
 
 PADDING = 0.03  # of a part's extent: more than Gauss points stay away from its edge
 ROUGH = 4  # the order of the derivative that shows where to refine; higher ones show only the error
+AT_ONCE = 2048  # points, whose features stay in the cache
 SLIVER = 1e-10  # of its box: a smaller part is rounding in the region's edge
 
 Guess = Callable[[int, np.ndarray], np.ndarray]  # from a support and points, to its outputs there
@@ -145,6 +146,9 @@ class Expansion:
 
     def outputs(self, support: int, x: np.ndarray, orders: Orders | None = None) -> np.ndarray:
         """Return a support's outputs at the points, or a derivative of them by the inputs."""
+        if len(x) > AT_ONCE:
+            parts = np.array_split(x, len(x) // AT_ONCE + 1)
+            return np.vstack([self.outputs(support, part, orders) for part in parts])
         centres, halves, weight = self.layers[support]
         inputs, orders = self.equations.inputs_at(x), orders or (0,) * x.shape[1]
         own = nearest(*map(torch.from_numpy, (inputs, centres, halves))).numpy()
