@@ -94,7 +94,7 @@ class Check:
                 self.train(device, "shape=3x32", "steps=1", *engine)  # fills the kernel caches
             whole, rows = self.train(device, *words, f"seed=range({count})", *engine)
             moved = sum(run["device"] != "cpu" for run in rows)
-            largest = max(int(run["stack"] or 1) for run in rows)
+            largest = max(int(run.get("stack") or 1) for run in rows)
             self.note(
                 f"{count:,} runs of {' '.join(words)} on {name}: {whole.seconds:.1f} s in all; "
                 f"{moved} on a GPU, in stacks of up to {largest}"
