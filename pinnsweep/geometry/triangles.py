@@ -19,7 +19,7 @@ from pinnsweep.geometry.domain import STRAIGHT, Domain
 from pinnsweep.geometry.frame import bisect
 from pinnsweep.geometry.quadrature import Locus, Quadrature
 
-LEAST = 4  # lattice nodes along each side of a subdomain
+LEAST = 5  # lattice nodes along each side of a subdomain
 FINEST = 1e-4  # of the domain: a smaller subdomain is not resolved, as Qhull would merge its nodes
 TURN = radians(6)  # of a curve's normal, from one node to the next
 MOST_STRETCH = 4  # of the lattice, whose cells are square in a domain that is not longer
@@ -84,7 +84,9 @@ def _nodes(
     counts = np.maximum(np.ceil((high - low)[:2] / step - 1e-9), LEAST).astype(int)
     step = (high - low)[:2] / counts
     pieces = (piece for edge in edges for piece in edge.quadrature(low, high, 3 * counts.max()))
-    on_edges = np.vstack([np.empty((0, 2)), *(_thinned(piece, step) for piece in pieces)])
+    on_edges = np.vstack(
+        [np.empty((0, 2)), *(_thinned(piece, step, domain.space != [0, 1]) for piece in pieces)]
+    )
     ticks = []
     for k, count in enumerate(counts):
         ends = {low[k], high[k]} & {domain.low[k], domain.high[k]}
@@ -95,12 +97,16 @@ def _nodes(
     yield from (on_edges, x[is_corner | (KDTree(on_edges / step).query(x / step)[0] > 0.48)])
 
 
-def _thinned(piece: Quadrature, step: np.ndarray) -> np.ndarray:
-    """Return nodes along a smooth piece that are under a step apart, and closer where it turns."""
+def _thinned(piece: Quadrature, step: np.ndarray, with_ends: bool) -> np.ndarray:
+    """Return nodes along a smooth piece that are under a step apart, and closer where it turns.
+
+    Those at its ends nearly meet the next piece's, so they serve only where corners are not known.
+    """
     x, angles = piece.x[:, :2], np.unwrap(np.arctan2(piece.normals[:, 1], piece.normals[:, 0]))
     lengths = 1.5 * np.linalg.norm(np.diff(x, axis=0) / step, axis=1)
     run = np.concatenate([[0], np.cumsum(np.maximum(lengths, abs(np.diff(angles)) / TURN))])
     wanted = np.linspace(0, run[-1], ceil(run[-1]) + 1)
+    wanted = wanted if with_ends else (wanted[1:] + wanted[:-1]) / 2
     return x[np.unique(np.interp(wanted, run, range(len(x))).round().astype(int))]
 
 

@@ -81,7 +81,8 @@ def found(text, domain, region=None, fields=None, **more):
         ("integral(1, hole)", CUBE, HOLE, 0.6 * pi, 1e-11),
     ],
 )
-def test_an_integral_is_one_number(text, domain, region, expected, tolerance):
+def test_an_integral_is_one_number(text, domain, region, expected, tolerance, monkeypatch):
+    monkeypatch.setattr("pinnsweep.geometry.cubature.SCATTERED", 2**13)
     assert found(text, domain, region)[0] == pytest.approx(expected, rel=tolerance)
 
 

@@ -13,6 +13,7 @@ from pinnsweep.report.contents import Report
 from pinnsweep.report.figures import details, gallery, places, solution, style, surface, vectors
 from pinnsweep.report.figures.choice import Choice
 from pinnsweep.scoring.sketch import sketch_of
+from pinnsweep.trained import fitted
 
 # The flow around a cylinder, whose speed peaks at 2 on top of it.
 FLOW = """\
@@ -44,7 +45,8 @@ def solved(sweep):
     return solved
 
 
-def test_a_plane_solution_is_drawn_and_written_on_its_shape(solved, tmp_path):
+def test_a_plane_solution_is_drawn_and_written_on_its_shape(solved, tmp_path, monkeypatch):
+    monkeypatch.setitem(fitted.CELLS, 2, 40)
     sweep, record = solved(FLOW)
     picture = record.artifacts("solution").solution
     with style.styled():
@@ -59,8 +61,8 @@ def test_a_plane_solution_is_drawn_and_written_on_its_shape(solved, tmp_path):
         assert len(boxes.get_paths()) == record.result.subdomains
         assert details.peak("top", picture, record.result).get_suptitle().startswith("top = ")
     assert not Choice().includes("deformed")
-    drawn = gallery.files(Report([sweep]), Choice(("deformed", "surface"), ("png",)))
-    assert [kind for kind, _, _ in drawn] == ["deformed"]
+    (detail,) = gallery.details(Report([sweep]).comparisons[0], 1)
+    assert {"peak", "vectors", "deformed", "subdomains"} <= {p.name for p in detail.pictures}
 
     out = tmp_path / "u.vtu"
     words = [record.run, "--outputs", str(sweep.store.root), "--out", str(out)]
@@ -88,7 +90,8 @@ def test_a_body_is_drawn_by_its_surface(solved):
 
 
 @pytest.mark.parametrize("names", ["x", "xy", "xt", "xyt", "xyz"])
-def test_each_place_has_its_colour(names):
+def test_each_place_has_its_colour(names, monkeypatch):
+    monkeypatch.setattr("pinnsweep.scoring.sketch.CELLS", {2: 8, 3: 4})
     conditions = {"a": "u = 0 at x = 0", "b": "u_n = 1 at x = 1", "c": "u = 1 at x = 1"}
     content = {"domain": {x: [0, 1] for x in names}, "equations": {"e": "u_xxx = 0"}}
     sketch = sketch_of(load_problem(content | {"conditions": conditions}, "own.yaml").model)

@@ -101,7 +101,7 @@ class Sheet:
         axes.locator_params(nbins=4)
         axes.tick_params(labelsize=8)
         axes.set_xlabel(short(self.names[0]), labelpad=1)
-        axes.set_ylabel(short(self.names[1]), labelpad=1)
+        axes.set_ylabel(short(self.names[1]), labelpad=4)
         if self.shape:
             axes.set_aspect("equal")
             axes.locator_params("y", nbins=4 if self.shape > 0.3 else 2)
