@@ -1,13 +1,14 @@
 """The box, and the shapes that cut it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
-from sympy import Expr
+from sympy import Expr, Symbol
 
+from pinnsweep.formulas import functions as f
 from pinnsweep.formulas.tape import Points, Tape
 from pinnsweep.geometry.exact.corners import Corners, find_kinks
 from pinnsweep.geometry.exact.levels import Edge
@@ -16,7 +17,7 @@ from pinnsweep.geometry.frame import Frame
 from pinnsweep.geometry.shapes.base import Shape
 from pinnsweep.geometry.shapes.box import Walls
 from pinnsweep.geometry.shapes.inequality import Cut
-from pinnsweep.geometry.shapes.mesh import Meshed, Part
+from pinnsweep.geometry.shapes.mesh import Meshed, Part, body_test, polygon_test
 from pinnsweep.geometry.shapes.polygon import Polygon, Polygons
 from pinnsweep.support.errors import InputError, suggest
 
@@ -76,6 +77,18 @@ class Domain(Frame):
         for shape in self.shapes:
             result &= shape.contains(x)
         return result
+
+    def tests(self) -> Iterator[Expr]:
+        """Yield tests that all hold inside the region."""
+        for axis in self.walls:
+            x, low, high = Symbol(self.names[axis]), self.low[axis], self.high[axis]
+            yield f.all_of(f.lt(f.number(low), x), f.lt(x, f.number(high)))
+        for entry in self.region.values():
+            if isinstance(entry, Part):
+                test = body_test(entry.bodies["boundary"], [self.names[i] for i in entry.axes])
+                yield test if entry.keeps_inside else f.negation(test)
+            else:
+                yield polygon_test(entry, self.names) if isinstance(entry, Polygon) else entry
 
     def edges(self, tests: Sequence[Expr]) -> list[Edge]:
         """Return the edges of the region and of these tests."""

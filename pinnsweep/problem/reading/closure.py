@@ -4,11 +4,11 @@ A material's fields mean nothing far from it, so such a point must go to the mat
 """
 
 import dataclasses
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import reduce
 
 import numpy as np
-from sympy import Expr, Symbol
+from sympy import Expr
 
 from pinnsweep.formulas import functions as f
 from pinnsweep.formulas.bodies import Body
@@ -19,8 +19,6 @@ from pinnsweep.geometry.domain import Domain
 from pinnsweep.geometry.frame import TYPED
 from pinnsweep.geometry.locate import PlaceFinder
 from pinnsweep.geometry.quadrature import Locus
-from pinnsweep.geometry.shapes.mesh import Meshed, body_test, polygon_test
-from pinnsweep.geometry.shapes.polygon import Polygon
 from pinnsweep.support.errors import InputError
 
 
@@ -62,20 +60,8 @@ def widened_outside(tests: Iterable[Expr], domain: Domain) -> dict[Expr, Expr]:
     """Return each body of the tests as one that also has the points just outside the region."""
     reach = 10 * TYPED * float(domain.half[domain.space].max(initial=0))
     bodies = {node for test in tests for node in _bodies_in(test)}
-    inside = reduce(f.all_of, _region_tests(domain), f.ONE) if bodies else f.ONE
+    inside = reduce(f.all_of, domain.tests(), f.ONE) if bodies else f.ONE
     return {node: f.where(inside, node, _grown(node, reach)) for node in bodies}
-
-
-def _region_tests(domain: Domain) -> Iterator[Expr]:
-    for axis in domain.walls:
-        x, low, high = Symbol(domain.names[axis]), domain.low[axis], domain.high[axis]
-        yield f.all_of(f.lt(f.number(low), x), f.lt(x, f.number(high)))
-    for name, entry in domain.region.items():
-        if isinstance(shape := domain.shape_of(name), Meshed):
-            test = body_test(shape.body, [domain.names[axis] for axis in shape.axes])
-            yield test if shape.part.keeps_inside else f.negation(test)
-        else:
-            yield polygon_test(entry, domain.names) if isinstance(entry, Polygon) else entry
 
 
 def _bodies_in(test: Expr) -> list[f.Tabulated]:
