@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
+from sympy import Expr
 
 from pinnsweep.geometry.places import Place
 from pinnsweep.geometry.quadrature import Quadrature
@@ -11,6 +12,8 @@ from pinnsweep.local.features import gauss
 from pinnsweep.local.partition import Box
 from pinnsweep.local.subdomains import joined
 from pinnsweep.local.thinning import thinned
+
+Breaks = tuple[Expr, ...]
 
 
 class Cubatures:
@@ -26,13 +29,17 @@ class Cubatures:
         x = (box.low + box.high) / 2 + box.sides / 2 * nodes
         return Quadrature(x, np.zeros_like(x), weights * box.sides.prod())
 
-    def of(self, place: Place, low: np.ndarray, high: np.ndarray) -> Sequence[Quadrature]:
-        """Return the pieces of a place in a box. Those of a volume come as one."""
+    def of(
+        self, place: Place, low: np.ndarray, high: np.ndarray, breaks: Breaks = ()
+    ) -> Sequence[Quadrature]:
+        """Return the pieces of a place in a box. A volume is one, unless `breaks` split it."""
         if (axis := self._axis) is None:
-            return self._thinned(place, self._asked(place, low, high))
+            return self._thinned(place, self._asked(place, low, high, breaks), breaks)
         always = Box(low, high).along(axis, self.whole.low[axis], self.whole.high[axis])
-        if (sections := self._sections(place, always.low.tobytes(), always.high.tobytes())) is None:
-            return self._thinned(place, place.quadrature(low, high, self.order))
+        if (
+            sections := self._sections(place, always.low.tobytes(), always.high.tobytes(), breaks)
+        ) is None:
+            return self._thinned(place, self._asked(place, low, high, breaks), breaks)
         length = high[axis] - low[axis]
         nodes, weights = gauss(self.order if length else 1, 1)
         times, found = (low[axis] + high[axis]) / 2 + length / 2 * nodes[:, 0], []
@@ -44,33 +51,37 @@ class Cubatures:
             )
         return found
 
-    def _section(self, place: Place, low: bytes, high: bytes) -> list[Quadrature] | None:
+    def _section(
+        self, place: Place, low: bytes, high: bytes, breaks: Breaks
+    ) -> list[Quadrature] | None:
         """Return the place's pieces at one time, unless they change with time."""
         assert self._axis is not None
         nodes, weights = gauss(self.order, 1)
         axis, span, found = self._axis, self.whole.sides[self._axis], []
         times = self.whole.low[axis] + span * (1 + nodes) / 2
-        for piece in self._asked(place, np.frombuffer(low), np.frombuffer(high)):
+        for piece in self._asked(place, np.frombuffer(low), np.frombuffer(high), breaks):
             layers = abs(piece.x[:, axis] - times) < 1e-12 * span + np.spacing(abs(times)) * 8
             first, *later = (np.delete(piece.x[rows], axis, axis=1) for rows in layers)
             if not layers.any(axis=0).all() or not all(np.array_equal(first, x) for x in later):
                 return None
             x, normals, shares = (each[layers[0]] for each in piece)
             found.append(Quadrature(x, normals, shares / (weights[0] * span)))
-        return self._thinned(place, found)
+        return self._thinned(place, found, breaks)
 
-    def _asked(self, place: Place, low: np.ndarray, high: np.ndarray) -> list[Quadrature]:
+    def _asked(
+        self, place: Place, low: np.ndarray, high: np.ndarray, breaks: Breaks
+    ) -> list[Quadrature]:
         """A wall or a slice that misses one box misses all that lie in it."""
         if place.has_volume:
-            return place.quadrature(low, high, self.order)
+            return place.quadrature(low, high, self.order, breaks)
         ends = np.concatenate([-low, high])
         missed = self._missed.get(place, np.empty((0, len(ends))))
         if (ends <= missed).all(axis=1).any():
             return []
-        if not (pieces := place.quadrature(low, high, self.order)):
+        if not (pieces := place.quadrature(low, high, self.order, breaks)):
             self._missed[place] = np.vstack([missed, ends])
         return pieces
 
-    def _thinned(self, place: Place, pieces: list[Quadrature]) -> list[Quadrature]:
-        pieces = [joined(pieces)] if pieces and place.has_volume else pieces
+    def _thinned(self, place: Place, pieces: list[Quadrature], breaks: Breaks) -> list[Quadrature]:
+        pieces = [joined(pieces)] if pieces and place.has_volume and not breaks else pieces
         return [thinned(piece, self.order + 1) for piece in pieces]

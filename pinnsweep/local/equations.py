@@ -10,7 +10,7 @@ import numpy as np
 from sympy import Expr, Symbol
 
 from pinnsweep.formulas import functions as f
-from pinnsweep.formulas.calculus import partial, symbols_in
+from pinnsweep.formulas.calculus import partial, switches, symbols_in
 from pinnsweep.formulas.tape import Points, Tape, count
 from pinnsweep.geometry.places import Place
 from pinnsweep.local.features import Orders
@@ -43,6 +43,7 @@ class Terms:
     unknowns: int = 0
     bounds: tuple[bool, ...] = ()  # for each formula, whether it is an inequality's violation
     pinned: tuple[tuple[int, float], ...] = ()  # axes along which the source has one position
+    breaks: tuple[Expr, ...] = ()  # tests at whose slanted or curved edges the formulas jump
     slice_at: tuple[int, float] | None = None  # an axis and a position that the source is cut at
 
     @property
@@ -173,6 +174,10 @@ def obstacle(problem: Problem) -> str | None:
     if (order := max(orders, default=0)) > HIGHEST_ORDER:
         return f"has a derivative of order {order}, and the limit is {HIGHEST_ORDER}"
     inside = [r for r in model.rules if isinstance(r.source, Place) and r.source.has_volume]
+    for rule in (rule for rule in inside if rule.governs):
+        tested = (d for test in switches(rule.residual) for d in model.jets.used(test).values())
+        if any(sum(derivative.orders) > 1 for derivative in tested):
+            return f"has a contact, {rule.entry}, whose edge no subdomain could follow"
     equations = [model.jets.fields(rule.residual) for rule in inside if rule.governs]
     free = [name for name in model.own_fields if len(model.jets.reads[name]) == inputs]
     if bare := [name for name in free if not any(name in fields for fields in equations)]:
@@ -190,6 +195,8 @@ def _terms_of(bundle: Bundle) -> Terms:
         found = bundle.precomputed(points) if names else np.empty((count(points), 0))
         return dict(zip(names, found.T, strict=True))
 
+    domain = bundle.lowering.model.domain
+    tests = (test for rule in bundle.rules for test in domain.switches(rule.residual))
     return Terms(
         tuple(term.name for term in group.terms),
         tuple(term.formula for term in group.terms),
@@ -199,4 +206,5 @@ def _terms_of(bundle: Bundle) -> Terms:
         len(group.unknowns),
         tuple(bool(rule.margins) for rule in bundle.rules),
         tuple(bundle.rules[0].where.at),
+        tuple(dict.fromkeys(test for test in tests if len(symbols_in(test)) > 1)),
     )

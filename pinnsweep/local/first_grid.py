@@ -5,7 +5,10 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
+from sympy import Expr
 
+from pinnsweep.formulas import functions as f
+from pinnsweep.formulas.calculus import parts, symbols_in
 from pinnsweep.formulas.events import stopping_times
 from pinnsweep.geometry.places import Place
 from pinnsweep.geometry.quadrature import Quadrature
@@ -20,6 +23,7 @@ MOST_BOXES = 1500  # past this, shapes are left to refinement
 PULSE = 0.005  # of a side: features of a formula that lie closer might fall between points
 SHARP = np.radians(30)  # a corner that turns by less is mild
 CURVATURE = 4  # radii of its boundary that a box may span
+_LEVELS = {f.exp: -3, f.cosh: 2, f.tanh: 0, f.erf: 0, f.erfc: 0}  # of an argument, at such an edge
 
 
 class _Cut(NamedTuple):
@@ -34,12 +38,12 @@ def first_grid(equations: Formulation, whole: Box, axes: Sequence[int]) -> list[
     """Return boxes of about equal sides, which are cut only along these axes.
 
     Flat walls and the edges of formulas lie on their faces, and corners at their vertices. Near a
-    curved wall they are about as small as its radius.
+    curved wall or a peak they are about as small as its radius.
     """
     if not axes:
         return [whole]
     walls = _walls(equations, whole)
-    bends = _bends(walls)
+    bends = _bends([*walls, *_outlines(equations, whole)])
     cuts = [cut for cut in _cuts(equations, whole, walls) if cut.axis in axes]
     sides = _sides(equations, whole, axes)
     boxes: list[Box] = []
@@ -83,6 +87,20 @@ def _walls(equations: Formulation, whole: Box) -> list[Quadrature]:
     places = dict.fromkeys(terms.source for terms in equations.terms if not terms.pinned)
     walls = (place for place in places if isinstance(place, Place) and not place.has_volume)
     return [piece for wall in walls for piece in wall.quadrature(whole.low, whole.high, 4)]
+
+
+def _outlines(equations: Formulation, whole: Box) -> Iterator[Quadrature]:
+    """Yield the edges of the formulas' patches and peaks, which might fall between points."""
+    model, tests = equations.problem.model, dict[Expr, None]()
+    coordinates = set(model.jets.coordinates)
+    for rule in model.rules:
+        tests |= dict.fromkeys(model.domain.switches(rule.residual))
+        for part in parts(rule.residual):
+            if part.func in _LEVELS and coordinates.issuperset(symbols_in(part)):
+                tests[f.lt(part.args[0], f.number(_LEVELS[part.func]))] = None
+    for test in tests:
+        if len(symbols_in(test)) > 1:
+            yield from model.interior.edge(test).quadrature(whole.low, whole.high, 4)
 
 
 def _cuts(equations: Formulation, whole: Box, walls: Sequence[Quadrature]) -> Iterator[_Cut]:

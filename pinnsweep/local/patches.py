@@ -97,14 +97,14 @@ class Placer:
             low[axis] = high[axis] = position
         else:
             for k, support in enumerate(self.equations.supports):
-                if terms.source is support.place:
+                if terms.source is support.place and not terms.breaks:
                     return [own[k].rule] if k in own else []
         for axis, value in terms.pinned:
             low[axis] -= NUDGE * box.sides[axis]
             high[axis] += NUDGE * box.sides[axis]
             if not low[axis] <= value <= high[axis]:
                 return []
-        return self.cubatures.of(terms.source, low, high)
+        return self.cubatures.of(terms.source, low, high, terms.breaks)
 
     def _needed(self, terms: Terms, piece: Quadrature) -> list[int]:
         """Return the supports on whose outputs the terms depend, somewhere on this piece."""

@@ -75,9 +75,9 @@ class Steady(LocalSolver):
         if load == 1:
             is_stiff = not weights or self.physics == STIFFEST
             self.last, self.physics = (system, fit), min(self.physics * STIFFENING, STIFFEST)
-            self.conclude(Approximation(expansion, residual, system.points))
-            if not fit.converged:
-                self.end = None
+            self.conclude(level := Approximation(expansion, residual, system.points))
+            if not fit.converged:  # then a small change says nothing
+                self.end, level.errors = None, dict.fromkeys(level.errors, np.inf)
             elif self.limits.grid and is_stiff:
                 self.end = StopReason.FIXED_GRID
         if not (self.end or self.limits.grid) and (load == 1 or residual > RESOLVED):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from pinnsweep.local import steady
 from pinnsweep.support.errors import InputError
 
 PROBLEMS = {
@@ -129,6 +130,34 @@ def test_it_reaches_the_tolerance_and_knows_its_error(solved, name):
     assert result.centered_l2 <= max(3 * estimate, 1e-7) and estimate <= 1e-4
 
 
+@pytest.mark.parametrize("source", ["exp(-r2/a^2)", "where(r2 < a^2, 1, 0)"])
+def test_a_source_far_narrower_than_the_first_boxes_is_found(solved, source):
+    problem = f"""
+        constants: {{a: 1e-3}}
+        domain: {{x: [0, 1], y: [0, 1]}}
+        define: {{r2: (x - 0.377)^2 + (y - 0.613)^2}}
+        equations: {{heat: "u_xx + u_yy = -4/a^2*{source}"}}
+        conditions: {{edge: u = -log(r2) on boundary}}
+        exact: {{u: -log(r2)}}"""
+    assert solved(problem, budget=4000).centered_l2 < 0.05
+
+
+def test_continuation_finds_what_gauss_newton_does_not_reach_from_rest(solved, monkeypatch):
+    loads, fit = [], steady.gauss_newton
+    monkeypatch.setattr(
+        steady, "gauss_newton", lambda *a, **k: loads.append(k["load"]) or fit(*a, **k)
+    )
+    problem = """
+        domain: {x: [0, 1]}
+        define: {g: 18*x^2}
+        equations: {diode: u_xx - 36 = sinh(u) - sinh(g)}
+        conditions: {ends: u = g on boundary}
+        scaling: {u: {offset: 0, size: 18}}
+        exact: {u: g}"""
+    assert solved(problem).centered_l2 < 1e-5
+    assert min(loads) < 1
+
+
 def test_it_recovers_a_constant_from_readings(solved, tmp_path):
     rows = "".join(f"{x},{2.718281828459045 ** (-1.7 * x)}\n" for x in (0.2, 0.5, 0.9))
     (tmp_path / "readings.csv").write_text(f"x,u\n{rows}")
@@ -179,6 +208,7 @@ ROD = LINE | {"equations": {"rod": "u_xx = 0"}}
     [
         (ROD | {"parameters": dict.fromkeys("abc", (0, 1))}, {}, "4 coordinates and parameters"),
         (LINE | {"equations": {"rod": "diff(u, x, 6) = 0"}}, {}, "derivative of order 6"),
+        (LINE | {"equations": {"floor": "min(u, 2 - u_xx) = 0"}}, {}, "has a contact, floor"),
         (ROD, {"activation": "relu"}, "needs a smooth activation"),
         (ROD, {"width": 500}, "takes a width from 3 to 39"),
         (ROD, {"subdomains": "2x2"}, "a number for each of x, as in subdomains=4,"),
