@@ -19,6 +19,11 @@ def _may_try_auto(runs: Sequence[Run]) -> bool:
 
 def for_failure(runs: Sequence[Run]) -> str:
     """Return what to try when the runs end far from a solution."""
+    if runs and all(run.is_local for run in runs):
+        return (
+            "Try more subdomains, or a larger budget or max_seconds. If Gauss-Newton did not "
+            "converge, the problem may have no solution, which `pinnsweep solve` checks."
+        )
     if _may_try_auto(runs):
         return f"Try {AUTO}, which chooses its own points and time windows."
     if not _uses_auto(runs):

@@ -59,6 +59,11 @@ class Row:
         return self.runs[0].job.keys
 
     @property
+    def failed(self) -> bool:
+        """Return whether most of its runs have failed."""
+        return 2 * self.failures > len(self.ended)
+
+    @property
     def results(self) -> list[Result]:
         return [run.result for run in self.ended if run.result]
 

@@ -46,9 +46,10 @@ def conclude(comparison: Comparison, sweeps: Sequence[Sweep]) -> Conclusion:
     if not comparison.measure.is_evidence:
         return _unverified(comparison, sweeps)
     if len(comparison.rows) == 1:
+        example = "net=mlp,local" if runs[0].is_local else "depth=2,3,4"
         return Conclusion(
             f"{best.label} reaches {_score(comparison, best)}.",
-            "To compare it with others, give a key several values, such as depth=2,3,4 seed=0,1,2.",
+            f"To compare it with others, give a key several values, such as {example} seed=0,1,2.",
         )
     if len(limited := comparison.at_reference_limit) > 1:
         return Conclusion(

@@ -22,7 +22,7 @@ from pinnsweep.report.wording import (
 )
 from pinnsweep.store.result import Result
 
-UNBOUNDED = "unbounded"
+UNBOUNDED, FAILED = "unbounded", "failed"
 ESTIMATED = "± after a quantity is its estimated error."
 
 
@@ -113,7 +113,9 @@ class Study:
         columns = [Column(c, [labels.value(r.keys, k) for r in rows], True) for k, c in settings]
         if len(networks := [row.label for row in rows]) > 1 and len(set(networks)) > 1:
             columns.append(Column("network", networks, True))
-        columns += [Column(k, [str(Reading.of(row.results, k)) for row in rows]) for k in names]
+        for name in names:
+            cells = [FAILED if row.failed else str(Reading.of(row.results, name)) for row in rows]
+            columns.append(Column(name, cells))
         has_estimates = any("±" in cell for column in columns for cell in column.cells)
         caveat = ESTIMATED if has_estimates else "Only net=local estimates their errors."
         finding = f"Each row is from the first row of its problem's table. {caveat}"

@@ -62,6 +62,7 @@ def notes(comparison: Comparison) -> Iterator[str]:
             yield f"The reference of {listed(absolute, 9)} is zero, so its error is absolute."
         if any(len(result.field_errors) > 1 for result in results):
             yield "A run's error is that of its worst field."
+    yield from _estimate_notes(comparison)
     yield from _timing_notes(comparison)
     yield from _ending_notes(comparison)
 
@@ -74,6 +75,19 @@ def _failure_limit(comparison: Comparison) -> str | None:
             f"its residual is over {FAILED_RESIDUAL}, or a Gauss-Newton step shows it to be wrong"
         )
     return f"its error is over {FAILED_ERROR}" if comparison.measure is ERROR else None
+
+
+def _estimate_notes(comparison: Comparison) -> Iterator[str]:
+    local = [run for run in comparison.runs if run.is_local and run.status == "ok"]
+    if estimates := sorted(e for run in local if (e := run.error_estimate) is not None):
+        span = " to ".join(dict.fromkeys(map(scientific, (estimates[0], estimates[-1]))))
+        yield f"Local networks estimate their error at {span} of the variation (error_estimate)."
+    refined = (run.result for run in local if run.result and run.stopped != StopReason.FIXED_GRID)
+    if early := sum(not result.refinement_errors for result in refined):
+        yield (
+            f"{counted(early, 'run')} of local networks ended too early for an estimate, and may "
+            "not have reached the end of t or the full load."
+        )
 
 
 def _timing_notes(comparison: Comparison) -> Iterator[str]:
@@ -99,7 +113,8 @@ def _ending_notes(comparison: Comparison) -> Iterator[str]:
         yield f"{counted(len(steps), 'run')} diverged, at {when}. A diverged run ranks worst."
     overfitting = f"; {StopReason.OVERFITTING}"  # it has a warning of its own
     ended = (r.stopped.removesuffix(overfitting) for r in comparison.results if r.status == "ok")
-    reasons = Counter(reason for reason in ended if reason != StopReason.FINISHED)
+    planned = (StopReason.FINISHED, StopReason.FIXED_GRID)
+    reasons = Counter(reason for reason in ended if reason not in planned)
     for reason, number in reasons.most_common(3):
         yield f"{counted(number, 'run')} stopped early: {reason}."
     if rest := sum(number for _, number in reasons.most_common()[3:]):
@@ -126,7 +141,7 @@ def _crashes(comparison: Comparison) -> str | None:
 
 def _unsolved(comparison: Comparison) -> str | None:
     rows = [row for row in comparison.rows if row.ended]
-    if any(2 * row.failures <= len(row.ended) for row in rows):
+    if not all(row.failed for row in rows):
         return None
     if not math.isfinite(comparison.best.median):  # the verdict has the advice
         return None
@@ -221,6 +236,8 @@ def _size_advantage(comparison: Comparison) -> str | None:
     best = comparison.best
     others = [row.weights for row in comparison.rows[1:] if row.weights]
     if not others or not best.weights or math.isinf(best.median) or best.weights <= others[0]:
+        return None
+    if any(run.is_local for run in best.ended):  # their width does not set their size
         return None
     ratio = best.weights / statistics.median(others)
     if ratio < MANY_MORE_WEIGHTS:

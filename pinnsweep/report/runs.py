@@ -43,8 +43,17 @@ class Run:
         return self.job.cached
 
     @property
+    def is_local(self) -> bool:
+        return bool(self.job.keys.get("subdomains"))
+
+    @property
     def error_estimate(self) -> float | None:
-        return self.job.answer.error_estimate if self.job.answer else None
+        """Return that of a solve's answer. Outside a solve, local networks give their own."""
+        if self.job.answer:
+            return self.job.answer.error_estimate
+        if not self.result or self.result.refuted or self.job.phase in (TRIAL, FINAL):
+            return None
+        return max(self.result.refinement_errors.values(), default=None)
 
     @property
     def stopped(self) -> str | None:
@@ -56,7 +65,11 @@ class Run:
         answer = self.job.answer
         if answer and (not answer.is_posed or FAILED_ERROR < answer.error < inf):
             return True
-        return self.result is not None and self.result.fails(self.is_fit)
+        if self.result is None:
+            return False
+        is_unscored = self.result.centered_l2 is None and not answer
+        is_far = is_unscored and (self.error_estimate or 0) > FAILED_ERROR
+        return is_far or self.result.fails(self.is_fit)
 
     @property
     def ended(self) -> bool:
@@ -159,7 +172,7 @@ def shape(keys: dict[str, Any]) -> str:
 def identity(job: Job) -> tuple[str, str]:
     """Return a key shared by runs that differ only in their seed, or their shape's spelling."""
     keys = {**job.keys, "shape": shape(job.keys), "seed": None}
-    if keys.get("width"):
+    if keys.get("width") and not keys.get("subdomains"):  # theirs does not choose the width
         keys["budget"] = None
     if job.cpu_engine:  # `device=auto` shares out the seeds of one configuration
         keys |= {"engine": job.cpu_engine, "device": "cpu", "tf32": False}
@@ -173,7 +186,7 @@ def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     return list(groups.values())
 
 
-def listing(runs: Sequence[Run], swept: Iterable[str]) -> Iterator[dict[str, Any]]:
+def listing(runs: Sequence[Run], swept: Collection[str]) -> Iterator[dict[str, Any]]:
     """Yield the rows of results.csv, with the swept keys and every other key that varies."""
     first = runs[0].job.keys if runs else {}
     varying = {
@@ -185,6 +198,8 @@ def listing(runs: Sequence[Run], swept: Iterable[str]) -> Iterator[dict[str, Any
     names = list(dict.fromkeys([*ALWAYS_LISTED, *swept, *varying]))
     for run in runs:
         row = {"run": run.job.run, **{name: run.job.keys.get(name) for name in names}}
+        if "subdomains" in swept:  # the column of that name has their number
+            row["grid"] = run.job.keys.get("subdomains")
         row |= {"phase": run.job.phase} if run.job.phase else {}
         row |= {"error_estimate": None} if run.job.phase in (TRIAL, FINAL) else {}
         yield row | {k: v for k, v in run.figures().items() if v is not None or k not in row}

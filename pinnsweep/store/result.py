@@ -56,7 +56,7 @@ class Result:
     stopped: Annotated[str, Listed(always=True, of_run=True)] = ""  # why training ended
     failed: ClassVar[Annotated[bool, Listed(always=True, of_run=True)]]  # see `fails`
     centered_l2: Annotated[float | None, _score(always=True)] = None  # over the truth's variation
-    error_estimate: ClassVar[Annotated[float | None, Listed(of_run=True)]]  # of a solve's answer
+    error_estimate: ClassVar[Annotated[float | None, Listed(of_run=True)]]  # see `Run`
     cpu_seconds: Annotated[float | None, _score()] = None  # of training, over all threads
     points_used: Annotated[int | None, Listed()] = None  # inside, at the end
     windows: Annotated[int | None, Listed()] = None

@@ -34,7 +34,8 @@ def draw(study: Study) -> Figure:
                 row.keys[key] if is_numeric else short(labels.value(row.keys, key)) for row in line
             ]
             own = [readings[id(row)] for row in line]
-            values = drawable([np.nan if one.is_unbounded else one.value for one in own])
+            gaps = [one.is_unbounded or row.failed for one, row in zip(own, line, strict=True)]
+            values = drawable(np.where(gaps, np.nan, [one.value for one in own]).tolist())
             errors = drawable([one.estimate or 0 for one in own])
             marks = axes.errorbar(x, values, errors, marker="o", ms=4, color=style.colour(colour))
             label = labels.label(line[0].keys, others)
