@@ -13,7 +13,6 @@ import numpy as np
 from pinnsweep.geometry.domain import Domain
 from pinnsweep.geometry.triangles import Simplices, lattice_shape
 
-BISECTIONS = 16
 CUT = 1 << 6  # marks a node on a shape, as lower bits do those on each face of the box
 # By the number of corners inside, which come first: the part inside, as pairs of corners that stand
 # for the cut between them. A prism lists one end and then the other.
@@ -24,11 +23,16 @@ _PARTS = {
 }
 
 
-def tetrahedra(domain: Domain, axes: Sequence[int], side: int) -> tuple[Simplices, Simplices]:
-    """Return the body over these axes, with any others at mid-range, and its surface."""
+def tetrahedra(
+    domain: Domain, axes: Sequence[int], side: int, bits: int = 16
+) -> tuple[Simplices, Simplices]:
+    """Return the body over these axes, with any others at mid-range, and its surface.
+
+    The boundary is found to so many `bits` of a cell.
+    """
     counts = lattice_shape(domain, axes, side)
     index = np.indices(counts + 1).reshape(3, -1).T
-    x = _lattice(domain, axes, counts).reshape(len(index), -1)
+    x = _lattice(domain, axes, counts, bits).reshape(len(index), -1)
     marks = np.hstack([index == 0, index == counts]) @ (1 << np.arange(6))
     strides = np.array([(counts[1] + 1) * (counts[2] + 1), counts[2] + 1, 1])
     paths = np.cumsum([[0, *strides[list(order)]] for order in permutations(range(3))], axis=1)
@@ -44,7 +48,7 @@ def tetrahedra(domain: Domain, axes: Sequence[int], side: int) -> tuple[Simplice
     numbers = np.where(is_cut, len(x) + np.cumsum(is_cut) - 1, inner)
     tips, *prisms = (numbers[keys.searchsorted(each)] for each in pairs)
     inner, outer = inner[is_cut], outer[is_cut]
-    x = np.vstack([x, _crossings(domain, x[inner], x[outer])])
+    x = np.vstack([x, _crossings(domain, x[inner], x[outer], bits)])
     marks = np.concatenate([marks, marks[inner] & marks[outer] | CUT])
     cells = np.vstack([cells[kept == 4], tips, _divided(np.vstack(prisms))])
 
@@ -59,7 +63,7 @@ def tetrahedra(domain: Domain, axes: Sequence[int], side: int) -> tuple[Simplice
     return body.compacted(), Simplices(x, faces[abs(areas).sum(axis=1) > 1e-6]).compacted()
 
 
-def _lattice(domain: Domain, axes: Sequence[int], counts: np.ndarray) -> np.ndarray:
+def _lattice(domain: Domain, axes: Sequence[int], counts: np.ndarray, bits: int) -> np.ndarray:
     """Return its nodes. A layer near a flat face that is parallel to it moves onto that face."""
     x = np.tile(domain.centre, (*counts + 1, 1))
     for k, axis in enumerate(axes):
@@ -72,7 +76,7 @@ def _lattice(domain: Domain, axes: Sequence[int], counts: np.ndarray) -> np.ndar
         leaves, enters = kept[:-1] & ~kept[1:], kept[1:] & ~kept[:-1]
         inner = np.vstack([lines[:-1][leaves], lines[1:][enters]])
         outer = np.vstack([lines[1:][leaves], lines[:-1][enters]])
-        faces, hits = np.unique(_crossings(domain, inner, outer)[:, axis], return_counts=True)
+        faces, hits = np.unique(_crossings(domain, inner, outer, bits)[:, axis], return_counts=True)
         # A curved face that runs along another axis is hit in the same way by one row of lines.
         for face in faces[hits > 2 * (counts.max() + 1)]:
             layer = 1 + abs(lines[1:-1, 0, 0, axis] - face).argmin()
@@ -80,8 +84,8 @@ def _lattice(domain: Domain, axes: Sequence[int], counts: np.ndarray) -> np.ndar
     return moved
 
 
-def _crossings(domain: Domain, inner: np.ndarray, outer: np.ndarray) -> np.ndarray:
-    for _ in range(BISECTIONS if len(inner) else 0):
+def _crossings(domain: Domain, inner: np.ndarray, outer: np.ndarray, bits: int) -> np.ndarray:
+    for _ in range(bits if len(inner) else 0):
         is_inside = domain.in_shapes(middle := (inner + outer) / 2)[:, None]
         inner, outer = np.where(is_inside, middle, inner), np.where(is_inside, outer, middle)
     return inner

@@ -22,7 +22,8 @@ from pinnsweep.quantities.quantity import Quantity
 
 ORDER = 8  # nodes along each axis of a box that is searched
 CLIMBERS = (8, 4, 2, 2, *[1] * 56)  # the candidates that go on, in each round
-PRECISION = 1e-10  # of the values' range, and of each coordinate's
+PRECISION = 1e-10  # of the size of the values
+NARROWEST = 1e-11  # of each coordinate's range
 RIM = 0.9  # of a box's half: a best node farther out may have a better one beyond it
 
 
@@ -67,7 +68,7 @@ class Peak:
         size = max(abs(each.height) + each.spread for each in found)
         for number in CLIMBERS:
             found = sorted(found, key=lambda each: -each.height)[:number]
-            is_narrow = (found[0].half <= PRECISION * (high - low)).all()
+            is_narrow = (found[0].half <= NARROWEST * (high - low)).all()
             if number == 1 and (is_narrow or not found[0].spread > PRECISION * size):
                 break
             around = [(each.x - each.half, each.x + each.half) for each in found]

@@ -1,5 +1,7 @@
 """The points at which a solution is pictured, with the reference where that is known there."""
 
+from functools import lru_cache
+
 import numpy as np
 from sympy import Expr
 
@@ -19,6 +21,7 @@ from pinnsweep.scoring.truth import Truth, mesh
 
 SIDES = {1: 257, 2: 65}  # points along each axis of a grid
 CELLS = {2: 48, 3: 28}  # along each axis of a mesh that fits the region
+BITS = 8  # of a cell, to which a body's surface is found
 IN_SUBDOMAIN = 9  # points along one coordinate
 MARKERS = 400  # measurements of one quantity
 VARIED = 2  # parameters whose two ends are pictured too
@@ -68,19 +71,9 @@ class Canvas:
             "vectors": np.array(_vectors(model)),
         }
         if len(domain.space) == 3:
-            nodes, faces = tetrahedra(domain, domain.space, CELLS[3])[1]
-            parts.append(domain.points(nodes))
-            others = {
-                x: v
-                for k, (x, v) in enumerate(domain.points(domain.centre).items())
-                if k not in domain.space
-            }
-            self._fixed |= {
-                f"{SURFACE}axes": np.array(domain.names)[domain.space],
-                f"{SURFACE}held": np.array(_spell(others)),
-                f"{SURFACE}nodes": nodes[:, domain.space].astype(np.float32),
-                f"{SURFACE}triangles": faces,
-            }
+            points, arrays = _surface(domain)
+            parts.append(points)
+            self._fixed |= {SURFACE + key: array for key, array in arrays.items()}
         self.points = join(parts)
         self._masks = {name: holds(name, self.points, model) for name in names}
         known = {name: evaluate(formula, self.points) for name, formula in truth.formulas.items()}
@@ -142,7 +135,9 @@ def ticks(domain: Domain, number: int, subdomains: np.ndarray | None) -> np.ndar
     even = np.linspace(domain.low[0], domain.high[0], number)
     ends = np.empty((0, 2)) if subdomains is None else subdomains[:, :, 0]
     small = ends[ends[:, 1] - ends[:, 0] < IN_SUBDOMAIN * (even[1] - even[0])]
-    return np.union1d(even, np.linspace(*small.T, IN_SUBDOMAIN).clip(even[0], even[-1]))
+    return np.union1d(
+        even, np.linspace(small[:, 0], small[:, 1], IN_SUBDOMAIN).clip(even[0], even[-1])
+    )
 
 
 def _plane(model: Model, shown: tuple[str, ...], subdomains: np.ndarray | None) -> Points:
@@ -157,6 +152,19 @@ def _plane(model: Model, shown: tuple[str, ...], subdomains: np.ndarray | None) 
         if len(cells):
             return {"nodes": nodes[:, :2], "triangles": cells}
     return {f"axis.{x}": np.linspace(*domain.bounds[x], SIDES[2]) for x in shown}
+
+
+@lru_cache(maxsize=4)
+def _surface(domain: Domain) -> tuple[Points, Points]:
+    """Return the points of a body's surface, and the arrays that describe it."""
+    nodes, faces = tetrahedra(domain, domain.space, CELLS[3], BITS)[1]
+    held = {x: domain.centre[k] for k, x in enumerate(domain.names) if k not in domain.space}
+    return domain.points(nodes), {
+        "axes": np.array(domain.names)[domain.space],
+        "held": np.array(_spell(held)),
+        "nodes": nodes[:, domain.space].astype(np.float32),
+        "triangles": faces,
+    }
 
 
 def _vectors(model: Model) -> list[list[str]]:

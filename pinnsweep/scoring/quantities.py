@@ -11,6 +11,7 @@ from pinnsweep.problem.outline import section
 from pinnsweep.problem.problem import Problem
 from pinnsweep.problem.reading.entries import read_value
 from pinnsweep.quantities.fields import Fields
+from pinnsweep.quantities.peaks import PRECISION
 from pinnsweep.quantities.reading import measure, quantities_of
 from pinnsweep.support.errors import InputError, about
 
@@ -38,15 +39,20 @@ def quantity_scores(
 ) -> dict[str, Any]:
     """Return a run's quantities with their errors, by the names of the result's attributes.
 
-    The `estimates` are of `coarse` values, from coarser rules. What finer ones change adds to them.
+    The `estimates` are of `coarse` values, from coarser rules. What finer ones change adds to them,
+    and so does the precision of the search for a peak.
     """
     values, peaks = measure(quantities_of(problem), fields)
     truths = true_quantities(problem)
+    missed = {
+        name: abs(values[name] - coarse[name]) + PRECISION * abs(values[name]) * (name in peaks)
+        for name in estimates
+    }
     return {
         "quantities": values,
         "peaks": peaks,
         "estimates": {
-            name: estimate + abs(values[name] - coarse[name]) if isfinite(estimate) else inf
+            name: estimate + missed[name] if isfinite(estimate) else inf
             for name, estimate in estimates.items()
         },
         "unknown_errors": {k: abs(values[k] - v) / (abs(v) or 1) for k, v in truths.items()},

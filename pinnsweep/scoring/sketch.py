@@ -8,7 +8,7 @@ from pinnsweep.geometry.samplers import sobol
 from pinnsweep.geometry.tetrahedra import tetrahedra
 from pinnsweep.geometry.triangles import triangles
 from pinnsweep.problem.model import Model, Rows
-from pinnsweep.scoring.canvas import CELLS, SIDES, interfaces
+from pinnsweep.scoring.canvas import BITS, CELLS, SIDES, interfaces
 
 POINTS = {1: 400, 2: 4000, 3: 40_000}  # of each place, by the coordinates that are drawn
 
@@ -29,7 +29,7 @@ def sketch_of(model: Model) -> dict[str, np.ndarray]:
         found = {"nodes": domain.array(points)[:, :1]}
     else:
         mesh = (
-            tetrahedra(domain, axes, 3 * CELLS[3] // 2)[1]
+            tetrahedra(domain, axes, 3 * CELLS[3] // 2, BITS)[1]
             if len(axes) == 3
             else triangles(domain, CELLS[2], interfaces(model))
         )

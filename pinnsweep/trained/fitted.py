@@ -31,5 +31,5 @@ def fitted_cells(record: Record) -> Simplices:
     if axes == 2:
         return triangles(domain, CELLS[2], interfaces(model), subdomains)
     nodes = ticks(domain, CELLS[1] + 1, subdomains)[:, None]
-    lines = np.arange(len(nodes) - 1)[:, None] + [0, 1]
+    lines = np.column_stack([np.arange(len(nodes) - 1), np.arange(1, len(nodes))])
     return Simplices(nodes, lines[domain.in_shapes(nodes[lines].mean(axis=1))]).compacted()

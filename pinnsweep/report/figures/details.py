@@ -18,9 +18,8 @@ RING: style.Look = {"marker": "o", "ms": 11, "mfc": "none", "mec": FAILURE, "mew
 
 
 def subdomains(picture: Arrays) -> Figure | None:
-    if not len(ends := picture.get("subdomains", ())):
+    if not len(ends := picture.get("subdomains", np.empty(0))):
         return None
-    assert isinstance(ends, np.ndarray)
     title = counted(len(ends), "subdomain")
     if ends.shape[2] == 1:
         figure = style.canvas(2.4, 6.6)
@@ -36,7 +35,7 @@ def subdomains(picture: Arrays) -> Figure | None:
     fill(axes, sheet)
     corners = ends[:, [[0, 0], [1, 0], [1, 1], [0, 1]], [0, 1]]
     look: style.Look = {"facecolors": "none", "edgecolors": BLUE, "linewidths": 0.45}
-    axes.add_collection(PolyCollection(corners, rasterized=len(ends) > 3000, **look))
+    axes.add_collection(PolyCollection(list(corners), rasterized=len(ends) > 3000, **look))
     axes.set_title(title)
     sheet.frame(axes)
     remark(figure, sheet.remarks)

@@ -1,7 +1,7 @@
 """A problem's shape, with the place of each condition in its own colour."""
 
 import numpy as np
-from matplotlib.colors import to_rgba, to_rgba_array
+from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from scipy.spatial import KDTree
@@ -75,7 +75,7 @@ def _on_body(sketch: Arrays, places: list[tuple[np.ndarray, np.ndarray]]) -> Fig
     touches = gaps < gaps.min(axis=1, keepdims=True) + 0.4 * step
     stripe = (centres.sum(axis=1) // (2 * step)).astype(int) % touches.sum(axis=1)
     chosen = (touches.cumsum(axis=1) > stripe[:, None]).argmax(axis=1)
-    colours = to_rgba_array([*map(style.colour, range(len(places))), to_rgba(FAINT)])
+    colours = to_rgba_array([*map(style.colour, range(len(places))), FAINT])
     figure, (row,) = surface.views(1)
     for axes, view in zip(row, surface.VIEWS, strict=True):
         surface.project(axes, body, view, colours[chosen])

@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import FuncNorm, Normalize
 from matplotlib.figure import Figure
+from matplotlib.tri import Triangulation
 
 from pinnsweep.report.figures import style
 from pinnsweep.report.figures.style import INK, short
@@ -82,13 +83,12 @@ class Sheet:
         known = np.isfinite(values)
         shown = self.triangles[known[self.triangles].all(axis=1)]
         values = np.where(known, values, np.nanmin(values, initial=0))
-        return axes.tripcolor(
-            *self.nodes.T, shown, values, shading="gouraud", rasterized=True, **shading
-        )
+        mesh = Triangulation(self.nodes[:, 0], self.nodes[:, 1], shown)
+        return axes.tripcolor(mesh, values, shading="gouraud", rasterized=True, **shading)
 
     def outline(self, axes: Axes, **look: Any) -> LineCollection:
-        look = {"colors": INK, "linewidths": 0.5, "capstyle": "round"} | look
-        lines = LineCollection(list(self.nodes[self.edges]), **look)
+        usual: style.Look = {"colors": INK, "linewidths": 0.5, "capstyle": "round"}
+        lines = LineCollection(list(self.nodes[self.edges]), **usual | look)
         axes.add_collection(lines)
         return lines
 

@@ -74,6 +74,7 @@ def project(axes: Axes, body: Sheet, view: np.ndarray, colours: Any) -> None:
     for name, step in zip(body.names, 0.1 * size * view[:2].T, strict=True):
         origin = low - 0.06 * size
         axes.plot(*np.transpose([origin, origin + step]), color=MUTED, lw=0.8)
-        axes.text(*origin + 1.35 * step, short(name, 8), size=8, ha="center", va="center")
+        x, y = origin + 1.35 * step
+        axes.text(x, y, short(name, 8), size=8, ha="center", va="center")
     axes.set_aspect("equal")
     axes.set_axis_off()
