@@ -15,6 +15,7 @@ from pinnsweep.local.system import LeastSquares
 
 MOST_FACTORS = 12
 SHORTEST = 1 / 16  # of a step
+WILD = 1e8  # times its size, for a step of an unknown constant
 CONTRACTION = 0.35  # a factor is used again while each step is so much shorter than the last
 
 
@@ -73,6 +74,11 @@ def gauss_newton(
             x = x + factor.least_squares(-residual)
             return Fit(x, True, rows(x), factor, steps)
         step = factor.least_squares(-residual, 1e-2, rough=not readings)
+        # A constant that multiplies a field at rest has no slope but rounding, so it waits a step.
+        if (is_wild := abs(step[system.tail]) > WILD).any():
+            step[system.tail][is_wild] = 0
+            x = x + step
+            continue
         length, share = norm(step), 1.0
         while True:
             tried = rows(x + share * step)

@@ -23,7 +23,9 @@ def posterior_modes(
     """
     size, rows, rng = factor.pattern.columns, factor.pattern.rows, np.random.default_rng(0)
     forces = np.eye(unknowns, size, size - unknowns)
-    directions = [factor.least_squares(np.zeros(rows), force=force) for force in forces]
+    responses = (factor.least_squares(np.zeros(rows), force=force) for force in forces)
+    # An unknown on which no row depends has no finite response, and moves alone.
+    directions = [x if np.isfinite(x).all() else f for x, f in zip(responses, forces, strict=True)]
     while True:
         for _ in range(BATCH):
             noise = np.zeros(rows)
