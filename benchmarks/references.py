@@ -66,7 +66,7 @@ def measure(request: Request, session: Session, outputs: str) -> tuple[str, floa
     if not (entry := provided.settings.problem.get("reference")):
         return "none", np.nan, np.nan
     found, run = load_problem(provided.settings.problem, file), ""
-    source, stated = entry.get("solver", "two networks"), truth_of(found).accuracy or np.nan
+    source, stated = entry.get("solver", "a network"), truth_of(found).accuracy or np.nan
     if "file" in entry:
         run = json.loads(Path(entry["file"]).with_suffix(".json").read_bytes())["runs"][0]
     if not truth_of(own).values or entry == settings.problem.get("reference"):

@@ -19,9 +19,11 @@ TARGETS = {
     **dict.fromkeys(("plucked_string", "ring_advection", "rotation", "thin_tissue"), 1e-5),
     **{"rabi": 1e-3, "fin": 1e-3, "globe": 1e-2, "four_holes": 5e-3, "screened_holes": 5e-3},
     **{"lid_cavity": 0.2, "two_modes": 2e-4, "poisson_5d": 3e-5, "heat_5d": 3e-5},
-    "striped_heat": 1e-3,
+    **dict.fromkeys(("cantilever", "perforated", "heat_sink", "echo", "cylinder"), 1e-4),
+    **{"clay_layer": 1e-4, "heart_fibre": 1e-3, "flame_front": 1e-3, "fast_lid": 3e-3},
+    **{"girder": 1e-2, "striped_heat": 1e-3},
 }
-UNDERESTIMATE = 10  # times the estimate, which the true error must not exceed
+UNDERESTIMATE, OVERESTIMATE = 3, 10  # times, between the true error and the estimate
 OVERTIME = 1.1  # times the limit
 
 
@@ -50,15 +52,18 @@ def solve(name: str, folders: list[Path], limit: float, verbose: bool) -> dict[s
             return {"problem": name, "missed": f"exit {done.returncode}"}
         with results.open(encoding="utf-8-sig") as rows:
             best = next(csv.DictReader(rows))
-    error, estimate = (float(best[key] or "nan") for key in ("rel_l2", "error_estimate"))
+    error, estimate = (float(best[key] or "nan") for key in ("centered_l2", "error_estimate"))
     missed = {
         "time": seconds > OVERTIME * limit,
         "target": name in TARGETS and not error <= TARGETS[name],
         "estimate": error > UNDERESTIMATE * estimate,
+        "pessimistic": estimate > OVERESTIMATE * error,
     }
     return {
         "problem": name,
-        "network": f"{best['net']} {best['depth']}x{best['width']} {best['activation']}",
+        "network": "local"
+        if best["net"] == "local"
+        else f"{best['net']} {best['depth']}x{best['width']} {best['activation']}",
         "seconds": f"{seconds:.0f}",
         "exit": str(done.returncode),
         "estimate": f"{estimate:.1e}".replace("nan", "-"),

@@ -1,7 +1,8 @@
 """What the steady and the marching solver share: their limits, and the best solution so far."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from math import inf, sqrt
 from typing import Any
@@ -98,6 +99,15 @@ class LocalSolver(ABC):
     def covered(self) -> float:
         """Return the share of the time span that has been solved."""
         return 1.0
+
+    def levels(self, factors: int) -> Iterator[Approximation]:
+        """Yield each new solution, as far as so many factorisations and the memory allow."""
+        with suppress(Full, np.linalg.LinAlgError):
+            while not self.end and self.steps < factors:
+                last = self.best
+                self.advance()
+                if self.best and self.best is not last:
+                    yield self.best
 
     def snapshot(self) -> tuple[dict[str, Any], dict[str, Arrays]]:
         """Return the state as JSON, and as named sets of arrays."""

@@ -7,8 +7,7 @@ import numpy as np
 from pinnsweep.report.conclusion import key_of
 from pinnsweep.runner.calls import Survey
 from pinnsweep.scoring.verdict import TRUSTED, distances
-from pinnsweep.store.records import Store
-from pinnsweep.store.sweeps import Answer
+from pinnsweep.store.records import Record
 
 
 def other_starts(words: Sequence[str], survey: Survey) -> list[tuple[str, ...]]:
@@ -24,18 +23,24 @@ def other_starts(words: Sequence[str], survey: Survey) -> list[tuple[str, ...]]:
     return found
 
 
-def other_solutions(answer: Answer, found: Sequence[Answer], store: Store) -> dict[str, str]:
-    """Describe the runs that are vouched for, and differ from the answer and from each other."""
-    known, others = [], {}
-    for one in (answer, *sorted(found, key=lambda one: one.error)):
-        if one.cause or not (record := store.get(one.run)):
-            continue
-        fields = {name: np.array(values) for name, values in record.result.fingerprint.items()}
-        apart = [distances(fields, other) for other in known]
-        if all(max(each.values()) > 3 * TRUSTED for each in apart):
-            known.append(fields)
-            if apart:
-                name = max(apart[0], key=apart[0].__getitem__)
-                extreme = fields[name][abs(fields[name] - known[0][name]).argmax()]
-                others[one.run] = f"in which {name} reaches about {extreme:.3g}"
+def differ(one: Record, other: Record) -> bool:
+    """Return whether two runs are too far apart to be one solution that is vouched for."""
+    return max(distances(_fields(one), _fields(other)).values(), default=0) > 3 * TRUSTED
+
+
+def other_solutions(best: Record, found: Sequence[Record]) -> dict[str, str]:
+    """Describe the runs that differ from the best one, and from each other."""
+    known, others = [best], {}
+    for record in found:
+        if all(differ(record, other) for other in known):
+            known.append(record)
+            ours, theirs = _fields(record), _fields(best)
+            apart = distances(ours, theirs)
+            name = max(apart, key=apart.__getitem__)
+            extreme = ours[name][abs(ours[name] - theirs[name]).argmax()]
+            others[record.run] = f"in which {name} reaches about {extreme:.3g}"
     return others
+
+
+def _fields(record: Record) -> dict[str, np.ndarray]:
+    return {name: np.array(values) for name, values in record.result.fingerprint.items()}

@@ -17,6 +17,7 @@ class Stored(NamedTuple):
     """A run that a time slice has left in the store."""
 
     residual: float
+    estimate: float  # that local networks give of their own error
     seconds: float
     max_seconds: float
     is_cut: bool
@@ -53,7 +54,10 @@ class Contender:
         limit = outcome.max_seconds or self.settings.max_seconds
         is_best = residual <= self.residual or self.is_local
         is_cut = bool(outcome.max_seconds)
-        self.runs[record.run] = Stored(residual, result.seconds, limit, is_cut, outcome.covered)
+        estimate = max(result.refinement_errors.values(), default=inf)
+        self.runs[record.run] = Stored(
+            residual, estimate, result.seconds, limit, is_cut, outcome.covered
+        )
         if is_best:
             self.show(record.run)
 

@@ -21,7 +21,7 @@ from pinnsweep.runner.pool import Pool, Slot
 from pinnsweep.runner.progress import say
 from pinnsweep.settings.schema import Options
 from pinnsweep.store.files import DiskError
-from pinnsweep.store.records import Store
+from pinnsweep.store.records import Record, Store
 from pinnsweep.store.sweeps import Answer
 
 
@@ -41,6 +41,7 @@ class Dispatcher:
     ) -> None:
         self.pool, self.workers, self.answers = pool, workers, dict[str, Answer]()
         self._options, self._survey, self._on_run = options, survey, on_run
+        self.is_worth_judging: Callable[[Record], bool] = lambda _: True
         self._queue, self._store = deque[Call](), Store(options.outputs)
         self._calls: dict[int, tuple[Contender | None, Callable[[Any], None]]] = {}  # by their id
 
@@ -71,16 +72,18 @@ class Dispatcher:
             one.pending, one.standing = None, inf
         elif outcome and (record := self._store.get(outcome.run)):
             one.note(outcome, record)
-            if one.is_local or not one.pending:
+            if (one.is_local or not one.pending) and self.is_worth_judging(record):
                 self.judge(one, record.run)
             self._on_run(one, outcome.delay)
 
-    def judge(self, one: Contender, run: str) -> None:
+    def judge(self, one: Contender, run: str, ranks: bool = True) -> None:
+        """Have a run judged. If it `ranks`, its error then stands in for its residual."""
+
         def judged(answer: Answer | Failure) -> None:
             if isinstance(answer, Failure):
                 answer = Answer(run, cause=f"its check failed ({answer.cause})")
             self.answers[run] = answer
-            if run == next(reversed(one.runs)) and one.runs[run].covered is None:
+            if ranks and run == next(reversed(one.runs)) and one.runs[run].covered is None:
                 one.standing = answer.error
 
         if run not in self.answers:

@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from math import ceil, inf, isfinite
 
 from pinnsweep.backends.traits import compiles
@@ -14,7 +15,7 @@ from pinnsweep.report.conclusion import key_of
 from pinnsweep.report.labels import written
 from pinnsweep.report.runs import grouped
 from pinnsweep.report.wording import counted
-from pinnsweep.runner.branches import other_solutions, other_starts
+from pinnsweep.runner.branches import differ, other_solutions, other_starts
 from pinnsweep.runner.calls import Call, Outcome, Survey
 from pinnsweep.runner.command import Command
 from pinnsweep.runner.contender import SCREENING, SHORTEST_TRIAL, Contender, round_sizes
@@ -153,9 +154,15 @@ class Contest:
         """Local networks that end by themselves hand a little time to the next, which aim lower."""
         self._end += compiling / self._workers
         if one.job.phase == FINAL and one.is_local and not one.pending and self._local:
-            seconds = max(AGAIN * max(run.seconds for run in one.runs.values()), LEAST_SLICE)
-            if self._clock() + seconds < self._deadline:
+            *_, last = one.runs.values()
+            seconds = max(AGAIN * last.seconds, LEAST_SLICE)
+            is_there = last.estimate <= SETTLED * self._local[0].settings.tolerance
+            if not is_there and self._clock() + seconds < self._deadline:
                 self._train_local(self._clock() + seconds)
+        # Any solution shows a missing condition, which local networks might refine for a minute.
+        is_first = not (self._calls.answers or one in self._calls.busy or one.is_local)
+        if is_first and any(other and other.is_local for other in self._calls.busy):
+            self._calls.judge(one, str(one.job.run), ranks=False)
         self._save(self._portfolio)
 
     def _compile(self) -> None:
@@ -271,9 +278,11 @@ class Contest:
         seconds = max(AGAIN * first.seconds, LEAST_SLICE)
         starts = other_starts(best.words, survey)
         waves = int((self._deadline - self._clock()) / seconds)
-        if not (starts := starts[: max(waves, 0) * self._workers]):
+        starts = starts[: max(waves, 0) * self._workers]
+        if not (starts and (record := self._store.get(answer.run))):
             return
         say(f"Looking for other solutions from {counted(len(starts), 'start')}.")
+        calls.is_worth_judging = partial(differ, record)
         entered = self._enter(starts)
         for one in (one for one in entered if one.pending):
             while calls.free < 1:
@@ -281,8 +290,10 @@ class Contest:
             calls.train(one, self._clock() + seconds, last=True)
         while calls.busy:
             calls.wait()
-        found = [calls.answers[run] for one in entered for run in one.runs if run in calls.answers]
-        answer.others = other_solutions(answer, found, self._store)
+        found = (calls.answers.get(run) for one in entered for run in one.runs)
+        vouched = sorted((one for one in found if one and not one.cause), key=lambda one: one.error)
+        records = filter(None, (self._store.get(one.run) for one in vouched))
+        answer.others = other_solutions(record, list(records))
         kept = (one for one in entered if one.runs.keys() & answer.others.keys())
         self._portfolio = [*(one for one in self._portfolio if one not in entered), *kept]
 

@@ -50,14 +50,16 @@ class Specimen:
         wanted = {Symbol(str(k)): Derivative(k, flat) for k in range(self.problem.outputs)}
         return np.column_stack(list(self.network(inputs, wanted).values()))
 
-    def change(self, added: Network, tail: np.ndarray) -> Values:
-        """Return how the values change with these further outputs, and these unknowns."""
+    def change(self, other: Network, tail: np.ndarray, is_added: bool) -> Values:
+        """Return how the values change with these unknowns and outputs, added or in their place."""
         lowering, changes = self.problem.validation.lowering, {}
         unknowns = {s.name: np.float64(w) for s, w in zip(lowering.tail, tail, strict=True)}
         for name, formula in self.formulas.items():
             state = self.states[name]
-            more = added(lowering.inputs(state), lowering.used([formula]))
-            moved = state | unknowns | {key: state[key] + each for key, each in more.items()}
+            more = other(lowering.inputs(state), lowering.used([formula]))
+            moved = (
+                state | unknowns | {key: is_added * state[key] + each for key, each in more.items()}
+            )
             changes[name] = evaluate(formula, moved) - self.values[name]
         return changes
 

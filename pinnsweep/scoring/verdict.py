@@ -42,6 +42,9 @@ class Spot(NamedTuple):
     name: str
     point: dict[str, float]
 
+    def __str__(self) -> str:
+        return self.name + self.near
+
     @property
     def near(self) -> str:
         where = ", ".join(f"{x} = {value:.3g}" for x, value in self.point.items())
@@ -82,53 +85,64 @@ class Verdict:
         return max(self.shares.values(), default=inf)
 
 
-def judge(evidence: Findings) -> Verdict:
-    if not is_settled(evidence.amplifications) and (free := evidence.free):
+def judge(findings: Findings) -> Verdict:
+    """A problem that is wrongly posed comes first, unless the solution is too poor to show that."""
+    errors, shares, causes = {}, {}, {}
+    for name, values in findings.values.items():
+        scale = variation(values, findings.sizes.get(name, 0.0), findings.step[name])
+        errors[name], cause = _error(findings, name, scale)
+        shares[name] = errors[name] / scale
+        causes |= {name: cause} if cause else {}
+    cause = causes[max(causes, key=shares.__getitem__)] if causes else ""
+    free, amplifications = findings.free, findings.amplifications
+    if free and not is_settled(amplifications) and (findings.is_conclusive or not cause):
         return Verdict(
             f"the problem does not determine {free.name}, which can change{free.near} while the "
-            f"residuals change {evidence.amplifications[-1]:.0e} times less. {evidence.remedy}",
-            is_posed=not evidence.is_conclusive,
+            f"residuals change {amplifications[-1]:.0e} times less. {findings.remedy}",
+            is_posed=not findings.is_conclusive,
         )
-    at = f"{evidence.residual.name}{evidence.residual.near}" if evidence.residual else ""
-    errors, shares, causes = {}, {}, {}
-    for name, values in evidence.values.items():
-        step, noise = evidence.step[name], evidence.noise.get(name, 0.0)
-        scale = variation(values, evidence.sizes.get(name, 0.0), step)
-        # A step within twice the noise only follows it.
-        measured, missed = max(_rms(step) - 2 * noise, 0), evidence.unresolved[name]
-        errors[name] = float(np.nan_to_num(measured + missed + noise, nan=inf, posinf=inf))
-        shares[name] = errors[name] / scale
-        part = _part(shares[name], values)
-        if noise == inf or (noise > NOISY * scale and len(values) > 1):
-            causes[name] = f"the data do not determine {name}"
-        elif measured + missed <= max(TRUSTED * scale, noise):  # less than noise is no failure
-            continue
-        elif errors[name] == inf:
-            causes[name] = "the best solution was not refined often enough to measure its error"
-        elif missed > measured:
-            causes[name] = f"the best solution keeps a residual in {at}, which may spoil {name}"
-            causes[name] += f" by {part}"
-        else:
-            causes[name] = f"the best solution's {name} is off by about {measured:.2g}, which is "
-            causes[name] += _part(measured / scale, values)
-    cause = causes[max(causes, key=shares.__getitem__)] if causes else ""
-    if evidence.conflict > CONFLICT:
+    is_refined = findings.method == Method.REFINEMENT
+    # A coarse solution leaves some imbalance too, though far less than its error.
+    if findings.conflict > max(CONFLICT, is_refined and 0.1 * max(shares.values())):
         # Until refinement has settled, a conflict may be a layer that is not yet resolved.
-        is_sure = evidence.method == Method.REFINEMENT and not cause
+        is_sure = is_refined and not cause
         return Verdict(
             f"there is no solution{', or it has a layer too thin to resolve' * (not is_sure)}: the "
-            "equations and conditions conflict. A scaled residual of "
-            f"{evidence.conflict:.0e} remains in finer bases, most of it in {at}",
+            f"equations and conditions conflict. A scaled residual of {findings.conflict:.0e} "
+            f"remains in finer bases, most of it in {findings.residual}",
             is_posed=not is_sure,
         )
-    remark = " The estimate includes the uncertainty that the readings leave." * bool(
-        evidence.noise
-    )
-    return Verdict(cause, True, errors, shares, evidence.method.value + remark)
+    evidence = findings.method.value
+    if findings.noise:
+        evidence += " The estimate includes the uncertainty that the readings leave."
+    return Verdict(cause, True, errors, shares, evidence)
+
+
+def _error(findings: Findings, name: str, scale: float) -> tuple[float, str]:
+    """Return the error of one name in its own units, and why it is too large if it is."""
+    values, noise = findings.values[name], findings.noise.get(name, 0.0)
+    measured, missed = _rms(findings.step[name]), findings.unresolved[name]
+    if findings.method == Method.GLOBAL:  # a step within twice the noise only follows it
+        measured = max(measured - 2 * noise, 0)
+    error = float(np.nan_to_num(measured + missed + noise, nan=inf, posinf=inf))
+    if noise == inf or (noise > NOISY * scale and len(values) > 1):
+        return error, f"the data do not determine {name}"
+    if measured + missed <= max(TRUSTED * scale, noise):  # less than the noise is no failure
+        return error, ""
+    if error == inf:
+        return error, "the best solution was not refined often enough to measure its error"
+    if missed > measured:
+        part = _part(error / scale, values)
+        return error, (
+            f"the best solution keeps a residual in {findings.residual}, which may spoil {name} "
+            f"by {part}"
+        )
+    part = _part(measured / scale, values)
+    return error, f"the best solution's {name} is off by about {measured:.2g}, which is {part}"
 
 
 def is_settled(amplifications: Sequence[float]) -> bool:
-    return not amplifications or amplifications[-1] < min(SINGULAR, GROWTH * amplifications[0])
+    return not amplifications or amplifications[-1] < min(SINGULAR, GROWTH * min(amplifications))
 
 
 def variation(values: np.ndarray, size: float, step: np.ndarray | float = 0.0) -> float:

@@ -13,7 +13,7 @@ from sympy import Symbol
 
 from pinnsweep.formulas.tape import Points
 from pinnsweep.local.amplification import Probe, probes
-from pinnsweep.local.correction import correction
+from pinnsweep.local.correction import correction, enrichment
 from pinnsweep.local.equations import Formulation
 from pinnsweep.local.equations import obstacle as local_obstacle
 from pinnsweep.nets.local import Local
@@ -35,6 +35,7 @@ from pinnsweep.support.errors import InputError
 from pinnsweep.trained.solution import Solution, fields_at, rebuild
 from pinnsweep.training.run import one_thread
 
+SMALL = 6000  # weights of local networks, which take about a second
 SOLVED = 1e-3  # a residual or an error, about which a linearisation shows the problem itself
 FUNCTIONS, POINTS = 800, 3072  # of the global basis, and on which it is used
 QUICK = 150, 600  # the same, for each run of a sweep
@@ -74,7 +75,7 @@ def verdict_on(record: Record, integrable: bool = False, quantities: Sequence[st
             return judge(_by_integrator(problem, solution))
         network = partial(_derivatives, solution)
         specimen = Specimen(problem, network, solution.tail.numpy(), quantities, POINTS)
-        evidence = _evidence(specimen, result, solution.network)
+        evidence = _evidence(specimen, record, solution.network)
     noise = {**evidence.noise, **result.field_deviations, **result.deviations}
     own = (error for name, error in result.refinement_errors.items() if name in specimen.values)
     is_solved = max(own, default=result.residual or inf) < SOLVED
@@ -114,9 +115,9 @@ def _misfit(result: Result) -> str:
     )
 
 
-def _evidence(specimen: Specimen, result: Result, network: torch.nn.Module) -> Findings:
+def _evidence(specimen: Specimen, record: Record, network: torch.nn.Module) -> Findings:
     """Return the evidence of the global basis, with what local ones measure better."""
-    problem = specimen.problem
+    problem, result = specimen.problem, record.result
     has_data = any(rule.kind == "data" for rule in problem.model.rules)
     found = []
     if not (has_data or local_obstacle(problem)):
@@ -130,7 +131,14 @@ def _evidence(specimen: Specimen, result: Result, network: torch.nn.Module) -> F
     if isinstance(network, Local):
         conflict, where = linearisation.imbalance(*network.boxes())
         evidence = replace(evidence, conflict=conflict, residual=where)
-        return _with_refinement(evidence, result, specimen)
+        evidence = _with_refinement(evidence, result, specimen)
+        # That estimate is often far above the error. A small run can afford a finer solution.
+        own = max(result.refinement_errors.get(name, inf) for name in problem.model.own_fields)
+        is_small = found and result.weights <= SMALL and not judge(evidence).cause
+        if is_small and (measured := enrichment(specimen, record.settings, own)):
+            finer = replace(evidence, method=Method.LOCAL, step=measured[0], unresolved=measured[1])
+            return finer if judge(finer).error < SOLVED else evidence  # or it is another solution
+        return evidence
     if found and is_settled(evidence.amplifications) and (measured := correction(specimen)):
         evidence = replace(evidence, method=Method.LOCAL, step=measured[0], unresolved=measured[1])
     if (result.windows or 1) > 1:  # neither step sees the jumps between windows
@@ -163,9 +171,13 @@ def _with_refinement(evidence: Findings, result: Result, specimen: Specimen) -> 
     """
     own, bounds = result.refinement_errors, specimen.shares(evidence.unresolved)
     known = [name for name in evidence.values if name in own]
-    ratio = max((own[k] for k in known), default=inf) / max((bounds[k] for k in known), default=1)
+    ratio = max((own[k] for k in known), default=inf) / max(
+        [1e-300, *map(bounds.__getitem__, known)]
+    )
     step = {
-        name: np.full(len(values), own.get(name, ratio * bounds[name]) * specimen.variation(name))
+        name: np.full(
+            len(values), own.get(name, ratio * (bounds[name] or 1e-300)) * specimen.variation(name)
+        )
         for name, values in evidence.values.items()
     }
     missed = {name: evidence.conflict * specimen.variation(name) for name in step}

@@ -4,14 +4,13 @@ The scales that are read off a problem miss a lever or a wavelength, and may be 
 that a network collapses before its own solution can be measured.
 """
 
-from contextlib import suppress
 from functools import lru_cache
 
 import numpy as np
 
 from pinnsweep.local.amplification import DEGREES, mesher_of
 from pinnsweep.local.equations import Formulation, obstacle
-from pinnsweep.local.solver import Full, Limits
+from pinnsweep.local.solver import Limits
 from pinnsweep.local.steady import Steady
 from pinnsweep.local.subdomains import Expansion
 from pinnsweep.problem.problem import Problem
@@ -46,16 +45,12 @@ def _measured(problem: Problem) -> Extents:
     equations = Formulation(problem)
     mesher = mesher_of(equations, DEGREES[equations.inputs][1])
     solver, before = Steady(mesher, Limits(memory=lambda: MOST_BYTES)), dict[str, float]()
-    with suppress(Full, np.linalg.LinAlgError):
-        while not solver.end and solver.steps < MOST_FACTORS:
-            last = solver.best
-            solver.advance()
-            if solver.best and solver.best is not last:
-                extents = _extents(problem, solver.best.expansion)
-                ratios = [half / before.get(name, np.inf) for name, (_, half) in extents.items()]
-                if all(1 / AGREED < ratio < AGREED for ratio in ratios):
-                    return extents
-                before = {name: half for name, (_, half) in extents.items()}
+    for level in solver.levels(MOST_FACTORS):
+        extents = _extents(problem, level.expansion)
+        ratios = [half / before.get(name, np.inf) for name, (_, half) in extents.items()]
+        if all(1 / AGREED < ratio < AGREED for ratio in ratios):
+            return extents
+        before = {name: half for name, (_, half) in extents.items()}
     return {}
 
 
