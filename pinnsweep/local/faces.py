@@ -16,7 +16,6 @@ from pinnsweep.local.subdomains import Subdomain, joined
 # the solution far away through its low moments alone, so those count more. Degrees 0 and 1 hold
 # almost exactly, and the weight then falls with each degree.
 BALANCE = 3000.0
-UNBALANCED = 5  # of the features' highest degrees, which are left free to meet the other rows
 WAVENUMBER = 3.0  # of a typical error, in the coordinates of its box
 
 
@@ -111,8 +110,11 @@ class Joiner:
 
 
 def balance(degree: int, of_features: int) -> float:
-    """Return the weight of a residual's moments of this degree."""
-    highest = max(of_features - UNBALANCED, 1)
+    """Return the weight of a residual's moments of this degree.
+
+    The features' highest degrees are left free to meet the other rows. Few features need more.
+    """
+    highest = max(of_features - (5 if of_features <= 12 else 3), 1)
     return BALANCE ** min(max(1 - (degree - 1) / highest, 0), 1)
 
 

@@ -1,7 +1,7 @@
 """What one time window hands to the next: its state, and a small disturbance of that."""
 
 from functools import partial
-from math import log
+from math import exp, log
 
 import numpy as np
 from sympy import Symbol
@@ -70,6 +70,14 @@ def disturbed(
         x = system.constant(levels * sizes, mesher.equations.start)
     system.store(x / np.linalg.norm(metric * x))
     return mesher.expansion(system.cells, mesher.equations.start), log(max(FADED, growth))
+
+
+def accumulated(errors: list[float], growths: list[float]) -> list[float]:
+    """Return, for each window, its own error plus the earlier ones as they have grown."""
+    found = [0.0]
+    for error, growth in zip(errors, growths, strict=True):
+        found.append(min(found[-1] * exp(min(growth, 50)) + error, 1e30))
+    return found[1:]
 
 
 def amplifications(growths: list[float]) -> np.ndarray:

@@ -18,9 +18,10 @@ from pinnsweep.local.first_grid import first_grid, formula_edges
 from pinnsweep.local.mesh import Cell, Mesher
 from pinnsweep.local.newton import Fit, gauss_newton
 from pinnsweep.local.partition import SMALLEST, Box, sibling_pairs
-from pinnsweep.local.solver import Approximation, Arrays, Limits, LocalSolver
+from pinnsweep.local.solver import SAFETY, Approximation, Arrays, Limits, LocalSolver
 from pinnsweep.local.subdomains import Expansion, Guess
 from pinnsweep.local.system import LeastSquares
+from pinnsweep.problem.validation import rms
 from pinnsweep.problem.windows import whole_span
 from pinnsweep.store.stop_reasons import StopReason
 
@@ -30,9 +31,10 @@ SPARE = 0.8  # of the time that is left, which a pass is planned to take
 ROUNDING = 3e-10  # in the rows, so no tolerance is tighter
 NOISY = 1e-7  # under this tolerance, a residual that refinement does not lower is rounding too
 USUAL_GROWTH = 10  # of a disturbance, which any wave may show as it turns
+PARTED = 0.2  # of their variation: two passes so far apart no longer differ in proportion
 FIRST_WINDOW = 1 / 8  # of the span
 BRIEF = 1e-3  # of the span: the error of a shorter window counts for less
-FACTORS = 4  # a window in which Gauss-Newton needs more is too long
+FACTORS = 5  # a window in which Gauss-Newton needs more is too long
 MERGING = 1e-2  # of a box's share of the squared tolerance: two that fit so well become one
 
 
@@ -45,6 +47,7 @@ class Pass:
     length: float = FIRST_WINDOW
     tighter: list[list[float]] = field(default_factory=lambda: [[1], [1]])  # until, and how much
     floor: float = ROUNDING  # of a window's tolerance
+    earlier: list[list[float]] = field(default_factory=list)  # the last pass's accumulated errors
     ends: list[float] = field(default_factory=list)  # of the windows that were kept
     errors: list[float] = field(default_factory=list)
     growths: list[float] = field(default_factory=list)  # logarithms, of a disturbance
@@ -159,7 +162,7 @@ class Marching(LocalSolver):
         boxes = [box.along(self.axis, *sorted((start, self._time(end)))) for box in self.now.boxes]
         self._cells = self.mesher.cells(boxes, self._guess(start), self.limits.pause)
         held = handover.conditions(equations, self.kept[-1], self.axis, start) if self.kept else []
-        system, accuracy = self.system(self._cells, held), self.now.window_tolerance / 100
+        system, accuracy = self.system(self._cells, held), self.now.window_tolerance / 10
         x, pause = system.weights(equations.start), self.limits.pause
         return system, gauss_newton(
             system, x, self.sizes, {}, pause, accuracy=accuracy, relative=0, patience=FACTORS
@@ -248,18 +251,49 @@ class Marching(LocalSolver):
         factors = np.maximum(handover.amplifications(now.growths) / USUAL_GROWTH, 1)
         residual = float((np.sqrt(now.errors) * factors).max())
         level = Approximation(Expansion.join(self.kept), residual, now.points, len(now.ends))
+        before, path = (
+            self.best,
+            [now.ends, handover.accumulated([*map(sqrt, now.errors)], now.growths)],
+        )
         self.conclude(level)
+        if before and max(level.changes.values(), default=0) > PARTED:
+            self._estimate_from_the_start(before, level, path)
         left, tightening = limits.seconds_left(), TIGHTENING
         if left < self._left < inf:  # the work goes with the number of boxes
             order = self.mesher.features.degree / self.equations.inputs / 2
             affordable = (SPARE * max(left, 0) / (self._left - left)) ** order
             tightening = min(max(affordable, LEAST_TIGHTENING), TIGHTENING)
         least = max(now.floor, limits.tolerance / 1e3 / max([1, *level.gains.values()]))
+        # Where errors grow, those of all windows add up, which the first pass could not know.
+        tightening *= 1 if before else min(factors.max(), LEAST_TIGHTENING)
         tolerance = max(min(now.tolerance, residual) / tightening, least)
         # Windows of another length keep the next pass from repeating this one's errors.
         first = FIRST_WINDOW * 0.8 ** len(level.residuals)
-        self.now = Pass(tolerance, self._roots, first, [now.ends, factors.tolist()], now.floor)
+        self.now = Pass(
+            tolerance, self._roots, first, [now.ends, factors.tolist()], now.floor, path
+        )
         self.kept, self._disturbance, self._left = [], None, left
         self.sizes = self.measured_sizes(level.expansion)
         if now.tolerance <= least and len(level.residuals) > 1:
             self.end = self.end or StopReason.NO_GAIN
+
+    def _estimate_from_the_start(
+        self, before: Approximation, level: Approximation, path: list[list[float]]
+    ) -> None:
+        """Estimate a pass's error although the last one parted from it, as in a chaotic problem.
+
+        While the two were still close, their distance shows how the accumulated error of a pass
+        turns into a true one. A `path` is the ends of the windows, and that error in each.
+        """
+        shares = (self.compared[:, self.axis] - self.first) / (self.last - self.first)
+        old, new = (
+            np.array(errors)[np.searchsorted(ends, shares).clip(max=len(ends) - 1)]
+            for ends, errors in (self.now.earlier, path)
+        )
+        for until in 0.8 ** np.arange(1, 12):
+            changes = self.changes(before.expansion, level.expansion, early := shares < until)
+            if changes and max(changes.values()) < PARTED / 2:
+                ratio = SAFETY * rms(new) / max(rms(old[early]), ROUNDING)
+                worst = max(max(changes.values()) * ratio, rms(new))
+                level.errors = {name: min(error, worst) for name, error in level.errors.items()}
+                return

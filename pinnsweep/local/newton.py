@@ -16,7 +16,7 @@ from pinnsweep.local.system import LeastSquares
 MOST_FACTORS = 12
 SHORTEST = 1 / 16  # of a step
 WILD = 1e8  # times its size, for a step of an unknown constant
-CONTRACTION = 0.35  # a factor is used again while each step is so much shorter than the last
+FACTOR_COST = 6  # in steps with an old factor, which is kept while so many would do
 
 
 class Fit(NamedTuple):
@@ -93,10 +93,13 @@ def gauss_newton(
             if length <= max(accuracy, relative * norm(x - start)):
                 return Fit(x, True, residual, factor, steps)
             continue
-        while share == 1 and norm(further) <= max(CONTRACTION * length, accuracy):
+        while share == 1:
+            goal = max(accuracy, relative * norm(x - start))
+            if norm(further) * min(norm(further) / (length or 1), 1) ** FACTOR_COST > goal:
+                break
             x, length = x + further, norm(further)
             residual = rows(x)
-            if length <= max(accuracy, relative * norm(x - start)):
+            if length <= goal:
                 return Fit(x, bool(np.isfinite(residual).all()), residual, factor, steps)
             further = correction(residual)
     return Fit(x, False, residual, factor, steps)

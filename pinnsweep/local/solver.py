@@ -51,6 +51,7 @@ class Approximation:
     residual: float  # the root of the sum of the indicators
     points: int
     windows: int = 1
+    changes: dict[str, float] = field(default_factory=dict)  # from the level before
     gains: dict[str, float] = field(default_factory=dict)  # the error for a unit of `residual`
     errors: dict[str, float] = field(default_factory=dict)  # estimated, over the variation
     residuals: list[float] = field(default_factory=list)  # of every level so far
@@ -84,7 +85,7 @@ class LocalSolver(ABC):
         self.sizes = np.ones(self.equations.outputs)
         model = self.equations.problem.model
         points = model.interior.draw(sobol, (3, 0), range(1), COMPARED)
-        self._x = model.domain.array(points)
+        self.compared = model.domain.array(points)
         self._masks = {name: holds(name, points, model) for name in model.own_fields}
         self._supported = [support.place.accepts(points) for support in self.equations.supports]
 
@@ -136,7 +137,7 @@ class LocalSolver(ABC):
         sizes = self.sizes.copy()
         for k, (_, outputs) in enumerate(self.equations.supports):
             if (rows := self._supported[k]).any():
-                variations = expansion.outputs(k, self._x[rows]).std(axis=0)
+                variations = expansion.outputs(k, self.compared[rows]).std(axis=0)
                 sizes[list(outputs)] = np.where(variations > FLAT, variations, 1)
         return np.where(np.isfinite(sizes), sizes, self.sizes)
 
@@ -145,17 +146,21 @@ class LocalSolver(ABC):
 
         The error is taken to fall as the residual does. So the change from the level before, over
         the fall of the residual, is the error for a unit of residual. One change may be small by
-        chance, so the larger of the last two counts.
+        chance, so the larger of the last two counts. At an edge the residual may hardly fall
+        although the changes do, and then their own series says more.
         """
         if before := self.best:
             fall = max(before.residual - level.residual, level.residual / 3, 1e-300)
-            for name, change in self.changes(before.expansion, level.expansion).items():
+            level.changes = self.changes(before.expansion, level.expansion)
+            for name, change in level.changes.items():
                 level.gains[name] = change / fall
                 gain = max(level.gains[name], before.gains.get(name, SAFETY * level.gains[name]))
-                gain = max(gain, LEAST_GAIN if fall > level.residual / 2 else 1 / SAFETY)
+                error = min(gain * level.residual, _remainder(before.changes.get(name, 0), change))
+                least = level.residual * (LEAST_GAIN if fall > level.residual / 2 else 1 / SAFETY)
                 # A change as large as the field itself says only that the earlier level was wrong.
-                least = change * max(change / sqrt(2), 1 / MOST_FALL)
-                level.errors[name] = max(SAFETY * gain * level.residual, least)
+                level.errors[name] = max(
+                    SAFETY * max(error, least), change * max(change / sqrt(2), 1 / MOST_FALL)
+                )
         level.residuals = [*(before.residuals if before else ()), level.residual]
         if quantities := quantities_of(self.equations.problem):
             for name, value in measure(quantities, level.expansion.fields(0)).values.items():
@@ -166,12 +171,17 @@ class LocalSolver(ABC):
         elif before and level.estimate < PRECISE and level.residual > 0.9 * before.residual:
             self.end = StopReason.NO_GAIN
 
-    def changes(self, before: Expansion, after: Expansion) -> dict[str, float]:
-        """Return the change of each field over its variation, and of each unknown over itself."""
+    def changes(
+        self, before: Expansion, after: Expansion, within: np.ndarray | bool = True
+    ) -> dict[str, float]:
+        """Return the change of each field over its variation, and of each unknown over itself.
+
+        `within` picks among the points `compared`.
+        """
         problem, found = self.equations.problem, {}
-        old, new = (expansion.quantities(self._x) for expansion in (before, after))
-        for name, rows in self._masks.items():
-            if rows.any():
+        old, new = (expansion.quantities(self.compared) for expansion in (before, after))
+        for name, mask in self._masks.items():
+            if (rows := mask & within).any():
                 values = new[name][rows]
                 variation, size = float(values.std()), max(rms(values), problem.scales.sizes[name])
                 scale = variation if variation > FLAT * size else size
@@ -181,3 +191,11 @@ class LocalSolver(ABC):
             least = FLAT * problem.scales.sizes[name]
             found[name] = abs(value - earlier[name]) / max(abs(value), least)
         return {name: change if np.isfinite(change) else inf for name, change in found.items()}
+
+
+def _remainder(earlier: float, change: float) -> float:
+    """Return the sum of the changes to come, if they fall as these two did, but at most by half."""
+    if change >= earlier:
+        return inf
+    ratio = max(change / earlier, 1 / 2)
+    return max(change, earlier / 10) * ratio / (1 - ratio)

@@ -53,7 +53,10 @@ class Steady(LocalSolver):
         system, load = self.system(self.cells), min(self.load + self.increment, 1.0)
         x, weights = system.weights(self.tail), self.data_weights()
         rest, pause = system.constant(self._rest, self.equations.start), self.limits.pause
-        fit = gauss_newton(system, x, self.sizes, weights, pause, load=load, rest=rest)
+        relative = 1e-9 if self.limits.grid else 1e-2  # a finer level goes on from the last
+        fit = gauss_newton(
+            system, x, self.sizes, weights, pause, load=load, rest=rest, relative=relative
+        )
         self.steps += fit.steps
         if not fit.converged and (self.load < 1 or not np.isfinite(fit.residual).all()):
             self.increment = (load - self.load) / 4

@@ -1,9 +1,11 @@
 """Each kind of problem that local networks take, against its closed form."""
 
 import pytest
+from scipy.integrate import solve_ivp
 
 from pinnsweep.local import steady
 from pinnsweep.support.errors import InputError
+from pinnsweep.training.run import train
 
 PROBLEMS = {
     "a beam of fourth order": """
@@ -158,6 +160,22 @@ def test_continuation_finds_what_gauss_newton_does_not_reach_from_rest(solved, m
     assert min(loads) < 1
 
 
+def test_a_chaotic_problem_is_solved_as_well_as_it_says(settings):
+    problem = """
+        domain: {t: [0, 14]}
+        fields: [a, b, c]
+        equations: {one: a_t = 10*(b - a), two: b_t = a*(28 - c) - b, three: c_t = a*b - 8*c/3}
+        conditions: {a0: a = -8 at t = 0, b0: b = 7 at t = 0, c0: c = 27 at t = 0}"""
+    result, artifacts = train(settings(problem, 1e-3))
+    t, found = artifacts.solution["axis.t"], artifacts.solution["field.a"]
+
+    def slopes(_, y):
+        return 10 * (y[1] - y[0]), y[0] * (28 - y[2]) - y[1], y[0] * y[1] - 8 * y[2] / 3
+
+    true = solve_ivp(slopes, (0, 14), [-8, 7, 27], "DOP853", t, rtol=1e-13, atol=1e-13).y[0]
+    assert (found - true).std() / true.std() <= 3 * result.refinement_errors["a"] <= 3e-3
+
+
 def test_it_recovers_a_constant_from_readings(solved, tmp_path):
     rows = "".join(f"{x},{2.718281828459045 ** (-1.7 * x)}\n" for x in (0.2, 0.5, 0.9))
     (tmp_path / "readings.csv").write_text(f"x,u\n{rows}")
@@ -180,6 +198,10 @@ def test_a_fixed_grid_is_not_refined(solved):
     result = solved(PROBLEMS["a periodic wave"], subdomains="3x2", width=88)
     assert (result.subdomains, result.weights) == (6, 6 * 91)
     assert result.centered_l2 < 1e-5
+
+
+def test_a_fixed_grid_is_fitted_as_well_as_it_can_be(solved):
+    assert solved(PROBLEMS["a final condition"], subdomains="4").centered_l2 < 1e-9
 
 
 def test_one_subdomain_may_be_its_own_periodic_neighbour(solved):
