@@ -172,7 +172,7 @@ class Factor:
     def _factored(
         self, shift: float, pause: Callable[[], None]
     ) -> list[tuple[_Front, np.ndarray, np.ndarray]]:
-        parts, updates = [], {}
+        parts, updates = [], dict[_Front, np.ndarray]()
         for front in self.pattern.fronts:
             pause()
             if front.element is None:

@@ -81,7 +81,7 @@ class Local(nn.Module):
             Cover(*(tensors[f"covers.{k}.{key}"] for key in ("centres", "halves", "weight")))
             for k in range(sum(name.endswith(".centres") for name in state))
         ]
-        return cls(activation, *(tensors[k] for k in ("directions", "phases", "order")), covers)
+        return cls(activation, tensors["directions"], tensors["phases"], tensors["order"], covers)
 
     def boxes(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the centre and the half sides of each subdomain, in the inputs."""

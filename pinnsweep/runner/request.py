@@ -69,7 +69,12 @@ def _local(config: JobConfig, options: dict[str, Any]) -> Settings:
         raise InputError(f"net={names['net']} has no option '{next(iter(options))}'. Leave it out.")
     given = read(tree | ({"width": None} if tree["width"] == "auto" else {}), KEYS)
     own = {"uncertainty": "auto"} | {key: given[key] for key in LOCAL_KEYS if key in given}
-    fixed: dict[str, Any] = {"dtype": "float64", "engine": "torch", "device": "cpu"}
+    fixed: dict[str, Any] = {
+        "dtype": "float64",
+        "engine": "torch",
+        "device": "cpu",
+        "uncertainty": "auto",
+    }
     sizes: dict[str, Any] = {"width": 0} | {
         key: own.pop(key) for key in declared(NetSettings) if key in own
     }
@@ -78,7 +83,7 @@ def _local(config: JobConfig, options: dict[str, Any]) -> Settings:
         problem=tree["pde"],
         problem_file=str(config.files["pde"]),
         net=NetSettings(names["net"], LOCAL, depth=1, **sizes),
-        **fixed | {"uncertainty": "auto"} | own,
+        **fixed | own,
     )
 
 
