@@ -9,7 +9,7 @@ from torch import nn
 
 from pinnsweep.backends.objective import Layout, Objective
 from pinnsweep.backends.torch.checks import check_for_autograd, is_random
-from pinnsweep.backends.torch.hosted import HOST_WORK, HostedObjective
+from pinnsweep.backends.torch.hosted import HOST_WEIGHTS, HostedObjective
 from pinnsweep.backends.torch.objective import TorchObjective
 from pinnsweep.backends.torch.stack import StackedObjective
 from pinnsweep.backends.traits import BACKENDS, Card, candidates, compiles
@@ -19,7 +19,6 @@ from pinnsweep.nets.build import accepted, build, seeded
 from pinnsweep.nets.names import Ports, is_shipped, roughness
 from pinnsweep.nets.piecewise import Rescaled
 from pinnsweep.problem.terms import Group
-from pinnsweep.problem.validation import FRESH
 from pinnsweep.settings.schema import NetSettings, Settings
 from pinnsweep.support.errors import InputError
 from pinnsweep.support.tasks import TaskPool
@@ -80,7 +79,7 @@ def create(
     """Return the objective for chosen settings. For `scoring` it is float64, without dropout."""
     net, dtype = settings.net, "float64" if scoring else settings.dtype
     common = (module, layout, groups, dtype, settings.device)
-    is_small = layout.size * FRESH[0] <= HOST_WORK
+    is_small = layout.size <= HOST_WEIGHTS
     if compiles(settings) and (settings.engine != "torch" or (is_small and is_traced(net, ports))):
         from pinnsweep.backends.cpu.objective import NativeObjective
         from pinnsweep.backends.cuda import driver

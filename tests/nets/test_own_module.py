@@ -57,7 +57,8 @@ def own(tmp_path, monkeypatch):
 
 
 def chosen(net, **choices):
-    return choose(Settings("p", {}, net=sized(net, LINE), **choices), LINE, BENDING)
+    settings = Settings("p", {}, net=sized(net, LINE), device="cpu", **choices)
+    return choose(settings, LINE, BENDING)
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from pinnsweep.backends.torch.stack import StackedObjective
 from pinnsweep.problem.terms import Sample
 
 HOST_WORK = 2e7  # weights times points, for which a core takes about as long as those launches
+HOST_WEIGHTS = 10_000  # the most that keep to that on the few thousand points of a score
 
 
 class HostedObjective(StackedObjective):
