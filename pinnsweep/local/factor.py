@@ -40,6 +40,10 @@ class _Front:
     children: list["_Front"] = field(default_factory=list)
     element: int | None = None
 
+    @property
+    def is_idle(self) -> bool:
+        return self.start == self.end and self.element is None
+
 
 class Pattern:
     """The order of elimination, which serves all matrices of the same elements.
@@ -62,6 +66,7 @@ class Pattern:
         self.positions, self.size = np.full(columns + rows, -1), 0
         self.fronts: list[_Front] = []  # each after its children
         self._dissect(ranked, 0, len(ranked))
+        self.fronts = [front for front in self.fronts if not front.is_idle]
         for front in self.fronts:
             front.rest = np.sort(self.positions[front.rest])
 
@@ -82,6 +87,8 @@ class Pattern:
             middle = first + sum(path[depth] == "0" for path in paths)
             children = [self._dissect(ranked, first, middle), self._dissect(ranked, middle, end)]
             unknowns = np.union1d(children[0].rest, children[1].rest)
+            # A front that eliminates nothing would only copy its children's matrices.
+            children = [each for c in children for each in (c.children if c.is_idle else [c])]
             # In the order of their elements, those of a subtree make up few runs.
             unknowns = unknowns[np.argsort(self._first[unknowns], kind="stable")]
         is_own = (self._first[unknowns] >= first) & (self._last[unknowns] < end)
@@ -172,28 +179,37 @@ class Factor:
     def _factored(
         self, shift: float, pause: Callable[[], None]
     ) -> list[tuple[_Front, np.ndarray, np.ndarray]]:
-        parts, updates = [], dict[_Front, np.ndarray]()
+        parts, updates = [], dict[_Front, tuple[np.ndarray, np.ndarray]]()
         for front in self.pattern.fronts:
             pause()
             if front.element is None:
-                pivot, below, rest = _joined(
-                    front, [(c.rest, updates.pop(c)) for c in front.children]
-                )
+                pivot, below, rest = _joined(front, [updates.pop(c) for c in front.children])
             else:
-                pivot, below, rest = self._leaf(front, front.element, shift)
-            if len(pivot):
-                root, failed = dpotrf(pivot, lower=1, overwrite_a=1, clean=0)
-                if failed:
-                    raise LinAlgError("The normal equations are not positive definite.")
-                if len(rest):
-                    below = dtrsm(1.0, root, below, side=1, lower=1, trans_a=1, overwrite_b=1)
-                    rest = dsyrk(-1.0, below, 1.0, rest, lower=1, overwrite_c=1)
-                parts.append((front, root, below))
-            updates[front] = rest
+                positions = self.pattern.positions[self.pattern.unknowns[front.element]]
+                normal, coupling = self._normal(front.element, shift)
+                traces = np.diag(np.full(len(coupling), 2 + 2 * shift)).T
+                if front.end - front.start == len(normal):  # as usual, no column is shared
+                    order = np.argsort(positions[len(normal) :])
+                    pivot, below, rest = normal, np.asfortranarray(coupling[order]), traces
+                else:
+                    normal += np.tril(normal, -1).T
+                    whole = np.block([[normal, coupling.T], [coupling, traces]]).T
+                    if front.start == front.end:
+                        updates[front] = positions, whole
+                        continue
+                    pivot, below, rest = _joined(front, [(positions, whole)])
+            root, failed = dpotrf(pivot, lower=1, overwrite_a=1, clean=0)
+            if failed:
+                raise LinAlgError("The normal equations are not positive definite.")
+            if len(rest):
+                below = dtrsm(1.0, root, below, side=1, lower=1, trans_a=1, overwrite_b=1)
+                rest = dsyrk(-1.0, below, 1.0, rest, lower=1, overwrite_c=1)
+            parts.append((front, root, below))
+            updates[front] = front.rest, rest
         return parts
 
-    def _leaf(self, front: _Front, k: int, shift: float) -> list[np.ndarray]:
-        """Return an element's part of the normal equations, in the order of elimination."""
+    def _normal(self, k: int, shift: float) -> tuple[np.ndarray, np.ndarray]:
+        """Return the lower triangle of an element's normal matrix, and its traces' rows in it."""
         element, block = self.pattern.elements[k], self.blocks[k]
         columns, own = len(element.columns), len(block) - len(element.sides)
         shared = block[own:]
@@ -202,15 +218,7 @@ class Factor:
             normal = dsyrk(2.0, shared.T, 1.0, normal, lower=1, overwrite_c=1)
         diagonal = np.einsum("ii->i", normal)
         diagonal += shift * diagonal + self.damping[element.columns]
-        coupling = shared * (-2.0 * element.sides[:, None])
-        positions = self.pattern.positions[self.pattern.unknowns[k]]
-        if front.end - front.start == columns:
-            rest = np.zeros((len(shared), len(shared)), order="F")
-            np.fill_diagonal(rest, 2 + 2 * shift)
-            return [normal, np.asfortranarray(coupling[np.argsort(positions[columns:])]), rest]
-        traces = (2 + 2 * shift) * np.eye(len(shared))
-        whole = np.block([[normal + np.tril(normal, -1).T, coupling.T], [coupling, traces]])
-        return _joined(front, [(positions, whole.T)])
+        return normal, shared * (-2.0 * element.sides[:, None])
 
 
 def _joined(front: _Front, updates: list[tuple[np.ndarray, np.ndarray]]) -> list[np.ndarray]:

@@ -155,11 +155,13 @@ class LocalSolver(ABC):
             for name, change in level.changes.items():
                 level.gains[name] = change / fall
                 gain = max(level.gains[name], before.gains.get(name, SAFETY * level.gains[name]))
-                error = min(gain * level.residual, _remainder(before.changes.get(name, 0), change))
+                error = min(
+                    SAFETY * gain * level.residual, _remainder(before.changes.get(name, 0), change)
+                )
                 least = level.residual * (LEAST_GAIN if fall > level.residual / 2 else 1 / SAFETY)
                 # A change as large as the field itself says only that the earlier level was wrong.
                 level.errors[name] = max(
-                    SAFETY * max(error, least), change * max(change / sqrt(2), 1 / MOST_FALL)
+                    error, SAFETY * least, change * max(change / sqrt(2), 1 / MOST_FALL)
                 )
         level.residuals = [*(before.residuals if before else ()), level.residual]
         if quantities := quantities_of(self.equations.problem):
