@@ -18,38 +18,31 @@ template <int N> struct __align__(N * sizeof(real)) Pack { real at[N]; };
 // Rows are an odd number of packs apart, so that neighbouring ones lie in different banks.
 __device__ constexpr int stride(int numbers) { return (numbers / PACK | 1) * PACK; }
 
-// out = matrix @ in, or out += that. A thread takes TALL rows of all columns at WIDE points.
-// The last rows' threads may read past the matrix, and store nothing of that.
-template <int ROWS, int INNER, int COLUMNS, int POINTS, int TALL, int WIDE, bool ADD, int DOWN,
-          int ACROSS, int REST>
+// out = matrix @ in, or out += that. A thread takes TALL rows of all columns at one point. The
+// last rows' threads may read past the matrix, and store nothing of that.
+template <int ROWS, int INNER, int COLUMNS, int POINTS, int TALL, bool ADD, int DOWN, int ACROSS,
+          int REST>
 PRODUCT multiply(int out_pack, int in_pack, int matrix_pack) {
   real *out = s + out_pack * PACK;
   const real *in = s + in_pack * PACK, *matrix = s + matrix_pack * PACK + REST;
-  const int LANES = POINTS / WIDE, STRIDE = stride(COLUMNS * POINTS);
-  for (unsigned task = threadIdx.x; task < (ROWS + TALL - 1) / TALL * LANES; task += THREADS) {
-    const int row = task / LANES * TALL, p = task % LANES * WIDE;
-    Pack<WIDE> sum[TALL][COLUMNS] = {};
+  const int STRIDE = stride(COLUMNS * POINTS);
+  for (unsigned task = threadIdx.x; task < (ROWS + TALL - 1) / TALL * POINTS; task += THREADS) {
+    const int row = task / POINTS * TALL, p = task % POINTS;
+    real sum[TALL][COLUMNS] = {};
     #pragma unroll 8
-    for (int k = 0; k < INNER; k++) {
+    for (int k = 0; k < INNER; k++)
       #pragma unroll
-      for (int c = 0; c < COLUMNS; c++) {
-        const Pack<WIDE> x = *(const Pack<WIDE> *)(in + k * STRIDE + c * POINTS + p);
+      for (int c = 0; c < COLUMNS; c++)
         #pragma unroll
         for (int i = 0; i < TALL; i++)
-          #pragma unroll
-          for (int v = 0; v < WIDE; v++)
-            sum[i][c].at[v] += matrix[(row + i) * DOWN + k * ACROSS] * x.at[v];
-      }
-    }
+          sum[i][c] += matrix[(row + i) * DOWN + k * ACROSS] * in[k * STRIDE + c * POINTS + p];
     #pragma unroll
     for (int i = 0; i < TALL; i++)
       #pragma unroll
       for (int c = 0; c < COLUMNS; c++)
         if (ROWS % TALL == 0 || row + i < ROWS) {
-          Pack<WIDE> *target = (Pack<WIDE> *)(out + (row + i) * STRIDE + c * POINTS + p);
-          #pragma unroll
-          for (int v = 0; v < WIDE; v++) sum[i][c].at[v] += ADD ? target->at[v] : real(-0.0);
-          *target = sum[i][c];
+          real &target = out[(row + i) * STRIDE + c * POINTS + p];
+          target = ADD ? target + sum[i][c] : sum[i][c];
         }
   }
 }

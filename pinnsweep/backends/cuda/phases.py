@@ -74,7 +74,7 @@ class Tile:
         last = (rows + tall) * matrix.row_step + source.rows * matrix.step
         self.reach = max(self.reach, self._place(matrix) + last)
         packs, rest = divmod(self._place(matrix), self._pack)
-        shape = _list(rows, source.rows, columns, self.points, tall, 1, int(add))
+        shape = _list(rows, source.rows, columns, self.points, tall, int(add))
         shape = _list(shape, matrix.row_step, matrix.step, rest)
         code = f"multiply<{shape}>({self._name(result)}_pack, {self._name(source)}_pack, {packs});"
         return Phase(code, (source,), (result,))
