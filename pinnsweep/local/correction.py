@@ -25,6 +25,7 @@ from pinnsweep.settings.schema import Settings
 
 MOST_WEIGHTS, MOST_FACTORS = 12_000, 12
 MOST_WINDOWS, MOST_BYTES = 400, 2e8  # of a whole solve at a higher degree
+TAIL = 3  # times the last change: at a singular corner each is nearly as large as the one before
 SETTLED = 0.3  # of the step: a refinement that changes it by less has resolved it
 
 Measured = tuple[Values, dict[str, float]]  # a step, and how much more the error may be
@@ -68,7 +69,7 @@ def correction(specimen: Specimen) -> Measured | None:
             size = max(specimen.shares({name: rms(each) for name, each in step.items()}).values())
             # Two bases that are both too coarse may agree, but they leave the same residual.
             if worst <= size * (SETTLED if level.residual < residual / 2 else SETTLED**3):
-                return step, changes
+                return step, {name: TAIL * change for name, change in changes.items()}
         before, residual = step, level.residual
     return None
 

@@ -30,7 +30,7 @@ def differ(one: Record, other: Record) -> bool:
 
 def other_solutions(best: Record, found: Sequence[Record]) -> dict[str, str]:
     """Describe the runs that differ from the best one, and from each other."""
-    known, others = [best], {}
+    known, others = [best], dict[str, str]()
     for record in found:
         if all(differ(record, other) for other in known):
             known.append(record)

@@ -27,6 +27,7 @@ from pinnsweep.scoring.verdict import CONFLICT, GROWTH, Findings, Method, Spot
 LEVELS = 5  # nested bases
 RIDGE = 1e-12  # keeps R regular, and so bounds the amplification
 BOXES, ORDER = 200, 12  # on which a net residual is taken, and of their Gauss rules
+DENSE = 8192  # points of a boundary, on which its corners show
 POWER_STEPS = 6
 READINGS = 0.01  # their weight beside the physics, which must not bend to their noise
 SMOOTH = 0.9  # the share of a residual that a coarse basis must hold, for it to be a conflict
@@ -142,6 +143,20 @@ class Linearisation:
                     )
         return worst, where
 
+    def boundary_residual(self) -> float:
+        """Return the largest mean absolute residual of a condition, on dense points.
+
+        Where a network rounds a jump over a width w, both this and its error are about w.
+        """
+        worst = 0.0
+        for bundle in self._problem.bundles:
+            place = bundle.source
+            if not isinstance(place, Rows) and place.dimensions and not place.has_volume:
+                state = self._specimen.state_of(bundle, place.draw(sobol, KEY, range(1), DENSE))
+                for _, formula, weights in self._terms(bundle, state):
+                    worst = max(worst, float(np.nanmean(abs(evaluate(formula, state)) * weights)))
+        return worst
+
     def _levels(self) -> list[int]:
         """Return the number of columns in each of the nested bases."""
         basis = self._basis
@@ -229,7 +244,7 @@ def _fitted(physics: np.ndarray, readings: list[_Block]) -> tuple[np.ndarray, np
     jacobian = READINGS * np.vstack([block.jacobian[:, : len(physics)] for block in readings])
     misfit = READINGS * np.concatenate([block.residual for block in readings])
     r = _factor([physics, np.column_stack([jacobian, misfit])])
-    scatter = np.linalg.qr(_over(jacobian * misfit[:, None], r), mode="r").T
+    scatter = np.asarray(np.linalg.qr(_over(jacobian * misfit[:, None], r), mode="r")).T
     found = linalg.solve_triangular(r[:, :-1], np.column_stack([-r[:, -1], scatter]))
     return found[:, 0], found[:, 1:]
 

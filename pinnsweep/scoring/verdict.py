@@ -87,7 +87,7 @@ class Verdict:
 
 def judge(findings: Findings) -> Verdict:
     """A problem that is wrongly posed comes first, unless the solution is too poor to show that."""
-    errors, shares, causes = {}, {}, {}
+    errors, shares, causes = {}, {}, dict[str, str]()
     for name, values in findings.values.items():
         scale = variation(values, findings.sizes.get(name, 0.0), findings.step[name])
         errors[name], cause = _error(findings, name, scale)

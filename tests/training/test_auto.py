@@ -258,7 +258,7 @@ def test_a_plate_with_one_hot_edge_is_solved_and_claims_no_more_than_it_can(tmp_
     (tmp_path / "conf/pde/plate.yaml").write_text(PLATE)
     rows = pinnsweep.sweep("pde=plate optimizer=auto shape=3x10 init=glorot seed=0,1,2,3")
     runs = list(rows.sort_values("residual")["run"])  # the best first, as `solve` chooses
-    x, y = np.random.default_rng(0).random((2, 4000))
+    x, y = np.random.default_rng(0).random((2, 200_000))
     exact = 2 / np.pi * np.arctan2(np.sin(np.pi * x), np.sinh(np.pi * y))
     solved = pinnsweep.load(runs[0])(torch.from_numpy(np.column_stack([x, y]))).detach().numpy()
     assert np.linalg.norm(solved[:, 0] - exact) < 8e-3 * np.linalg.norm(exact)
