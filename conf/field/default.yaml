@@ -3,7 +3,7 @@
 # problem's conditions and sources have along it.
 shared: {optimizer: auto, init: glorot}
 networks:
-  # Local networks start first. If they end by themselves, the second get twice their time.
+  # Local networks start first. If they end by themselves, the second get a few times as long.
   - {net: local}
   - {net: local, tolerance: 1.0e-9}
   # About 700 weights, which come near their final errors within ten seconds.

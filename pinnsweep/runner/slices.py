@@ -72,9 +72,9 @@ class Dispatcher:
             one.pending, one.standing = None, inf
         elif outcome and (record := self._store.get(outcome.run)):
             one.note(outcome, record)
+            self._on_run(one, outcome.delay)  # first, since a time slice must not wait in line
             if (one.is_local or not one.pending) and self.is_worth_judging(record):
                 self.judge(one, record.run)
-            self._on_run(one, outcome.delay)
 
     def judge(self, one: Contender, run: str, ranks: bool = True) -> None:
         """Have a run judged. If it `ranks`, its error then stands in for its residual."""

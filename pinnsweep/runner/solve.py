@@ -39,6 +39,7 @@ USUAL_PLANNING = 4.0  # seconds; what a reference's solver adds to them is off t
 SETTLED = 10  # times a run's tolerance: an error that no other network is asked to beat
 OUTCLASSED = 100  # times the best error, which is more than a final gains on a trial
 AGAIN, LEAST_SLICE = 2.0, 2.0  # a repeated run gets so many times the first's time, or seconds
+SMOOTH = 4  # and so many times that again, to refine a smooth solution
 
 _Planning = Callable[[Sequence[tuple[Request, int]]], Plan]
 
@@ -155,12 +156,14 @@ class Contest:
         self._end += compiling / self._workers
         if one.job.phase == FINAL and one.is_local and not one.pending and self._local:
             *_, last = one.runs.values()
-            seconds = max(AGAIN * last.seconds, LEAST_SLICE)
+            # A solution with a small residual is smooth, and other networks would go far on it.
+            is_smooth = last.residual <= OUTCLASSED * last.estimate
+            seconds = max(AGAIN * last.seconds, LEAST_SLICE) * (SMOOTH if is_smooth else 1)
             is_there = last.estimate <= SETTLED * self._local[0].settings.tolerance
-            if not is_there and self._clock() + seconds < self._deadline:
-                self._train_local(self._clock() + seconds)
+            if not is_there and self._clock() + AGAIN * last.seconds < self._deadline:
+                self._train_local(min(self._clock() + seconds, self._deadline))
         # Any solution shows a missing condition, which local networks might refine for a minute.
-        is_first = not (self._calls.answers or one in self._calls.busy or one.is_local)
+        is_first = one.pending and not (self._calls.answers or one.is_local)
         if is_first and any(other and other.is_local for other in self._calls.busy):
             self._calls.judge(one, str(one.job.run), ranks=False)
         self._save(self._portfolio)
