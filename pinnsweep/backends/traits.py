@@ -36,18 +36,6 @@ BACKENDS = {
         dispatch_seconds=5e-6,
         setup_seconds=0.02,
     ),
-    "torch": Backend(
-        on_cpu=True,
-        on_gpu=True,
-        needs_trace=False,
-        compiles=False,
-        stacks=True,
-        in_blocks=False,
-        keeps_activations=True,
-        dispatch_seconds=2e-3,
-        setup_seconds=0.13,
-    ),
-    # It has yet to run on a GPU, so it stands where `engine=auto` never reaches it.
     "fused": Backend(
         on_cpu=False,
         on_gpu=True,
@@ -58,6 +46,17 @@ BACKENDS = {
         keeps_activations=False,
         dispatch_seconds=2e-5,
         setup_seconds=0.02,
+    ),
+    "torch": Backend(
+        on_cpu=True,
+        on_gpu=True,
+        needs_trace=False,
+        compiles=False,
+        stacks=True,
+        in_blocks=False,
+        keeps_activations=True,
+        dispatch_seconds=2e-3,
+        setup_seconds=0.13,
     ),
 }
 

@@ -172,7 +172,7 @@ class Settings:
         inherited=True,
     )
     seed: int = setting(0, whole(0, 2**32 - 1), "drives the starting weights and the points")
-    engine: str = setting("auto", one_of("auto", "native", "torch", "fused"), "the back end")
+    engine: str = setting("auto", one_of("auto", "native", "fused", "torch"), "the back end")
     device: str = setting(
         "auto",
         matching(r"auto|cpu|cuda(:[0-9]+)?", "Choose from: auto, cpu, cuda, cuda:N."),

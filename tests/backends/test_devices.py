@@ -41,16 +41,16 @@ def resolved(gpus, optimizer="adam", width=20, points=4000, dropout=0.0, **keys)
 @pytest.mark.parametrize(
     ("card", "choices", "engine", "device"),
     [
-        (LARGE, {}, "torch", "cuda"),
-        (LARGE, {"engine": "fused"}, "fused", "cuda"),
+        (LARGE, {}, "fused", "cuda"),
         (LARGE, {"width": 256}, "torch", "cuda"),
+        (LARGE._replace(shared_bytes=0), {}, "torch", "cuda"),
         (LARGE, {"engine": "native"}, "native", "cpu"),
         (LARGE, {"dropout": 0.1, "width": 256}, "torch", "cpu"),
         (LARGE, {"optimizer": "lm"}, "torch", "cuda"),
         (LAPTOP, {"optimizer": "lm"}, "native", "cpu"),  # it is slow in float64
         (LARGE, {"optimizer": "lm", "width": 4, "points": 100}, "native", "cpu"),
         (LARGE, {"points": 100, "boundary_points": 9, "max_seconds": 9}, "native", "cpu"),
-        (LARGE, {"max_seconds": 9, "width": 256}, "torch", "cuda"),
+        (LARGE, {"max_seconds": 9}, "fused", "cuda"),
     ],
 )
 def test_auto_takes_a_gpu_only_where_it_is_faster(card, choices, engine, device, monkeypatch):
@@ -69,7 +69,6 @@ def test_auto_takes_a_gpu_only_where_it_is_faster(card, choices, engine, device,
         ([LARGE], {"device": "cuda", "engine": "native"}, "engine=native runs on the CPU"),
         ([LARGE], {"device": "cpu", "engine": "fused"}, "engine=fused runs on a GPU"),
         ([LARGE], {"engine": "fused", "optimizer": "lm"}, "only the steps of adam"),
-        ([LARGE._replace(shared_bytes=0)], {"engine": "fused"}, "NVRTC"),
         ([LAPTOP], {"engine": "fused", "width": 64}, "too large for the 64 kB"),
         ([LAPTOP], {"device": "cuda", "width": 256, "points": 10**5}, "GB of the GPU's 4.0"),
     ],

@@ -151,8 +151,8 @@ def test_a_large_sweep_is_shared_and_stays_one_row_and_a_small_one_leaves_the_gp
     assert not pool.probes
     plan = planned(pool, tmp_path, "seed=range(1000)")
     engines = Counter(job.keys["engine"] for job in plan.jobs)
-    assert min(engines["torch"], engines["native"]) > 16
-    assert f"device=auto gives {engines['torch']} of 1,000 runs to 1 GPU." in plan.notices
+    assert engines["fused"] > engines["native"] > 16
+    assert f"device=auto gives {engines['fused']} of 1,000 runs to 1 GPU." in plan.notices
     sweep = new_sweep(Store(tmp_path), "shared")
     sweep.jobs = plan.jobs
     sweep.save()

@@ -178,7 +178,7 @@ def test_a_login_node_needs_no_gpu_to_plan_for_one(sweep, workplace, tmp_path):
         Planner(Store(tmp_path), workplace[1], command.options, far) for far in (True, False)
     ]
     (pending,) = planners[0].plan(wanted).pending.values()
-    assert (pending.settings.engine, pending.settings.device) == ("torch", "cuda:7")
+    assert (pending.settings.engine, pending.settings.device) == ("fused", "cuda:7")
     if torch.cuda.device_count() < 8:
         with pytest.raises(InputError, match="cuda"):
             planners[1].plan(wanted)
