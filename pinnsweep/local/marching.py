@@ -51,6 +51,7 @@ class Pass:
     ends: list[float] = field(default_factory=list)  # of the windows that were kept
     errors: list[float] = field(default_factory=list)
     growths: list[float] = field(default_factory=list)  # logarithms, of a disturbance
+    repeats: bool = False  # the last pass was as tight as is of use
     points: int = 0
     weights: int = 0
     rejected: float = 0.0  # the error of the last try, over its squared tolerance
@@ -274,7 +275,8 @@ class Marching(LocalSolver):
         )
         self.kept, self._disturbance, self._left = [], None, left
         self.sizes = self.measured_sizes(level.expansion)
-        if now.tolerance <= least and len(level.residuals) > 1:
+        self.now.repeats = now.tolerance <= least  # only to measure this one's error
+        if now.repeats:
             self.end = self.end or StopReason.NO_GAIN
 
     def _estimate_from_the_start(

@@ -1,21 +1,23 @@
 """A solution as quantities see it: derivatives of its fields, in the user's units."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache, reduce
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 from sympy import Expr, Symbol
-from torch import nn
 
 from pinnsweep.formulas.calculus import FieldDerivative
 from pinnsweep.formulas.tape import Points, evaluate
-from pinnsweep.nets.local import Local
-from pinnsweep.problem.autograd import input_derivatives
 from pinnsweep.problem.problem import Problem
 from pinnsweep.problem.readout import Readout
 from pinnsweep.problem.terms import Derivative
+
+if TYPE_CHECKING:  # the fork server imports this module before torch
+    from torch import nn
 
 POINTS_AT_ONCE = 4096
 
@@ -44,7 +46,7 @@ class Fields:
         tail: np.ndarray,
         subdomains: np.ndarray | None = None,
         level: int = 1,
-    ) -> "Fields":
+    ) -> Fields:
         """Return the fields of a network for the problem. `tail` is the end of its weights."""
         lowering, domain, jets = (
             problem.validation.lowering,
@@ -74,7 +76,11 @@ class Fields:
         return cls(derivatives, unknowns, subdomains, level)
 
     @classmethod
-    def of_module(cls, problem: Problem, module: nn.Module, tail: np.ndarray) -> "Fields":
+    def of_module(cls, problem: Problem, module: nn.Module, tail: np.ndarray) -> Fields:
+        import torch
+
+        from pinnsweep.problem.autograd import input_derivatives
+
         def network(inputs: np.ndarray, wanted: Mapping[Symbol, Derivative]) -> Points:
             x = torch.tensor(inputs, requires_grad=True)
             derivative = input_derivatives(module(x).reshape(len(x), -1), x)
@@ -84,4 +90,6 @@ class Fields:
 
 
 def subdomains_of(module: nn.Module, readout: Readout) -> np.ndarray | None:
+    from pinnsweep.nets.local import Local
+
     return readout.ends(*module.boxes()) if isinstance(module, Local) else None

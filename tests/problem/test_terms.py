@@ -27,7 +27,7 @@ constants: {c: 3*L, L: 2}
 domain: {x: [1, 1 + L], y: [-30, 10], t: [0, 0.1]}
 region: {hole: (x - 2)^2 + y^2 >= 0.25}
 fields: [u, v]
-unknowns: {D: {start: 0.5, positive: true}, k: -40}
+unknowns: {D: {start: 0.5, scale: 0.5, positive: true}, k: -40}
 define:
   flux: (1 + u^2)*v_y
 equations:

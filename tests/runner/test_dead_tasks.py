@@ -15,11 +15,11 @@ pytest.importorskip("hydra_plugins.hydra_submitit_launcher")
 def test_one_dead_task_disturbs_no_other(sweep, monkeypatch, tmp_path, capfd):
     from submitit import Job
 
-    def die_once(folder, workers, config):
+    def die_once(folder, workers, gpus, config):
         if config.batch_number == 0 and not (tmp_path / "died").exists():
             (tmp_path / "died").touch()
             os.kill(os.getpid(), signal.SIGKILL)
-        train_batch(folder, workers, config)
+        train_batch(folder, workers, gpus, config)
 
     monkeypatch.setattr(via, "train_batch", die_once)
     monkeypatch.setattr(Job, "_results_timeout_s", 0)  # submitit raises while task 1 is starting

@@ -18,7 +18,7 @@ def python(script):
 def test_without_forking_a_worker_is_a_new_interpreter(monkeypatch):
     monkeypatch.setattr(pool, "FORKS", False)
     with closing(pool.Pool()) as workers:
-        assert workers.map([Call("gpus", None)], 1)[0] >= 0
+        assert isinstance(workers.map([Call("probe", None)], 1)[0], tuple | list)
         (worker,) = workers._workers.values()
         assert b"\0worker\0" in Path(f"/proc/{worker.pid}/cmdline").read_bytes()
         assert "libtorch" not in Path(f"/proc/{worker.server.pid}/maps").read_text()

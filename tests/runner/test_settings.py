@@ -152,7 +152,7 @@ def test_every_shipped_experiment_composes(compose, name):
         ("+widht=3", "Did you mean 'width'?"),
         ("net=mpl", "Unknown net 'mpl'. Did you mean 'mlp'?"),
         ("shape=modifed:3x4", "Did you mean 'modified'?"),
-        ("pde=mine", "Your own files go in ./conf/pde/."),
+        ("pde=unwritten", "Your own files go in ./conf/pde/."),
         ("experiment=depth_widht", "Did you mean 'depth_width'?"),
         ("activation=tan", "Did you mean 'tanh'?"),
         ("engine=numba", "Choose from: auto, fused, native, torch."),
