@@ -67,11 +67,11 @@ class Placer:
         """Yield the patch of terms that join different supports on the face between two boxes."""
         (a, b), position = boxes, boxes[0].high[axis]
         low, high = np.maximum(a.low, b.low), np.minimum(a.high, b.high)
-        reach = NUDGE * min(a.sides[axis], b.sides[axis])
+        reach = min(a.sides[axis], b.sides[axis]) / 4
         low[axis], high[axis] = position - reach, position + reach
         assert isinstance(terms.source, Place)
         for piece in self.cubatures.of(terms.source, low, high):
-            if abs(piece.x[:, axis] - position).max() < reach / 100:
+            if abs(piece.x[:, axis] - position).max() <= 2 * self.equations.domain.slack[axis]:
                 near = [{k: s for k, s in side.items() if s.holds(piece.x)} for side in sides]
                 needed = set(self._needed(terms, piece))
                 if needed <= {*near[0], *near[1]} and not any(needed <= set(n) for n in near):

@@ -1,9 +1,15 @@
 """Each kind of problem that local networks take, against its closed form."""
 
+import numpy as np
 import pytest
 from scipy.integrate import solve_ivp
 
 from pinnsweep.local import steady
+from pinnsweep.local.equations import Formulation
+from pinnsweep.local.features import Features
+from pinnsweep.local.mesh import Mesher
+from pinnsweep.local.partition import Box
+from pinnsweep.problem import load_problem
 from pinnsweep.support.errors import InputError
 from pinnsweep.training.run import train
 
@@ -239,3 +245,19 @@ ROD = LINE | {"equations": {"rod": "u_xx = 0"}}
 def test_what_it_cannot_take_is_refused(settings, problem, keys, message):
     with pytest.raises(InputError, match=message):
         settings(problem, **keys)
+
+
+@pytest.mark.parametrize("side", [0.1, 1e-8])
+def test_an_interface_joins_the_boxes_on_its_sides_however_small(settings, side):
+    problem = load_problem(settings(PROBLEMS["a field on each side of a slice"]).problem, "")
+    layered = {
+        "domain": {"x": [0, 1], "y": [0, 1]},
+        "materials": {"steel": {"where": "x < 0.3", "k": 1}, "brass": {"k": 5}},
+        "equations": {"heat": "div(k*grad(u)) = 0"},
+        "conditions": {"edge": "u = x on boundary"},
+    }
+    for each in (problem, load_problem(layered, "")):
+        mesher = Mesher(Formulation(each), Features(2, 12, "sin", 0))
+        around = Box(np.array([0.3 - side, 0.5]), np.array([0.3 + side, 0.5 + side]))
+        patches, _ = mesher.rows(mesher.cells(around.cut(0, 0.3)), (), lambda: None)
+        assert sum(len(patch.owners) == 2 for _, patch in patches) == 1
