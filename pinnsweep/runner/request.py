@@ -68,7 +68,7 @@ def _local(config: JobConfig, options: dict[str, Any]) -> Settings:
     if options:
         raise InputError(f"net={names['net']} has no option '{next(iter(options))}'. Leave it out.")
     given = read(tree | ({"width": None} if tree["width"] == "auto" else {}), KEYS)
-    own = {"uncertainty": "auto"} | {key: given[key] for key in LOCAL_KEYS if key in given}
+    own = {key: given[key] for key in LOCAL_KEYS if key in given}
     fixed: dict[str, Any] = {
         "dtype": "float64",
         "engine": "torch",
