@@ -15,6 +15,7 @@ import numpy as np
 import sympy
 from sympy import Expr
 
+from pinnsweep.formulas.bodies import Body
 from pinnsweep.formulas.interpolation import Interpolant
 from pinnsweep.formulas.tape import operation
 from pinnsweep.support.errors import InputError
@@ -137,6 +138,20 @@ def largest(*args: Expr) -> Expr:
 
 def smallest(*args: Expr) -> Expr:
     return -largest(*(-arg for arg in args))
+
+
+def indicator(body: Body, coordinates: Sequence[str]) -> Expr:
+    """Return the function of these coordinates that is 1 in the body and 0 outside it."""
+    return Tabulated.of("body", body, {})(*map(sympy.Symbol, coordinates))
+
+
+def is_indicator(node: Expr) -> bool:
+    return isinstance(node, Tabulated) and isinstance(node.interpolant, Body)
+
+
+def inside(body: Body, coordinates: Sequence[str]) -> Expr:
+    """Return the test that holds in the body."""
+    return lt(HALF, indicator(body, coordinates))
 
 
 HALF = number(0.5)

@@ -14,7 +14,7 @@ from pinnsweep.formulas import functions as f
 from pinnsweep.formulas.tape import evaluate
 from pinnsweep.geometry.quadrature import Locus, Quadrature
 from pinnsweep.geometry.samplers import sobol
-from pinnsweep.geometry.shapes.inequality import Cut
+from pinnsweep.geometry.shapes.inequality import InequalityShape
 from pinnsweep.geometry.shapes.normals import outward_normals
 from pinnsweep.geometry.shapes.surfaces import cross
 
@@ -83,7 +83,7 @@ def _small(
 
 def _is_scattered(locus: Locus, low: np.ndarray, high: np.ndarray) -> bool:
     is_wide = np.count_nonzero(high > low) not in TILING and locus.beyond is None
-    return is_wide and all(isinstance(shape, Cut) for shape in locus.domain.shapes)
+    return is_wide and all(isinstance(shape, InequalityShape) for shape in locus.domain.shapes)
 
 
 def _joined(parts: Iterable[Quadrature], axes: int) -> Quadrature:
@@ -160,7 +160,7 @@ def _scattered(
         yield kept(x, locus.normal, weights, f.ONE)
         return
     named = [shape for shape in domain.shapes if locus.on in ("boundary", *shape.names)]
-    cuts = [shape.form for shape in named if isinstance(shape, Cut)]
+    cuts = [shape.form for shape in named if isinstance(shape, InequalityShape)]
     on_face = f.ONE if locus.on in ("boundary", "box") else cuts[0].tight
     for axis in domain.space:
         lines, widths = spread(low, np.where(unit[axis], low, high))

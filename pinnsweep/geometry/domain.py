@@ -3,44 +3,47 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeAlias
 
 import numpy as np
 from sympy import Expr, Symbol
 
 from pinnsweep.formulas import functions as f
-from pinnsweep.formulas.tape import Points, Tape
+from pinnsweep.formulas.tape import Points
 from pinnsweep.geometry.exact.corners import Corners, find_kinks
 from pinnsweep.geometry.exact.levels import Edge
 from pinnsweep.geometry.exact.switches import edges_of, on_surfaces, smooth_levels, switches
 from pinnsweep.geometry.frame import Frame
-from pinnsweep.geometry.shapes.base import Shape
-from pinnsweep.geometry.shapes.box import Walls
-from pinnsweep.geometry.shapes.inequality import Cut
-from pinnsweep.geometry.shapes.mesh import Meshed, Part, body_test, polygon_test
-from pinnsweep.geometry.shapes.polygon import Polygon, Polygons
+from pinnsweep.geometry.membership import StoredRegion
+from pinnsweep.geometry.shapes.base import RegionEntry, Shape
+from pinnsweep.geometry.shapes.box import BoxShape
+from pinnsweep.geometry.shapes.inequality import InequalityShape
+from pinnsweep.geometry.shapes.kinds import KINDS
 from pinnsweep.support.errors import InputError, suggest
 
 STRAIGHT = 1e-3  # radians by which a boundary may turn without having a corner
-Entry: TypeAlias = Expr | Polygon | Part  # of `region`
+
+
+def inequality(test: Expr) -> RegionEntry:
+    """Return the entry of `region` that keeps the points at which the test holds."""
+    return RegionEntry(InequalityShape, test)
 
 
 @dataclass(frozen=True, eq=False)
 class Domain(Frame):
-    region: dict[str, Entry] = field(default_factory=dict)
+    region: dict[str, RegionEntry] = field(default_factory=dict)
 
     @cached_property
-    def box(self) -> Walls:
-        return Walls(self)
+    def box(self) -> BoxShape:
+        return BoxShape(self)
 
     @cached_property
     def shapes(self) -> list[Shape]:
-        """Return the shapes of the region. All polygons together are one."""
-        entries = self.region.items()
-        polygons = {name: entry for name, entry in entries if isinstance(entry, Polygon)}
-        shapes: list[Shape] = [Polygons(self, polygons)] if polygons else []
-        shapes += [Meshed(self, name, entry) for name, entry in entries if isinstance(entry, Part)]
-        return shapes + [Cut(self, k, v) for k, v in entries if isinstance(v, Expr)]
+        shapes: list[Shape] = []
+        kinds: list[type[Shape]] = [*KINDS, InequalityShape]
+        for kind in kinds:
+            own = {name: each.definition for name, each in self.region.items() if each.kind is kind}
+            shapes += kind.of(self, own) if own else ()
+        return shapes
 
     @property
     def boundaries(self) -> list[str]:
@@ -83,12 +86,7 @@ class Domain(Frame):
         for axis in self.walls:
             x, low, high = Symbol(self.names[axis]), self.low[axis], self.high[axis]
             yield f.all_of(f.lt(f.number(low), x), f.lt(x, f.number(high)))
-        for entry in self.region.values():
-            if isinstance(entry, Part):
-                test = body_test(entry.bodies["boundary"], [self.names[i] for i in entry.axes])
-                yield test if entry.keeps_inside else f.negation(test)
-            else:
-                yield polygon_test(entry, self.names) if isinstance(entry, Polygon) else entry
+        yield from (shape.test for shape in self.shapes)
 
     def edges(self, tests: Sequence[Expr]) -> list[Edge]:
         """Return the edges of the region and of these tests."""
@@ -116,8 +114,5 @@ class Domain(Frame):
         x, angles = find_kinks(self, self.edges([]), self.centre, sides, STRAIGHT)
         return Corners(x[angles >= 0], angles[angles >= 0])
 
-    def stored(self) -> dict[str, Any]:
-        """Return what `membership.in_domain` needs of the region, by the names of its arguments."""
-        margins = [shape.margin for shape in self.shapes if shape.margin is not None]
-        polygons = tuple(entry for entry in self.region.values() if isinstance(entry, Polygon))
-        return {"margins": Tape.of(margins) if margins else None, "polygons": polygons}
+    def stored(self) -> StoredRegion:
+        return StoredRegion.of(self.shapes)

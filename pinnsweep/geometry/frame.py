@@ -1,12 +1,13 @@
 """The ranges of the coordinates, and what each coordinate is."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from pinnsweep.formulas.tape import Points
+from pinnsweep.support.errors import InputError
 
 ROUNDING = 1e-9  # of a width, or of an inequality's usual margin: this near counts as on it
 TYPED = 1e-6  # the same for numbers that were typed to a few digits
@@ -51,6 +52,16 @@ class Frame:
     def slack(self) -> np.ndarray:
         return SLACK * np.maximum(abs(self.low), abs(self.high))
 
+    def space_axes(self, names: Sequence[str]) -> list[int]:
+        """Return the axes of these coordinates, which must be those of space."""
+        space = {self.names[axis]: axis for axis in self.space}
+        for name in names:
+            if name not in space:
+                raise InputError(
+                    f"'{name}' is not a coordinate of space. Choose from: {', '.join(space)}."
+                )
+        return [space[name] for name in names]
+
     def points(self, x: np.ndarray) -> Points:
         """Return named columns from an array with the coordinates along its last axis."""
         return {name: x[..., axis] for axis, name in enumerate(self.names)}
@@ -71,3 +82,10 @@ def bisect(
         passed = holds(middle)[:, None]
         yes, no = np.where(passed, middle, yes), np.where(passed, no, middle)
     return yes, no
+
+
+def snapped(corners: np.ndarray, low: np.ndarray, high: np.ndarray, slack: float) -> np.ndarray:
+    """Move the corners that are within `slack` widths of a face of the box onto it."""
+    for face in (low, high):
+        corners = np.where(abs(corners - face) <= slack * (high - low), face, corners)
+    return corners

@@ -18,8 +18,7 @@ from pinnsweep.geometry.frame import ROUNDING
 from pinnsweep.geometry.patches import Patches
 from pinnsweep.geometry.places import Place
 from pinnsweep.geometry.quadrature import Locus
-from pinnsweep.geometry.shapes.inequality import Cut
-from pinnsweep.geometry.shapes.mesh import Meshed
+from pinnsweep.geometry.shapes.inequality import InequalityShape
 from pinnsweep.support.errors import InputError
 
 RAREST = 2e-4  # the least share of candidates that a place may accept
@@ -44,7 +43,7 @@ class PlaceFinder:
         try:
             self.interior = self.place(Where())
         except InputError:
-            drawn = not all(isinstance(shape, Cut) for shape in domain.shapes)
+            drawn = not all(isinstance(shape, InequalityShape) for shape in domain.shapes)
             raise InputError(
                 f"region: nothing is left of the box by {', '.join(map(repr, domain.region))}, or "
                 "too little to draw points from. Each inequality says what to keep: check its "
@@ -120,9 +119,8 @@ class PlaceFinder:
             )
         covered = [axis for shape in shapes for axis in shape.covered]
         faces = [face for face in domain.box.patches(name) if not face.normals[0, covered].any()]
-        if name not in ("boundary", "box"):  # only an inequality may be tight on a whole face
-            tight = shapes[0].form.tight if isinstance(shapes[0], Cut) else f.ZERO
-            test = f.all_of(test, tight)
+        if name not in ("boundary", "box"):
+            test = f.ZERO if shapes[0].on_faces is None else f.all_of(test, shapes[0].on_faces)
         yield from (part for shape in shapes if shape.covered for part in shape.patches(name))
         for face in faces if test != 0 else ():
             yield from self._narrowed(face.low[0], face.high[0], face.normals[0], test)
@@ -135,8 +133,8 @@ class PlaceFinder:
         free = high > low
         fixed = tuple((int(axis), low[axis]) for axis in np.flatnonzero(~free))
         locus = Locus(self.domain, fixed, test=test)
-        meshed = any(isinstance(shape, Meshed) for shape in self.domain.shapes)
-        if meshed and fixed and not locus.quadrature(low, high, 1):  # quicker than a search
+        is_slow = any(shape.is_slow for shape in self.domain.shapes)
+        if is_slow and fixed and not locus.quadrature(low, high, 1):
             return
         place = Place(locus, Patches.box(low, high, normals), int(free.sum()), test)
         if place.acceptance > 0.1 or (place.acceptance and not free.any()):

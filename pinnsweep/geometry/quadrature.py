@@ -166,7 +166,7 @@ class Locus:
         elif self.on == "boundary":
             parted = ~inside[::-1]
         else:
-            parted = domain.shape_of(self.on or "box").parts(self.on or "box", both, both[::-1])
+            parted = domain.shape_of(self.on or "box").separates(self.on or "box", both, both[::-1])
         labels = self._labels(tape, both) * (inside & parted)
         labels = labels[0] - labels[1]
         return labels * self._passes(both, np.sign(labels)[:, None] * normals)

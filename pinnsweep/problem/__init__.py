@@ -15,7 +15,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pinnsweep.problem.outline import find_table, mesh_entries, outlines, section, table_entry
+from pinnsweep.problem.outline import find_table, section, table_entry
 from pinnsweep.support.errors import about
 
 if TYPE_CHECKING:
@@ -55,12 +55,15 @@ def input_files(content: dict[str, Any], file: str) -> dict[str, Path]:
         for name, value in section(content, "materials").items():
             shapes[f"materials.{name}"] = table_entry(value).get("where")
         for subject, value in shapes.items():
-            for i, source in enumerate(outlines(table_entry(value).get("polygon"))):
-                if source and isinstance(source, str):
-                    entries[subject + f": outline {i + 1}" * (i > 0)] = source
-        entries |= {f"region.{k}": entry["mesh"] for k, entry in mesh_entries(content).items()}
+            entries |= {subject + label: name for label, name in _shape_files(value).items()}
         paths = {}
         for subject, value in entries.items():
             with about(subject):
                 paths[subject] = find_table(table_entry(value).get("file"), file)
         return paths
+
+
+def _shape_files(entry: Any) -> dict[str, Any]:
+    from pinnsweep.geometry.shapes.kinds import kind_of  # most problems can do without its imports
+
+    return kind.files(entry) if (kind := kind_of(entry)) else {}

@@ -182,5 +182,5 @@ class Lowering:
             unknowns=tuple(unknowns),
             unknown_formulas=Tape.of(list(unknowns.values())),
             layouts=tuple((name, tuple(own.items())) for name, own in model.layouts.items()),
-            **domain.stored(),
+            region=domain.stored(),
         )

@@ -1,7 +1,6 @@
 """The shape of a problem file: its keys, and the names and values under them. Needs no SymPy."""
 
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -95,35 +94,6 @@ def names(value: object) -> list[Any]:
 def table_entry(value: object) -> dict[str, Any]:
     """An entry of `data`, or `reference`, in its long form."""
     return dict(value) if isinstance(value, Mapping) else {"file": value}
-
-
-def outlines(polygon: object) -> list[Any]:
-    """Return the one or more outlines under `polygon`, each a file's name or a list of corners."""
-
-    def is_outline(item: object) -> bool:
-        if isinstance(item, str):
-            return Path(item).suffix[1:2].isalpha()
-        return isinstance(item, list) and any(isinstance(corner, list) for corner in item)
-
-    return polygon if isinstance(polygon, list) and any(map(is_outline, polygon)) else [polygon]
-
-
-def mesh_entries(content: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the entries of `region` that are mesh files."""
-    entries = section(content, "region").items()
-    return {
-        name: entry for name, entry in entries if isinstance(entry, Mapping) and "mesh" in entry
-    }
-
-
-def mesh_unit(entry: Mapping[str, Any]) -> float:
-    with suppress(ValueError):
-        if 0 < (unit := float(str(entry.get("unit", 1)))) < float("inf"):
-            return unit
-    raise InputError(
-        f"`unit` is {entry['unit']!r}. Give the number that multiplies the file's coordinates, "
-        "such as 1e-3 for millimetres."
-    )
 
 
 def find_table(name: object, file: str) -> Path:

@@ -6,13 +6,13 @@ Loading one needs neither the problem's file nor SymPy, and can run nothing but 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, fields
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pinnsweep.formulas.tape import Tape
-from pinnsweep.geometry.membership import in_domain
+from pinnsweep.geometry.membership import StoredRegion
 from pinnsweep.problem.terms import Derivative
 
 if TYPE_CHECKING:
@@ -40,8 +40,7 @@ class Readout:
     formulas: Tape
     unknowns: tuple[str, ...]
     unknown_formulas: Tape
-    margins: Tape | None = None  # of the region's inequalities: none is negative inside
-    polygons: tuple[Any, ...] = ()  # like `margins`, as `Domain.stored` gives them
+    region: StoredRegion = field(default_factory=StoredRegion)
     # Each vector, matrix or complex name, with pairs such as ("x", "u") or ("xy.re", "S.xy.re"):
     # a component, and the column that holds it. A component that is zero has none.
     layouts: tuple[tuple[str, tuple[tuple[str, str], ...]], ...] = ()
@@ -51,17 +50,21 @@ class Readout:
         return len(self.reads)
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self, dict_factory=lambda items: {k: _listed(v) for k, v in items})
+        content = asdict(self, dict_factory=lambda items: {k: _listed(v) for k, v in items})
+        return content.pop("region") | content  # the region's keys are stored beside the others
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> Readout:
-        fields = {key: _frozen(value) for key, value in content.items()}
-        fields["derivatives"] = tuple(Derivative(*each) for each in fields["derivatives"])
-        return cls(**fields)
+        own = {key: _frozen(value) for key, value in content.items()}
+        own["derivatives"] = tuple(Derivative(*each) for each in own["derivatives"])
+        region = {
+            each.name: own.pop(each.name) for each in fields(StoredRegion) if each.name in own
+        }
+        return cls(**own, region=StoredRegion(**region))
 
     def inside(self, points: np.ndarray) -> np.ndarray:
-        """Return whether each row is in the domain. A run of format 1 knows only its box."""
-        return in_domain(points, self.coordinates, self.bounds, self.margins, self.polygons)
+        """Return whether each row is in the domain."""
+        return self.region.contains(points, self.coordinates, self.bounds)
 
     def ends(self, centres: np.ndarray, halves: np.ndarray) -> np.ndarray:
         """Return the two ends of boxes that are given in the network's inputs."""

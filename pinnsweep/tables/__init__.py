@@ -19,6 +19,7 @@ from pinnsweep.tables.names import Wanted
 from pinnsweep.tables.rows import TextOptions
 from pinnsweep.tables.workbook import sheet_as_text
 
+TABLE_OPTIONS = ("columns", "axes", "decimal", "header", "sheet")  # that a problem file may give
 _WORKBOOKS = (".xlsx", ".xlsm")
 _OTHER_FORMATS = (".xls", ".ods", ".npy", ".h5", ".hdf5", ".parquet", ".gz", ".zip")
 

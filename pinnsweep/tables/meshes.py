@@ -3,8 +3,8 @@
 import io
 import re
 import warnings
-from collections.abc import Iterator
-from contextlib import redirect_stderr, redirect_stdout
+from collections.abc import Iterator, Mapping
+from contextlib import redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -48,6 +48,16 @@ class MeshFile(NamedTuple):
         """Return the point data, and the positions as x, y and z unless data have those names."""
         columns = dict(zip("xyz", unit * self.points.T, strict=True)) | self.data
         return {name: column.copy for name, column in columns.items()}
+
+
+def mesh_unit(entry: Mapping[str, Any]) -> float:
+    with suppress(ValueError):
+        if 0 < (unit := float(str(entry.get("unit", 1)))) < float("inf"):
+            return unit
+    raise InputError(
+        f"`unit` is {entry['unit']!r}. Give the number that multiplies the file's coordinates, "
+        "such as 1e-3 for millimetres."
+    )
 
 
 def read_mesh(path: Path) -> MeshFile:

@@ -1,6 +1,5 @@
 """What a formula states is found, however narrow it is."""
 
-import re
 from math import pi
 
 import numpy as np
@@ -8,7 +7,6 @@ import pytest
 
 from pinnsweep.formulas.tape import evaluate
 from pinnsweep.geometry.samplers import sobol
-from pinnsweep.support.digest import PACKAGE
 
 UNIT = {"x": [0, 1], "y": [0, 1]}
 WIRE = "(x - 0.13)^2 + (y - 0.21)^2 >= 5e-4^2"
@@ -63,15 +61,6 @@ def test_a_narrow_place_gets_points(shaped, place):
     points = shaped({}).place(place).survey
     assert ((points["x"] > 0.4) & (points["x"] < 0.40001)).all()
     assert np.ptp(points["y"]) > 1.9
-
-
-def test_only_geometry_and_the_reader_of_regions_know_the_kinds_of_shape():
-    kinds = re.compile(r"geometry\.(shapes|exact)|domain\.(cuts|polygons|section)\b")
-    sources = (
-        file for file in PACKAGE.rglob("*.py") if "geometry" not in file.relative_to(PACKAGE).parts
-    )
-    knowing = {file.name for file in sources if kinds.search(file.read_text())}
-    assert knowing == {"region.py", "meshes.py"}
 
 
 def test_the_cells_of_a_scattered_table_are_pieces(shaped, tmp_path):

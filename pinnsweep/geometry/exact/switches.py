@@ -9,7 +9,6 @@ import numpy as np
 from sympy import Expr, Symbol, factor_list, nsimplify, sympify
 
 from pinnsweep.formulas import functions as f
-from pinnsweep.formulas.bodies import Body
 from pinnsweep.formulas.calculus import is_stepped, normal, partial, parts, replace, symbols_in
 from pinnsweep.formulas.tape import Tape
 from pinnsweep.geometry.exact.bodies import body_edges
@@ -107,7 +106,7 @@ def edges_of(test: Expr, frame: Frame) -> list[Edge]:
     """Return smooth functions such that the test changes only where one of them is zero."""
     edges: list[Edge] = [_level(formula, frame) for formula in smooth_levels(test)]
     for node in parts(test):
-        if isinstance(node, f.Tabulated) and isinstance(node.interpolant, Body):
+        if f.is_indicator(node):
             axes = tuple(frame.names.index(x.name) for x in node.args)
             edges += body_edges(node.interpolant, frame, axes)
         elif is_stepped(node) and not node.interpolant.grid:

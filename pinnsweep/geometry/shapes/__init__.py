@@ -1,1 +1,1 @@
-"""The kinds of shape. Each is a subclass of `base.Shape`, which `Domain.shapes` names."""
+"""The kinds of shape. Each is a subclass of `base.Shape`, and is listed in `kinds.py`."""

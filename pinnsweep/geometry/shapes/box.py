@@ -10,7 +10,7 @@ from pinnsweep.geometry.patches import Patches
 from pinnsweep.geometry.shapes.base import Shape
 
 
-class Walls(Shape):
+class BoxShape(Shape):
     names = ("box",)
 
     def __init__(self, frame: Frame) -> None:

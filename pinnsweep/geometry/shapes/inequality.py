@@ -25,14 +25,19 @@ NEAR = {1: 1e-9, 2: 1 / 200, 3: 1 / 20}  # of the box: a traced point this near 
 LEAST_SHARE = 0.25  # of a face's points, for each part that is too small to get any by its size
 
 
-class Cut(Shape):
+class InequalityShape(Shape):
     def __init__(self, frame: Frame, name: str, test: Expr) -> None:
-        self.frame, self.names, self.test, self.form = frame, (name,), test, Margin(frame, test)
+        super().__init__(frame, name, test)
+        self._test, self.form = test, Margin(frame, test)
         self.axes = self.form.axes
 
     @property
-    def margin(self) -> Expr:
-        return self.form.margin
+    def test(self) -> Expr:
+        return self._test
+
+    @property
+    def on_faces(self) -> Expr:
+        return self.form.tight
 
     def contains(self, x: np.ndarray) -> np.ndarray:
         return evaluate(self.test, self.frame.points(x)) != 0

@@ -2,32 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sympy import Expr, Symbol
 
-from pinnsweep.formulas import functions as f
 from pinnsweep.formulas.bodies import Body, quadric_jet
 from pinnsweep.formulas.tape import Points
 from pinnsweep.geometry.exact.bodies import body_edges
 from pinnsweep.geometry.exact.levels import Edge
-from pinnsweep.geometry.frame import ROUNDING, TYPED, Frame
+from pinnsweep.geometry.frame import ROUNDING, TYPED, Frame, snapped
 from pinnsweep.geometry.meshes.curves import arcs_of
-from pinnsweep.geometry.meshes.skin import Skin
+from pinnsweep.geometry.meshes.skin import Skin, skin_of
 from pinnsweep.geometry.meshes.solids import sheets_of
 from pinnsweep.geometry.patches import Patches, Surface
 from pinnsweep.geometry.samplers import sobol
-from pinnsweep.geometry.shapes.base import Shape
-from pinnsweep.geometry.shapes.polygon import Polygon, segments_of
+from pinnsweep.geometry.shapes.base import ReadNumber, Shape, TypedEntry
+from pinnsweep.support.errors import InputError, about
+from pinnsweep.tables.meshes import mesh_unit, read_mesh
+
+if TYPE_CHECKING:
+    from sympy import Expr
 
 POINTS = {2: 2**13, 3: 2**14}  # on a piece of the boundary, by the axes, that draws choose among
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class SmoothMesh:
     """One entry of `region`: a mesh's smooth facets, and the sets of `Skin` over those."""
 
     whole: Body
@@ -36,7 +40,7 @@ class Part:
     keeps_inside: bool = True
 
     @classmethod
-    def of(cls, skin: Skin, smooth: bool) -> Part:
+    def of(cls, skin: Skin, smooth: bool) -> SmoothMesh:
         if skin.points.shape[1] == 2:
             rows, sources = arcs_of(skin, smooth)
             ends = np.arange(2 * len(rows)).reshape(-1, 2)
@@ -72,20 +76,6 @@ class Part:
         return ends
 
 
-def body_test(body: Body, coordinates: Sequence[str]) -> Expr:
-    """Return the test that holds inside the body."""
-    return f.lt(f.HALF, f.Tabulated.of("body", body, {})(*map(Symbol, coordinates)))
-
-
-def polygon_test(polygon: Polygon, coordinates: Sequence[str]) -> Expr:
-    ends = np.stack(segments_of(polygon.area()), axis=1)
-    body = Body(
-        ends.reshape(-1, 2), np.arange(2 * len(ends)).reshape(-1, 2), "body", 0 * ends[:, 0, 0]
-    )
-    test = body_test(body, [coordinates[axis] for axis in polygon.axes])
-    return test if polygon.keeps_inside else f.negation(test)
-
-
 def _projected(body: Body, facets: np.ndarray | slice, x: np.ndarray) -> tuple[np.ndarray, ...]:
     """Return points of triangles moved onto their smooth surfaces, and the normals there."""
     quadrics = body.quadrics[body.bends[facets]]
@@ -96,12 +86,52 @@ def _projected(body: Body, facets: np.ndarray | slice, x: np.ndarray) -> tuple[n
     return x, np.where(squares > 0, slopes / np.sqrt(squares + 1e-300), body.normals[facets])
 
 
-class Meshed(Shape):
-    def __init__(self, frame: Frame, name: str, part: Part) -> None:
+class MeshShape(Shape):
+    key, options, example = "mesh", ("unit", "smooth"), "{mesh: part.msh}"
+    is_slow = True
+
+    def __init__(self, frame: Frame, name: str, part: SmoothMesh) -> None:
         self.frame, self.part, self.axes = frame, part, list(part.axes)
         self.names = (name, *part.named("place"))
         self.body, self.size = part.bodies["boundary"], float(frame.half[self.axes].max())
+        self._coordinates = [frame.names[axis] for axis in self.axes]
         self._surfaces = cache(self._spread)
+
+    @classmethod
+    def read(cls, typed: TypedEntry, frame: Frame, number: ReadNumber) -> SmoothMesh:
+        part, space = _read_part(typed), [frame.names[axis] for axis in frame.space]
+        own = _coordinates(typed.coordinates, space, part.extent.shape[1])
+        axes = frame.space_axes(own)
+        low, high, widths = frame.low[axes], frame.high[axes], 2 * frame.half[axes]
+        if (snapped(part.extent, low, high, TYPED) != part.extent).any():
+            part = _read_part(typed, (*low.tolist(), *high.tolist()))
+        if taken := {"boundary", "box"}.intersection(part.named("place")):
+            sets = dict(part.sets)
+            for name in taken:  # `on boundary` keeps its meaning
+                sets[f"place {name}_group"] = sets.pop(f"place {name}")
+            part = replace(part, sets=sets)
+        sizes = np.diff(part.extent, axis=0)[0]
+        if typed.keeps_inside and ((sizes > 100 * widths).all() or (sizes < widths / 100).all()):
+            raise InputError(
+                f"it is {' by '.join(f'{size:.4g}' for size in sizes)}, but the domain is "
+                f"{' by '.join(f'{width:.4g}' for width in widths)}. Check its `unit`, or leave "
+                f"{' and '.join(own)} out of `domain`."
+            )
+        return replace(part, axes=tuple(axes), keeps_inside=typed.keeps_inside)
+
+    @classmethod
+    def files(cls, options: Mapping[str, Any]) -> dict[str, Any]:
+        return {"": options[cls.key]}
+
+    @classmethod
+    def ranges(cls, typed: TypedEntry, space: list[str]) -> dict[str, list[float]]:
+        ends = _read_part(typed).extent.T.tolist()
+        own = _coordinates(typed.coordinates, space, len(ends))
+        return dict(zip(own, ends, strict=True)) if typed.keeps_inside else {}
+
+    @classmethod
+    def unit(cls, options: Mapping[str, Any]) -> float:
+        return mesh_unit(options)
 
     def contains(self, x: np.ndarray) -> np.ndarray:
         return self.body.contains(x[..., self.axes]) == self.part.keeps_inside
@@ -113,15 +143,26 @@ class Meshed(Shape):
         return kept
 
     @property
+    def test(self) -> Expr:
+        from pinnsweep.formulas import functions as f
+
+        inside = f.inside(self.body, self._coordinates)
+        return inside if self.part.keeps_inside else f.negation(inside)
+
+    @property
     def margin(self) -> Expr:
-        sign, names = 1 if self.part.keeps_inside else -1, np.take(self.frame.names, self.axes)
+        from pinnsweep.formulas import functions as f
+
         grown = replace(self.body, reach=TYPED * self.size * self.part.keeps_inside)
-        return sign * (body_test(grown, names.tolist()).args[1] - f.HALF)
+        sign = 1 if self.part.keeps_inside else -1
+        return sign * (f.indicator(grown, self._coordinates) - f.HALF)
 
     @property
     def bodies(self) -> dict[str, Expr]:
-        names = [self.frame.names[axis] for axis in self.axes]
-        return {k: body_test(self.part.bodies[f"body {k}"], names) for k in self.part.named("body")}
+        from pinnsweep.formulas import functions as f
+
+        own = {name: self.part.bodies[f"body {name}"] for name in self.part.named("body")}
+        return {name: f.inside(body, self._coordinates) for name, body in own.items()}
 
     @property
     def edges(self) -> list[Edge]:
@@ -132,7 +173,7 @@ class Meshed(Shape):
         sets = self.part.sets
         return sets.get(f"place {name}", sets["boundary"])[sets["boundary"]]
 
-    def parts(self, name: str, inner: np.ndarray, outer: np.ndarray) -> np.ndarray:
+    def separates(self, name: str, inner: np.ndarray, outer: np.ndarray) -> np.ndarray:
         crossed, members = ~self.contains(outer), self._members(name)
         if not members.all() and crossed.any():
             middles = ((inner + outer) / 2)[crossed][:, self.axes]
@@ -207,7 +248,7 @@ class Meshed(Shape):
         return bool(along.any() or not quadrics.any(axis=1).all())
 
     def describe(self) -> Iterator[tuple[str, str, str]]:
-        names, measures = np.take(self.frame.names, self.axes), self._measures()
+        names, measures = self._coordinates, self._measures()
         corners = self.body.corners
         spans = zip(names, corners.min(axis=(0, 1)), corners.max(axis=(0, 1)), strict=True)
         text = ", ".join(f"{name} from {low:.6g} to {high:.6g}" for name, low, high in spans)
@@ -220,3 +261,49 @@ class Meshed(Shape):
         for name in self.part.named("body"):
             sizes = np.ptp(self.part.bodies[f"body {name}"].corners, axis=(0, 1))
             yield "body", name, " by ".join(f"{size:.4g}" for size in sizes)
+
+
+def _coordinates(own: list[str] | None, space: list[str], count: int) -> list[str]:
+    """Return the names of the file's coordinates: as typed, the domain's first, or x, y and z."""
+    if own is None:
+        return space[:count] if len(space) >= count else list("xyz"[:count])
+    if len(set(own)) != count or len(own) != count:
+        example = ", ".join("xyz"[:count])
+        raise InputError(f"coordinates: this mesh has {count}. Write them as in [{example}].")
+    return own
+
+
+def _read_part(typed: TypedEntry, box: tuple[float, ...] = ()) -> SmoothMesh:
+    """Return the entry's mesh. Nodes near a face of the `box`, its two corners, move onto it."""
+    if not isinstance(smooth := typed.options.get("smooth", True), bool):
+        raise InputError(f"`smooth` is {smooth!r}. Write true, or false to keep all facets flat.")
+
+    def read(path: Path) -> Points:
+        with about(str(path)):
+            return skin_of(read_mesh(path)).arrays()
+
+    unit = mesh_unit(typed.options)
+    arrays = typed.files.keep_arrays("mesh", typed.options["mesh"], read)
+    return _smoothed(_ByContent(arrays), unit, smooth, box)
+
+
+class _ByContent(bytes):
+    """Arrays as a key, so that a process smooths each mesh once."""
+
+    def __new__(cls, arrays: dict[str, np.ndarray]) -> _ByContent:
+        key = super().__new__(cls, b"".join(k.encode() + v.tobytes() for k, v in arrays.items()))
+        key.arrays = arrays
+        return key
+
+    arrays: dict[str, np.ndarray]
+
+
+@lru_cache(4)
+def _smoothed(key: _ByContent, unit: float, smooth: bool, box: tuple[float, ...]) -> SmoothMesh:
+    skin = Skin.from_arrays(key.arrays)
+    # A mesher's last digits would tilt a face off its axis.
+    points = unit * skin.points.round(11 - int(np.ceil(np.log10(abs(skin.points).max()))))
+    if box:
+        low, high = np.reshape(box, (2, -1))
+        points = snapped(points, low, high, TYPED)
+    return SmoothMesh.of(skin._replace(points=points), smooth)

@@ -63,4 +63,4 @@ def holds_on(face: Face, rule: Rule, domain: Domain) -> np.ndarray:
     if on is None or on in ("boundary", face.cut):
         return holds
     step = NEARER * domain.half * face.normals
-    return holds & domain.shape_of(on).parts(on, face.x - step, face.x + step)
+    return holds & domain.shape_of(on).separates(on, face.x - step, face.x + step)

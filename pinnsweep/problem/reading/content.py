@@ -1,6 +1,5 @@
 """Builds a `Model` from the keys of a problem file."""
 
-import dataclasses
 import re
 from collections.abc import Mapping
 from functools import cache
@@ -49,8 +48,7 @@ from pinnsweep.problem.reading.files import TableFiles
 from pinnsweep.problem.reading.integrals import Integrals
 from pinnsweep.problem.reading.materials import check_materials, declare_materials, material_readers
 from pinnsweep.problem.reading.measurements import Reader, data_rules, read_columns
-from pinnsweep.problem.reading.meshes import with_mesh_ranges
-from pinnsweep.problem.reading.region import read_region
+from pinnsweep.problem.reading.region import read_region, with_shape_ranges
 from pinnsweep.problem.reading.relations import relation_rules
 from pinnsweep.problem.reading.splitting import split_fields
 from pinnsweep.problem.reading.tabulated import read_tabulated, require_coverage
@@ -74,7 +72,7 @@ def read_model(
 ) -> tuple[Model, Scope]:
     """Return the model of the problem in `file`, or of the one whose tables are given."""
     files = TableFiles(content, file) if isinstance(file, str) else file
-    content = with_mesh_ranges(content, files)
+    content = with_shape_ranges(content, files)
     tables = {name: table_entry(value) for name, value in section(content, "data").items()}
     scope, noises = _declare(content, tables)
     conditions = section(content, "conditions")
@@ -219,9 +217,7 @@ def _domain(
             axes |= {scope.axis(spelling(x)) for x in re.split(r"\s*,\s*|\s+and\s+", match[1])}
     low_ends, high_ends = np.array(bounds).T
     box = Domain(scope.coordinates, low_ends, high_ends, tuple(sorted(axes)), scope.parameters)
-    return dataclasses.replace(
-        box, region=read_region(section(content, "region"), scope, box, files)
-    )
+    return read_region(section(content, "region"), scope, box, files)
 
 
 def _ansatz(entries: Content, scope: Scope) -> dict[str, Expr]:

@@ -10,13 +10,15 @@ import numpy as np
 
 from pinnsweep.formulas.tape import Points
 from pinnsweep.formulas.tokens import spelling
-from pinnsweep.problem.outline import find_table, mesh_entries, mesh_unit, section, table_entry
+from pinnsweep.geometry.shapes.kinds import kind_of
+from pinnsweep.problem.outline import find_table, section, table_entry
 from pinnsweep.problem.reading.entries import member
 from pinnsweep.support.digest import digest
 from pinnsweep.support.errors import InputError, about
-from pinnsweep.tables.meshes import MESH_FILES
+from pinnsweep.tables import TABLE_OPTIONS, read_table
+from pinnsweep.tables.meshes import MESH_FILES, mesh_unit
 
-TABLE_KEYS = ("file", "columns", "axes", "decimal", "header", "sheet", "unit")
+TABLE_KEYS = ("file", *TABLE_OPTIONS, "unit")
 Entry = Mapping[str, Any]
 
 
@@ -55,20 +57,23 @@ class TableFiles:
             self.kept |= {keys[k]: v for k, v in self.read(entry, required, names).items()}
         return {name: self.kept[key] for name, key in keys.items() if key in self.kept}
 
-    def keep_arrays(self, entry: Entry, read: Callable[[], Points]) -> Points:
-        """Return what `read` makes of the entry's file, and keep it."""
-        prefix = f"{digest(dict(entry))}."
-        if not any(key.startswith(prefix) for key in self.kept):
-            self.kept |= {prefix + name: array for name, array in read().items()}
+    def keep_arrays(self, key: str, file: str, read: Callable[[Path], Points]) -> Points:
+        """Return what `read` makes of the file that stands under this key, and keep it."""
+        prefix = f"{digest({key: file})}."
+        if not any(name.startswith(prefix) for name in self.kept):
+            arrays = read(self.path({"file": file}))
+            self.kept |= {prefix + name: array for name, array in arrays.items()}
         return {k.removeprefix(prefix): v for k, v in self.kept.items() if k.startswith(prefix)}
 
     def unit(self, entry: Entry) -> float:
         """Return what multiplies the positions in a mesh file: by default, the region's `unit`."""
         if "unit" in entry and Path(str(entry.get("file"))).suffix.lower() not in MESH_FILES:
             raise InputError("`unit` applies only to mesh files. Remove it.")
-        return mesh_unit(
-            entry if "unit" in entry else next(iter(mesh_entries(self._content).values()), {})
-        )
+        if "unit" in entry:
+            return mesh_unit(entry)
+        shapes = section(self._content, "region").values()
+        units = (kind.unit(each) for each in shapes if (kind := kind_of(each)))
+        return next(filter(None, units), 1.0)
 
     def origin(self, name: str, earliest: datetime) -> datetime:
         """Return day 0 of a column: its earliest date in any table that the problem trains on.
@@ -100,8 +105,6 @@ class TableFiles:
     def _read(
         self, entry: Entry, titles: Mapping[str, str], required: Sequence[str], **options: Any
     ) -> Points:
-        from pinnsweep.tables import read_table
-
         axes = entry.get("axes")
         table = read_table(
             self.path(entry),

@@ -11,11 +11,12 @@ from pinnsweep.formulas.calculus import parts, replace, symbols_in
 from pinnsweep.formulas.scope import Material, Scope
 from pinnsweep.formulas.tensors import Value, alike, each, entries
 from pinnsweep.formulas.tokens import FormulaError, is_name, spelling, tokenize
+from pinnsweep.geometry.closure import closed_at_boundary
 from pinnsweep.geometry.locate import PlaceFinder
 from pinnsweep.problem.outline import section
 from pinnsweep.problem.reading.entries import Readers, read_marked
 from pinnsweep.problem.reading.files import TableFiles
-from pinnsweep.problem.reading.partition import closed_at_boundary, sample_pieces
+from pinnsweep.problem.reading.partition import sample_pieces
 from pinnsweep.problem.reading.region import read_body
 from pinnsweep.support import limits
 from pinnsweep.support.errors import InputError, about

@@ -17,11 +17,11 @@ from pinnsweep.formulas import functions as f
 from pinnsweep.formulas.calculus import is_stepped, symbols_in
 from pinnsweep.formulas.scope import Scope
 from pinnsweep.formulas.tape import Points, count, evaluate, select
+from pinnsweep.geometry.closure import closed_at_boundary, points_on
 from pinnsweep.geometry.domain import Domain
 from pinnsweep.geometry.locate import PlaceFinder
 from pinnsweep.geometry.places import BESIDE, SURVEY, Place
 from pinnsweep.problem.model import Rule, Subregion
-from pinnsweep.problem.reading.closure import closed_at_boundary, points_on
 from pinnsweep.support import limits
 from pinnsweep.support.errors import InputError
 

@@ -13,11 +13,11 @@ from pinnsweep.formulas.calculus import JumpMark, parts, replace, symbols_in
 from pinnsweep.formulas.parser import Where
 from pinnsweep.formulas.scope import Scope, piece_name
 from pinnsweep.formulas.tape import evaluate
+from pinnsweep.geometry.closure import widened_outside
 from pinnsweep.geometry.locate import NoPoints, PlaceFinder
 from pinnsweep.geometry.places import Place
 from pinnsweep.problem.likelihoods import output_name
 from pinnsweep.problem.model import Model, Rule, Subregion
-from pinnsweep.problem.reading.closure import widened_outside
 from pinnsweep.problem.reading.fluxes import Continuity, Interface
 from pinnsweep.problem.reading.materials import refuse_missing
 from pinnsweep.problem.reading.partition import find_parts

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from sympy import Expr, Symbol
 
-from pinnsweep.formulas.bodies import Body
 from pinnsweep.formulas.calculus import parts
-from pinnsweep.formulas.functions import Tabulated
+from pinnsweep.formulas.functions import Tabulated, is_indicator
 from pinnsweep.formulas.interpolation import DEGREES, RADIAL, Interpolant
 from pinnsweep.formulas.scope import Scope
 from pinnsweep.formulas.tape import Points
@@ -134,8 +133,7 @@ def require_coverage(model: Model) -> None:
 
 
 def _tables_in(formula: Expr) -> list[Tabulated]:
-    tables = (part for part in parts(formula) if isinstance(part, Tabulated))
-    return [table for table in tables if not isinstance(table.interpolant, Body)]
+    return [p for p in parts(formula) if isinstance(p, Tabulated) and not is_indicator(p)]
 
 
 def _gap(node: Tabulated, points: Points, model: Model) -> str | None:

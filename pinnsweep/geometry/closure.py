@@ -11,7 +11,6 @@ import numpy as np
 from sympy import Expr
 
 from pinnsweep.formulas import functions as f
-from pinnsweep.formulas.bodies import Body
 from pinnsweep.formulas.calculus import normal, parts, replace
 from pinnsweep.formulas.parser import Where
 from pinnsweep.formulas.tape import evaluate
@@ -65,10 +64,9 @@ def widened_outside(tests: Iterable[Expr], domain: Domain) -> dict[Expr, Expr]:
 
 
 def _bodies_in(test: Expr) -> list[f.Tabulated]:
-    tables = (node for node in parts(test) if isinstance(node, f.Tabulated))
-    return [table for table in tables if isinstance(table.interpolant, Body)]
+    return list(filter(f.is_indicator, parts(test)))
 
 
 def _grown(node: Expr, reach: float) -> Expr:
     grown = dataclasses.replace(node.interpolant, reach=reach)
-    return f.Tabulated.of(node.label, grown, {})(*node.args)
+    return f.indicator(grown, [x.name for x in node.args])
