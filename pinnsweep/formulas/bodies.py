@@ -16,17 +16,22 @@ import numpy as np
 from pinnsweep.formulas.interpolation import Interpolant
 
 CHUNK = 4096  # points that are tested at one time
-VOXELS = 64  # along each axis of the grid that settles points far from the boundary of a solid
-_SKEW = np.array([0.0537, 0.0311])  # of the rays in a solid, so that they meet no edge squarely
+VOXELS = 64  # along each axis of the grid that classifies points far from a solid's boundary
+# The columns of a quadric: a point, the function's jet there, and its largest distance from the
+# triangles that it stands for.
+ANCHOR, VALUE, GRADIENT, HESSIAN, DEVIATION = slice(3), 3, slice(4, 7), slice(7, 16), 16
+COLUMNS = 17
+# The rays in a solid are tilted by this, so that none runs along an edge.
+_SKEW = np.array([0.0537, 0.0311])
 
 
 @dataclass(frozen=True, eq=False)
 class Body(Interpolant):
-    """`values` has the `points` of each facet: the ends of a monotone arc, or a triangle.
+    """The indicator function of a body. `values` has each facet's indices into `points`.
 
-    In a plane, `bends` has each arc's curvature. In a solid it has each triangle's row of
-    `quadrics`, which is the surface that it stands for: an anchor, the value, gradient and Hessian
-    there, and a bound on its distance from the triangles. Zeros leave them as they are.
+    In a plane, facets are monotone circular arcs, and `bends` has their curvatures. In a solid they
+    are triangles, and `bends` has each one's row of `quadrics`, the smooth surface that it
+    approximates. A row of zeros leaves its triangles as they are.
     """
 
     bends: np.ndarray
@@ -55,7 +60,7 @@ class Body(Interpolant):
     def contains(self, x: np.ndarray, reach: float = 0.0) -> np.ndarray:
         inside = self._in_plane if x.shape[-1] == 2 else self._in_solid
         rows = x.reshape(-1, x.shape[-1]).astype(float)
-        found, unsure = self._settled(rows, 0.0)
+        found, unsure = self._by_voxels(rows, 0.0)
         for start in range(0, len(unsure), CHUNK):
             found[unsure[start : start + CHUNK]] = inside(rows[unsure[start : start + CHUNK]])
         if reach:
@@ -66,8 +71,8 @@ class Body(Interpolant):
         """Return the facet that each row is on, to within `reach`, or -1."""
         found = np.full(len(x), -1)
         near, (_, unsure) = (
-            self._near_arcs if x.shape[1] == 2 else self._on,
-            self._settled(x, reach),
+            self._near_arcs if x.shape[1] == 2 else self._near_surfaces,
+            self._by_voxels(x, reach),
         )
         for start in range(0, len(unsure), CHUNK):
             point, facet, gaps = near(x[unsure[start : start + CHUNK]], reach)
@@ -75,8 +80,8 @@ class Body(Interpolant):
             found[unsure[start + point[order]]] = facet[order]
         return found
 
-    def _settled(self, x: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray]:
-        """Return which points of a solid are well inside it, and the rows that may be near it."""
+    def _by_voxels(self, x: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray]:
+        """Return which points are in a voxel inside the solid, and the rows that need a test."""
         if x.shape[1] == 2 or reach > self._voxels[1].min() / 100:
             return np.zeros(len(x), bool), np.arange(len(x))
         low, size, states = self._voxels
@@ -88,7 +93,7 @@ class Body(Interpolant):
         """Return a grid's corner, its cells' size, and for each: 1 inside, 0 outside, or -1."""
         from scipy.ndimage import label
 
-        low, high = self._bounds[0] - self._shadows[2], self._bounds[1] + self._shadows[2]
+        low, high = self._bounds[0] - self._projection[2], self._bounds[1] + self._projection[2]
         size = (high.max(axis=0) - low.min(axis=0)) / (VOXELS - 3)
         start, marks = low.min(axis=0) - 1.5 * size, np.zeros([VOXELS + 1] * 3, int)
         ends = np.array([(low - start) / size - 0.01, (high - start) / size + 1.01]).astype(int)
@@ -105,7 +110,10 @@ class Body(Interpolant):
 
     @cached_property
     def normals(self) -> np.ndarray:
-        """Return each triangle's normal, or the n at each arc's start: bend u.u / 2 + n.u = 0."""
+        """Return each triangle's normal, or the normal n at each arc's start.
+
+        An arc is then the set bend u.u / 2 + n.u = 0, with u measured from its start.
+        """
         if self.points.shape[1] == 3:
             return unit_normals(self.corners)
         chords = np.diff(self.corners, axis=1)[:, 0]
@@ -117,7 +125,7 @@ class Body(Interpolant):
     def _bounds(self) -> tuple[np.ndarray, np.ndarray]:
         return self.corners.min(axis=1), self.corners.max(axis=1)
 
-    def _level_with(self, x: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray]:
+    def _arcs_at_height(self, x: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray]:
         """Return the pairs of a point and an arc whose range of heights includes the point's."""
         order = np.argsort(x[:, 1])
         low, high = self._bounds[0][:, 1] - reach, self._bounds[1][:, 1] + reach
@@ -130,7 +138,7 @@ class Body(Interpolant):
         return ((self.bends[arc, None] / 2 * u + self.normals[arc]) * u).sum(axis=1)
 
     def _in_plane(self, x: np.ndarray) -> np.ndarray:
-        point, arc = self._level_with(x, 0.0)
+        point, arc = self._arcs_at_height(x, 0.0)
         at, (low, high) = x[point], self._bounds
         rises = self.corners[arc, 1, 1] > self.corners[arc, 0, 1]
         left = (self._arc_values(at, arc) < 0) == rises
@@ -138,35 +146,39 @@ class Body(Interpolant):
         return np.bincount(point[crossed], minlength=len(x)) % 2 == 1
 
     def _near_arcs(self, x: np.ndarray, reach: float) -> tuple[np.ndarray, ...]:
-        point, arc = self._level_with(x, reach)
+        point, arc = self._arcs_at_height(x, reach)
         at, (low, high) = x[point], self._bounds
         beyond = np.maximum(low[arc] - at, at - high[arc]).max(axis=1)
         return point, arc, np.maximum(abs(self._arc_values(at, arc)), beyond)
 
     @cached_property
-    def _shadows(self) -> tuple[Any, np.ndarray, float]:
-        """Return an index of the triangles as the rays see them, those, and the widest band."""
+    def _projection(self) -> tuple[Any, np.ndarray, float]:
+        """Project the triangles along the rays.
+
+        Return their spatial index, their corners, and twice their largest distance from a smooth
+        surface.
+        """
         import shapely
 
-        flat, band = _along_rays(self.corners), 2 * self.quadrics[:, 16].max()
+        flat, band = _along_rays(self.corners), 2 * self.quadrics[:, DEVIATION].max()
         low, high = flat.min(axis=1) - 1.1 * band, flat.max(axis=1) + 1.1 * band
         return shapely.STRtree(shapely.box(*low.T, *high.T)), flat, band
 
-    def _under(self, x: np.ndarray, reach: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
+    def _facets_under(self, x: np.ndarray, reach: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
         import shapely
 
         flat = _along_rays(x)
-        point, facet = self._shadows[0].query(shapely.box(*(flat - reach).T, *(flat + reach).T))
+        point, facet = self._projection[0].query(shapely.box(*(flat - reach).T, *(flat + reach).T))
         return point, facet
 
     def _sheets_near(self, x: np.ndarray, reach: float) -> tuple[np.ndarray, ...]:
-        """Return the nearest triangle of each sheet near each point, nearest first.
+        """Return the nearest triangle of each smooth surface near each point, nearest first.
 
-        With the pairs come the distance to the triangle, and the smooth surface's signed distance
-        and unit normal.
+        The arrays are the point, the triangle, their distance, and the smooth surface's signed
+        distance and unit normal.
         """
-        (point, facet), (low, high) = self._under(x, 1.1 * reach), self._bounds
-        reach += self._shadows[2]
+        (point, facet), (low, high) = self._facets_under(x, 1.1 * reach), self._bounds
+        reach += self._projection[2]
         close = (np.maximum(low[facet] - x[point], x[point] - high[facet]) <= reach).all(axis=1)
         point, facet = point[close], facet[close]
         gaps = _to_triangles(x[point], self.corners[facet], self.normals[facet])
@@ -182,21 +194,25 @@ class Body(Interpolant):
         lengths = np.linalg.norm(slopes, axis=1) + 1e-300
         return point, facet, gaps, values / lengths, slopes / lengths[:, None]
 
-    def _on(self, x: np.ndarray, reach: float) -> tuple[np.ndarray, ...]:
+    def _near_surfaces(self, x: np.ndarray, reach: float) -> tuple[np.ndarray, ...]:
         point, facet, gaps, distances, _ = self._sheets_near(x, reach)
-        beyond = gaps - self.quadrics[self.bends[facet], 16]
-        # Of sheets in one plane, the nearest triangle's wins.
+        beyond = gaps - self.quadrics[self.bends[facet], DEVIATION]
+        # The last term breaks a tie between coplanar surfaces in favour of the nearest triangle.
         return (
             point,
             facet,
-            np.maximum(abs(distances), beyond) + reach * gaps / (self._shadows[2] + reach) / 2,
+            np.maximum(abs(distances), beyond) + reach * gaps / (self._projection[2] + reach) / 2,
         )
 
     def _in_solid(self, x: np.ndarray) -> np.ndarray:
-        """Move each point clear of the gap between a surface and its triangles, on its own side."""
+        """Return whether points are inside a solid, by the parity of a ray's crossings.
+
+        A point between a smooth surface and its triangles is first pushed away from the surface, so
+        that the triangles classify it as the surface would.
+        """
         point, facet, _, distances, normals = self._sheets_near(x, 0.0)
         pushes = np.sign(distances) * np.maximum(
-            self.quadrics[self.bends[facet], 16] - abs(distances), 0
+            self.quadrics[self.bends[facet], DEVIATION] - abs(distances), 0
         )
         rank = np.arange(len(point)) - np.searchsorted(point, point)
         moves, spanned = np.zeros(x.shape), np.zeros((len(x), 3, 3))
@@ -206,11 +222,11 @@ class Body(Interpolant):
             squares = (free**2).sum(axis=1, keepdims=True)
             step = np.where(
                 squares > 0.2, free / np.maximum(squares, 0.2), 0
-            )  # tangent: nearer wins
+            )  # of two tangent surfaces, only the nearer pushes
             moves[rows] += step * (pushes[own] - (moves[rows] * normal).sum(axis=1))[:, None]
             spanned[rows] += step[:, :, None] * free[:, None]
-        point, facet = self._under(x := x + moves)
-        a = self._shadows[1][facet] - _along_rays(x)[point, None]
+        point, facet = self._facets_under(x := x + moves)
+        a = self._projection[1][facet] - _along_rays(x)[point, None]
         b = np.roll(a, -1, axis=1)
         turns = a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]
         normal = self.normals[facet]
@@ -230,10 +246,10 @@ def unit_normals(corners: np.ndarray) -> np.ndarray:
 
 def quadric_jet(quadric: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the value and gradient of rows of `Body.quadrics` at points, which broadcast."""
-    u, slope = x - quadric[..., :3], quadric[..., 4:7]
-    hessian = quadric[..., 7:16].reshape(*quadric.shape[:-1], 3, 3)
+    u, slope = x - quadric[..., ANCHOR], quadric[..., GRADIENT]
+    hessian = quadric[..., HESSIAN].reshape(*quadric.shape[:-1], 3, 3)
     gradient = slope + np.einsum("...ij,...j->...i", hessian, u)
-    return quadric[..., 3] + (u * (slope + gradient)).sum(axis=-1) / 2, gradient
+    return quadric[..., VALUE] + (u * (slope + gradient)).sum(axis=-1) / 2, gradient
 
 
 def _to_triangles(x: np.ndarray, corners: np.ndarray, normals: np.ndarray) -> np.ndarray:

@@ -26,10 +26,11 @@ class FieldDerivative(NamedTuple):
 
 
 class JumpMark(sympy.Function):
-    """Marks a derivative that misses a jump of its first argument along its second, a coordinate.
+    """Stands for the delta function that a derivative has where its operand jumps.
 
-    It is carried through definitions, so that each equation can be checked where it holds, and
-    tells what must be continuous on an interface.
+    The arguments are the operand and the coordinate. The mark is carried through definitions, so
+    that each equation can be checked where it holds. It also tells what must be continuous on an
+    interface.
     """
 
 
@@ -61,6 +62,11 @@ class Jets:
 
     def fields(self, formula: Expr) -> set[str]:
         return {slope.field for slope in self.used(formula).values()}
+
+    def order(self, formula: Expr, axes: Sequence[int]) -> int:
+        """Return the order of the formula's highest derivative, counting only these axes."""
+        used = self.used(formula).values()
+        return max((sum(orders[axis] for axis in axes) for _, orders in used), default=0)
 
     def axes(self, formula: Expr) -> list[int]:
         """Return the axes along which the formula may vary."""
@@ -210,6 +216,7 @@ def _extent(formula: Expr) -> tuple[int, int]:
 
 
 def bounded(formula: Expr) -> Expr:
+    """Return the formula, after checking that its size is within the limits."""
     size, depth = _extent(formula)
     if size > limits.OPERATIONS or depth > limits.DEPTH:
         raise InputError(

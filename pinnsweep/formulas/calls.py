@@ -60,7 +60,7 @@ def _normal(scope: Scope, coordinate: Expr | None = None) -> Value:
 
 
 def _integral(scope: Scope, integrand: Value, *over: Value) -> Value:
-    """An integral over space or a place has the frame's measure, but not one along an axis."""
+    """Return an integral. One over space or a place includes the frame's measure, as 2 pi r."""
     *outer, integration = scope.integrations
     _require_real("integral", over)
     variable, *ends = over or [None]
@@ -118,7 +118,7 @@ def _bessel(function: Any) -> Callable[..., Expr]:
 
 
 def _extreme(sign: int) -> Callable[..., Expr]:
-    """Return `max` for 1 and `min` for -1. Of one formula, each is over the region or a place."""
+    """Return `max` for 1 and `min` for -1. With one formula, each is a peak over a place."""
     name, function = ("max", f.largest) if sign > 0 else ("min", f.smallest)
 
     def build(scope: Scope, *args: Expr) -> Expr:

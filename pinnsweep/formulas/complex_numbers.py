@@ -12,7 +12,8 @@ from pinnsweep.support.errors import InputError
 
 IMAGINARY = Symbol("1j")
 PARTS = ("re", "im")
-MULTIPLIED_OUT = 8  # whole powers up to this one, which then have a slope at zero
+# Whole powers up to this one are expanded, so that they are differentiable at zero.
+MULTIPLIED_OUT = 8
 
 Pair = tuple[Expr, Expr]  # the real part, and the imaginary one
 
@@ -101,7 +102,7 @@ def _log(a: Expr, b: Expr) -> Pair:
 
 
 def _tanh(a: Expr, b: Expr) -> Pair:
-    """This form does not overflow for a large real part."""
+    """Return tanh(a + ib), in a form that does not overflow for a large real part."""
     return _times((f.tanh(a), f.tan(b)), _inverse(ONE, f.tanh(a) * f.tan(b)))
 
 

@@ -17,7 +17,6 @@ from pinnsweep.support.errors import InputError
 
 SAMPLES = 2**15
 MOST = 5000  # sign changes of one part
-_TESTS = (f.lt, f.le, f.negation, f.all_of, f.any_of)
 _CLOSE = np.outer([-1, 1], 4.0 ** -np.arange(7, 25)).ravel()  # offsets, as shares of the span
 
 
@@ -31,13 +30,13 @@ def stopping_times(
     symbol, (low, high) = Symbol(time), span
     forcing = dict.fromkeys(p for one in formulas for p in parts(one) if symbols_in(p) == (symbol,))
     samples = np.unique([*np.linspace(low, high, SAMPLES), *_around(np.array(span), span)])
-    jumps, features, blurs = [np.empty(0)], [np.empty(0)], [np.empty(0)]
+    jumps, features, errors = [np.empty(0)], [np.empty(0)], [np.empty(0)]
     for part in forcing:
         if part.func in (f.lt, f.le, f.sign):
             found = _changes(part, time, samples, is_switch=True)
             jumps.append(found)
-            blurs.append(_blur(part, symbol, found))
-        elif part.func in _TESTS or part.is_Symbol:
+            errors.append(_jump_errors(part, symbol, found))
+        elif part.func in f.TESTS or part.is_Symbol:
             found = np.zeros(int(part.is_Symbol and low < 0 < high))
         elif isinstance(part, f.Tabulated):
             rows = part.interpolant.points[:, 0]
@@ -55,19 +54,22 @@ def stopping_times(
     gaps = np.diff(edges, prepend=-np.inf, append=np.inf)
     nearest = np.minimum(gaps[:-1], gaps[1:])[edges.searchsorted(every, "right") - 1]
     outermost = forcing.keys() - {inner for part in forcing for inner in part.args}
-    shares = [*np.concatenate(blurs) / nearest, *(_jitter(p, time, samples) for p in outermost)]
+    shares = [
+        *np.concatenate(errors) / nearest,
+        *(_rounding_loss(p, time, samples) for p in outermost),
+    ]
     return np.union1d(edges, _distinct(np.concatenate(features))), float(np.max([0, *shares]))
 
 
-def _jitter(forcing: Expr, time: str, samples: np.ndarray) -> float:
-    """Return the share of a forcing's integral that may be lost by taking it at rounded times."""
+def _rounding_loss(forcing: Expr, time: str, samples: np.ndarray) -> float:
+    """Return the relative error in a forcing's integral that rounding of the times may cause."""
     values = evaluate(forcing, {time: samples}).astype(float)
     if not 0 < (area := np.trapezoid(abs(values), samples)) < np.inf:
-        return 0.0  # a pole is no pulse: another factor cancels it, or the integrators stall
+        return 0.0  # a pole: either another factor cancels it, or the integrators stall
     return float(abs(np.diff(values)) @ np.spacing(abs(samples[1:])) / area)
 
 
-def _blur(switch: Expr, time: Symbol, jumps: np.ndarray) -> np.ndarray:
+def _jump_errors(switch: Expr, time: Symbol, jumps: np.ndarray) -> np.ndarray:
     """Return how far rounding, of the time and of the compared values, may have moved each jump."""
     left, right = (*switch.args, f.ZERO)[:2]
     size, slope = (
@@ -82,7 +84,7 @@ def thresholds(formulas: Sequence[Expr], states: Sequence[Symbol], time: str) ->
     def inner(part: Expr) -> Iterator[Expr]:
         if part.func in (f.lt, f.le):
             yield from parts(sympy.Add(part.args[0], -part.args[1]))
-        elif part.is_Function and part.func not in (f.sin, f.cos, f.where, *_TESTS):
+        elif part.is_Function and part.func not in (f.sin, f.cos, f.where, *f.TESTS):
             yield from parts(part.args[-1])
         elif part.is_Pow and part.args[1].is_negative:
             yield from parts(part.args[0])
@@ -100,7 +102,7 @@ def thresholds(formulas: Sequence[Expr], states: Sequence[Symbol], time: str) ->
 def _slope(formula: Expr, time: Symbol) -> Expr:
     try:
         return partial(formula, time)
-    except InputError:  # it reads a table that is not so smooth, and whose rows are stops anyway
+    except InputError:  # a table with no such derivative; its rows are stopping times anyway
         return f.ZERO
 
 

@@ -45,7 +45,7 @@ class CoordinateSystem:
         self.frame, self.space = frame, dict(space)
         self.directions = [Direction(name, axis) for name, axis in space.items()]
         self.radius: str | None = None
-        self.measure = ONE  # a volume over the product of the steps in its coordinates
+        self.measure = ONE  # the Jacobian determinant of the coordinates
         self._handedness = 1
         if frame not in (None, "cartesian"):
             self._curve(str(frame))
@@ -70,7 +70,7 @@ class CoordinateSystem:
         self.measure = Mul(*(direction.scale for direction in self.directions), *spans)
 
     def _roles(self, frame: str) -> dict[str, str]:
-        """Return the coordinate that plays each part. Angles are known by name, else by order."""
+        """Return the coordinate for each of r, theta, phi and z, by its name or else its order."""
         names = list(self.space)
         radial = names if len(names) == 1 else [x for x in names if x in ("r", "rho", "ρ")]
         others = sorted(set(names) - set(radial[:1]), key=lambda x: (_rank(x), self.space[x]))
@@ -123,7 +123,7 @@ class CoordinateSystem:
         return f.power(Add(*((normal(each.name) / each.scale) ** 2 for each in own)), f.HALF)
 
     def normal(self) -> Value:
-        """Return the unit normal. That of a place is a normal in the box of the coordinates."""
+        """Return the physical unit normal, from the place's normal in coordinate space."""
 
         def component(i: int) -> Expr:
             name, axis, scale = self.directions[i]
@@ -178,7 +178,7 @@ class CoordinateSystem:
         return self._wedge(*ranks, lambda i, j: at(first, i) * at(second, j))
 
     def _wedge(self, first: int, second: int, term: Callable[[int, int], Expr]) -> Value:
-        """Return the cross product of two factors of these ranks, given their components' own."""
+        """Return the cross product of factors of these ranks. `term` multiplies two components."""
         if self.size == 3:
             pairs = [((k + 1) % 3, (k + 2) % 3) for k in range(3)]
             result = build((3,), lambda k: term(*pairs[k]) - term(*pairs[k][::-1]))
@@ -192,7 +192,7 @@ class CoordinateSystem:
     def _along(
         self, value: Value, index: tuple[int, ...], k: int, differentiate: Differentiate
     ) -> Expr:
-        """Return a component of the derivative along direction k, as the unit vectors turn."""
+        """Return a component of the covariant derivative along direction k."""
         _, axis, scale = self.directions[k]
         terms = [ZERO if axis is None else differentiate(at(value, *index), axis) / scale]
         for j, (name, other, own) in enumerate(self.directions if scale != 1 else ()):

@@ -115,6 +115,7 @@ where = _node("where", _Choice)
 # Tests are 1 or 0 once they are known.
 lt, le, negation = map(_node, ("lt", "le", "logical_not"))
 all_of, any_of = _node("logical_and", _Logic), _node("logical_or", _Logic)
+TESTS = (lt, le, negation, all_of, any_of)
 
 
 def power(base: Expr, exponent: Expr) -> Expr:

@@ -16,7 +16,7 @@ from pinnsweep.formulas.functions import ONE, ZERO
 from pinnsweep.support import limits
 from pinnsweep.support.errors import InputError
 
-Products = dict[Expr, Expr]  # the inner factor of each outer one
+Products = dict[Expr, Expr]  # for each factor outside the integral, the factor inside it
 
 # Each function of a sum a + b, as products of a function of a and a function of b.
 _ADDITION: dict[Any, list[tuple[float, Any, Any]]] = {

@@ -217,7 +217,7 @@ class _FormulaParser:
             return self.scope.material(token.text).test
 
     def take_word(self, word: str) -> bool:
-        """Take a word that a problem may also declare. After a formula it can be no value."""
+        """Take a keyword that may also be a declared name. After a formula it is the keyword."""
         self.position += (found := self.next.text == word)
         return found
 
@@ -410,6 +410,7 @@ class _FormulaParser:
 
     @contextmanager
     def blaming(self, token: Token) -> Iterator[None]:
+        """Point any error that is raised inside to this token."""
         try:
             yield
         except FormulaError:

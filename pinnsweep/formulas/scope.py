@@ -32,7 +32,7 @@ class Integration:
 
     text: str
     variable: Symbol | None
-    samples: dict[Symbol, Expr] = field(default_factory=dict)  # what each symbol such as u(s) is of
+    samples: dict[Symbol, Expr] = field(default_factory=dict)  # the formula that each u(s) samples
     axes: set[int] = field(default_factory=set)  # those that the variable has stood for
 
     def varies(self, formula: Expr) -> bool:
@@ -41,9 +41,9 @@ class Integration:
 
 
 class Material(NamedTuple):
-    typed: Expr  # its own test, where earlier materials come first
+    typed: Expr  # its own `where`, which may overlap those of earlier materials
     test: Expr  # which holds in it and in no other
-    values: dict[Expr, Expr]  # of the typed tests, in it
+    values: dict[Expr, Expr]  # the value, 1 or 0, that each material's `typed` test has in it
     absent: list[str]  # the names that only other materials give a value
 
 
@@ -58,7 +58,7 @@ class Scope:
     # Set by the reader of quantities: the value of a formula at a place, and its peak.
     locate: Callable[..., Expr] | None = None
     peak: Callable[..., Expr] | None = None
-    places: Collection[Symbol] = ()  # what the names of places stand for there
+    places: Collection[Symbol] = ()  # the symbols for the names of places, as in max(u, wall)
 
     def __init__(self, coordinates: Collection[str], parameters: Collection[str] = ()) -> None:
         """Parameters are further coordinates, which are neither space nor time."""
@@ -151,7 +151,7 @@ class Scope:
         return self.jets.substitute(formula, renamed)
 
     def differentiate_flux(self, formula: Expr, axis: int) -> Expr:
-        """Differentiate what stands under `div` or `diff`, which is continuous across materials."""
+        """Differentiate the operand of `div` or `diff`, and mark it as a continuous flux."""
         return self.differentiate(formula, axis, bool(self.materials) and axis in self.space)
 
     def differentiate(self, formula: Expr, axis: int, is_flux: bool = False) -> Expr:

@@ -1,4 +1,4 @@
-"""Vectors and matrices as arrays of formulas, and their algebra. None outlives the reading."""
+"""Vectors and matrices as arrays of formulas. They are split into components once read."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
@@ -77,7 +77,7 @@ def real_if_possible(value: Value) -> Value:
 
 
 def alike(first: Value, second: Value, verb: str) -> None:
-    """Refuse two values of different rank, unless one is the 0 that stands for any zero."""
+    """Refuse two values of different rank, unless one is the scalar 0, which has any rank."""
     low, high = sorted((first, second), key=rank)
     if rank(low) != rank(high) and not (rank(low) == 0 and low == 0):
         fix = (
@@ -152,7 +152,7 @@ def _matrix(value: Value) -> np.ndarray:
 def components(
     value: Value, directions: Sequence[str], is_split: bool = False
 ) -> Iterator[tuple[str, Expr]]:
-    """Yield each real component after the end of its name, such as '', '.x' or '.xy.re'."""
+    """Yield the suffix and the formula of each real component, as in '', '.x' or '.xy.re'."""
     is_split = is_split or any(map(is_complex, entries(value)))
     for index in np.ndindex(*shape(value)):
         own = [directions[i] for i in index]

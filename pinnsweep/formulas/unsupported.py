@@ -68,7 +68,7 @@ def refuse_arguments(
 
 @contextmanager
 def fixed_in_advance(text: str, kinds: Mapping[str, str], jets: Jets) -> Iterator[None]:
-    """Name the cause of an error, if the text that says where a boundary lies is solved for."""
+    """Reword an error that arises because a boundary's position depends on the solution."""
     try:
         yield
     except InputError:
@@ -97,5 +97,5 @@ def place_text(relation: str) -> str:
 
 
 def _fills(name: str, jets: Jets) -> bool:
-    """Return whether this is a field of all the coordinates, which a boundary's position is not."""
+    """Return whether this is a field of all the coordinates, unlike a boundary's position."""
     return len(jets.reads.get(name, ())) == len(jets.coordinates)

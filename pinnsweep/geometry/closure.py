@@ -1,6 +1,6 @@
-"""Which material has a point that lies on the region's boundary, or outside it by rounding.
+"""Assigns points on the region's boundary, or outside it by rounding, to the adjacent material.
 
-A material's fields mean nothing far from it, so such a point must go to the material beside it.
+A material's fields are meaningless far from it, so such a point must not fall to another one.
 """
 
 import dataclasses
@@ -11,7 +11,7 @@ import numpy as np
 from sympy import Expr
 
 from pinnsweep.formulas import functions as f
-from pinnsweep.formulas.calculus import normal, parts, replace
+from pinnsweep.formulas.calculus import parts, replace
 from pinnsweep.formulas.parser import Where
 from pinnsweep.formulas.tape import evaluate
 from pinnsweep.geometry.domain import Domain
@@ -21,20 +21,20 @@ from pinnsweep.geometry.quadrature import Locus
 from pinnsweep.support.errors import InputError
 
 
-def closed_at_boundary(test: Expr, atlas: PlaceFinder) -> Expr:
-    """Return a test that gives each point of the region's boundary the answer of its inner side.
+def closed_at_boundary(test: Expr, finder: PlaceFinder) -> Expr:
+    """Return the test, changed so that boundary points get the result of their inner neighbours.
 
-    Otherwise the point x = 0 would be outside the layer 0 < x < 1, and get another's field.
+    Otherwise the point x = 0 would be outside the layer 0 < x < 1, and get another layer's field.
     """
-    domain = atlas.domain
+    domain = finder.domain
     changed = {
         node: _grown(node, 0.2 * domain.slack[domain.space].min()) for node in _bodies_in(test)
     }
     try:
-        points = atlas.place(Where("boundary")).survey
+        points = finder.place(Where("boundary")).survey
     except InputError:
         return replace(test, changed)
-    outward = np.column_stack([points[normal(name).name] for name in domain.names])
+    outward = domain.normals(points)
     inner = domain.points(domain.array(points) - 1e5 * domain.slack * outward)
     for node in (node for node in parts(test) if node.func in (f.lt, f.le)):
         margin = node.args[1] - node.args[0]
@@ -42,7 +42,7 @@ def closed_at_boundary(test: Expr, atlas: PlaceFinder) -> Expr:
         if (tied := abs(there) < 1e-3 * abs(change)).any():
             step = float(np.quantile(change[tied], 0.5, method="lower"))
             changed[node] = node.func(node.args[0], node.args[1] + f.number(2e-6 * step))
-            if not points_on(atlas.interior.edge(node)):
+            if not points_on(finder.interior.edge(node)):
                 changed[node] = f.number(step > 0)
     return replace(test, changed)
 
@@ -56,7 +56,7 @@ def points_on(locus: Locus) -> tuple[np.ndarray, np.ndarray] | None:
 
 
 def widened_outside(tests: Iterable[Expr], domain: Domain) -> dict[Expr, Expr]:
-    """Return each body of the tests as one that also has the points just outside the region."""
+    """Return a replacement for each body in the tests, which extends just past the region."""
     reach = 10 * TYPED * float(domain.half[domain.space].max(initial=0))
     bodies = {node for test in tests for node in _bodies_in(test)}
     inside = reduce(f.all_of, domain.tests(), f.ONE) if bodies else f.ONE

@@ -1,6 +1,6 @@
-"""Rules over whole ranges of the domain and its boundaries, for integrals of a trained solution.
+"""Composite quadrature over the domain and its boundaries, for integrals of a trained solution.
 
-`level` doubles a rule's resolution, so two levels show how far an integral can be trusted.
+Each `level` doubles the resolution, so the difference between two levels estimates the error.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,17 +13,18 @@ from sympy import Expr
 from pinnsweep.formulas import functions as f
 from pinnsweep.formulas.tape import evaluate
 from pinnsweep.geometry.quadrature import Locus, Quadrature
-from pinnsweep.geometry.samplers import sobol
+from pinnsweep.geometry.samplers import even_points
 from pinnsweep.geometry.shapes.inequality import InequalityShape
 from pinnsweep.geometry.shapes.normals import outward_normals
 from pinnsweep.geometry.shapes.surfaces import cross
 
-# By the number of axes: boxes along each, their order at level 0, and the least order of a
-# subdomain, which is exact for the products of its features.
+# By the number of axes: the boxes along each, their Gauss order at level 0, and the least order in
+# a subdomain, which integrates products of its features exactly.
 TILING = {0: (1, 1, 1), 1: (4, 64, 16), 2: (4, 24, 10), 3: (2, 8, 6)}
 MANY_AXES = (1, 3, 3)
-FEW = 16  # pieces of a box in a plane; more are each small, and get fewer points
-SCATTERED = 2**15  # Sobol points at level 0, in more axes than that
+# A plane box that is cut into more pieces than this gets a lower order in each.
+FEW = 16
+SCATTERED = 2**15  # Sobol points at level 0, in more than three axes
 TOUCHING = 1e-12  # of a coordinate's size: boxes that overlap by less only touch
 
 
@@ -45,7 +46,7 @@ def rule_over(
 def boxes_over(
     low: np.ndarray, high: np.ndarray, level: int, subdomains: np.ndarray | None = None
 ) -> list[tuple[np.ndarray, np.ndarray, int]]:
-    """Return boxes that tile the range, each with its order. None holds two `subdomains`."""
+    """Return boxes that tile the range, each with its Gauss order and within one subdomain."""
     free = high > low
     count, order, least = TILING.get(int(free.sum()), MANY_AXES)
     found = []
@@ -60,7 +61,7 @@ def boxes_over(
 def nodes_in(
     locus: Locus, low: np.ndarray, high: np.ndarray, order: int, breaks: Sequence[Expr] = ()
 ) -> Quadrature:
-    """Return one rule for the place in a box. It is not to be changed."""
+    """Return one rule for the place in a box. It may be cached, so it must not be changed."""
     if _is_scattered(locus, low, high):
         return _joined(_scattered(locus, low, high, 0, SCATTERED // 8), len(low))
     if order > TILING.get(int((high > low).sum()), MANY_AXES)[2]:
@@ -77,7 +78,7 @@ def nodes_in(
 def _small(
     locus: Locus, low: Sequence[float], high: Sequence[float], order: int, breaks: Sequence[Expr]
 ) -> Quadrature:
-    """Most subdomains outlive a refinement, so their rules are kept."""
+    """Return a rule of low order. It is cached, since most subdomains survive a refinement."""
     return _joined(locus.quadrature(np.array(low), np.array(high), order, breaks), len(low))
 
 
@@ -94,9 +95,9 @@ def _joined(parts: Iterable[Quadrature], axes: int) -> Quadrature:
 def parted(
     low: np.ndarray, high: np.ndarray, boxes: np.ndarray, finest: float = 0.0
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Cut a range along the faces of boxes, until all boxes that meet a part overlap.
+    """Split a range along the faces of the boxes, until no part meets two disjoint boxes.
 
-    No part is narrower than the share `finest` of the range.
+    No part is narrower than the fraction `finest` of the range.
     """
     slack = TOUCHING * abs(boxes).max(axis=(0, 1))
     return _parted(low, high, boxes, slack, finest * (high - low))
@@ -105,7 +106,7 @@ def parted(
 def _parted(
     low: np.ndarray, high: np.ndarray, boxes: np.ndarray, slack: np.ndarray, least: np.ndarray
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Each cut is the one that leaves the fewest boxes on its two sides."""
+    """Split recursively, each time where the fewest boxes are left on the two sides."""
     margin = np.where(high > low, slack, -slack)
     boxes = boxes[((boxes[:, 0] < high - margin) & (boxes[:, 1] > low + margin)).all(axis=1)]
     cuts = []
@@ -136,20 +137,21 @@ def tiles(low: np.ndarray, high: np.ndarray, count: int) -> Iterator[tuple[np.nd
 def _scattered(
     locus: Locus, low: np.ndarray, high: np.ndarray, level: int, count: int
 ) -> Iterator[Quadrature]:
-    """Yield Sobol points in the volume or on the faces, and where Sobol lines cross inequalities.
+    """Yield quasi-Monte Carlo rules for a volume or a boundary, in more than three axes.
 
-    The axes share each piece of surface by the fourth powers of its normal's components. So lines
-    that graze it, which would converge slowly, count for little.
+    A curved boundary is sampled where Sobol lines along each axis cross it. Each axis is weighted
+    by the fourth power of the normal's component along it, so that lines which graze the surface,
+    and would converge slowly, count for little.
     """
     domain, unit = locus.domain, np.eye(len(low))
 
     def spread(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         free, x = high > low, np.tile(low, (count, 1))
-        x[:, free] += (high - low)[free] * sobol((level, 0), range(1), len(x), int(free.sum()))[0]
+        x[:, free] += (high - low)[free] * even_points(len(x), int(free.sum()), (level, 0))
         return x, np.full(len(x), (high - low)[free].prod() / len(x))
 
     def kept(x: np.ndarray, normals: np.ndarray, weights: np.ndarray, test: Expr) -> Quadrature:
-        points = domain.points(x) | locus.named_normals(normals)
+        points = domain.points(x) | domain.named_normals(normals)
         rows = domain.inside(points) & (
             evaluate(f.all_of(f.all_of(locus.test, locus.part), test), points) != 0
         )

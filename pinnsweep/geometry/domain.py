@@ -8,6 +8,7 @@ import numpy as np
 from sympy import Expr, Symbol
 
 from pinnsweep.formulas import functions as f
+from pinnsweep.formulas.calculus import normal
 from pinnsweep.formulas.tape import Points
 from pinnsweep.geometry.exact.corners import Corners, find_kinks
 from pinnsweep.geometry.exact.levels import Edge
@@ -30,6 +31,8 @@ def inequality(test: Expr) -> RegionEntry:
 
 @dataclass(frozen=True, eq=False)
 class Domain(Frame):
+    """The box of the coordinates, intersected with the shapes of the `region`."""
+
     region: dict[str, RegionEntry] = field(default_factory=dict)
 
     @cached_property
@@ -67,6 +70,14 @@ class Domain(Frame):
         """Return the axes that each entry of the region depends on."""
         return {name: set(self.shape_of(name).axes) for name in self.region}
 
+    def named_normals(self, normals: np.ndarray) -> Points:
+        """Return the components of normals under the names that formulas have for them."""
+        return {normal(x).name: column for x, column in self.points(normals).items()}
+
+    def normals(self, points: Points) -> np.ndarray:
+        """Return the normals that points of a surface carry, as one array."""
+        return np.column_stack([points[normal(x).name] for x in self.names])
+
     def inside(self, points: Points) -> np.ndarray:
         """Return whether points of the box are in the region, its edge included."""
         result = np.ones(points[self.names[0]].shape, bool)
@@ -75,7 +86,7 @@ class Domain(Frame):
         return result
 
     def in_shapes(self, x: np.ndarray) -> np.ndarray:
-        """Return the same with no allowance for rounding."""
+        """Return whether points are inside every shape, with no allowance for rounding."""
         result = np.ones(x.shape[:-1], bool)
         for shape in self.shapes:
             result &= shape.contains(x)
@@ -96,7 +107,7 @@ class Domain(Frame):
 
     @staticmethod
     def levels(test: Expr) -> list[Expr]:
-        """Return smooth formulas whose zeros include the test's edges, but for a mesh's."""
+        """Return level functions whose zeros include the test's edges, except those of a mesh."""
         return smooth_levels(test)
 
     def switches(self, formula: Expr) -> list[Expr]:
@@ -105,7 +116,7 @@ class Domain(Frame):
 
     @cached_property
     def corners(self) -> Corners:
-        """Return the kinks of a plane boundary. One that moves is taken at mid-range."""
+        """Return the corners of a plane boundary. A moving boundary is taken at the middle time."""
 
         def sides(behind: np.ndarray, ahead: np.ndarray, _: np.ndarray) -> np.ndarray:
             both = np.stack([behind, ahead])

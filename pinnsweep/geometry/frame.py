@@ -9,7 +9,8 @@ import numpy as np
 from pinnsweep.formulas.tape import Points
 from pinnsweep.support.errors import InputError
 
-ROUNDING = 1e-9  # of a width, or of an inequality's usual margin: this near counts as on it
+# A point counts as on a surface within this share of a width, or of an inequality's usual margin.
+ROUNDING = 1e-9
 TYPED = 1e-6  # the same for numbers that were typed to a few digits
 SLACK = 1e-12  # of the largest coordinate along an axis: edges this close together are one
 
@@ -74,10 +75,10 @@ class Frame:
 
 
 def bisect(
-    holds: Callable[[np.ndarray], np.ndarray], yes: np.ndarray, no: np.ndarray
+    holds: Callable[[np.ndarray], np.ndarray], yes: np.ndarray, no: np.ndarray, steps: int = 60
 ) -> tuple[np.ndarray, np.ndarray]:
     """Find by bisection where a test changes, between rows where it holds and where it fails."""
-    for _ in range(60):
+    for _ in range(steps):
         middle = (yes + no) / 2
         passed = holds(middle)[:, None]
         yes, no = np.where(passed, middle, yes), np.where(passed, no, middle)

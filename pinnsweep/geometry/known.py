@@ -17,9 +17,9 @@ from pinnsweep.support.errors import InputError
 
 MOST_AXES = 3  # of a region that is integrated over
 CELLS = 2**18  # of the grid on which a region's pieces are counted
-SPECK = 2e-4  # of the region: a smaller piece does not count
+LEAST_PIECE = 2e-4  # of the region: a smaller connected component is ignored
 PIECES = 64  # into which a range is cut at first, so that a narrow peak is seen
-BOXES = {2: 3000, 3: 300}  # that are measured before a cut box's integral is given up
+BOXES = {2: 3000, 3: 300}  # at most, in the adaptive integral over a cut box
 Estimate = tuple[float, float, float]  # an integral, its error, and that of the absolute value
 
 
@@ -80,7 +80,7 @@ def _over_box(formula: Expr, names: list[str], low: np.ndarray, high: np.ndarray
 def _over_cut_box(
     formula: Expr, locus: Locus, low: np.ndarray, high: np.ndarray, breaks: Sequence[Expr]
 ) -> Estimate:
-    """Halve the box in which the rules of two orders differ most, until they agree in all."""
+    """Integrate adaptively, always halving the box in which rules of two orders differ most."""
     domain, numbers = locus.domain, count()
     axes = int(np.count_nonzero(high > low))
 
@@ -111,7 +111,7 @@ def _shaped_by(domain: Domain, axes: Sequence[int]) -> Domain:
 
 
 def is_connected(domain: Domain, axes: Sequence[int]) -> bool:
-    """Return whether the region is one piece on a grid, but for specks that a cusp leaves."""
+    """Return whether the region is connected on a grid, ignoring the specks that a cusp leaves."""
     from scipy.ndimage import label
 
     shape = [round(CELLS ** (1 / len(axes)))] * len(axes)
@@ -120,4 +120,4 @@ def is_connected(domain: Domain, axes: Sequence[int]) -> bool:
     x[:, axes] = domain.low[list(axes)] + 2 * domain.half[list(axes)] * unit
     kept = _shaped_by(domain, axes).in_shapes(x).reshape(shape)
     sizes = np.bincount(label(kept, np.ones([3] * len(axes)))[0].ravel())[1:]
-    return bool((sizes > SPECK * sizes.sum()).sum() <= 1)
+    return bool((sizes > LEAST_PIECE * sizes.sum()).sum() <= 1)

@@ -21,9 +21,9 @@ from pinnsweep.geometry.quadrature import Locus
 from pinnsweep.geometry.shapes.inequality import InequalityShape
 from pinnsweep.support.errors import InputError
 
-RAREST = 2e-4  # the least share of candidates that a place may accept
+RAREST = 2e-4  # the lowest acceptance rate at which a place is sampled by rejection
 COMMON = 0.02  # a smaller share of a surface is drawn from exact rules, and not by rejection
-ORDERS = {1: 256, 2: 64, 3: 16}  # of the rules that serve a rarer place, by its dimensions
+ORDERS = {1: 256, 2: 64, 3: 16}  # Gauss orders for a rarer place, by its dimensions
 
 
 class NoPoints(InputError):
@@ -65,13 +65,13 @@ class PlaceFinder:
         raise NoPoints(self.domain)
 
     def _in_part(self, where: Where) -> Place:
-        """Return the share of a place that one part of the region has, or an interface."""
+        """Return the part of a place that lies in one material, or an interface."""
         if where.beyond is None:
             whole = self.place(where._replace(part=f.ONE))
             if not where.on and dict(where.at).keys().isdisjoint(self.domain.space):
                 return self.place(Where(at=where.at, test=f.all_of(where.test, where.part)))
             place = whole.within(where.part)
-            # A slice may lie on an interface, and then the exact rules decide whose it is.
+            # A slice may lie on an interface. The exact rules then decide which side it belongs to.
             if place.has_sides and count(place.probe(4096)) > 4096 * COMMON * bool(
                 place.dimensions
             ):
@@ -150,7 +150,7 @@ class PlaceFinder:
 
 
 def _narrow(locus: Locus, dimensions: int) -> Iterator[Patches]:
-    """Yield the points of exact rules, for a place too narrow for even candidates to hit."""
+    """Yield quadrature nodes as the points of a place that is too narrow for rejection sampling."""
     domain = locus.domain
     unit = np.prod(2 * domain.half[[i not in dict(locus.at) for i in range(len(domain.names))]])
     if dimensions in ORDERS:
@@ -162,7 +162,7 @@ def _narrow(locus: Locus, dimensions: int) -> Iterator[Patches]:
 
 
 def _swept(locus: Locus, dimensions: int) -> Iterator[Patches]:
-    """Yield the points of exact rules on a surface, each swept along any axis that it ignores."""
+    """Yield quadrature nodes on a surface, each extruded along the axes that it ignores."""
     domain = locus.domain
     tests = (locus.test, locus.part, f.ONE if locus.beyond is None else locus.beyond)
     read = {symbol.name for test in tests for symbol in symbols_in(test)}

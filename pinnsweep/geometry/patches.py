@@ -35,11 +35,12 @@ class Patches(NamedTuple):
 
 
 class Surface(NamedTuple):
-    """Points in order along a surface, where it is a curve."""
+    """Weighted points on a surface, with their normals. On a curve they are in order."""
 
     x: np.ndarray  # coordinates that it does not depend on are left at mid-range
     normals: np.ndarray
-    shares: np.ndarray  # by true length or area; in all, its size if each face of the box has 1
+    # These are proportional to area. They sum to the surface's size, where a face of the box has 1.
+    shares: np.ndarray
 
     def swept(self, frame: Frame, axes: Sequence[int]) -> Patches:
         """Extrude each point along the coordinates other than these."""

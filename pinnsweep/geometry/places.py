@@ -14,11 +14,11 @@ from pinnsweep.formulas.calculus import normal
 from pinnsweep.formulas.tape import Points, count, evaluate, join, select
 from pinnsweep.geometry.patches import Patches
 from pinnsweep.geometry.quadrature import Locus
-from pinnsweep.geometry.samplers import Key, Sampler, lattice, sobol
+from pinnsweep.geometry.samplers import Key, Sampler, even_points, lattice, sobol
 
 SURVEY = 1024  # points on which scales are measured and formulas checked
-CANDIDATES = 2**20  # at most, at one time, where some are rejected
-BESIDE = 100  # times the slack of edges: how far from a surface its sides are read
+CANDIDATES = 2**20  # drawn at one time, at most, in rejection sampling
+BESIDE = 100  # times the frame's slack: the step from a surface to either side of it
 
 
 class Place:
@@ -58,9 +58,9 @@ class Place:
         return {x: points[x] + step * points.get(normal(x).name, 0) for x, step in steps}
 
     def probe(self, points: int) -> Points:
-        """Return the accepted ones of so many even candidates, or all points of a finite place."""
+        """Return the accepted ones of so many Sobol candidates, or a finite place's points."""
         if self.dimensions:
-            candidates = self._map(sobol((0,), range(1), points, self.dimensions)[0])
+            candidates = self._map(even_points(points, self.dimensions))
         else:
             candidates = self._points(self.patches.low, self.patches.normals)
         return select(candidates, self.accepts(candidates))
@@ -76,6 +76,7 @@ class Place:
 
     @cached_property
     def survey(self) -> Points:
+        """Return a fixed sample of the place, on which scales are measured and formulas checked."""
         return self.draw(sobol, (0, 0), range(1), SURVEY)
 
     def draw(self, sampler: Sampler, key: Key, draws: range, points: int) -> Points:
@@ -136,5 +137,5 @@ class Place:
     def _points(self, x: np.ndarray, normals: np.ndarray) -> Points:
         points = self.domain.points(x)
         if self.has_normals:
-            points |= self.locus.named_normals(normals)
+            points |= self.domain.named_normals(normals)
         return points

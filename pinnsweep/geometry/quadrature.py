@@ -13,8 +13,7 @@ import numpy as np
 from sympy import Expr, Symbol
 
 from pinnsweep.formulas import functions as f
-from pinnsweep.formulas.calculus import normal
-from pinnsweep.formulas.tape import Points, Tape, operation, tape_of
+from pinnsweep.formulas.tape import Tape, operation, tape_of
 from pinnsweep.geometry.domain import Domain
 from pinnsweep.geometry.exact.corners import Corners, find_kinks
 from pinnsweep.geometry.exact.cutting import Cutter
@@ -30,7 +29,7 @@ class Quadrature(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Locus:
-    """The set of points that a place stands for."""
+    """The set of points that a place stands for, with its quadrature."""
 
     domain: Domain
     at: tuple[tuple[int, float], ...] = ()  # axes that are fixed, and their values
@@ -93,11 +92,8 @@ class Locus:
                 outward[axis] = int(value == domain.high[axis]) - int(value == domain.low[axis])
         return outward * (np.count_nonzero(outward) == 1)
 
-    def named_normals(self, normals: np.ndarray) -> Points:
-        return {normal(x).name: column for x, column in self.domain.points(normals).items()}
-
     def _labels(self, tape: Tape, x: np.ndarray) -> np.ndarray:
-        """Return 0 outside the part, and elsewhere a number that tells which breaks hold."""
+        """Return 0 outside the part, and elsewhere a hash of which breaks hold."""
         part, *breaks = tape(self.domain.points(x))
         labels = np.ones(x.shape[:-1], int)
         for holds in breaks:
@@ -105,7 +101,10 @@ class Locus:
         return labels * (part != 0)
 
     def _passes(self, around: np.ndarray, normals: np.ndarray) -> Any:
-        """Return the test between points. A comparison that they answer differently is tight."""
+        """Return the place's test on a surface, given points on each side of it.
+
+        A comparison that differs between the sides is an equality there: `<=` holds and `<` fails.
+        """
         if self.test == 1:
             return True
 
@@ -115,7 +114,7 @@ class Locus:
                 return result.all(axis=0) if name == "lt" else result.any(axis=0)
             return result
 
-        values = self.domain.points(around) | self.named_normals(normals)
+        values = self.domain.points(around) | self.domain.named_normals(normals)
         with np.errstate(all="ignore"):
             return tape_of(self.test).run(values, np.float64, call)[0] != 0
 
@@ -127,6 +126,7 @@ class Locus:
         return x + (steps * domain.slack)[:, None]
 
     def _volume(self, tape: Tape, flat: list[int], x: np.ndarray) -> np.ndarray:
+        """Return the labels of points in a volume, or on a face across the `flat` axes."""
         domain = self.domain
         if not flat:
             return self._labels(tape, x) * (
@@ -143,7 +143,10 @@ class Locus:
         )
 
     def _slice(self, tape: Tape, low: np.ndarray, high: np.ndarray, x: np.ndarray) -> np.ndarray:
-        """A slice belongs to the box that holds the first of its sides that is in the region."""
+        """Return the labels of points on a slice, which only one of two adjacent boxes may count.
+
+        That is the box which holds the first side of the slice that is in the region.
+        """
         domain, axes = self.domain, [axis for axis, _ in self.at]
         around = self._around(x, axes)
         in_frame = ((domain.low <= around) & (around <= domain.high)).all(axis=2)
@@ -159,6 +162,7 @@ class Locus:
     def _sides(
         self, tape: Tape, behind: np.ndarray, ahead: np.ndarray, normals: np.ndarray
     ) -> np.ndarray:
+        """Return the labels of a surface between these points, positive if `ahead` is outside."""
         domain, both = self.domain, np.stack([behind, ahead])
         inside = domain.box.contains(both) & domain.in_shapes(both)
         if self.beyond is not None:

@@ -48,6 +48,11 @@ def sobol(key: Key, draws: range, points: int, dimensions: int) -> np.ndarray:
     return ((sobol_integers(points, dimensions) ^ shifts) + 0.5) / 2**_BITS
 
 
+def even_points(points: int, dimensions: int, key: Key = (0,)) -> np.ndarray:
+    """Return one fixed set of Sobol points, as [points, dimensions]."""
+    return sobol(key, range(1), points, dimensions)[0]
+
+
 def torch_stream(key: Key, draws: range, points: int, dimensions: int) -> np.ndarray:
     """Return uniform points. The first draw uses torch's global stream, as PyTorch scripts do."""
     result = uniform(key, draws, points, dimensions)

@@ -11,11 +11,14 @@ from itertools import combinations, permutations
 import numpy as np
 
 from pinnsweep.geometry.domain import Domain
+from pinnsweep.geometry.frame import bisect
 from pinnsweep.geometry.triangles import Simplices, lattice_shape
 
-CUT = 1 << 6  # marks a node on a shape, as lower bits do those on each face of the box
-# By the number of corners inside, which come first: the part inside, as pairs of corners that stand
-# for the cut between them. A prism lists one end and then the other.
+# The bit of a node that lies on a shape. The six lower bits are for the faces of the box.
+CUT = 1 << 6
+# The part of a tetrahedron that is inside, by its number of inner corners, which are listed first.
+# A pair (i, j) is the crossing on that edge, and (i, i) the corner itself. A prism lists one end
+# and then the other.
 _PARTS = {
     1: ((0, 0), (0, 1), (0, 2), (0, 3)),
     2: ((0, 0), (0, 2), (0, 3), (1, 1), (1, 2), (1, 3)),
@@ -64,7 +67,7 @@ def tetrahedra(
 
 
 def _lattice(domain: Domain, axes: Sequence[int], counts: np.ndarray, bits: int) -> np.ndarray:
-    """Return its nodes. A layer near a flat face that is parallel to it moves onto that face."""
+    """Return the lattice's nodes, with the nearest layer moved onto each axis-aligned flat face."""
     x = np.tile(domain.centre, (*counts + 1, 1))
     for k, axis in enumerate(axes):
         np.moveaxis(x, k, 2)[..., axis] = np.linspace(
@@ -77,7 +80,7 @@ def _lattice(domain: Domain, axes: Sequence[int], counts: np.ndarray, bits: int)
         inner = np.vstack([lines[:-1][leaves], lines[1:][enters]])
         outer = np.vstack([lines[1:][leaves], lines[:-1][enters]])
         faces, hits = np.unique(_crossings(domain, inner, outer, bits)[:, axis], return_counts=True)
-        # A curved face that runs along another axis is hit in the same way by one row of lines.
+        # A cylinder along another axis is also hit at one position, but by just one row of lines.
         for face in faces[hits > 2 * (counts.max() + 1)]:
             layer = 1 + abs(lines[1:-1, 0, 0, axis] - face).argmin()
             np.moveaxis(moved, k, 0)[layer, ..., axis] = face
@@ -85,10 +88,7 @@ def _lattice(domain: Domain, axes: Sequence[int], counts: np.ndarray, bits: int)
 
 
 def _crossings(domain: Domain, inner: np.ndarray, outer: np.ndarray, bits: int) -> np.ndarray:
-    for _ in range(bits if len(inner) else 0):
-        is_inside = domain.in_shapes(middle := (inner + outer) / 2)[:, None]
-        inner, outer = np.where(is_inside, middle, inner), np.where(is_inside, outer, middle)
-    return inner
+    return bisect(domain.in_shapes, inner, outer, bits)[0] if len(inner) else inner
 
 
 def _divided(prisms: np.ndarray) -> np.ndarray:

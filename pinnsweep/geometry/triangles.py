@@ -23,9 +23,9 @@ LEAST = 5  # lattice nodes along each side of a subdomain
 FINEST = 1e-4  # of the domain: a smaller subdomain is not resolved, as Qhull would merge its nodes
 TURN = radians(6)  # of a curve's normal, from one node to the next
 MOST_STRETCH = 4  # of the lattice, whose cells are square in a domain that is not longer
-MENDINGS = 4  # rounds in which nodes are added where triangles cross an interface
-GRAZING = 0.01  # of a side
-INWARDS = 1e-6  # of a triangle: a node on an interface lies so far on its own side
+REPAIRS = 4  # rounds in which nodes are added where triangles cross an interface
+GRAZING = 0.01  # the share of a triangle's side, at each end, in which crossings are ignored
+INWARDS = 1e-6  # of a triangle: a node on an interface is moved so far to its own side
 
 
 class Simplices(NamedTuple):
@@ -62,7 +62,7 @@ def triangles(
     boxes = [(low, high)] if subdomains is None else parted(low, high, subdomains, FINEST)
     plane = np.vstack([*found, *(x for box in boxes for x in _nodes(edges, *box, step))])
     nodes = np.column_stack([plane, np.tile(low[2:], (len(plane), 1))])
-    for _ in range(MENDINGS):
+    for _ in range(REPAIRS):
         unit, first = np.unique(((nodes - low)[:, :2] / step).round(6), True, axis=0)
         cells = first[Delaunay(unit).simplices] if len(unit) > 2 else np.empty((0, 3), int)
         crossings = [x for test in tests for x in _crossings(domain, nodes, cells, test)]
@@ -100,7 +100,8 @@ def _nodes(
 def _thinned(piece: Quadrature, step: np.ndarray, with_ends: bool) -> np.ndarray:
     """Return nodes along a smooth piece that are under a step apart, and closer where it turns.
 
-    Those at its ends nearly meet the next piece's, so they serve only where corners are not known.
+    Nodes at the ends nearly coincide with the next piece's, so they are kept only `with_ends`, when
+    the corners are not known.
     """
     x, angles = piece.x[:, :2], np.unwrap(np.arctan2(piece.normals[:, 1], piece.normals[:, 0]))
     lengths = 1.5 * np.linalg.norm(np.diff(x, axis=0) / step, axis=1)
@@ -127,7 +128,7 @@ def _crossings(domain: Domain, nodes: np.ndarray, cells: np.ndarray, test: Expr)
 
 
 def _split(domain: Domain, mesh: Simplices, tests: Sequence[Expr]) -> Simplices:
-    """Give the parts that the tests tell apart their own nodes."""
+    """Duplicate the nodes on interfaces, so that each side has its own."""
     nodes, cells = mesh
     if not (tests and len(cells)):
         return mesh

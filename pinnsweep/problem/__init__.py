@@ -1,9 +1,9 @@
 """A problem file, from mathematics in the user's units to terms and points for an engine.
 
-In the order that it flows: `outline` checks the file's shape. `reading` makes a `model` of it, with
-`formulas`, `geometry` and `tables`. `checks` look for mistakes in that, and `scales` measures it.
-`lowering` makes the engines' `terms`, which `problem` offers with `sampling`, `validation` and
-`readout`. `features` puts the columns of a table in place of coordinates.
+`outline` checks the file's structure. `reading` parses it into a `model`, using `formulas`,
+`geometry` and `tables`. `checks` looks for mistakes in the model, and `scales` measures it.
+`lowering` turns it into the engines' `terms`. The class in `problem` offers those, with `sampling`,
+`validation` and `readout`. `features` puts the columns of a table in place of coordinates.
 
 Importing this package does not import SymPy. Loading a problem does.
 """

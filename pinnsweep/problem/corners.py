@@ -1,7 +1,8 @@
 """Corners of a plane domain, where a solution's derivatives may be infinite.
 
-There the squared residual has no finite mean, and least squares spoil the whole solution to lessen
-it. Residuals times a power of the distance to the corner have one (Kondratiev's weighted norms).
+The mean squared residual is then infinite too, and minimising it pollutes the whole solution.
+Weighting residuals by a power of the distance to the corner makes it finite (Kondratiev's weighted
+norms).
 """
 
 from collections import defaultdict
@@ -15,12 +16,12 @@ from sympy import Symbol
 from pinnsweep.formulas import functions as f
 from pinnsweep.formulas.tape import Points, count, select
 from pinnsweep.geometry.places import Place
-from pinnsweep.geometry.samplers import sobol
+from pinnsweep.geometry.samplers import even_points
 from pinnsweep.problem.model import Model, Rule
 
 STRAIGHT = 0.45  # radians: a boundary that turns by less has no corner that matters
 SAME = 0.008  # of the box's half-widths: ends this close together are one corner
-MOST_ENDS = 250  # an outline with more is rough all along, and no corner of it stands out
+MOST_ENDS = 250  # an outline with more is rough everywhere, and no corner is weighted
 NEAR = 0.02  # of the box's shorter side
 # How far the powers exceed those of the energy norm. More converges faster, but lets in false
 # solutions that grow like r^-EXCESS.
@@ -57,7 +58,7 @@ def points_near(place: Place, corner: Corner) -> Points:
     """Return points of a place around a corner, evenly spread in their distance from it."""
     domain = place.domain
     x = domain.array(place.survey)
-    radius, turn = sobol((1,), range(1), count(place.survey), 2)[0].T
+    radius, turn = even_points(count(place.survey), 2, (1,)).T
     ways = np.column_stack([np.cos(2 * np.pi * turn), np.sin(2 * np.pi * turn)])
     x[:, domain.space] = NEAR * _shorter_side(place) * radius[:, None] * ways + corner
     points = domain.points(x[((domain.low < x) & (x < domain.high)).all(axis=1)])
@@ -93,8 +94,7 @@ def blunted(model: Model, corners: Sequence[Corner]) -> Model:
 
 def _order(rule: Rule, model: Model) -> int:
     """Return the order of a rule's highest derivative in space."""
-    used = model.jets.used(rule.residual).values()
-    return max((sum(orders[axis] for axis in model.domain.space) for _, orders in used), default=0)
+    return model.jets.order(rule.residual, model.domain.space)
 
 
 def _half_order(model: Model) -> float:

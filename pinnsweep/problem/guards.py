@@ -9,9 +9,9 @@ from pinnsweep.formulas import functions as f
 from pinnsweep.formulas.calculus import parts
 
 # These and their slopes are finite wherever their arguments are.
-_TAME = (
+_BOUNDED = (
     *(f.sin, f.cos, f.tanh, f.atan, f.asinh, f.erf, f.erfc, f.absolute, f.sign),
-    *(f.where, f.lt, f.le, f.negation, f.all_of, f.any_of),
+    *(f.where, *f.TESTS),
 )
 
 
@@ -20,12 +20,12 @@ def guard(
 ) -> Expr:
     """Return an equal formula whose gradient by `changing` ignores the branches not taken.
 
-    Such a branch receives a zero, and passes on NaN if its own slope is not finite. So where that
-    can happen, it reads each symbol through a second `where`, which discards what it passes on.
+    Backpropagation gives such a branch a zero, and zero times an infinite slope is NaN. So a branch
+    that may not be finite reads each symbol through a second `where`, which discards that NaN.
     """
 
     def may_fail(branch: Expr) -> bool:
-        return any(is_huge(p) if p.is_Symbol else not _is_tame(p) for p in parts(branch))
+        return any(is_huge(p) if p.is_Symbol else not _is_bounded(p) for p in parts(branch))
 
     @cache
     def visit(node: Expr, taken: Expr) -> Expr:
@@ -45,14 +45,14 @@ def guard(
     return visit(formula, f.ONE)
 
 
-def _is_tame(node: Expr) -> bool:
+def _is_bounded(node: Expr) -> bool:
     if node.is_Pow:
         return bool(node.exp.is_Integer and node.exp > 0)
-    return not node.args or node.is_Add or node.is_Mul or node.func in _TAME
+    return not node.args or node.is_Add or node.is_Mul or node.func in _BOUNDED
 
 
 def _decaying(function: type, x: Expr, power: Expr) -> Expr:
-    """Return 1/cosh(x) or 1/sinh(x) to a positive power, by way of nothing that overflows."""
+    """Return 1/cosh(x) or 1/sinh(x) to a positive power, in a form that cannot overflow."""
     size = f.absolute(x)
     sech = f.exp(-power * size) * (2 / (1 + f.exp(-2 * size))) ** power
     return sech if function is f.cosh else sech * f.tanh(x) ** -power

@@ -16,10 +16,12 @@ from pinnsweep.formulas.functions import ONE, ZERO
 from pinnsweep.formulas.tape import Points, evaluate
 from pinnsweep.problem.guards import guard
 
-Combination = dict[Expr, Expr]  # the point's own coefficient of each part that changes
+Combination = dict[Expr, Expr]  # the coefficient, at a point, of each part that is trained
 
 
 class Hoister:
+    """Rewrites formulas, and collects their `columns`. `changing` are the trained symbols."""
+
     def __init__(self, changing: Collection[Symbol]) -> None:
         self.changing = frozenset(changing)
         self.columns: dict[Expr, Symbol] = {}

@@ -1,4 +1,4 @@
-"""What a measurement's misfit costs. A likelihood may also make a field from network outputs."""
+"""The loss of a measurement under each likelihood, and its link from network outputs."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ def stated_error(quantity: str) -> Symbol:
 
 @dataclass(frozen=True)
 class Gaussian:
-    """Least squares: noise of one size everywhere. Equations and conditions are costed alike."""
+    """Least squares, for noise of one size everywhere. Equations and conditions use it too."""
 
     quantity: str = ""  # what was measured
     linked: str = ""  # the field that `link` builds, if any
@@ -53,7 +53,7 @@ class Gaussian:
 
 @dataclass(frozen=True)
 class KnownNoise(Gaussian):
-    """Each reading has a stated deviation. One of the `typical` size is costed as a plain one."""
+    """Each reading has a stated deviation, and its residual is weighted by `typical` over that."""
 
     typical: float = 1.0  # the geometric mean, over the rows that `nll` judges
 
@@ -93,7 +93,7 @@ class _Classifier(Gaussian):
 
 @dataclass(frozen=True)
 class Bernoulli(_Classifier):
-    """The field is the probability of a 1. Neither it nor the cost can overflow."""
+    """The field is the probability of a 1. It and its cost are written so as not to overflow."""
 
     def link(self, scale: float) -> dict[str, Expr]:
         return {self.quantity: (1 + f.tanh(Symbol(output_name(self.quantity)) / 2)) / 2}

@@ -81,6 +81,7 @@ class Lowering:
         self._lengths = np.array(list(scales.inputs.values()))
 
     def _link(self, field: str) -> None:
+        """Add a field's network outputs, and its formula in terms of them."""
         model, scales = self.model, self.scales
         rule = model.linked.get(field)
         names = rule.likelihood.outputs() if rule else [output_name(field)]
@@ -98,7 +99,7 @@ class Lowering:
             self.quantities[field] = f.number(offset) + f.number(size) * output
 
     def _expand(self, name: str) -> None:
-        """Add an unknown function's coefficients to the tail, after the constants."""
+        """Add an unknown function's coefficients to the weight vector, after the constants."""
         series, first = self.model.series[name], len(self.tail)
         own = tuple(Symbol(unknown_name(first + i)) for i in range(series.count))
         self.tail, self.start = self.tail + own, self.start + (0.0,) * len(own)

@@ -54,8 +54,13 @@ class Rule:
 
     @property
     def governs(self) -> bool:
-        """Return whether it states what the user's own fields are, and is not just a bound."""
+        """Return whether it determines the user's fields, unlike a bound or an integral's rule."""
         return not (self.margins or self.auxiliary)
+
+    @property
+    def volume(self) -> Place | None:
+        """Return its place if that has a volume, unlike a boundary, a slice or a table's rows."""
+        return self.source if isinstance(self.source, Place) and self.source.has_volume else None
 
     @property
     def subject(self) -> str:
@@ -75,7 +80,7 @@ class Auxiliary(NamedTuple):
 
     text: str  # the integral as typed
     integrand: Expr
-    extent: float  # its usual size over the integrand's
+    extent: float  # its typical size divided by that of the integrand
     inputs: tuple[int, ...] = ()  # of its network, which may be more axes than it depends on
 
 
@@ -91,6 +96,8 @@ class Subregion(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Model:
+    """A parsed problem. Its `rules` are its equations, conditions and data."""
+
     domain: Domain
     jets: Jets
     constants: dict[str, float]
@@ -110,9 +117,17 @@ class Model:
     # For each vector, matrix or complex name, the column of each component that is not zero.
     layouts: dict[str, dict[str, str]] = field(default_factory=dict)
     parts: tuple[Subregion, ...] = ()
-    # A field of several parts stands in `fields` as a piece for each, here with its part's test.
+    # A field that spans several parts has a piece for each in `fields`. This maps the field to its
+    # pieces, and each piece to its part's test.
     pieces: dict[str, dict[str, Expr]] = field(default_factory=dict)
-    widened: dict[Expr, Expr] = field(default_factory=dict)  # materials' bodies, for given points
+    # Replacements for the materials' bodies, which include points rounded to just outside the
+    # region.
+    widened: dict[Expr, Expr] = field(default_factory=dict)
+
+    @property
+    def starts(self) -> dict[str, float]:
+        """Return a new dictionary with the starting value of each unknown constant."""
+        return {name: unknown.start for name, unknown in self.unknowns.items()}
 
     @cached_property
     def wholes(self) -> dict[str, str]:
@@ -121,9 +136,10 @@ class Model:
 
     @cached_property
     def joined(self) -> "Model":
-        """Return the model with whole fields, for checks and scales. It is not trained.
+        """Return the model with the pieces of each field merged, for checks and scales only.
 
-        A derived rule keeps the slopes of one side only, so that what forces it is still seen.
+        A derived interface condition would then cancel to zero. It keeps the derivatives of one
+        side only, so that its forcing is still seen.
         """
         if not self.pieces:
             return self

@@ -1,4 +1,4 @@
-"""The shape of a problem file: its keys, and the names and values under them. Needs no SymPy."""
+"""The structure of a problem file: its keys, and the entries under them. Needs no SymPy."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -17,12 +17,12 @@ def check_keys(entry: Mapping[str, Any], known: Iterable[str]) -> None:
 
 
 def unscored(content: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the problem without all that only scores."""
+    """Return the problem without the keys that are only used for scoring."""
     return {key: value for key, value in content.items() if key not in SCORING_KEYS}
 
 
 def section(content: Mapping[str, Any], key: str) -> dict[str, Any]:
-    """The entries under one of `PROBLEM_SECTIONS`; none if the key is absent or empty."""
+    """Return the entries under one of `PROBLEM_SECTIONS`; none if the key is absent or empty."""
     entries = content.get(key)
     if entries is None or entries == []:
         return {}
@@ -84,7 +84,7 @@ def pair(value: object) -> tuple[Any, Any]:
 
 
 def names(value: object) -> list[Any]:
-    """A list of names, which may be typed without its brackets."""
+    """Return a list of names, which may be typed without its brackets."""
     found = [name.strip() for name in value.split(",")] if isinstance(value, str) else value
     if not isinstance(found, list | tuple) or not 0 < len(found) <= limits.ENTRIES:
         raise InputError(f"it needs 1 to {limits.ENTRIES} names. List them in square brackets.")
@@ -92,12 +92,12 @@ def names(value: object) -> list[Any]:
 
 
 def table_entry(value: object) -> dict[str, Any]:
-    """An entry of `data`, or `reference`, in its long form."""
+    """Return an entry of `data`, or `reference`, in its long form."""
     return dict(value) if isinstance(value, Mapping) else {"file": value}
 
 
 def find_table(name: object, file: str) -> Path:
-    """Beside the problem's file, or else in the working folder."""
+    """Return the path of a file beside the problem's file, or else in the working folder."""
     if not isinstance(name, str) or not name.strip():
         raise InputError("it names no table. Give one, as in 'file: probes.csv'.")
     folders = dict.fromkeys((Path(file).parent.absolute(), Path.cwd()))

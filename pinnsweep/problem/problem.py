@@ -20,7 +20,7 @@ from pinnsweep.problem.reading.usage import unused_names
 from pinnsweep.problem.sampling import Sampling
 from pinnsweep.problem.scales.lengths import with_positive_lengths
 from pinnsweep.problem.scales.measure import Scales, measure
-from pinnsweep.problem.scales.unknowns import with_series, with_visible_starts
+from pinnsweep.problem.scales.unknowns import with_series, with_trainable_starts
 from pinnsweep.problem.terms import Sample
 from pinnsweep.problem.validation import Validation
 from pinnsweep.settings.schema import PROBLEM_KEYS, SAMPLING_KEYS
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 
 class Problem:
-    """Made by `load_problem`, and shared by all runs of a process: treat it as read-only.
+    """A loaded problem. All runs of a process share it, so treat it as read-only.
 
     coordinates    their names, in the order of the network's inputs; `time` is the position of t
     outputs        how many the network has; `reads[output]` are the inputs that it may depend on
@@ -44,7 +44,7 @@ class Problem:
     scope          what the names in its formulas mean
     files          its tables, with what a stored run keeps of them
     encoding       how a table's columns become the inputs, if it has `features`
-    corners        the singular ones, near which a restatement's residuals count for less
+    corners        the singular corners, near which a restatement weights its residuals down
     """
 
     encoding: "Encoding | None" = None
@@ -56,7 +56,7 @@ class Problem:
         model, scope = self._read(content)
         check_model(model)
         if content.get("scaling") != "none":
-            model = with_visible_starts(with_positive_lengths(model))
+            model = with_trainable_starts(with_positive_lengths(model))
         automatic = measure(model, sizes={}, offsets={})
         refuse_jumps(model, automatic)
         scales = choose_scales(content.get("scaling"), model, scope, automatic)

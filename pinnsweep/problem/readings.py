@@ -12,9 +12,10 @@ LEAST_NOISE = 1e-12  # of a column's scale
 
 
 class Readings:
-    """Arrays have an entry for each term of data. `losses` have one for each term of the loss.
+    """The data terms of a problem. Its arrays have an entry for each of them.
 
-    Noise is in the units of a term's formula, and `scales` turn it into the user's.
+    An argument `losses` has an entry for every term of the loss. Noise is in the units of a term's
+    formula, and `scales` convert it to the user's.
     """
 
     def __init__(self, problem: Problem) -> None:
@@ -38,7 +39,7 @@ class Readings:
         return bool(self.names and self.unknowns)
 
     def noise(self, losses: np.ndarray) -> np.ndarray:
-        """Return the noise as stated, or else as the misfit shows it."""
+        """Return each term's noise: as stated, or else estimated from its misfit."""
         squares, estimated = losses[self.is_data], ~self.is_stated
         if estimated.any():
             pooled = np.average(squares[estimated], weights=self.rows[estimated])
@@ -46,10 +47,10 @@ class Readings:
         return np.where(estimated, np.maximum(np.sqrt(squares), LEAST_NOISE), self._stated)
 
     def weights(self, losses: np.ndarray, physics: float) -> tuple[np.ndarray, float]:
-        """Return the terms' weights, and the loss under them that is one unit of chi-square.
+        """Return the terms' weights, and the weighted loss that equals one unit of chi-square.
 
-        Equations and conditions keep their weights. The data share theirs out by their noise, and
-        together weigh `physics` times less than was given.
+        Equations and conditions keep their weights. Each data term is weighted by its rows over its
+        variance. Together they have their given weight divided by `physics`.
         """
         precisions = self.rows / self.noise(losses) ** 2
         unit = float(self.given[self.is_data].sum() / (physics * precisions.sum()))

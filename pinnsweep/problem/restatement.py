@@ -1,4 +1,4 @@
-"""A problem restated for one stretch of training: on a time window, or under other scales."""
+"""A problem restated for one phase of training: on a time window, or under other scales."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -20,11 +20,11 @@ Extents = Mapping[str, tuple[float, float]]  # for a field, its middle value and
 
 
 class Restatement(Problem):
-    """It has the solution of the `whole` problem, on `span` if that is given.
+    """A problem with the same solution as the `whole` one, on the time `span` if that is given.
 
-    Scales are measured anew, around any `extents`. Those that the problem's file sets are kept,
-    except that a `conditioned` loss always divides a term by its measured size. The network of
-    a `mirrored` one sees time reversed. Residuals count for less near any singular `corners`.
+    Scales are measured again, around any `extents`. Those that the problem's file sets are kept,
+    except that a `conditioned` loss always divides a term by its measured size. If `mirrored`, the
+    network sees time reversed. Residuals are weighted down near any singular `corners`.
     """
 
     def __init__(
@@ -70,9 +70,10 @@ class Restatement(Problem):
         self.validation = Validation(lowering, self.bundles, self.readout, self.automatic)
 
     def frame(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the affine maps under which its network stands in for one of the whole problem.
+        """Return the affine maps that turn its network into one for the whole problem.
 
-        The first is of the inputs, and the second of the outputs. Each is factors, then shifts.
+        The first maps the inputs, and the second the outputs. Each has a row of factors and one of
+        shifts.
         """
         (centre, length), (own_centre, own_length) = map(_input_frame, (self.whole, self))
         (offset, size), (own_offset, own_size) = map(_output_frame, (self.whole, self))
@@ -87,7 +88,7 @@ def state_readout(whole: Problem) -> Readout:
 
 
 def _comparable(whole: Problem, model: Model, scales: Scales) -> Scales:
-    """Return the scales under which any other run's residual is reported, for unchanged rules."""
+    """Return the scales for reporting residuals. Unchanged rules keep the whole problem's."""
     pairs = zip(whole.model.rules, model.rules, strict=True)
     terms = {rule.name: whole.automatic.terms[rule.name] for rule, own in pairs if rule is own}
     return replace(scales, terms=scales.terms | terms)

@@ -46,7 +46,7 @@ class Sampling:
 
     @property
     def every(self) -> int:
-        """Steps between draws; 0 if the first draw serves the whole run."""
+        """Return the steps between draws, or 0 if the first draw serves the whole run."""
         return 1 if self.batch else self.resample
 
     @property
@@ -54,12 +54,12 @@ class Sampling:
         return self.sampler == "adaptive" or self.refined
 
     def wanted(self, bundle: Bundle) -> int:
-        """The points asked for in a place. Equations at a face or a slice count as conditions."""
+        """Return the number of points for a group. Any on a face or a slice counts as boundary."""
         return (self.points if is_inside(bundle) else self.boundary_points) or 0
 
 
 def is_inside(bundle: Bundle) -> bool:
-    return isinstance(bundle.source, Place) and bundle.source.has_volume
+    return bundle.rules[0].volume is not None
 
 
 def is_drawn(bundle: Bundle) -> bool:
@@ -69,7 +69,7 @@ def is_drawn(bundle: Bundle) -> bool:
 def choose_sampling(
     given: Mapping[str, Any], bundles: Sequence[Bundle], coordinates: int
 ) -> Sampling:
-    """From the keys that were set, on the command line or in the problem's file."""
+    """Resolve the sampling keys that were set on the command line or in the problem's file."""
     inside, outside = DEFAULT_POINTS[min(coordinates, len(DEFAULT_POINTS)) - 1]
     given = read(given, KEYS)
     if refined := given.get("points") == "auto":
@@ -140,7 +140,7 @@ def draw(bundle: Bundle, sampling: Sampling, key: samplers.Key, draws: range) ->
 
 
 def _minibatches(table: Points, batch: int, key: samplers.Key, draws: range) -> Points:
-    """Each pass over the table is shuffled anew. The rows that do not fill a batch sit it out."""
+    """Return a batch for each draw. Each epoch is shuffled, and drops its incomplete batch."""
     rows = count(table)
     if not 0 < batch < rows:
         return select(table, np.tile(np.arange(rows), len(draws)))
@@ -150,6 +150,6 @@ def _minibatches(table: Points, batch: int, key: samplers.Key, draws: range) -> 
     return select(table, batches[draws.start % per_pass :][: len(draws)].ravel())
 
 
-@lru_cache(maxsize=8)  # a pass over a wide table takes many loads
+@lru_cache(maxsize=8)  # one epoch of a wide table is loaded in many parts
 def _shuffles(key: samplers.Key, passes: range, rows: int) -> np.ndarray:
     return samplers.uniform(key, passes, rows, 1)[..., 0].argsort(axis=1)

@@ -20,14 +20,14 @@ from pinnsweep.formulas.tape import Points, Tape
 
 WAVES = {1: 32, 2: 12}  # along each argument, by the number of arguments
 MARGIN = 1.5  # half-widths from the centre, at which all the sines vanish
-REACH = 1.25  # half-widths, into which all the values of a field are squeezed
+REACH = 1.25  # half-widths: a field's values are mapped into this range by tanh
 # Of the Matérn covariance. A smoother prior extrapolates from exact conditions, and over kinks,
 # with more confidence than it should.
 SMOOTHNESS = 1.5
 
 
 class UnknownFunction(NamedTuple):
-    """As the problem's file declares it."""
+    """An unknown function, as the problem's file declares it."""
 
     of: tuple[str, ...]  # coordinates or fields
     start: float | None = None

@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 
 from pinnsweep.formulas.tape import Points, count, select
-from pinnsweep.geometry.places import Place
 from pinnsweep.geometry.samplers import sobol
 from pinnsweep.problem.lowering import Bundle, Lowering
 from pinnsweep.problem.model import Model, Rows
@@ -23,7 +22,10 @@ CURVE_ROWS = 1024  # for the training and the held-out loss in a run's history, 
 
 
 class Validation:
-    """Shared by the runs of a problem. `tail` is the end of the weights, with the unknowns."""
+    """Evaluates a problem's networks on points that none trains on. All its runs share it.
+
+    An argument `tail` is the end of the weight vector, which holds the unknowns.
+    """
 
     def __init__(
         self, lowering: Lowering, bundles: Sequence[Bundle], readout: Readout, automatic: Scales
@@ -73,7 +75,7 @@ class Validation:
         ]
 
     def landmarks(self, network: Evaluator, tail: np.ndarray, number: int) -> Points:
-        """Return each field at those of so many even points where it is solved for."""
+        """Return each field at the first `number` fixed points, where an equation holds for it."""
         points, masks = self._landmarks
         values = self.quantities(network, tail, select(points, slice(number)))
         return {k: values[k][mask[:number]] for k, mask in masks.items() if mask[:number].any()}
@@ -96,9 +98,9 @@ class Validation:
 def holds(name: str, points: Points, model: Model) -> np.ndarray:
     """Return where a name is defined: in the region and, for a field, under an equation."""
     places = [
-        rule.source
+        rule.volume
         for rule in model.rules
-        if isinstance(rule.source, Place) and rule.source.has_volume
+        if rule.volume
         if rule.governs and {name, *model.pieces.get(name, ())} & model.jets.fields(rule.residual)
     ]
     return np.any([place.accepts(points) for place in places or [model.interior]], axis=0)

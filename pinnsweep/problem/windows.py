@@ -15,8 +15,8 @@ from pinnsweep.geometry.frame import ROUNDING
 from pinnsweep.geometry.locate import RAREST
 from pinnsweep.geometry.places import Place
 from pinnsweep.problem.model import Model, Rule
-from pinnsweep.problem.scales.gauge import Gauge
 from pinnsweep.problem.scales.measure import Scales
+from pinnsweep.problem.scales.scaler import RuleScaler
 from pinnsweep.support.errors import InputError
 
 MOST_JUMPS = 100
@@ -57,7 +57,7 @@ def whole_span(model: Model) -> Span:
 
 
 def jumps(model: Model) -> list[float]:
-    """Return the shares of the span at which a forcing jumps, unless they are too many."""
+    """Return the times at which a forcing jumps, as shares of the span; none if there are many."""
     (first, last), formulas = whole_span(model), [rule.residual for rule in model.rules]
     try:
         times, _ = stopping_times(formulas, "t", model.domain.bounds["t"], longest_step=0)
@@ -86,15 +86,15 @@ def state_of(model: Model) -> dict[str, Expr]:
 
 
 def stiffness(model: Model, scales: Scales) -> float:
-    """Return the most that an equation's scale exceeds that of its highest time derivative.
+    """Return the largest ratio of an equation's scale to the size of its time derivatives.
 
-    A residual that is small beside the equation's scale moves the solution so many times as far.
+    A scaled residual causes an error in the solution that is this many times larger.
     """
     time, ratios = model.domain.names.index("t"), [1.0]
     for rule in (rule for rule in model.rules if rule.kind == "equation"):
-        gauge = Gauge(rule, model, scales.offsets)
-        rates = {s: d for s, d in gauge.slopes.items() if d.orders[time]}
-        state = gauge.state(scales.sizes)
+        scaler = RuleScaler(rule, model, scales.offsets)
+        rates = {s: d for s, d in scaler.slopes.items() if d.orders[time]}
+        state = scaler.state(scales.sizes)
         parts = [evaluate(partial(rule.residual, s), state) * state[s.name] for s in rates]
         if size := max((float(np.nanmean(abs(part))) for part in parts), default=0):
             ratios.append(scales.terms[rule.name] / size)
@@ -112,7 +112,7 @@ def window(model: Model, span: Span, start: State | None) -> Model:
     rules = [replace(rule, source=place) for rule in model.rules if (place := cut.get(rule.source))]  # type: ignore[arg-type]
     interior = cut[model.interior] or model.interior
     if start:
-        rules += _handovers(model, _Slice(interior, span[0], start))
+        rules += _initial_conditions(model, _Slice(interior, span[0], start))
     return replace(model, domain=domain, rules=tuple(rules), interior=interior)
 
 
@@ -147,7 +147,7 @@ def _clipped(place: Place, domain: Domain) -> Place | None:
 
 
 class _Slice(Place):
-    """All of space at one time, where each point carries the state that is handed over."""
+    """All of space at one time. Its points carry the state at the end of the previous window."""
 
     def __init__(self, interior: Place, moment: float, state: State) -> None:
         domain, self._state = interior.domain, state
@@ -162,7 +162,7 @@ class _Slice(Place):
         return points | self._state(points)
 
 
-def _handovers(model: Model, place: _Slice) -> Iterator[Rule]:
+def _initial_conditions(model: Model, place: _Slice) -> Iterator[Rule]:
     time = model.domain.names.index("t")
     where = Where(at=((time, float(place.patches.low[0, time])),))
     for name, formula in state_of(model).items():

@@ -2,5 +2,5 @@
 
 `reading` parses the key `quantities`, or `predict --quantity`, into a `quantity` whose parts are
 `integrals` and `peaks`. It is evaluated on `fields`, which any kind of solution provides.
-`settling` estimates the error from a sequence of refinements. Nothing here reads `exact`.
+`settling` estimates its error from its convergence under refinement. Nothing here reads `exact`.
 """

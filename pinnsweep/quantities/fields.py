@@ -21,16 +21,17 @@ if TYPE_CHECKING:  # the fork server imports this module before torch
 
 POINTS_AT_ONCE = 4096
 
-Wanted = Mapping[str, FieldDerivative]  # under the names that their values are to have
+Wanted = Mapping[str, FieldDerivative]  # the derivatives to compute, by the names for the results
 # From a network's inputs to these derivatives of its outputs, by the names of their symbols.
 Outputs = Callable[[np.ndarray, Mapping[Symbol, Derivative]], Points]
 
 
 @dataclass(frozen=True)
 class Fields:
-    """`subdomains` has the two ends of each box in which a piecewise solution is smooth.
+    """Evaluates derivatives of a solution's fields at any points.
 
-    `level` sets the resolution of integrals and of the search for peaks.
+    `subdomains` has the two corners of each box in which a piecewise solution is smooth. `level`
+    sets the resolution of integrals and of the search for peaks.
     """
 
     derivatives: Callable[[np.ndarray, Wanted], Points]

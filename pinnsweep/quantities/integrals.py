@@ -18,7 +18,7 @@ from pinnsweep.support.errors import InputError
 
 @dataclass(frozen=True, eq=False)
 class Integral:
-    """It sums `over` some axes. One with a `variable` of its own reads `samples`, such as u(s)."""
+    """An integral `over` some axes. One with its own `variable` s reads `samples`, such as u(s)."""
 
     integrand: Quantity
     locus: Locus

@@ -21,10 +21,10 @@ from pinnsweep.quantities.integrals import inner_side, sliced
 from pinnsweep.quantities.quantity import Quantity
 
 ORDER = 8  # nodes along each axis of a box that is searched
-CLIMBERS = (8, 4, 2, 2, *[1] * 56)  # the candidates that go on, in each round
+SURVIVORS = (8, 4, 2, 2, *[1] * 56)  # how many candidates are kept in each round
 PRECISION = 1e-10  # of the size of the values
 NARROWEST = 1e-11  # of each coordinate's range
-RIM = 0.9  # of a box's half: a best node farther out may have a better one beyond it
+RIM = 0.9  # of a box's half-width: a best node farther out may have a better one beyond it
 
 
 class Candidate(NamedTuple):
@@ -60,22 +60,24 @@ class Peak:
         at = tuple((axis, low[axis]) for axis in range(len(x)) if axis not in over)
         loci = _loci(sliced(self.locus, at), tuple(self.argument.breaks()))
         boxes = boxes_over(low, high, 0, fields.subdomains)
-        # Each value of a formula with an integral in it is dear, and it is smooth.
+        # A formula with an integral in it is costly to evaluate, and smooth, so it gets fewer
+        # nodes.
         boxes = [(a, b, min(n, ORDER)) for a, b, n in boxes] if self.argument.parts else boxes
         found = [each for each in self._best(fields, loci, boxes) if each]
         if not found:
             return np.nan, {}
         size = max(abs(each.height) + each.spread for each in found)
-        for number in CLIMBERS:
+        for number in SURVIVORS:
             found = sorted(found, key=lambda each: -each.height)[:number]
             is_narrow = (found[0].half <= NARROWEST * (high - low)).all()
             if number == 1 and (is_narrow or not found[0].spread > PRECISION * size):
                 break
             around = [(each.x - each.half, each.x + each.half) for each in found]
             boxes = [(np.maximum(a, low), np.minimum(b, high), ORDER) for a, b in around]
-            found = list(map(_climbed, found, self._best(fields, loci, boxes)))
+            found = list(map(_improved, found, self._best(fields, loci, boxes)))
         height, x, *_ = found[0]
-        for ends in (low, high, 0 * low):  # the search only approaches them
+        # The search only approaches the ends and 0, so it is snapped to them.
+        for ends in (low, high, 0 * low):
             x = np.where(abs(x - ends) <= 1e3 * PRECISION * (high - low), ends, x)
         shown = over if self.locus.is_surface else sorted(self.argument.free.intersection(over))
         return self.sign * height, {domain.names[axis]: float(x[axis]) + 0.0 for axis in shown}
@@ -99,7 +101,8 @@ class Peak:
             if not (valid := values[values > -np.inf]).size:
                 yield None
             else:
-                half = (high - low) * 1.2 / order  # the widest gap is under 1.6 sides over that
+                # The widest gap between nodes is under 1.6 / order of a side.
+                half = (high - low) * 1.2 / order
                 yield Candidate(
                     valid.max(), x[values.argmax()], half, np.ptp(valid.clip(max=1e300))
                 )
@@ -113,8 +116,8 @@ class Peak:
         return np.any([holds(name, model.domain.points(x), model) for name in names], axis=0)
 
 
-def _climbed(old: Candidate, new: Candidate | None) -> Candidate:
-    """Return the better of the two, in a smaller box unless the new one lies at the rim."""
+def _improved(old: Candidate, new: Candidate | None) -> Candidate:
+    """Return the better candidate. Its search box shrinks, unless the new one is at the rim."""
     if new is None or new.height <= old.height:
         return old._replace(half=old.half * 2.4 / ORDER, spread=new.spread if new else 0.0)
     is_at_rim = (abs(new.x - old.x) > RIM * old.half).any()

@@ -1,4 +1,4 @@
-"""A formula of a solution at a place. Its integrals and peaks stand in it as symbols."""
+"""A formula of a solution at a place. Each integral or peak in it is a symbol of its own."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol, cast, runtime_checkable
 import numpy as np
 from sympy import Expr
 
-from pinnsweep.formulas.calculus import normal, symbols_in
+from pinnsweep.formulas.calculus import symbols_in
 from pinnsweep.formulas.tape import Points, evaluate
 from pinnsweep.problem.model import Model
 from pinnsweep.quantities.fields import Fields
@@ -64,7 +64,7 @@ class Quantity:
         domain, wanted = self.model.domain, {}
         x, normals = self.placed(x, normals)
         values = domain.points(x) | (given or {})
-        values |= {normal(name).name: n for name, n in domain.points(normals).items()}
+        values |= domain.named_normals(normals)
         values |= {name: np.array(value) for name, value in fields.unknowns.items()}
         for symbol, derivative in self.model.jets.used(self.expression).items():
             if part := self.parts.get(symbol.name):
@@ -76,7 +76,7 @@ class Quantity:
 
     @cached_property
     def peak(self) -> Located | None:
-        """Return the part that has a position, if the formula is a multiple of it."""
+        """Return the maximum or minimum that the formula is a constant multiple of, if any."""
         part = self.parts.get(str(self.expression.as_coeff_Mul()[1]))
         has_position = part.peak if isinstance(part, Quantity) else isinstance(part, Located)
         return cast(Located, part) if has_position else None
@@ -99,10 +99,7 @@ class Quantity:
         return x, np.broadcast_to(0.0 if normals is None else normals, x.shape)
 
     def breaks(self, expression: Expr | None = None) -> list[Expr]:
-        """Return the tests of the coordinates at which it jumps or has a kink.
-
-        `expression` stands in for its own.
-        """
+        """Return the tests of the coordinates at which it, or `expression`, jumps or has a kink."""
         model, expression = self.model, self.expression if expression is None else expression
         inner = model.defined | model.ansatz
         used = sorted(model.jets.fields(expression) & inner.keys())

@@ -56,14 +56,14 @@ def measure(quantities: dict[str, Quantity], fields: Fields) -> Measured:
 
 
 class QuantityReader:
-    """Takes over a scope that has read its problem.
+    """Parses quantities in the scope of a problem that has been read, and extends that scope.
 
-    `stored` names the columns of a stored run, where those are all that the solution gives.
+    `stored` names the columns of a stored run, if the solution can give only those.
     """
 
     def __init__(self, model: Model, scope: Scope, stored: Collection[str] | None = None) -> None:
         self._model, self._scope, self._stored = model, scope, stored
-        self._domain, self._jets, self._atlas = model.domain, scope.jets, PlaceFinder(model.domain)
+        self._domain, self._jets, self._finder = model.domain, scope.jets, PlaceFinder(model.domain)
         # A part is built once the place that follows it has been read.
         self._builders: dict[str, partial[Functional]] = {}
         for name, formula in model.defined.items() if stored is not None else ():
@@ -107,7 +107,7 @@ class QuantityReader:
         return found
 
     def _note(self, build: Callable[..., Functional], *args: object) -> Expr:
-        """Return a symbol for a part. `build` will get the arguments, and then the place."""
+        """Return a symbol for a part that is built later, as `build(*args, place, has_normal)`."""
         label = f"[{len(self._builders)}]"
         self._builders[label] = partial(build, *args)
         return self._jets.add(label, range(len(self._domain.names)))
@@ -121,7 +121,7 @@ class QuantityReader:
                 raise InputError("an integral over a place has no ends. Remove them.")
             on = self._places[variable]
         elif call.variable is not None and not (ends or call.samples):
-            domain.shape_of(str(call.variable))  # which says that there is no such boundary
+            domain.shape_of(str(call.variable))  # raises the error that there is no such boundary
         elif call.variable is not None:
             axes = call.axes | {i for i, x in enumerate(self._jets.coordinates) if x in ends}
             if len(axes) != 1:
@@ -186,7 +186,7 @@ class QuantityReader:
         over = {*range(len(domain.names))} - {*domain.parameters, *dict(where.at)}
         if not argument.free.issuperset(over.intersection(domain.space)) and any(
             isinstance(part, Integral) for part in argument.parts.values()
-        ):  # the place is that of the integral, as in the largest heat flow through it over time
+        ):  # the place belongs to the integral, as in the peak over time of a flux through it
             locus, over = Locus(replace(domain, region={})), over & argument.free
         return Peak(argument, sign, locus, sorted(over))
 
@@ -201,7 +201,7 @@ class QuantityReader:
                 "a place may test only the coordinates. Put other tests inside the formula, as in "
                 "integral(where(u > 0, u, 0))."
             )
-        locus = self._atlas.place(where._replace(test=f.ONE)).locus
+        locus = self._finder.place(where._replace(test=f.ONE)).locus
         return replace(locus, test=f.all_of(locus.test, where.test))
 
     @property

@@ -5,19 +5,22 @@ from math import inf
 
 import numpy as np
 
-SAFETY = 2.0  # of an estimate, and squared for the first
-REMEMBERED = 3  # changes, since one number may stand still by chance
-# A subdomain that is not split keeps its error, and no change shows it. So the error for a unit of
-# residual is at least this share of the value, and far more while changes are few.
+SAFETY = 2.0  # the factor on an estimate; it is applied twice if there is only one change
+REMEMBERED = 3  # changes that are used, since a single one may be small by chance
+# A subdomain that is not refined keeps its error, and no change reveals that. So the error per unit
+# of residual is taken as at least this share of the value, and far more while there are few
+# changes.
 LEAST_GAIN = 0.03
-STALLED = 1e-3  # of the last growth: the subdomain at a singular point was not split again
+# A change below this share of the last growth means that the singular point was not refined again.
+STALLED = 1e-3
 
 
 def estimated_error(residuals: Sequence[float], values: Sequence[float]) -> float:
     """Return the absolute error of the last value, which is infinite if they do not converge.
 
-    The error is taken to fall as the residual does. So a change, over the fall of the residual, is
-    the error for a unit of residual. Changes that shrink more slowly are summed as a series.
+    The error is assumed proportional to the residual. The gain, or error per unit of residual, is
+    then a change in the value divided by the drop in the residual. Changes that shrink more slowly
+    than the residual are summed as a geometric series.
     """
     r, v = (np.array(each[-REMEMBERED - 1 :], float) for each in (residuals, values))
     if len(v) < 2 or not np.isfinite([r, v]).all() or diverges(residuals, values):
@@ -27,7 +30,8 @@ def estimated_error(residuals: Sequence[float], values: Sequence[float]) -> floa
     least = LEAST_GAIN if len(gains) == REMEMBERED else SAFETY
     gain = max(gains.max() * (SAFETY if len(gains) == 1 else 1), least * abs(v[-1]))
     last = abs(changes[-1])
-    # A change as large as the value says only that the one before was wrong.
+    # A change as large as the value shows only that the previous value was wrong, so it counts in
+    # proportion to its relative size.
     error = max(SAFETY * gain * r[-1], last**2 / (abs(v[-2:]).max() or 1))
     if len(changes) > 1 and changes[-1] * changes[-2] > 0:
         ratio = min(changes[-1] / changes[-2], 0.8)
@@ -36,9 +40,9 @@ def estimated_error(residuals: Sequence[float], values: Sequence[float]) -> floa
 
 
 def diverges(residuals: Sequence[float], values: Sequence[float]) -> bool:
-    """Return whether the value grew three times in a row, by steps that did not halve.
+    """Return whether the value grew in three successive steps, the last over half the largest.
 
-    A step is over as many refinements as it takes to halve the residual.
+    A step spans as many refinements as it takes to halve the residual.
     """
     kept = [len(values) - 1]
     for level in reversed(range(len(values))):
@@ -53,10 +57,11 @@ def diverges(residuals: Sequence[float], values: Sequence[float]) -> bool:
 
 
 def has_settled(residuals: Sequence[float], values: Sequence[float], tolerance: float) -> bool:
-    """Return whether the quantity gives no reason to refine further.
+    """Return whether the quantity has converged, or cannot converge, under refinement.
 
-    A value that cannot be told from zero has no relative error, so the residual stands in for it.
-    One that diverges must have done so for two refinements, as a narrow peak may look alike.
+    A value within its error of zero has no relative error, so the residual is tested instead.
+    Divergence must show in two successive refinements, as an unresolved peak looks the same at
+    first.
     """
     if not np.isfinite(values[-1]):
         return True

@@ -1,4 +1,4 @@
-"""Tables of numbers as people save them. What could be read in two ways is refused."""
+"""Reads tables as people save them: text, workbooks, arrays and meshes. Ambiguity is refused."""
 
 import sys
 from collections.abc import Iterator, Sequence

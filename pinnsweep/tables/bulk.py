@@ -21,7 +21,8 @@ def read_in_bulk(
 
     spaced = separator == " "
     cells = _PLAIN + b"\t" if spaced else _PLAIN.replace(separator.encode(), b"")
-    # The rows' separators and line ends. Slicing the content first would copy it.
+    # Deleting the cells' characters leaves the separators and line ends, which show whether every
+    # row is full. Slicing the content first would copy it.
     above = len(content[:start].translate(None, cells))
     below = len(content[-80:]) - len(content[-80:].rstrip(b"\r\n"))
     skeleton = content.translate(None, cells)[above : -below or None]
@@ -32,7 +33,7 @@ def read_in_bulk(
     body = io.BytesIO(content)
     body.seek(start)
     try:
-        with warnings.catch_warnings(action="ignore"):  # mixed types; and 3.1 is exact unasked
+        with warnings.catch_warnings(action="ignore"):  # about mixed types, and `float_precision`
             frame = pd.read_csv(
                 body,
                 sep=r"\s+" if spaced else separator,

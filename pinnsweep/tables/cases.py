@@ -124,7 +124,7 @@ def _refuse_words(cells: dict[int, list[str]], names: dict[int, str], selection:
 
 
 def array_cases(arrays: Arrays, selection: Selection) -> Cases:
-    """Return the cases of arrays whose first axis counts them. A feature's others are flattened."""
+    """Return the cases in arrays whose first axis is the row. Other axes are flattened."""
     titles = list(arrays)
     features, others = selection.positions(titles)
     found: dict[str, np.ndarray] = {}

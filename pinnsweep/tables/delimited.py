@@ -17,7 +17,10 @@ BULK_BYTES = 2**20  # a smaller file is read before pandas would be imported
 
 
 def read_text_table(content: bytes, wanted: Wanted, options: TextOptions) -> dict[str, np.ndarray]:
-    """Return the wanted columns of a text file. A fault is always found by `read_delimited`."""
+    """Return the wanted columns of a text file.
+
+    A large file is tried in bulk first. If that fails, `read_delimited` names the fault.
+    """
     if len(content) >= BULK_BYTES:
         with suppress(InputError):
             if columns := _read_clean(content, wanted, options):
@@ -31,7 +34,7 @@ def _read_clean(content: bytes, wanted: Wanted, options: TextOptions) -> dict[st
     head = file.readlines(BULK_BYTES // 64)
     head += islice(file, 20)
     text = decode(b"".join(head))
-    if text.count("\n") != len(head):  # these lines are not the text's
+    if text.count("\n") != len(head):  # the decoded text has other line ends
         return {}
     table = TextTable(text, wanted, options)
     header, titles, separator, first = table.layout

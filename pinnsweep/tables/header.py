@@ -51,8 +51,9 @@ def find_layout(lines: Sequence[Line], wanted: Wanted, given: list[str] | None) 
 def _found(lines: Sequence[Line], wanted: Wanted) -> Header:
     """Find the nearest header above the first row of numbers.
 
-    A title or a comment may mention all the names too, so a header must also fit that row. Rows of
-    text may mention them as well, so with text, the first line that has them as cells is taken.
+    A title or a comment may mention all the names too, so a header must also fit that row. If the
+    table has columns of text, its rows may mention the names as well, so the first line that has
+    them as cells is taken.
     """
     headers: list[tuple[Line, list[str], str]] = []
     for index, line in enumerate(lines[:MAX_PREAMBLE]):
@@ -189,7 +190,7 @@ def is_value(cell: str) -> bool:
 
 
 def _are_units(line: Line, titles: list[str], separator: str, wanted: Wanted) -> bool:
-    """Return whether the line is a row of units. A column of text says nothing of that."""
+    """Return whether the line is a row of units, judging by the columns that hold numbers."""
     cells = split_one(line, separator)
     if sum(map(bool, cells)) > len(titles) or not all(map(_UNIT.fullmatch, cells)):
         return False
@@ -198,7 +199,7 @@ def _are_units(line: Line, titles: list[str], separator: str, wanted: Wanted) ->
 
 
 def _nearest(fitting: list[Header], wanted: Wanted) -> Header:
-    """Choose the nearest header. Its first split counts, so spaces are the last resort."""
+    """Choose the header nearest to the rows. Of its splittings, that at spaces comes last."""
     nearest, *others = {layout.line: layout for layout in reversed(fitting)}.values()
     if nearest.line.comment:
         for other in others:

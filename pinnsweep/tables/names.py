@@ -16,7 +16,8 @@ _LONGEST_TITLE = 200  # a longer one is a whole line, split at the wrong separat
 # COMSOL writes a column for each value of a parameter or of time, as in `u (m/s) @ t=0.1, Re=100`.
 _SETTING = re.compile(r"(\w+) ?= ?([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)(?![\w.]|,\d)")
 
-# What a letter usually stands for. Such a title outweighs the same letter in the other case.
+# What a letter usually stands for. A title with this meaning makes a match in the wrong case
+# ambiguous, as `time` does for the column `T` and the name `t`.
 _TIME = "time|zeit|temps|tiempo|dat(e|um)|(second|minute|hour|day|week|month|year)s?$|secs?$"
 _MEANINGS = {
     "t": _TIME,
@@ -78,7 +79,7 @@ def _matches(names: Sequence[str], titles: Sequence[str]) -> dict[str, list[int]
 
 
 class Snapshot(NamedTuple):
-    """Columns that hold one table. A file with a column for each time has one for each time."""
+    """The columns that belong together. COMSOL's files have one such set for each time."""
 
     positions: dict[str, int]
     constants: dict[str, float]

@@ -15,7 +15,8 @@ from pinnsweep.tables.lines import Line, cells_of, content_lines, split_one, unc
 from pinnsweep.tables.names import Wanted
 from pinnsweep.tables.numbers import is_missing, is_number, to_numbers
 
-UNSAVED = "\0"  # with a cell's address, this stands for a formula without a value; no text has it
+# Before a cell's address, this marks a workbook's formula that has no saved value.
+UNSAVED = "\0"
 
 Row = tuple[int, list[str]]  # its line, and its cells
 

@@ -14,7 +14,7 @@ from pinnsweep.tables.lines import content_lines
 from pinnsweep.tables.names import Wanted
 from pinnsweep.tables.rows import UNSAVED
 
-_NEAR = 100  # columns, past which the empty ones are left out
+_NEAR = 100  # empty columns beyond this one are left out
 
 Cells = dict[tuple[int, int], Any]  # by row and column, counting from 1
 
@@ -57,10 +57,10 @@ def _sheets(content: bytes) -> dict[str, Cells]:
         formulas = [at for at, cell in cells.items() if cell.data_type == "f"]
         results = _cells(saved[page.title]) if formulas else {}
         # XlsxWriter cannot calculate, so it saves 0 with every formula and asks Excel to.
-        are_blind = asks_to_calculate and not any(results[at].value for at in formulas)
+        are_uncalculated = asks_to_calculate and not any(results[at].value for at in formulas)
         for at in formulas:
             values[at], is_text = results[at].value, results[at].data_type == "str"
-            if (values[at] is None or are_blind) and not is_text:
+            if (values[at] is None or are_uncalculated) and not is_text:
                 values[at] = UNSAVED + cells[at].coordinate
     return sheets
 

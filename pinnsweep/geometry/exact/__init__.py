@@ -1,1 +1,1 @@
-"""Cuts a box along the edges of shapes and tests into smooth pieces, each with a Gauss rule."""
+"""Quadrature on cut cells: a box is split along edges into smooth pieces with Gauss rules."""

@@ -14,15 +14,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 Pair = Sequence[float]  # a point of the plane, or a length along each of its axes
-OFF_CENTRE = 0.4376  # where an interval is sampled: symmetric shapes touch at the middle
+# Intervals are sampled off their middle, where symmetric shapes tend to touch.
+OFF_CENTRE = 0.4376
 
 
 class Level:
-    """One smooth function of the coordinates. It stands for the set of its zeros."""
+    """A level function: a smooth function of the coordinates whose zeros are an edge."""
 
     axes: tuple[int, ...]  # that it depends on
     rough = False  # whether it has small kinks, so that no rule over it is exact
-    blurred = False  # whether what it parts follows it only roughly
+    blurred = False  # whether the true edge follows it only approximately
     extent: np.ndarray | None = None  # the low and high corner of the box in which it matters
 
     def jet(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -37,7 +38,7 @@ class Level:
         raise NotImplementedError
 
     def survey(self, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return its usual slope along each axis in the box, and points where it may begin."""
+        """Return its typical slope along each axis in the box, and the corners of its extent."""
         return abs(self.gradient((low + high)[None] / 2)[0]), np.empty((0, len(low)))
 
     def starts(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
@@ -49,7 +50,8 @@ class Curve:
     """A monotone part of the zero set of a level function, in a plane."""
 
     level: Level
-    singular: Sequence[Sequence[float]] = ((), ())  # where it turns, as a graph over each axis
+    # For each axis, the positions at which it has a vertical tangent as a graph over that axis.
+    singular: Sequence[Sequence[float]] = ((), ())
 
     def height(self, axis: int, along: Any) -> Any:
         """Return the other coordinate where the one along `axis` has these values."""
@@ -161,7 +163,7 @@ class Arc(NamedTuple):
 
 
 def clip(arc: Arc, low: Pair, high: Pair, slack: Pair) -> Arc | None:
-    """Return the part of the arc in the closed box. An end within `slack` of it is not cut."""
+    """Return the part of the arc in the closed box. An end within `slack` of the box is kept."""
     start, end, curve = arc
     for axis in (0, 1):
         for side, face in ((1, low[axis]), (-1, high[axis])):
@@ -181,7 +183,7 @@ def near(a: Pair, b: Pair, slack: Pair) -> bool:
 
 
 class Arcs:
-    """Many arcs, of which those near a box are found quickly."""
+    """A set of arcs with their bounding boxes, for finding those near a box."""
 
     def __init__(self, arcs: Sequence[Arc]) -> None:
         self.all = arcs
@@ -273,7 +275,7 @@ def _similar(one: Conic, other: Conic) -> bool:
 
 
 def _similar_conics(one: Conic, other: Conic, slack: Pair) -> list[Pair]:
-    """Their difference is linear, so they cross on a line."""
+    """Return the crossings of two similar conics. They lie on a line, the conics' difference."""
     ratio, (x, y) = one.terms[0] / other.terms[0], one.anchor
     gx, gy = (p - ratio * q for p, q in zip(one.terms[3:5], other.gradient(x, y), strict=True))
     if not (gx or gy):
@@ -283,7 +285,10 @@ def _similar_conics(one: Conic, other: Conic, slack: Pair) -> list[Pair]:
 
 
 def _searched(one: Arc, other: Arc, slack: Pair) -> Iterator[Pair]:
-    """Yield the crossings of any two arcs. Two close ones have an extreme gap between them."""
+    """Yield the crossings of any two arcs, as the roots of the vertical gap between them.
+
+    The gap's extrema are located first, so that two close crossings are both bracketed.
+    """
     from scipy.optimize import brentq, minimize_scalar
 
     spans = [(one.span(axis), other.span(axis)) for axis in (0, 1)]

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from pinnsweep.formulas.bodies import Body
+from pinnsweep.formulas.bodies import ANCHOR, DEVIATION, GRADIENT, HESSIAN, VALUE, Body
 from pinnsweep.geometry.exact.arcs import Arc, Conic, Curve, Level, Straight, clip
 from pinnsweep.geometry.exact.levels import Edge, Outline, Quadric
 from pinnsweep.geometry.frame import Frame
@@ -30,13 +30,15 @@ def body_edges(body: Body, frame: Frame, axes: tuple[int, ...]) -> list[Edge]:
             edges.append(Faceted(frame, axes, corners))
             continue
         ends = np.array([corners.min(axis=(0, 1)), corners.max(axis=(0, 1))])
-        pad = 3 * body.quadrics[:, 16].max()
-        boxes.setdefault(quadric[:16].tobytes(), []).append(ends + pad * np.array([[-1], [1]]))
+        pad = 3 * body.quadrics[:, DEVIATION].max()
+        boxes.setdefault(quadric[:DEVIATION].tobytes(), []).append(
+            ends + pad * np.array([[-1], [1]])
+        )
     for seam in body.seams:
-        boxes.setdefault(seam[:16].tobytes(), []).append(seam[16:].reshape(2, 3))
+        boxes.setdefault(seam[:DEVIATION].tobytes(), []).append(seam[DEVIATION:].reshape(2, 3))
     fitted = {key: Bounded(frame, axes, np.frombuffer(key), own) for key, own in boxes.items()}
-    for seam in body.seams:  # the triangles on its two sides meet along chords
-        fitted[seam[:16].tobytes()].blurred = bool(seam[7:16].any())
+    for seam in body.seams:  # its two sides' triangles meet along chords of it
+        fitted[seam[:DEVIATION].tobytes()].blurred = bool(seam[HESSIAN].any())
     return [*fitted.values(), *edges]
 
 
@@ -60,7 +62,7 @@ def _arcs(body: Body, frame: Frame, axes: tuple[int, ...]) -> Iterator[Arc]:
 
 
 class Bounded(Quadric):
-    """A quadric that matters only in some boxes."""
+    """A quadric that is an edge only inside some boxes."""
 
     extent: np.ndarray
 
@@ -68,8 +70,10 @@ class Bounded(Quadric):
         self, frame: Frame, axes: Sequence[int], row: np.ndarray, boxes: list[np.ndarray]
     ) -> None:
         embed, self.own = np.eye(len(frame.names))[list(axes)], list(axes)
-        curvature = embed.T @ row[7:16].reshape(3, 3) @ embed
-        super().__init__(frame, row[:3] @ embed, float(row[3]), row[4:7] @ embed, curvature)
+        curvature = embed.T @ row[HESSIAN].reshape(3, 3) @ embed
+        super().__init__(
+            frame, row[ANCHOR] @ embed, float(row[VALUE]), row[GRADIENT] @ embed, curvature
+        )
         self.boxes = np.tile([frame.low, frame.high], (len(boxes), 1, 1))
         self.boxes[..., self.own] = boxes
         self.extent = np.array([self.boxes[:, 0].min(axis=0), self.boxes[:, 1].max(axis=0)])
@@ -84,7 +88,7 @@ class Bounded(Quadric):
 
 
 class Faceted(Level):
-    """A curved sheet of triangles. A rule takes it as smooth, and so is not exact."""
+    """A curved surface of triangles. Rules treat it as smooth, so they are not exact on it."""
 
     rough = True
 
@@ -135,7 +139,8 @@ class Faceted(Level):
                 x, y = (corners[a][k] + share * (corners[b][k] - corners[a][k]) for k in plane)
                 ends.add((x, y))
             if len(ends) == 2 and normal[plane].any():
-                # Segments that lie nearly along an axis are one curve, though they may waver.
+                # Segments that run nearly along an axis form one curve, even if their slope changes
+                # sign.
                 gx, gy = normal[plane]
                 way = 0 if abs(gx) < LEVEL * abs(gy) else 1 if abs(gy) < LEVEL * abs(gx) else 2
                 start, end = sorted(ends, key=itemgetter(way % 2))

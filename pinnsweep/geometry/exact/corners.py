@@ -10,7 +10,7 @@ from pinnsweep.geometry.exact.levels import Edge, Quadric
 from pinnsweep.geometry.exact.plane import Across, Rectangle
 from pinnsweep.geometry.frame import Frame
 
-REACH = 1e3  # in the frame's slack: ends this close together meet
+REACH = 1e3  # times the frame's slack: ends this close together are one corner
 
 
 class Corners(NamedTuple):
@@ -21,7 +21,7 @@ class Corners(NamedTuple):
 def find_kinks(
     frame: Frame, edges: list[Edge], point: np.ndarray, sides: Across, least: float
 ) -> Corners:
-    """Return where the arcs that `sides` labels turn by over `least` radians, or end."""
+    """Return the points where the labelled arcs turn by over `least` radians, or end."""
     from scipy.spatial import KDTree  # its import would slow the start of every worker
 
     space, unit = frame.space, np.eye(len(frame.names))
@@ -31,7 +31,8 @@ def find_kinks(
     low = np.where(unit[space].any(axis=0), frame.low, point)
     box = Rectangle(low, frame.high, space, frame.slack)
     arcs = Cutter(frame, [*faces, *edges]).arcs(box, [*faces, *edges])
-    rays = []  # from each end along its arc, and whether the region is to the left of that
+    # Each ray has an arc's end, its direction there, and whether the region is on its left.
+    rays = []
     for arc, label in zip(arcs, box.across(arcs, sides, unit[space].sum(axis=0)), strict=True):
         for end, other in ((arc.start, arc.end), (arc.end, arc.start)) if label else ():
             gx, gy = arc.curve.gradient(*end)

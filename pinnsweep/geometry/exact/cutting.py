@@ -1,8 +1,9 @@
 """Divides a box along edges into smooth pieces, each with a Gauss rule.
 
-Axes that no edge ties to another are cut into intervals. The two that are tied are cut by arcs
-(`plane.py`), and three into slices (`solid.py`). This is dimension reduction (Saye, 2015), with a
-change of variable in place of subdivision where a height function has a square root.
+Two axes are tied if an edge depends on both. An axis that is tied to no other is cut into
+intervals, two tied axes are cut by arcs (`plane.py`), and three into slices (`solid.py`). This is
+dimension reduction (Saye, 2015), with a change of variable in place of subdivision where a height
+function has a square-root singularity.
 """
 
 from __future__ import annotations
@@ -41,7 +42,7 @@ class TooManyAxes(InputError):
 
 
 class Cutter:
-    """The edges of one place and its breaks. A box is flat along an axis where low equals high."""
+    """Cuts boxes along a fixed set of edges. A box is flat along an axis where low equals high."""
 
     def __init__(self, frame: Frame, edges: Sequence[Edge]) -> None:
         self.frame, self.edges = frame, sorted(edges, key=lambda edge: len(edge.axes))
@@ -49,7 +50,7 @@ class Cutter:
         self.arrangement = lru_cache(16)(self._arrangement)
 
     def volume(self, low: np.ndarray, high: np.ndarray, order: int, label: Label) -> list[Piece]:
-        """Return the parts of the box that have a label."""
+        """Return the pieces of the box whose label is not zero."""
 
         def leaf(low: np.ndarray, high: np.ndarray, edges: list[Edge]) -> list[Piece]:
             def cells(box: Rectangle, arcs: list[Arc], accuracy: Accuracy) -> Iterator[Piece]:
@@ -102,6 +103,7 @@ class Cutter:
         axis: int,
         value: float,
     ) -> Iterator[Piece]:
+        """Yield the labelled pieces of the plane on which this axis has this value."""
         step = 2 * self.frame.slack * (np.arange(len(low)) == axis)
         below, above = (abs(end[axis] - value) > self.frame.slack[axis] for end in (low, high))
 
@@ -167,7 +169,7 @@ class Cutter:
         label: Label | None,
         flat: int,
     ) -> list[Piece]:
-        """Return the pieces of a box whose free axes are tied. They lack `flat` dimensions."""
+        """Return the pieces of a box whose free axes are tied. `flat` is their codimension."""
         axes, slack = np.flatnonzero(high > low).tolist(), self.frame.slack
         if len(axes) not in TOLERANCE:
             names = ", ".join(self.frame.names[axis] for axis in axes)
@@ -204,7 +206,7 @@ class Cutter:
         )
         margin = 1e-9 * (high - low) + slack
         events = x[((low - margin <= x) & (x <= high + margin)).all(axis=1)]
-        if label and len(events):  # one where nothing changes is on a hidden part of an edge
+        if label and len(events):  # drop those on hidden parts of edges
             around = events[:, None].repeat(len(_AROUND), axis=1)
             around[..., axes] += _AROUND * np.maximum(widths, 1e7 * slack[axes])
             labels = label(around.reshape(-1, len(low))).reshape(len(events), -1)
@@ -231,7 +233,7 @@ class Cutter:
         high: np.ndarray,
         axes: list[int],
     ) -> int:
-        """Return the axis to slice along: one that no outline has, and that surfaces run along."""
+        """Return the axis to slice along: the most parallel to the surfaces, and in no outline."""
         outlined = {axis for edge in edges if isinstance(edge, Outline) for axis in edge.axes}
         slopes = np.nan_to_num([level.survey(low, high)[0] * (high - low) for level in levels])
         steepness = (slopes / (slopes.sum(axis=1, keepdims=True) + 1e-300)).sum(axis=0)
@@ -272,7 +274,7 @@ class Cutter:
 
 
 def _stacked(cells: list[list[Piece]], axis: int, ends: list[float], order: int) -> list[Piece]:
-    """Extrude each interval's pieces. One that is the same in the next interval runs on."""
+    """Extrude each interval's pieces along the axis, merging equal ones in adjacent intervals."""
     if len(cells) == 1:
         return [extrude(piece, axis, ends[0], ends[1], order) for piece in cells[0]]
     keyed = [{(piece.label, piece.x.tobytes()): piece for piece in cell} for cell in cells]

@@ -38,7 +38,7 @@ def gauss(
     length = end - start
     far, middle = 3 * length, (start + end) / 2
     left, right = start - far, end + far
-    rounding = 1e-13 * max(abs(start), abs(end), length)  # its square root would show
+    rounding = 1e-13 * max(abs(start), abs(end), length)  # a singular point this near is at the end
     for point in singular:
         if start - far < point < start + length / 1000:
             left = max(left, point if point < start - rounding else start)
@@ -108,7 +108,10 @@ class Accuracy:
         halvings: int = 0,
         allowed: float = 0.0,
     ) -> list[Piece]:
-        """Return what `rule` makes of enough nodes and weights from `start` to `end`."""
+        """Return the pieces that `rule` builds on a Gauss rule from `start` to `end`.
+
+        Nodes are added, and then the interval is halved, until the moments converge.
+        """
         nodes = self.order
         pieces = rule(*gauss(start, end, nodes, singular))
         moments = self._moments(pieces)

@@ -25,6 +25,8 @@ CONTOURS = (400, 64)  # lines of the grid for a table's zeros: in a plane, and i
 
 
 class Implicit(Level):
+    """A level function of any form, whose zeros are traced numerically."""
+
     def __init__(self, frame: Frame, formula: Expr) -> None:
         self.frame, self.formula, self.symbols = frame, formula, list(map(Symbol, frame.names))
         self.axes = tuple(i for i, x in enumerate(self.symbols) if x in symbols_in(formula))
@@ -121,7 +123,10 @@ class Implicit(Level):
         return self._zeros(self.tape, np.array([point]), [axis])[:, axis].tolist()
 
     def _trace(self, point: tuple[float, ...], i: int, j: int) -> list[Arc]:
-        """Between the points where it turns or leaves the frame, each branch is a graph over i."""
+        """Return the zeros in the plane of axes i and j, as monotone arcs.
+
+        Between the points where the curve turns or leaves the frame, each branch is a graph over i.
+        """
         frame, base = self.frame, np.array([point])
         slack = frame.slack[[i, j]].tolist()
         if self.tape.tables:
@@ -147,7 +152,7 @@ class Implicit(Level):
         chains: list[np.ndarray] = []
 
         def end(x: float, y: float) -> np.ndarray:
-            """Return the point at an event that a branch runs into. Marks are more exact."""
+            """Return the point at which a branch ends, preferring an exact turning point."""
             own = marks[abs(marks[:, 0] - x) <= 10 * slack[0]]
             options = np.vstack([own, found[found[:, 0] == x]])
             gaps = abs(options[:, 1] - y) * np.where(np.arange(len(options)) < len(own), 1, 10)
@@ -168,7 +173,7 @@ class Implicit(Level):
         return self._branches(base[0], (i, j), chains, singular)
 
     def _contours(self, point: np.ndarray, i: int, j: int) -> list[np.ndarray]:
-        """A table has no sure bounds, so its zeros are followed on a grid (marching squares)."""
+        """Return a table's zeros by marching squares, as it has no rigorous interval bounds."""
         from contourpy import contour_generator
 
         frame, side = self.frame, CONTOURS[len(self.axes) > 2]
@@ -211,7 +216,7 @@ def _octants(scaled: np.ndarray, knots: np.ndarray) -> list[np.ndarray]:
 
 
 class Branch(Curve):
-    """A monotone curve through knots. Two neighbours bracket every point between them."""
+    """A monotone curve through knots. Two adjacent knots bracket the root between them."""
 
     level: Implicit
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from pinnsweep.formulas.tape import Tape, operation
 
-CROWD = 20_000  # boxes at which the search stops dividing, as the zeros are then not isolated
+MOST_BOXES = 20_000  # boxes at which the search stops dividing, as the zeros are then not isolated
 _MONOTONE = {"exp", "erf", "erfc", "sinh", "tanh", "atan", "asinh", "sign"}
 _RANGES = {"log": (0, np.inf), "acosh": (1, np.inf), "asin": (-1, 1), "acos": (-1, 1)}
 _RANGES["atanh"] = (-1, 1)
@@ -41,6 +41,7 @@ class Interval:
         return Interval(np.minimum(a, b), np.maximum(a, b))
 
     def reaching(self, where: Any, low: float, high: float) -> Interval:
+        """Return the interval, widened to include `low` and `high` in the rows of `where`."""
         return Interval(
             np.where(where, np.minimum(self.low, low), self.low),
             np.where(where, np.maximum(self.high, high), self.high),
@@ -48,6 +49,7 @@ class Interval:
 
 
 def _call(side: float, name: str, *args: Any) -> Interval:
+    """Return bounds on a function of intervals. `side` chooses the side of atan2's branch cut."""
     x, function, turn = args[0], operation(name), 2 * np.pi
     if name == "Pow":
         power = args[1]
@@ -107,7 +109,7 @@ def narrow_down(
     size = high[0] - low[0]
     free = np.count_nonzero(size)
     parts = np.where(size > 0, (256, 32, 12)[free - 1], 1)
-    while len(low) and len(low) <= CROWD and (size > least).any():
+    while len(low) and len(low) <= MOST_BOXES and (size > least).any():
         size = size / parts
         offsets = np.indices(tuple(parts)).reshape(len(parts), -1).T * size
         low = (low[:, None] + offsets).reshape(-1, len(size))

@@ -25,7 +25,7 @@ from pinnsweep.geometry.frame import Frame
 
 
 class Edge(Protocol):
-    """Where something may change. Coordinates that a method does not vary are those of `point`."""
+    """A surface across which something may change. `point` gives the coordinates held fixed."""
 
     axes: tuple[int, ...]  # that it depends on
 
@@ -40,7 +40,7 @@ class Edge(Protocol):
 
 
 class Quadric(Level):
-    """value + slope . u + u . curvature . u / 2, with u measured from the anchor."""
+    """The level function value + slope . u + u . curvature . u / 2, where u = x - anchor."""
 
     def __init__(
         self,
@@ -130,9 +130,13 @@ def _crossed_lines(
 def _conic_arcs(
     level: Level, anchor: Pair, terms: Sequence[float], low: Pair, high: Pair
 ) -> list[Arc]:
-    """Join the points where a conic turns or leaves the box, within each quadrant of its normal."""
+    """Return a conic's monotone arcs in a box.
+
+    The points where it turns or leaves the box are grouped by the quadrant of their normal, and
+    joined in order within each quadrant.
+    """
     whole = Conic(level, anchor, terms, (1, 1))
-    marks: list[tuple[Pair, int | None]] = []  # each with the axis along which its normal is zero
+    marks: list[tuple[Pair, int | None]] = []  # each with the axis of its normal's zero
     singular: list[list[float]] = [[], []]
     for axis in (0, 1):
         a, b, c, d, e, f = swapped(terms, axis)

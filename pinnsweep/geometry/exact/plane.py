@@ -1,4 +1,4 @@
-"""Rules in a rectangle that arcs cut: along the arcs, and over the slabs between them."""
+"""Quadrature in a rectangle that is cut by arcs: along the arcs, and between them."""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
@@ -10,8 +10,8 @@ import numpy as np
 from pinnsweep.geometry.exact.arcs import OFF_CENTRE, Arc, Pair, Straight, near, placed
 from pinnsweep.geometry.exact.gauss import Accuracy, Piece, gauss, runs
 
-Label = Callable[[np.ndarray], np.ndarray]  # of points: 0 for those that are left out
-# Of points behind and ahead of an edge, and its unit normal that points ahead.
+Label = Callable[[np.ndarray], np.ndarray]  # gives each point a number, or 0 to leave it out
+# Labels an edge, given points just behind and ahead of it and its unit normal, which points ahead.
 Across = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 
@@ -25,7 +25,7 @@ def distinct(low: float, values: Sequence[float], high: float, slack: float) -> 
 
 
 class Rectangle:
-    """The box from `low` to `high`, which is flat but along two axes."""
+    """The box from `low` to `high`, which has extent along just two axes."""
 
     def __init__(
         self, low: np.ndarray, high: np.ndarray, axes: list[int], slack: np.ndarray
@@ -62,7 +62,7 @@ class Rectangle:
         return sides(behind, ahead, normals / (np.linalg.norm(normals, axis=1)[:, None] + 1e-300))
 
     def rejoined(self, arcs: Sequence[Arc], labels: Sequence[Any]) -> list[tuple[Arc, Any]]:
-        """Return the arcs that have a label, joined again where a split changed nothing."""
+        """Return the labelled arcs, merging consecutive parts of one curve with one label."""
         kept: list[tuple[Arc, Any]] = []
         for arc, label in zip(arcs, labels, strict=True):
             last = kept[-1][0] if kept and kept[-1][1] == label else None
@@ -75,7 +75,8 @@ class Rectangle:
     def parts(self, arcs: Sequence[Arc], label: Label | None) -> Sequence[Arc]:
         """Return the arcs that have different labels on their two sides.
 
-        Several distances are tried, as the labels on a face look a little way off its plane.
+        Several distances from the arc are tried, because labels on a face are evaluated slightly
+        off its plane.
         """
         if not (arcs and label):
             return arcs
@@ -86,7 +87,7 @@ class Rectangle:
         return [arc for arc, _ in self.rejoined(arcs, parted.tolist())]
 
     def cells(self, arcs: Sequence[Arc], label: Label, accuracy: Accuracy) -> Iterator[Piece]:
-        """Yield the trapezoids, with curved tops and bottoms, between the arcs that part labels."""
+        """Yield the curved trapezoids between the arcs that separate different labels."""
         arcs = self.parts(arcs, label)
         curved = [arc for arc in arcs if not isinstance(arc.curve, Straight)] or arcs
         extents = [sum(abs(a.end[k] - a.start[k]) for a in curved) / self.widths[k] for k in (0, 1)]
@@ -133,9 +134,9 @@ class Rectangle:
     def facets(
         self, arcs: Sequence[Arc], sides: Across, space: np.ndarray, accuracy: Accuracy
     ) -> Iterator[Piece]:
-        """Yield the arcs that have a label.
+        """Yield a rule along each labelled arc.
 
-        Weights are those of the whole surface in space, for each unit of the other axes.
+        The weights are areas of the whole surface in space, per unit length of the other axes.
         """
         for arc, label in self.rejoined(arcs, self.across(arcs, sides, space).tolist()):
             yield from self._facet(arc, label, space, accuracy)

@@ -1,7 +1,8 @@
-"""The heights at which the plane slices of a cut box change their form.
+"""The heights at which the plane slices of a cut box change their topology.
 
-These are the points where three surfaces meet, where the curve in which two meet is level, and
-where one surface is level. Between them, an integral over a slice is a smooth function of height.
+These are the points where three surfaces meet, and the turning points: those where a surface, or
+the curve in which two meet, has a horizontal tangent. Between them, an integral over a slice is a
+smooth function of height.
 """
 
 from collections.abc import Sequence
@@ -19,11 +20,15 @@ _GRID = np.array(list(product((0.11, 0.87), (0.16, 0.92), (0.08, 0.83))))
 def critical_points(
     levels: Sequence[Level], low: np.ndarray, high: np.ndarray, axes: list[int]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return those points in and around the box, and which are turns. The last axis is height."""
+    """Return the critical points near the box, and which are turning points.
+
+    Height is the last of `axes`.
+    """
     widths, count = (high - low)[axes], len(levels)
     seeds = [((level.starts(low, high) - low)[:, axes] / widths) for level in levels]
     starts = np.vstack([_GRID, *seeds])
-    # A system is three rows of a table: the levels, the faces, then the conditions for a turn.
+    # Each system of equations is three indices into the levels and then the faces. An index of -1
+    # stands for a condition of a turning point.
     if not count:
         return np.empty((0, len(low))), np.empty(0, bool)
     boxes = np.array([(low, high) if each.extent is None else each.extent for each in levels])

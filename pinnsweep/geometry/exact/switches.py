@@ -18,7 +18,6 @@ from pinnsweep.geometry.frame import Frame
 from pinnsweep.support.errors import InputError
 
 BRANCHES = 4096  # smooth pieces of one side of a comparison, at most
-_TESTS = (f.lt, f.le, f.negation, f.all_of, f.any_of)
 
 
 def switches(formula: Expr, coordinates: Sequence[str]) -> list[Expr]:
@@ -29,10 +28,10 @@ def switches(formula: Expr, coordinates: Sequence[str]) -> list[Expr]:
         if node in seen:
             return
         seen.add(node)
-        tests = [node] if node.func in _TESTS else _own_switches(node)
+        tests = [node] if node.func in f.TESTS else _own_switches(node)
         kept = [test for test in tests if test.args and known.issuperset(symbols_in(test))]
         found.update(dict.fromkeys(kept))
-        for arg in () if kept and node.func in _TESTS else node.args:
+        for arg in () if kept and node.func in f.TESTS else node.args:
             visit(arg)
 
     visit(formula)
@@ -82,7 +81,7 @@ def _cell_walls(table: f.Tabulated, frame: Frame) -> Edge:
 
 
 def on_surfaces(test: Expr, edges: Sequence[Edge], frame: Frame) -> list[Expr]:
-    """Return a test that reads the normal as it is on each side of each face and each edge."""
+    """Return copies of a test that reads the normal, one for each side of each face and edge."""
     normals, x = list(map(normal, frame.names)), list(map(Symbol, frame.names))
     if set(normals).isdisjoint(symbols_in(test)):
         return [test]
@@ -115,7 +114,7 @@ def edges_of(test: Expr, frame: Frame) -> list[Edge]:
 
 
 def smooth_levels(test: Expr) -> list[Expr]:
-    """Return the formulas of those edges that are no body's."""
+    """Return the level functions of a test's edges, except those of bodies."""
     found: dict[Expr, None] = {}
     for node in parts(test):
         for each in [node] if node.func in (f.lt, f.le) else _own_switches(node):
@@ -133,7 +132,7 @@ def _branches(node: Expr) -> tuple[Expr, ...]:
         return tuple(dict.fromkeys(_branches(node.args[1]) + _branches(node.args[2])))
     if node.func is f.absolute:
         return tuple(sign * each for each in _branches(node.args[0]) for sign in (1, -1))
-    if node.func in (f.sign, *_TESTS) or is_stepped(node):
+    if node.func in (f.sign, *f.TESTS) or is_stepped(node):
         return (f.ONE, -f.ONE if node.func is f.sign else f.ZERO)
     options = [_branches(arg) for arg in node.args]
     if prod(map(len, options)) > BRANCHES:
@@ -172,7 +171,8 @@ def _factors(formula: Expr) -> Iterator[Expr]:
         for node in parts(formula):  # it may also change sign at a pole, or cease to be defined
             if node.is_Pow and node.exp.is_Number and (node.exp < 0 or float(node.exp) % 1):
                 yield from _factors(node.base)
-                if node.exp > 0 and len(symbols_in(node.base)) == 1:  # as it is on that wall
+                # This is the formula where the root's base is zero.
+                if node.exp > 0 and len(symbols_in(node.base)) == 1:
                     yield from _factors(replace(formula, {node: f.ZERO}))
 
 
@@ -186,6 +186,7 @@ def _linear_factors(formula: Expr) -> list[Expr]:
 
 @lru_cache(1024)
 def _level(formula: Expr, frame: Frame) -> Quadric | Implicit:
+    """Return the level function, as a quadric about its own centre if its degree allows."""
     if _degree(formula) > 2:
         return Implicit(frame, formula)
     symbols = list(map(Symbol, frame.names))

@@ -11,28 +11,32 @@ from math import ceil, floor, pi, sin, tan
 
 import numpy as np
 
-from pinnsweep.geometry.meshes.skin import Skin
+from pinnsweep.geometry.meshes.boundary import BoundaryMesh
 
 SHARP = np.radians(30) - 1e-6  # facets that turn by less are one smooth surface
 NOISE = 2e-6  # of the largest coordinate: how far a file's rounding may move a vertex
-LONGER = 3  # a facet so much longer than its neighbour is straight, or the mesher had divided it
+# A facet this many times longer than its neighbours is straight, since a mesher would have divided
+# a curve.
+LONGER = 3
 
-Bow = tuple[complex, complex, float]  # an arc's ends, and half the angle by which it turns left
+CircularArc = tuple[
+    complex, complex, float
+]  # an arc's ends, and half the angle by which it turns left
 
 
-def arcs_of(skin: Skin, smooth: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Return monotone arcs as rows of x, y, x, y and curvature, and a facet of each."""
-    z, rows, sources = skin.points @ [1, 1j], [], []
-    for nodes, facet in _chains(skin, z):
-        for bow in _bows(z[nodes], NOISE * abs(skin.points).max(), smooth):
-            rows += (parts := list(_monotone(*bow)))
+def arcs_of(boundary: BoundaryMesh, smooth: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Return monotone arcs as rows of x0, y0, x1, y1 and curvature, and each one's source facet."""
+    z, rows, sources = boundary.points @ [1, 1j], [], []
+    for nodes, facet in _chains(boundary, z):
+        for arc in _circular_arcs(z[nodes], NOISE * abs(boundary.points).max(), smooth):
+            rows += (parts := list(_monotone(*arc)))
             sources += [facet] * len(parts)
     return np.array(rows), np.array(sources)
 
 
-def _chains(skin: Skin, z: np.ndarray) -> Iterator[tuple[list[int], int]]:
+def _chains(boundary: BoundaryMesh, z: np.ndarray) -> Iterator[tuple[list[int], int]]:
     """Yield the nodes from one corner, junction or change of name to the next, or around a loop."""
-    facets, classes = skin.facets.tolist(), skin.classes
+    facets, classes = boundary.facets.tolist(), boundary.classes
     meeting: list[list[int]] = [[] for _ in z]
     for facet, ends in enumerate(facets):
         for node in ends:
@@ -46,7 +50,7 @@ def _chains(skin: Skin, z: np.ndarray) -> Iterator[tuple[list[int], int]]:
 
     passes, done = list(map(runs_through, range(len(z)))), [False] * len(facets)
     starts = [(n, facet) for n, own in enumerate(meeting) if not passes[n] for facet in own]
-    longest = np.argsort(-abs(np.diff(z[skin.facets])[:, 0]), kind="stable").tolist()
+    longest = np.argsort(-abs(np.diff(z[boundary.facets])[:, 0]), kind="stable").tolist()
     for node, first in starts + [(facets[facet][0], facet) for facet in longest]:
         nodes, facet = [node], first
         while not done[facet]:
@@ -57,7 +61,8 @@ def _chains(skin: Skin, z: np.ndarray) -> Iterator[tuple[list[int], int]]:
             yield nodes, first
 
 
-def _bows(z: np.ndarray, noise: float, smooth: bool) -> Iterator[Bow]:
+def _circular_arcs(z: np.ndarray, noise: float, smooth: bool) -> Iterator[CircularArc]:
+    """Yield an arc for each run of vertices on a line or circle, and biarcs between the others."""
     steps = np.diff(z)
     count, lengths = len(steps), abs(steps)
     closed = z[0] == z[-1] and abs(phase(steps[0] / steps[-1])) < SHARP
@@ -91,7 +96,10 @@ def _bows(z: np.ndarray, noise: float, smooth: bool) -> Iterator[Bow]:
 
 
 def _longest_run(z: np.ndarray, start: int, noise: float, bent: bool) -> tuple[int, float | None]:
-    """Return how far one line or half a circle fits, and its turn. None: the next vertex only."""
+    """Return the last vertex on one line or semicircle from `start`, and half the arc's angle.
+
+    If none fits, return the next vertex and None.
+    """
     best: tuple[int, float | None] = (start + 1, None)
     # Any three points lie on a circle, and so do four that are symmetric.
     for least in (2, 4) if bent else (2,):
@@ -106,7 +114,7 @@ def _longest_run(z: np.ndarray, start: int, noise: float, bent: bool) -> tuple[i
 
 
 def _turn(z: np.ndarray, noise: float, bent: bool) -> float | None:
-    """Return half the turn of the arc through all these points, if there is one."""
+    """Return half the angle of the arc through all these points, or None if there is none."""
     p, middle, q, lengths = z[0], z[len(z) // 2], z[-1], abs(np.diff(z))
     turn = phase((q - middle) / (middle - p)) if bent else 0.0
     if p == q or abs(turn) > pi / 2 + 0.3 or (bent and lengths.max() > LONGER * lengths.min()):

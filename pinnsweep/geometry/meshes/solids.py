@@ -1,8 +1,8 @@
 """Smooth surfaces through the vertices of a boundary of triangles.
 
-Triangles that meet at a shallow angle form one sheet. If every sheet is a plane or a quadric, such
-as a cylinder, cone or sphere, those are the shape. Otherwise the curved sheets stay triangles,
-which are divided towards the surface that their vertices' normals suggest.
+Triangles that meet at a shallow angle form one smooth patch, here called a sheet. If every sheet is
+a plane or a quadric, such as a cylinder, cone or sphere, those are the shape. Otherwise the curved
+sheets stay triangles, which are subdivided towards the surface that the vertex normals define.
 """
 
 from collections.abc import Iterator
@@ -11,20 +11,30 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pinnsweep.formulas.bodies import quadric_jet, unit_normals
+from pinnsweep.formulas.bodies import (
+    ANCHOR,
+    COLUMNS,
+    DEVIATION,
+    GRADIENT,
+    HESSIAN,
+    VALUE,
+    quadric_jet,
+    unit_normals,
+)
+from pinnsweep.geometry.meshes.boundary import BoundaryMesh, components, row_ids
 from pinnsweep.geometry.meshes.curves import NOISE, SHARP
-from pinnsweep.geometry.meshes.skin import Skin, components, row_ids
 
 SHEETS = 300  # that get a plane or quadric of their own, at most
 DIVIDED = 4_000  # triangles, up to which curved sheets are divided again
-WIDER = 2.5  # a flat part so much wider than its neighbours is a plane, and no facet of a curve
+# A flat part this many times wider than its neighbours is a true plane, not a facet of a curve.
+WIDER = 2.5
 _SQUARES = np.array(list(combinations_with_replacement(range(3), 2)))
 
 
 class Sheets(NamedTuple):
     points: np.ndarray
     facets: np.ndarray
-    sources: np.ndarray  # for each triangle, the skin's facet that it comes from
+    sources: np.ndarray  # for each triangle, the boundary's facet that it comes from
     sheet: np.ndarray  # of each triangle
     quadrics: np.ndarray  # of each sheet, as `Body` has them
     seams: list[tuple[np.ndarray, np.ndarray]]  # quadrics across smooth joints, with points there
@@ -36,7 +46,7 @@ class _Joints(NamedTuple):
     pairs: np.ndarray  # of triangles
     ends: np.ndarray
     angles: np.ndarray
-    rises: np.ndarray  # of one triangle's far corner over the other's plane, the lesser of the two
+    rises: np.ndarray  # the lesser height of one triangle's far corner over the other's plane
 
     @classmethod
     def of(cls, points: np.ndarray, facets: np.ndarray) -> "_Joints":
@@ -54,8 +64,8 @@ class _Joints(NamedTuple):
         return cls(shared % len(facets), ends, angles, rises)
 
 
-def sheets_of(skin: Skin, smooth: bool) -> Sheets:
-    points, facets, classes = skin.points, skin.facets, skin.classes
+def sheets_of(boundary: BoundaryMesh, smooth: bool) -> Sheets:
+    points, facets, classes = boundary.points, boundary.facets, boundary.classes
     joints, noise = _Joints.of(points, facets), NOISE * abs(points).max()
     corners = points[facets]
     areas = np.linalg.norm(np.cross(*(corners[:, k] - corners[:, 0] for k in (1, 2))), axis=1)
@@ -65,7 +75,7 @@ def sheets_of(skin: Skin, smooth: bool) -> Sheets:
     sheet, fits = np.full(len(facets), -1), list[np.ndarray]()
 
     def fit_each(pairs: np.ndarray, curved: bool) -> None:
-        """Give a surface to each group of the triangles that have none, the largest first."""
+        """Fit a surface to each connected group of triangles that has none, largest first."""
         groups = components(len(facets), pairs)
         sizes = np.bincount(groups, areas * (sheet < 0))
         for group in np.argsort(-sizes)[: min(SHEETS - len(fits), np.count_nonzero(sizes))]:
@@ -81,24 +91,24 @@ def sheets_of(skin: Skin, smooth: bool) -> Sheets:
     fit_each(joints.pairs[joined], smooth)
     parted = planes[joints.pairs].any(axis=1) & (np.ptp(flats[joints.pairs], axis=1) > 0)
     fit_each(joints.pairs[joined & (~parted | (sheet[joints.pairs[:, 0]] >= 0))], smooth)
-    quadrics, sources = np.reshape(fits, (-1, 17)), np.arange(len(facets))
+    quadrics, sources = np.reshape(fits, (-1, COLUMNS)), np.arange(len(facets))
     if (sheet < 0).any():
-        rough = (sheet < 0) | np.isin(sheet, np.flatnonzero(quadrics[:, 7:16].any(axis=1)))
+        rough = (sheet < 0) | np.isin(sheet, np.flatnonzero(quadrics[:, HESSIAN].any(axis=1)))
         groups = components(len(facets), joints.pairs[joined & rough[joints.pairs].all(axis=1)])
         few = len(np.unique(groups[rough])) <= SHEETS
         sheet[rough] = len(fits) + (groups if few else classes)[rough]
         used, sheet = np.unique(sheet, return_inverse=True)
-        quadrics = np.vstack([quadrics, np.zeros(17)])[np.minimum(used, len(fits))]
+        quadrics = np.vstack([quadrics, np.zeros(COLUMNS)])[np.minimum(used, len(fits))]
     seams = list(_seams(points, unit_normals(corners), sheet, joints, noise))
     while smooth and not quadrics.any(axis=1).all() and len(facets) <= DIVIDED and few:
-        points, facets = _divided(points, facets, sheet, quadrics[sheet, 4:7])
+        points, facets = _divided(points, facets, sheet, quadrics[sheet, GRADIENT])
         sheet, sources = np.tile(sheet, 4), np.tile(sources, 4)
     for index in np.flatnonzero(quadrics.any(axis=1)):
         own = points[facets[sheet == index]]
         x = np.vstack(
             [own.mean(axis=1), *own.swapaxes(0, 1), *(own + own[:, [1, 2, 0]]).swapaxes(0, 1) / 2]
         )
-        quadrics[index, 16] = 1.5 * abs(_distances(quadrics[index], x)).max() + noise
+        quadrics[index, DEVIATION] = 1.5 * abs(_distances(quadrics[index], x)).max() + noise
     return Sheets(points, facets, sources, sheet, quadrics, seams)
 
 
@@ -124,9 +134,9 @@ def _distances(quadric: np.ndarray, x: np.ndarray) -> np.ndarray:
 def _shared(
     found: np.ndarray, earlier: list[np.ndarray], x: np.ndarray, noise: float
 ) -> np.ndarray:
-    """Return an earlier surface that fits as well, so that two sheets in one plane agree."""
-    alike = [each for each in earlier if each[7:16].any() == found[7:16].any()]
-    table = np.reshape(alike, (-1, 17))
+    """Return an earlier surface if it fits the points too, so that coplanar sheets share one."""
+    alike = [each for each in earlier if each[HESSIAN].any() == found[HESSIAN].any()]
+    table = np.reshape(alike, (-1, COLUMNS))
     likely = table[abs(_distances(table, x[0])) <= noise]
     return next((each for each in likely if abs(_distances(each, x)).max() <= noise), found)
 
@@ -143,19 +153,19 @@ def _plane(x: np.ndarray, noise: float) -> np.ndarray | None:
 
 
 def _quadric(x: np.ndarray, corners: np.ndarray, noise: float) -> np.ndarray | None:
-    """Of the quadrics through the points, return the one with the facets' normals."""
+    """Return the quadric through the points that best matches the facets' normals, or None."""
     from scipy.linalg import eigh
 
     anchor, size = x.mean(axis=0), np.ptp(x, axis=0).max()
     sample, corners = x[:: len(x) // 2000 + 1], corners[:: len(corners) // 2000 + 1]
-    basis = np.zeros((10, 17))  # the monomials, each as a quadric
-    basis[:, :3], basis[0, 3], basis[1:4, 4:7] = anchor, 1, np.eye(3) / size
+    basis = np.zeros((10, COLUMNS))  # the monomials, each as a quadric
+    basis[:, ANCHOR], basis[0, VALUE], basis[1:4, GRADIENT] = anchor, 1, np.eye(3) / size
     for row, (i, j) in enumerate(_SQUARES, 4):
         np.add.at(basis[row], [7 + 3 * i + j, 7 + 3 * j + i], size**-2)
     values = quadric_jet(basis, sample[:, None])[0] / len(sample) ** 0.5
     slopes = quadric_jet(basis, corners.mean(axis=1)[:, None])[1]
     normals, best, used = unit_normals(corners), None, np.ones(10, bool)
-    for _ in range(2):  # again without the terms that are only noise, so a cylinder has two axes
+    for _ in range(2):  # the second fit drops negligible terms, so a cylinder ignores its axis
         _, sizes, rows = np.linalg.svd(np.vstack([values, np.zeros((10, 10))])[:, used], False)
         if not len(null := rows[sizes <= noise / size]):
             break
@@ -179,7 +189,10 @@ def _quadric(x: np.ndarray, corners: np.ndarray, noise: float) -> np.ndarray | N
 def _seams(
     points: np.ndarray, normals: np.ndarray, sheet: np.ndarray, joints: _Joints, noise: float
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield surfaces across the joints of sheets that are tangent, and so do not cut each other."""
+    """Yield a separating surface along each joint of two tangent sheets, with points on it.
+
+    Tangent surfaces do not cross, so quadrature needs a third one to tell where each ends.
+    """
     between = np.sort(sheet[joints.pairs], axis=1)
     rows = np.flatnonzero((joints.angles < SHARP) & (between[:, 0] != between[:, 1]))
     kinds, found = row_ids(between[rows]), list[np.ndarray]()
@@ -192,8 +205,10 @@ def _seams(
         x = walls.reshape(-1, 3)
         whole = _plane(x, noise)
         if whole is None and (flat := _plane(edges.reshape(-1, 3), noise)) is not None:
-            upright = abs(normals[joints.pairs[own]] @ flat[4:7]).min() < np.cos(SHARP)
-            lifted = np.concatenate([edges, edges + flat[4:7] * np.ptp(x, axis=0).max()], axis=1)
+            upright = abs(normals[joints.pairs[own]] @ flat[GRADIENT]).min() < np.cos(SHARP)
+            lifted = np.concatenate(
+                [edges, edges + flat[GRADIENT] * np.ptp(x, axis=0).max()], axis=1
+            )
             if upright:
                 whole = flat
             elif len(own) >= 10:
@@ -207,7 +222,7 @@ def _seams(
 def _divided(
     points: np.ndarray, facets: np.ndarray, sheet: np.ndarray, planes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Cut each triangle in four, and bow each edge out to suit the normals at its ends.
+    """Split each triangle in four, moving the new midpoints to suit the vertex normals.
 
     `planes` has the normal of each triangle that must stay in its plane, and zero for the others.
     """
@@ -221,7 +236,7 @@ def _divided(
     tensors = np.zeros((owners.max() + 1, 3, 3))
     np.add.at(tensors, owners, np.einsum("fk,fi,fj->fkij", weights, normals, normals))
     own = np.linalg.eigh(tensors)[1][..., -1][owners]
-    bows = sum(
+    bulges = sum(
         sign * n * (sides * n).sum(axis=2, keepdims=True) / 8
         for sign, n in ((-1, own), (1, np.roll(own, -1, axis=1)))
     )
@@ -229,7 +244,7 @@ def _divided(
     edges, curved = edges.reshape(-1, 3), abs(planes).max(axis=1) == 0
     once = np.unique(row_ids(np.c_[edges.ravel(), sheet.repeat(3)]), return_index=True)[1]
     moves, middles = np.zeros((2, edges.max() + 1, 3))
-    np.add.at(moves, edges.ravel()[once], np.reshape(bows * curved[:, None, None], (-1, 3))[once])
+    np.add.at(moves, edges.ravel()[once], np.reshape(bulges * curved[:, None, None], (-1, 3))[once])
     flat, normal = edges[~curved], planes[~curved, None]
     moves[flat] -= normal * (moves[flat] * normal).sum(axis=2, keepdims=True)
     middles[edges] = corners + sides / 2

@@ -1,4 +1,4 @@
-"""Even points on one side of an inequality, however small a share of the box that side is.
+"""Uniform points on one side of an inequality, however small a share of the box that side is.
 
 This is subset simulation (Au and Beck, 2001): keep the tenth of the points that is nearest to the
 side, multiply them by Metropolis moves, and repeat.
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pinnsweep.formulas.tape import evaluate
-from pinnsweep.geometry.samplers import sobol
+from pinnsweep.geometry.samplers import even_points
 from pinnsweep.geometry.shapes.margin import Margin
 
 POINTS = 8192
@@ -25,14 +25,14 @@ class Cloud(NamedTuple):
 
 def smaller_side(cut: Margin) -> Cloud | None:
     """Return points that fill the smaller side evenly, or None if none is found."""
-    domain, rng = cut.domain, np.random.default_rng(0)
-    widths = 2 * domain.half[cut.axes]
-    x = np.tile(domain.centre, (POINTS, 1))
-    x[:, cut.axes] = domain.low[cut.axes] + widths * sobol((0,), range(1), POINTS, len(widths))[0]
-    kept, volume = bool(cut.keeps(domain.points(x)).mean() < 0.5), float(widths.prod())
+    frame, rng = cut.frame, np.random.default_rng(0)
+    widths = 2 * frame.half[cut.axes]
+    x = np.tile(frame.centre, (POINTS, 1))
+    x[:, cut.axes] = frame.low[cut.axes] + widths * even_points(POINTS, len(widths))
+    kept, volume = bool(cut.keeps(frame.points(x)).mean() < 0.5), float(widths.prod())
 
     def depth(x: np.ndarray) -> np.ndarray:
-        margin = np.nan_to_num(evaluate(cut.margin, domain.points(x)), nan=-1.0)
+        margin = np.nan_to_num(evaluate(cut.margin, frame.points(x)), nan=-1.0)
         return margin if kept else -margin
 
     for _ in range(LEVELS):
@@ -45,7 +45,7 @@ def smaller_side(cut: Margin) -> Cloud | None:
         for axis in cut.axes * SWEEPS:
             before = x[:, axis].copy()
             x[:, axis] += reach[axis] * rng.uniform(-1, 1, POINTS)
-            in_box = abs(x[:, axis] - domain.centre[axis]) <= domain.half[axis]
+            in_box = abs(x[:, axis] - frame.centre[axis]) <= frame.half[axis]
             x[:, axis] = np.where(in_box & (depth(x) > level), x[:, axis], before)
         if level == 0:
             return Cloud(x, kept, volume)

@@ -1,4 +1,4 @@
-"""The points that pass a test."""
+"""The shape of an inequality: the points at which a test of the coordinates holds."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -20,9 +20,12 @@ from pinnsweep.geometry.shapes.margin import Margin
 from pinnsweep.geometry.shapes.surfaces import trace
 from pinnsweep.support.errors import InputError
 
-SMALL = {1: 0.0, 2: 1 / 500, 3: 1 / 40}  # of the box, by the axes: a hole that `trace` may miss
-NEAR = {1: 1e-9, 2: 1 / 200, 3: 1 / 20}  # of the box: a traced point this near stands for a piece
-LEAST_SHARE = 0.25  # of a face's points, for each part that is too small to get any by its size
+# By the number of axes, the share of the box's width under which `trace` may miss a hole.
+SMALL = {1: 0.0, 2: 1 / 500, 3: 1 / 40}
+# A piece counts as found if traced points lie within this share of the box's width of it.
+NEAR = {1: 1e-9, 2: 1 / 200, 3: 1 / 20}
+# A part that is too small to get points by its size gets this share of those of one face.
+LEAST_SHARE = 0.25
 
 
 class InequalityShape(Shape):
@@ -57,7 +60,7 @@ class InequalityShape(Shape):
 
     @cached_property
     def _surfaces(self) -> list[Surface]:
-        """Return the points that a lattice of lines finds, and the parts that it misses."""
+        """Return points on the boundary: those that ray casting finds, and the parts it misses."""
         traced = trace(self.form)
         found = [] if traced is None else [traced]
         with suppress(InputError):  # its exact edges are past a limit
@@ -66,10 +69,11 @@ class InequalityShape(Shape):
         return found
 
     def _missed(self, traced: Surface | None) -> list[Surface]:
+        """Return the pieces of the exact boundary that are tiny, or far from the traced points."""
         from scipy.spatial import KDTree
 
         frame, axes, widths = self.frame, self.axes, 2 * self.frame.half
-        pieces = [piece for box in self._suspect_boxes() for piece in self._pieces(*box)]
+        pieces = [piece for box in self._search_boxes() for piece in self._pieces(*box)]
         if not pieces:
             return []
         ends = np.array([[piece.x.min(axis=0), piece.x.max(axis=0)] for piece in pieces]) / widths
@@ -95,8 +99,12 @@ class InequalityShape(Shape):
             missed.append(Surface(x, normals, weights * (share / weights.sum())))
         return missed if set(axes) & set(frame.space) else []
 
-    def _suspect_boxes(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield the whole plane, or in three axes, where cutting is slow, each small ellipsoid."""
+    def _search_boxes(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield the boxes in which to look for missed pieces.
+
+        That is the whole plane. In three axes, where cutting is slow, it is a box around each small
+        ellipsoid.
+        """
         frame, axes = self.frame, self.axes
         own = np.isin(range(len(frame.names)), axes)
         if len(axes) < 3:

@@ -10,16 +10,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pinnsweep.formulas.bodies import Body, quadric_jet
+from pinnsweep.formulas.bodies import (
+    DEVIATION,
+    HESSIAN,
+    Body,
+    quadric_jet,
+)
 from pinnsweep.formulas.tape import Points
 from pinnsweep.geometry.exact.bodies import body_edges
 from pinnsweep.geometry.exact.levels import Edge
 from pinnsweep.geometry.frame import ROUNDING, TYPED, Frame, snapped
+from pinnsweep.geometry.meshes.boundary import BoundaryMesh, boundary_of
 from pinnsweep.geometry.meshes.curves import arcs_of
-from pinnsweep.geometry.meshes.skin import Skin, skin_of
 from pinnsweep.geometry.meshes.solids import sheets_of
 from pinnsweep.geometry.patches import Patches, Surface
-from pinnsweep.geometry.samplers import sobol
+from pinnsweep.geometry.samplers import even_points
 from pinnsweep.geometry.shapes.base import ReadNumber, Shape, TypedEntry
 from pinnsweep.support.errors import InputError, about
 from pinnsweep.tables.meshes import mesh_unit, read_mesh
@@ -32,7 +37,7 @@ POINTS = {2: 2**13, 3: 2**14}  # on a piece of the boundary, by the axes, that d
 
 @dataclass(frozen=True, eq=False)
 class SmoothMesh:
-    """One entry of `region`: a mesh's smooth facets, and the sets of `Skin` over those."""
+    """The definition of a mesh shape: smoothed facets, and the named sets of them."""
 
     whole: Body
     sets: dict[str, np.ndarray]
@@ -40,17 +45,19 @@ class SmoothMesh:
     keeps_inside: bool = True
 
     @classmethod
-    def of(cls, skin: Skin, smooth: bool) -> SmoothMesh:
-        if skin.points.shape[1] == 2:
-            rows, sources = arcs_of(skin, smooth)
+    def of(cls, boundary: BoundaryMesh, smooth: bool) -> SmoothMesh:
+        if boundary.points.shape[1] == 2:
+            rows, sources = arcs_of(boundary, smooth)
             ends = np.arange(2 * len(rows)).reshape(-1, 2)
             whole = Body(rows[:, :4].reshape(-1, 2), ends, "body", rows[:, 4])
         else:
-            points, facets, sources, sheet, quadrics, joints = sheets_of(skin, smooth)
-            pad = 3 * quadrics[:, 16].max()
-            seams = np.array([[*q[:16], *(x.min(0) - pad), *(x.max(0) + pad)] for q, x in joints])
+            points, facets, sources, sheet, quadrics, joints = sheets_of(boundary, smooth)
+            pad = 3 * quadrics[:, DEVIATION].max()
+            seams = np.array(
+                [[*q[:DEVIATION], *(x.min(0) - pad), *(x.max(0) + pad)] for q, x in joints]
+            )
             whole = Body(points, facets, "body", sheet, quadrics, seams)
-        return cls(whole, {name: members[sources] for name, members in skin.sets.items()})
+        return cls(whole, {name: members[sources] for name, members in boundary.sets.items()})
 
     def named(self, kind: str) -> list[str]:
         """Return the names of its places, or of its bodies."""
@@ -72,7 +79,7 @@ class SmoothMesh:
         ends = np.array([body.corners.min(axis=(0, 1)), body.corners.max(axis=(0, 1))])
         for axis, side in np.ndindex(3, 2) if len(body.quadrics) else ():
             if not (body.corners[..., axis] == ends[side, axis]).all(axis=1).any():
-                ends[side, axis] += (2 * side - 1) * body.quadrics[:, 16].max()
+                ends[side, axis] += (2 * side - 1) * body.quadrics[:, DEVIATION].max()
         return ends
 
 
@@ -90,34 +97,34 @@ class MeshShape(Shape):
     key, options, example = "mesh", ("unit", "smooth"), "{mesh: part.msh}"
     is_slow = True
 
-    def __init__(self, frame: Frame, name: str, part: SmoothMesh) -> None:
-        self.frame, self.part, self.axes = frame, part, list(part.axes)
-        self.names = (name, *part.named("place"))
-        self.body, self.size = part.bodies["boundary"], float(frame.half[self.axes].max())
+    def __init__(self, frame: Frame, name: str, mesh: SmoothMesh) -> None:
+        self.frame, self.mesh, self.axes = frame, mesh, list(mesh.axes)
+        self.names = (name, *mesh.named("place"))
+        self.body, self.size = mesh.bodies["boundary"], float(frame.half[self.axes].max())
         self._coordinates = [frame.names[axis] for axis in self.axes]
         self._surfaces = cache(self._spread)
 
     @classmethod
     def read(cls, typed: TypedEntry, frame: Frame, number: ReadNumber) -> SmoothMesh:
-        part, space = _read_part(typed), [frame.names[axis] for axis in frame.space]
-        own = _coordinates(typed.coordinates, space, part.extent.shape[1])
+        mesh, space = _read_smooth(typed), [frame.names[axis] for axis in frame.space]
+        own = _coordinates(typed.coordinates, space, mesh.extent.shape[1])
         axes = frame.space_axes(own)
         low, high, widths = frame.low[axes], frame.high[axes], 2 * frame.half[axes]
-        if (snapped(part.extent, low, high, TYPED) != part.extent).any():
-            part = _read_part(typed, (*low.tolist(), *high.tolist()))
-        if taken := {"boundary", "box"}.intersection(part.named("place")):
-            sets = dict(part.sets)
+        if (snapped(mesh.extent, low, high, TYPED) != mesh.extent).any():
+            mesh = _read_smooth(typed, (*low.tolist(), *high.tolist()))
+        if taken := {"boundary", "box"}.intersection(mesh.named("place")):
+            sets = dict(mesh.sets)
             for name in taken:  # `on boundary` keeps its meaning
                 sets[f"place {name}_group"] = sets.pop(f"place {name}")
-            part = replace(part, sets=sets)
-        sizes = np.diff(part.extent, axis=0)[0]
+            mesh = replace(mesh, sets=sets)
+        sizes = np.diff(mesh.extent, axis=0)[0]
         if typed.keeps_inside and ((sizes > 100 * widths).all() or (sizes < widths / 100).all()):
             raise InputError(
                 f"it is {' by '.join(f'{size:.4g}' for size in sizes)}, but the domain is "
                 f"{' by '.join(f'{width:.4g}' for width in widths)}. Check its `unit`, or leave "
                 f"{' and '.join(own)} out of `domain`."
             )
-        return replace(part, axes=tuple(axes), keeps_inside=typed.keeps_inside)
+        return replace(mesh, axes=tuple(axes), keeps_inside=typed.keeps_inside)
 
     @classmethod
     def files(cls, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -125,7 +132,7 @@ class MeshShape(Shape):
 
     @classmethod
     def ranges(cls, typed: TypedEntry, space: list[str]) -> dict[str, list[float]]:
-        ends = _read_part(typed).extent.T.tolist()
+        ends = _read_smooth(typed).extent.T.tolist()
         own = _coordinates(typed.coordinates, space, len(ends))
         return dict(zip(own, ends, strict=True)) if typed.keeps_inside else {}
 
@@ -134,7 +141,7 @@ class MeshShape(Shape):
         return mesh_unit(options)
 
     def contains(self, x: np.ndarray) -> np.ndarray:
-        return self.body.contains(x[..., self.axes]) == self.part.keeps_inside
+        return self.body.contains(x[..., self.axes]) == self.mesh.keeps_inside
 
     def keeps(self, points: Points) -> np.ndarray:
         x = np.stack(np.broadcast_arrays(*(points[name] for name in self.frame.names)), axis=-1)
@@ -147,30 +154,30 @@ class MeshShape(Shape):
         from pinnsweep.formulas import functions as f
 
         inside = f.inside(self.body, self._coordinates)
-        return inside if self.part.keeps_inside else f.negation(inside)
+        return inside if self.mesh.keeps_inside else f.negation(inside)
 
     @property
     def margin(self) -> Expr:
         from pinnsweep.formulas import functions as f
 
-        grown = replace(self.body, reach=TYPED * self.size * self.part.keeps_inside)
-        sign = 1 if self.part.keeps_inside else -1
+        grown = replace(self.body, reach=TYPED * self.size * self.mesh.keeps_inside)
+        sign = 1 if self.mesh.keeps_inside else -1
         return sign * (f.indicator(grown, self._coordinates) - f.HALF)
 
     @property
     def bodies(self) -> dict[str, Expr]:
         from pinnsweep.formulas import functions as f
 
-        own = {name: self.part.bodies[f"body {name}"] for name in self.part.named("body")}
+        own = {name: self.mesh.bodies[f"body {name}"] for name in self.mesh.named("body")}
         return {name: f.inside(body, self._coordinates) for name, body in own.items()}
 
     @property
     def edges(self) -> list[Edge]:
-        return body_edges(self.body, self.frame, self.part.axes)
+        return body_edges(self.body, self.frame, self.mesh.axes)
 
     def _members(self, name: str) -> np.ndarray:
         """Return whether each facet of the boundary is in the piece of this name."""
-        sets = self.part.sets
+        sets = self.mesh.sets
         return sets.get(f"place {name}", sets["boundary"])[sets["boundary"]]
 
     def separates(self, name: str, inner: np.ndarray, outer: np.ndarray) -> np.ndarray:
@@ -189,10 +196,10 @@ class MeshShape(Shape):
         return chords / np.sinc(np.arcsin(self.body.bends * chords / 2) / np.pi)
 
     def _spread(self, name: str) -> Surface:
-        """Return even points on a piece, with outward normals."""
+        """Return evenly spread points on a named piece, with outward normals."""
         frame, body, axes = self.frame, self.body, self.axes
         measures, count = self._measures() * self._members(name), POINTS[len(axes)]
-        # Even in measure, but no facet of a plane outline goes without points.
+        # Points are uniform in length or area, but each facet of a plane outline gets some.
         density = np.maximum(
             measures, (measures > 0) * (len(axes) == 2) * 4 * measures.sum() / count
         )
@@ -207,11 +214,11 @@ class MeshShape(Shape):
             x, normals = (np.c_[z.real, z.imag] for z in (step, start * np.exp(1j * turn)))
             x += corners[:, 0]
         else:
-            across, sides = sobol((0,), range(1), count, 1)[0], np.diff(corners, axis=1)
+            across, sides = even_points(count, 1), np.diff(corners, axis=1)
             x = corners[:, 0] + np.sqrt(along) * (sides[:, 0] + across * sides[:, 1])
             x, normals = _projected(body, facet, x)
         step = 10 * ROUNDING * self.size * normals
-        behind, ahead = body.contains(np.stack([x - step, x + step])) == self.part.keeps_inside
+        behind, ahead = body.contains(np.stack([x - step, x + step])) == self.mesh.keeps_inside
         points, outward = np.tile(frame.centre, (count, 1)), np.zeros((count, len(frame.names)))
         points[:, axes], outward[:, axes] = x, normals * (1.0 * behind - ahead)[:, None] + 0.0
         weights, widths = (
@@ -227,12 +234,12 @@ class MeshShape(Shape):
         if name == "boundary":  # the faces of the box have their own patches
             beyond = surface.x + ROUNDING * self.size * surface.normals
             inner = (abs(beyond - self.frame.centre) < self.frame.half).all(axis=1)
-            surface = Surface(*(part[inner] for part in surface))
+            surface = Surface(*(column[inner] for column in surface))
         if len(surface.x):
             yield surface.swept(self.frame, self.axes)
 
     def is_idle(self, name: str) -> bool:
-        low, high = self.part.extent
+        low, high = self.mesh.extent
         outside = (high < self.frame.low[self.axes]) | (low > self.frame.high[self.axes])
         return bool(outside.any())
 
@@ -244,7 +251,7 @@ class MeshShape(Shape):
         if len(self.axes) == 2:
             return bool(bends.any())
         quadrics = self.body.quadrics[bends]
-        along = quadrics[:, 7:16].reshape(-1, 3, 3)[:, self.axes.index(axis)]
+        along = quadrics[:, HESSIAN].reshape(-1, 3, 3)[:, self.axes.index(axis)]
         return bool(along.any() or not quadrics.any(axis=1).all())
 
     def describe(self) -> Iterator[tuple[str, str, str]]:
@@ -256,10 +263,10 @@ class MeshShape(Shape):
             text += "; not all planes and quadrics, so integrals over it are less exact"
         yield "mesh", self.names[0], text
         measure = "length" if len(self.axes) == 2 else "area"
-        for name in self.part.named("place"):
+        for name in self.mesh.named("place"):
             yield "place", name, f"{measure} {measures[self._members(name)].sum():.4g}"
-        for name in self.part.named("body"):
-            sizes = np.ptp(self.part.bodies[f"body {name}"].corners, axis=(0, 1))
+        for name in self.mesh.named("body"):
+            sizes = np.ptp(self.mesh.bodies[f"body {name}"].corners, axis=(0, 1))
             yield "body", name, " by ".join(f"{size:.4g}" for size in sizes)
 
 
@@ -273,14 +280,14 @@ def _coordinates(own: list[str] | None, space: list[str], count: int) -> list[st
     return own
 
 
-def _read_part(typed: TypedEntry, box: tuple[float, ...] = ()) -> SmoothMesh:
+def _read_smooth(typed: TypedEntry, box: tuple[float, ...] = ()) -> SmoothMesh:
     """Return the entry's mesh. Nodes near a face of the `box`, its two corners, move onto it."""
     if not isinstance(smooth := typed.options.get("smooth", True), bool):
         raise InputError(f"`smooth` is {smooth!r}. Write true, or false to keep all facets flat.")
 
     def read(path: Path) -> Points:
         with about(str(path)):
-            return skin_of(read_mesh(path)).arrays()
+            return boundary_of(read_mesh(path)).arrays()
 
     unit = mesh_unit(typed.options)
     arrays = typed.files.keep_arrays("mesh", typed.options["mesh"], read)
@@ -288,7 +295,7 @@ def _read_part(typed: TypedEntry, box: tuple[float, ...] = ()) -> SmoothMesh:
 
 
 class _ByContent(bytes):
-    """Arrays as a key, so that a process smooths each mesh once."""
+    """Arrays that hash by their content, so that a process smooths each mesh only once."""
 
     def __new__(cls, arrays: dict[str, np.ndarray]) -> _ByContent:
         key = super().__new__(cls, b"".join(k.encode() + v.tobytes() for k, v in arrays.items()))
@@ -300,10 +307,10 @@ class _ByContent(bytes):
 
 @lru_cache(4)
 def _smoothed(key: _ByContent, unit: float, smooth: bool, box: tuple[float, ...]) -> SmoothMesh:
-    skin = Skin.from_arrays(key.arrays)
+    boundary = BoundaryMesh.from_arrays(key.arrays)
     # A mesher's last digits would tilt a face off its axis.
-    points = unit * skin.points.round(11 - int(np.ceil(np.log10(abs(skin.points).max()))))
+    points = unit * boundary.points.round(11 - int(np.ceil(np.log10(abs(boundary.points).max()))))
     if box:
         low, high = np.reshape(box, (2, -1))
         points = snapped(points, low, high, TYPED)
-    return SmoothMesh.of(skin._replace(points=points), smooth)
+    return SmoothMesh.of(boundary._replace(points=points), smooth)

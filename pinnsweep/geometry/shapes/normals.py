@@ -1,4 +1,4 @@
-"""Outward normals on the surface of an inequality, whatever way that is written."""
+"""Outward normals on the surface of an inequality, however the inequality is written."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from pinnsweep.geometry.frame import bisect
 from pinnsweep.geometry.shapes.margin import Margin
 
 NUDGE = 1e-6  # of the surface's extent
-STEEPEST = 100  # slope that is measured; lines along another axis serve steeper parts
+STEEPEST = 100  # the largest slope that is measured; lines along other axes find steeper parts
 
 
 def outward_normals(
@@ -15,8 +15,8 @@ def outward_normals(
 ) -> np.ndarray:
     """Return unnormalised normals where lines along the axis leave (1) or enter (-1) the region.
 
-    They are the margin's gradient where it has a simple root. That says nothing where it jumps, as
-    sign(x + y) does, or is flat, as a cube is, so there the surface's own slopes are measured.
+    They are the margin's gradient where the margin has a simple root. Where it jumps, as sign(x +
+    y) does, or is flat, as x^3 is, they come from finite differences of the surface itself.
     """
     normals = cut.normals(x)
     steps = np.outer(outward, NUDGE * extent * (np.arange(len(extent)) == axis))
@@ -38,7 +38,7 @@ def _measure(
     """Return normals from the crossings of neighbouring lines, and where there is no corner."""
     normals, smooth = np.zeros_like(x), np.ones(len(x), bool)
     normals[:, axis] = 1
-    for other in set(cut.axes).intersection(cut.domain.space) - {axis}:
+    for other in set(cut.axes).intersection(cut.frame.space) - {axis}:
         aside = NUDGE * extent * (np.arange(len(extent)) == other)
         rises = []
         for side in (-1, 1):
@@ -51,4 +51,4 @@ def _measure(
 
 
 def _margin(cut: Margin, x: np.ndarray) -> np.ndarray:
-    return evaluate(cut.margin, cut.domain.points(x))
+    return evaluate(cut.margin, cut.frame.points(x))

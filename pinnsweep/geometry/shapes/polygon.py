@@ -77,9 +77,9 @@ class Polygons(Shape):
         self.axes = self.covered = list(polygons[0].axes)
         self.low, self.high = low[self.axes], high[self.axes]
         self.widths = self.high - self.low
-        self.shapes = [polygon.area() for polygon in polygons]
+        self.areas = [polygon.area() for polygon in polygons]
         kept = shapely.box(*self.low, *self.high)
-        for polygon, shape in zip(polygons, self.shapes, strict=True):
+        for polygon, shape in zip(polygons, self.areas, strict=True):
             pieces = shapely.get_parts(kept & shape if polygon.keeps_inside else kept - shape)
             kept = shapely.MultiPolygon([piece for piece in pieces if piece.area])
         self.kept = shapely.orient_polygons(kept)
@@ -124,7 +124,7 @@ class Polygons(Shape):
         from pinnsweep.formulas import functions as f
 
         plane, tests = [self.frame.names[axis] for axis in self.axes], []
-        for polygon, area in zip(self.polygons, self.shapes, strict=True):
+        for polygon, area in zip(self.polygons, self.areas, strict=True):
             ends = np.stack(segments_of(area), axis=1)
             facets = np.arange(2 * len(ends)).reshape(-1, 2)
             test = f.inside(Body(ends.reshape(-1, 2), facets, "body", 0 * ends[:, 0, 0]), plane)
@@ -155,13 +155,13 @@ class Polygons(Shape):
         import shapely
 
         position = self.names.index(name)
-        shapely.prepare(shape := self.shapes[position])
+        shapely.prepare(shape := self.areas[position])
         found = shapely.intersects_xy(shape, x[..., self.axes[0]], x[..., self.axes[1]])
         return found == self.polygons[position].keeps_inside
 
     @cached_property
     def edges(self) -> list[Edge]:
-        return [Outline.straight(self.frame, self.axes, *segments_of(s)) for s in self.shapes]
+        return [Outline.straight(self.frame, self.axes, *segments_of(s)) for s in self.areas]
 
     def patches(self, name: str) -> Iterator[Patches]:
         """Yield one polygon's edges, or all with the box's, extruded along the other axes."""
@@ -191,7 +191,7 @@ class Polygons(Shape):
         start, end = (snapped(x, self.low, self.high, 1e-14) for x in segments_of(self.kept))
         start, end = np.stack([start, end])[:, (start != end).any(axis=1)]
         middles = shapely.points(((start + end) / 2 - self.low) / self.widths)
-        outlines = [self._in_unit_square(shape.boundary) for shape in self.shapes]
+        outlines = [self._in_unit_square(shape.boundary) for shape in self.areas]
         shapely.prepare(outlines)
         owners = np.transpose([shapely.dwithin(line, middles, ROUNDING) for line in outlines])
         faces = (start == end) & ((start == self.low) | (start == self.high))

@@ -1,11 +1,11 @@
-"""Even points on the surface where an inequality is tight, in any number of dimensions.
+"""Evenly spread points on the surface of an inequality, in any number of dimensions.
 
-Lines are cast along each axis of space, and the surface is found on them by bisection. A crossing
-is kept by the lines that meet the surface most squarely there, and stands for the piece of surface
-that its line's cell cuts out. Corners need no care: each side is found with its own normal.
+Lines are cast along each axis of space, and their crossings are found by bisection. Each crossing
+is kept only for the axis that is closest to its normal, and is weighted by the area of surface in
+its line's cell. Corners need no special care, as each side is found with its own normal.
 
-In many coordinates a lattice of lines is too coarse, and most of it misses. There the lines run
-through even points on one side of the surface.
+In many coordinates, most lines of a lattice would miss the surface. There the lines run through
+uniform points on one side of it.
 """
 
 from collections.abc import Iterator
@@ -32,8 +32,8 @@ Piece = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 def trace(cut: Margin) -> Surface | None:
     """Return the surface, or None if the inequality changes nowhere inside the box."""
-    domain = cut.domain
-    axes = [axis for axis in cut.axes if axis in domain.space]
+    frame = cut.frame
+    axes = [axis for axis in cut.axes if axis in frame.space]
     search = _through_cloud if len(cut.axes) > LATTICE_AXES else _on_lattice
     if not axes or not (pieces := list(search(cut, axes))):
         return None
@@ -42,21 +42,22 @@ def trace(cut: Margin) -> Surface | None:
 
 
 def _on_lattice(cut: Margin, axes: list[int]) -> Iterator[Piece]:
-    domain = cut.domain
+    """Yield the crossings of a coarse lattice of lines, refined over the box that they span."""
+    frame = cut.frame
 
     def sweep(axis: int, low: np.ndarray, high: np.ndarray, lines: int) -> tuple[np.ndarray, ...]:
         others = [other for other in cut.axes if other != axis]
         unit = lattice([_side(cut, lines)] * len(others))
-        starts = np.tile(domain.centre, (len(unit), 1))
+        starts = np.tile(frame.centre, (len(unit), 1))
         starts[:, others] = low[others] + (high - low)[others] * unit
         return cross(cut, axis, starts, low[axis], high[axis])
 
-    found = np.vstack([sweep(axis, domain.low, domain.high, SEARCH)[0] for axis in axes])
+    found = np.vstack([sweep(axis, frame.low, frame.high, SEARCH)[0] for axis in axes])
     if not len(found):
         return
-    gap = 4 * domain.half / _side(cut, SEARCH)  # two lines
-    low = np.maximum(found.min(axis=0) - gap, domain.low)
-    high = np.minimum(found.max(axis=0) + gap, domain.high)
+    gap = 4 * frame.half / _side(cut, SEARCH)  # two lines
+    low = np.maximum(found.min(axis=0) - gap, frame.low)
+    high = np.minimum(found.max(axis=0) + gap, frame.high)
     # The slight preference settles edges that run diagonally.
     preference = 1 + 1e-3 * np.arange(len(low))
     for axis in axes:
@@ -67,19 +68,20 @@ def _on_lattice(cut: Margin, axes: list[int]) -> Iterator[Piece]:
 
 
 def _through_cloud(cut: Margin, axes: list[int]) -> Iterator[Piece]:
-    """A line is met in proportion to its chord, so its cell is in inverse proportion to that.
+    """Yield the crossings of lines through uniform points on the surface's smaller side.
 
-    Each axis takes the share of a crossing that the square of its normal's component gives it.
+    A line is drawn with a probability proportional to its chord, so it is weighted by the inverse
+    of that. Each axis is weighted by the square of the normal's component along it.
     """
-    domain = cut.domain
+    frame = cut.frame
     if (cloud := smaller_side(cut)) is None:
         return
     spread = np.ptp(cloud.x, axis=0)
-    low = np.maximum(cloud.x.min(axis=0) - spread / 2, domain.low)
-    high = np.minimum(cloud.x.max(axis=0) + spread / 2, domain.high)
+    low = np.maximum(cloud.x.min(axis=0) - spread / 2, frame.low)
+    high = np.minimum(cloud.x.max(axis=0) + spread / 2, frame.high)
     for axis, starts in zip(axes, np.array_split(cloud.x, len(axes)), strict=True):
         x, outward, line = cross(cut, axis, starts, low[axis], high[axis])
-        at_end = cut.keeps(domain.points(starts) | {domain.names[axis]: high[[axis] * len(starts)]})
+        at_end = cut.keeps(frame.points(starts) | {frame.names[axis]: high[[axis] * len(starts)]})
         span = high[axis] - low[axis]
         kept = span * at_end + np.bincount(line, outward * (x[:, axis] - low[axis]), len(starts))
         chords = np.maximum(kept if cloud.kept else span - kept, span / STEPS)[line]
@@ -90,9 +92,9 @@ def _through_cloud(cut: Margin, axes: list[int]) -> Iterator[Piece]:
 
 
 def _piece(cut: Margin, axis: int, x: np.ndarray, normals: np.ndarray, cell: np.ndarray) -> Piece:
-    """Measure the surface that each line's cell, which has these sides, cuts out."""
+    """Return the crossings with the area of surface in each line's cell, which has these sides."""
     others = [other for other in cut.axes if other != axis]
-    widths = 2 * cut.domain.half
+    widths = 2 * cut.frame.half
 
     def area(cell: np.ndarray, normals: np.ndarray) -> np.ndarray:
         return cell[others].prod() * np.linalg.norm(normals, axis=1) / abs(normals[:, axis])
@@ -105,9 +107,9 @@ def cross(
     cut: Margin, axis: int, starts: np.ndarray, low: float, high: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return where lines along the axis cross, 1 for leaving or -1 for entering, and which line."""
-    domain = cut.domain
+    frame = cut.frame
     along = np.linspace(low, high, STEPS // 4 ** (len(cut.axes) > 2) + 1)
-    nodes = {**domain.points(starts[:, None, :]), domain.names[axis]: along}
+    nodes = {**frame.points(starts[:, None, :]), frame.names[axis]: along}
     inside = cut.keeps({x: np.broadcast_to(v, (len(starts), len(along))) for x, v in nodes.items()})
     line, step = np.nonzero(inside[:, 1:] != inside[:, :-1])
     nth = np.arange(len(line)) - np.searchsorted(line, line)
@@ -115,10 +117,10 @@ def cross(
     leaves = inside[line, step]
     kept, lost = starts[line], starts[line]
     kept[:, axis], lost[:, axis] = along[step + ~leaves], along[step + leaves]
-    x, _ = bisect(lambda middle: evaluate(cut.margin, domain.points(middle)) >= 0, kept, lost)
+    x, _ = bisect(lambda middle: evaluate(cut.margin, frame.points(middle)) >= 0, kept, lost)
     # Exact zeros let `if x >= 0` and `if x <= 0` both hold there.
-    rounded = np.where(abs(x) < 1e-15 * domain.half, 0, x)
-    x = np.where(cut.keeps(domain.points(rounded))[:, None], rounded, x)
+    rounded = np.where(abs(x) < 1e-15 * frame.half, 0, x)
+    x = np.where(cut.keeps(frame.points(rounded))[:, None], rounded, x)
     return x, np.where(leaves, 1.0, -1.0), line
 
 

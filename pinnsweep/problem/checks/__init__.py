@@ -1,1 +1,1 @@
-"""What is refused, and what is warned of, once a problem is parsed."""
+"""Checks of a parsed problem, which refuse it or warn of it before training."""

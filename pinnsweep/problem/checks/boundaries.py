@@ -1,8 +1,8 @@
 """Counts the conditions on each face of the domain against those that the equations need there.
 
-Every doubt is settled in the problem's favour. Data, conditions inside the domain or on an
-integral, an ansatz, a coefficient that degenerates at the face, and a surplus on another face may
-all stand in for a condition. So a problem without this warning can still lack one.
+The count is lenient. Data, conditions inside the domain or on an integral, an ansatz, a coefficient
+that degenerates at the face, and a surplus on another face may each replace a condition. So a
+problem without this warning can still lack one.
 """
 
 from collections.abc import Iterator
@@ -15,15 +15,21 @@ from pinnsweep.formulas.calculus import partial, symbols_in
 from pinnsweep.geometry.domain import Domain
 from pinnsweep.geometry.places import Place
 from pinnsweep.problem.checks.faces import NEAR, NEARER, Face, faces_of, holds_on
-from pinnsweep.problem.checks.systems import System, systems
+from pinnsweep.problem.checks.systems import (
+    System,
+    constrains_integral,
+    governing_equations,
+    systems,
+)
 from pinnsweep.problem.likelihoods import output_name
 from pinnsweep.problem.model import Model, Rule
 from pinnsweep.problem.scales.measure import Scales
 
-NOTICED = 0.15  # of a face; less may be left bare on purpose, to keep clear of a corner
+# A smaller share of a face may lack its condition on purpose, to keep clear of a corner.
+NOTICED = 0.15
 
 
-class Tally(NamedTuple):
+class ConditionCount(NamedTuple):
     """The conditions of one system on one face."""
 
     face: Face
@@ -36,44 +42,31 @@ class Tally(NamedTuple):
     is_inflow: bool
 
 
-def bare_faces(model: Model, scales: Scales) -> Iterator[str]:
+def unconstrained_faces(model: Model, scales: Scales) -> Iterator[str]:
     """Warn of faces with fewer conditions than the equations need."""
-    equations = {
-        r: r.source for r in model.rules if isinstance(r.source, Place) and _is_equation(r)
-    }
-    if not equations or any(_constrains_integral(rule, model) for rule in model.rules):
+    equations = governing_equations(model)
+    if not equations or constrains_integral(model):
         return
     faces = faces_of(model.domain)
-    tallies = [tally for face in faces for tally in _tallies(face, equations, model, scales)]
-    short: dict[tuple[tuple[str, ...], bool], list[Tally]] = {}
-    for tally in tallies:
-        if tally.lacking > NOTICED and not _is_made_up(tally, tallies):
-            short.setdefault((tally.system.fields, tally.is_inflow), []).append(tally)
+    counts = [count for face in faces for count in _counts(face, equations, model, scales)]
+    short: dict[tuple[tuple[str, ...], bool], list[ConditionCount]] = {}
+    for count in counts:
+        if count.lacking > NOTICED and not _is_compensated(count, counts):
+            short.setdefault((count.system.fields, count.is_inflow), []).append(count)
     for same in short.values():
         yield _warning(same, model)
     if not short and _is_ordinary(model.domain):
-        yield from _too_few_in_all(tallies, model)
+        yield from _too_few_in_all(counts, model)
 
 
 def _is_ordinary(domain: Domain) -> bool:
     return domain.time is None and len(domain.space) == 1
 
 
-def _is_equation(rule: Rule) -> bool:
-    in_volume = isinstance(rule.source, Place) and rule.source.has_volume
-    return rule.kind == "equation" and rule.governs and in_volume
-
-
-def _constrains_integral(rule: Rule, model: Model) -> bool:
-    names = {symbol.name for symbol in symbols_in(rule.residual)} | model.jets.fields(rule.residual)
-    is_law = _is_equation(rule) and model.jets.fields(rule.residual) & set(model.own_fields)
-    return rule.governs and not is_law and not names.isdisjoint(model.auxiliary)
-
-
-def _tallies(
+def _counts(
     face: Face, equations: dict[Rule, Place], model: Model, scales: Scales
-) -> Iterator[Tally]:
-    """Yield a tally for each system, on each part of the face that has its own equations."""
+) -> Iterator[ConditionCount]:
+    """Yield a count for each system of equations, on each part of the face where it holds."""
     near = face.points(model.domain, NEAR)
     holding = np.array([place.accepts(near) for place in equations.values()]).T
     for pattern in np.unique(holding, axis=0):
@@ -83,12 +76,12 @@ def _tallies(
         for system in systems(held, model):
             own = [r for r in model.rules if model.jets.fields(r.residual) & set(system.fields)]
             conditions = [rule for rule in own if rule not in equations and not rule.auxiliary]
-            if not _has_stand_in(system, conditions, part, model):
-                yield _tally(part, system, conditions, model, scales)
+            if not _has_substitute(system, conditions, part, model):
+                yield _count_conditions(part, system, conditions, model, scales)
 
 
-def _has_stand_in(system: System, conditions: list[Rule], face: Face, model: Model) -> bool:
-    """Return whether an ansatz, data or a condition inside may take a boundary condition's part."""
+def _has_substitute(system: System, conditions: list[Rule], face: Face, model: Model) -> bool:
+    """Return whether an ansatz, data or an interior condition may replace a boundary condition."""
     domain = model.domain
     across = {Symbol(domain.names[axis]) for axis in face.axes}
     for field in model.ansatz.keys() & set(system.fields):
@@ -97,7 +90,7 @@ def _has_stand_in(system: System, conditions: list[Rule], face: Face, model: Mod
         ):
             return True
     for rule in (rule for rule in conditions if rule.governs):
-        if not isinstance(rule.source, Place) or rule.source.has_volume:
+        if rule.kind == "data" or rule.volume:
             return True
         match [(axis, value) for axis, value in rule.where.at if axis in domain.space]:
             case [(axis, value)] if (
@@ -108,9 +101,9 @@ def _has_stand_in(system: System, conditions: list[Rule], face: Face, model: Mod
     return False
 
 
-def _tally(
+def _count_conditions(
     face: Face, system: System, conditions: list[Rule], model: Model, scales: Scales
-) -> Tally:
+) -> ConditionCount:
     domain = model.domain
     holding = {r: holds_on(face, r, domain) for r in conditions if r.where.on or r.where.at}
     given = sum(holding.values(), np.zeros(len(face.x), int))
@@ -127,32 +120,32 @@ def _tally(
     orders = system.orders(face.axes[0]).max(axis=0)
     fields = [system.fields[i] for i in np.argsort(-orders, kind="stable")]
     unmentioned = [field for field in fields if field not in mentioned]
-    counts = int(given[row]), int(needed[row]), float(short.mean())
-    return Tally(face, system, *counts, unmentioned, bool(degenerate[row]), is_inflow)
+    numbers = int(given[row]), int(needed[row]), float(short.mean())
+    return ConditionCount(face, system, *numbers, unmentioned, bool(degenerate[row]), is_inflow)
 
 
 def _runs_forward(conditions: list[Rule], face: Face, domain: Domain) -> bool:
-    """Return whether time starts from initial values, and the face stands still."""
+    """Return whether the problem starts from initial values, and the face does not move."""
     if domain.time is None or (face.cut and domain.time in domain.shape_of(face.cut).axes):
         return False
     times = [value for rule in conditions for axis, value in rule.where.at if axis == domain.time]
     return bool(times) and max(times) - domain.low[domain.time] <= NEARER * domain.half[domain.time]
 
 
-def _is_made_up(short: Tally, tallies: list[Tally]) -> bool:
+def _is_compensated(short: ConditionCount, counts: list[ConditionCount]) -> bool:
     """Return whether another face has the missing conditions, as in an initial-value problem."""
     is_line = _is_ordinary(short.system.model.domain)
     return not short.is_inflow and any(
         other.given + (other.degenerate and is_line) - other.needed >= short.needed - short.given
-        for other in tallies
+        for other in counts
         if other.needed and other.face.place != short.face.place
         if set(other.face.axes) & set(short.face.axes)
     )
 
 
-def _warning(tallies: list[Tally], model: Model) -> str:
-    first = tallies[0]
-    places = " or ".join(dict.fromkeys(tally.face.place for tally in tallies))
+def _warning(counts: list[ConditionCount], model: Model) -> str:
+    first = counts[0]
+    places = " or ".join(dict.fromkeys(count.face.place for count in counts))
     field, place = (first.unmentioned or first.system.fields)[0], first.face.place
     extent = " on a part of the face" * (first.lacking < 1 - NOTICED)
     if first.given:
@@ -167,15 +160,15 @@ def _warning(tallies: list[Tally], model: Model) -> str:
     fixes = [f"'{field}{'_n' * (not first.unmentioned)} = 0 {place}'"]
     if not (first.given or first.is_inflow):
         fixes.append(f"'{field}_n = 0 {place}' for no flux")
-    if not (first.given or first.face.cut) and (first.is_inflow or len(tallies) > 1):
+    if not (first.given or first.face.cut) and (first.is_inflow or len(counts) > 1):
         fixes.append(f"'periodic in {model.domain.names[first.face.axes[0]]}'")
     return f"{finding}, so many solutions fit. Add one such as {', or '.join(fixes)}."
 
 
-def _too_few_in_all(tallies: list[Tally], model: Model) -> Iterator[str]:
+def _too_few_in_all(counts: list[ConditionCount], model: Model) -> Iterator[str]:
     """Warn if ordinary differential equations have fewer conditions than their order."""
-    for equations in dict.fromkeys(tally.system.equations for tally in tallies):
-        ends = [tally for tally in tallies if tally.system.equations == equations]
+    for equations in dict.fromkeys(count.system.equations for count in counts):
+        ends = [count for count in counts if count.system.equations == equations]
         given, order = sum(end.given for end in ends), ends[0].system.order(0)
         if len(ends) == 2 and given < order and not any(end.degenerate for end in ends):
             end = max(ends, key=lambda end: len(end.unmentioned))

@@ -1,4 +1,4 @@
-"""A normal is a number at each point, so its derivative is known only where it does not turn."""
+"""Refuses derivatives of the normal on a curved boundary, as formulas take it to be constant."""
 
 from pinnsweep.formulas.calculus import TURNING
 from pinnsweep.problem.model import Model

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pinnsweep.formulas.calculus import normal
 from pinnsweep.formulas.parser import Where
 from pinnsweep.formulas.tape import Points, evaluate
 from pinnsweep.geometry.domain import Domain
@@ -32,7 +31,7 @@ class Face(NamedTuple):
 
     def points(self, domain: Domain, inward: float = 0) -> Points:
         """Return the points with their normals, moved inside by so many half-widths."""
-        normals = {normal(name).name: v for name, v in domain.points(self.normals).items()}
+        normals = domain.named_normals(self.normals)
         return domain.points(self.x - inward * domain.half * self.normals) | normals
 
 
@@ -47,7 +46,7 @@ def faces_of(domain: Domain) -> Iterator[Face]:
         except InputError:  # the region has no such face
             continue
         x = domain.array(points)
-        normals = np.column_stack([points[normal(name).name] for name in domain.names])
+        normals = domain.normals(points)
         own = domain.box.contains(x + NEARER * domain.half * normals) == bool(where.on)
         if (own := own & domain.inside(domain.points(x - NEARER * domain.half * normals))).any():
             yield Face(text, x[own], normals[own], where.on)

@@ -1,4 +1,4 @@
-"""Where two materials meet, something must carry the flux from one into the other."""
+"""Warns of interfaces between materials that lack a condition, such as continuity of the flux."""
 
 from collections.abc import Iterator
 from itertools import combinations, islice, permutations
@@ -9,18 +9,15 @@ from pinnsweep.formulas import functions as f
 from pinnsweep.formulas.calculus import partial, switches, symbols_in
 from pinnsweep.geometry.places import Place
 from pinnsweep.problem.checks.jumps import find_jump
+from pinnsweep.problem.checks.systems import governing_equations
 from pinnsweep.problem.model import Model, Rule
 from pinnsweep.problem.scales.measure import Scales
 
 
 def lost_fluxes(model: Model, scales: Scales) -> Iterator[str]:
-    """Warn of a jump in a leading coefficient, and of two sides that share only their value."""
+    """Warn of a leading coefficient that jumps, and of two fields joined only by their values."""
     rules = [rule for rule in model.rules if rule.governs and rule.kind != "data"]
-    equations = {
-        rule: rule.source
-        for rule in rules
-        if rule.kind == "equation" and isinstance(rule.source, Place) and rule.source.has_volume
-    }
+    equations = governing_equations(model)
     others = [rule for rule in rules if rule not in equations]
     for field in model.own_fields:
         own = {r: place for r, place in equations.items() if _highest_order(r, field, model) > 1}
@@ -31,7 +28,7 @@ def lost_fluxes(model: Model, scales: Scales) -> Iterator[str]:
             yield warning
 
 
-def bare_interfaces(model: Model) -> Iterator[str]:
+def unconstrained_interfaces(model: Model) -> Iterator[str]:
     """Warn of a field whose equation ends at an interface, with no condition there."""
     domain, rules = model.domain, [rule for rule in model.rules if rule.governs]
     for inner, outer in permutations(model.parts, 2):
@@ -77,7 +74,7 @@ def _is_inner(rule: Rule, model: Model) -> bool:
 def _jumping_coefficients(
     field: str, equations: dict[Rule, Place], model: Model, scales: Scales
 ) -> Iterator[str]:
-    """Cross each switch along the coordinate of the derivative that the coefficient multiplies."""
+    """Warn if the coefficient of a highest derivative jumps along that derivative's coordinate."""
     coordinates = set(model.jets.coordinates)
     for rule, place in equations.items():
         slopes = {

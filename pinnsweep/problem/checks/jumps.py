@@ -1,8 +1,8 @@
-"""An equation that differentiates across a jump has lost the condition that holds there.
+"""Refuses an equation that differentiates across a jump, since that loses the jump condition.
 
-Jumps that are fixed in space have become interfaces by now. Those in time, in a field's value or
-in an ansatz are left. The parser marks each derivative of a formula that has a switch, and whether
-it really jumps where the equation holds is found here from its values.
+Jumps that are fixed in space have become interfaces by now. That leaves jumps in time, in a field's
+value or in an ansatz. The parser marks each derivative of a formula that has a switch. Here the
+formula is evaluated, to find whether it really jumps where the equation holds.
 """
 
 from collections.abc import Sequence
@@ -23,13 +23,13 @@ from pinnsweep.support.errors import InputError, about
 
 def refuse_jumps(model: Model, scales: Scales) -> None:
     for rule in model.rules:
-        if isinstance(rule.source, Place) and rule.source.has_volume:
+        if rule.volume:
             with about(rule.subject):
                 _, in_ansatz = split_jumps(
                     model.jets.substitute_marked(rule.residual, model.ansatz)
                 )
                 for formula, along in (mark.args for mark in (*rule.jumps, *in_ansatz)):
-                    if found := find_jump(formula, along.name, rule.source, model, scales):
+                    if found := find_jump(formula, along.name, rule.volume, model, scales):
                         raise InputError(
                             f"it differentiates by {along} across a jump {found}, which loses the "
                             "continuity of the flux. Only a jump that is fixed in space makes an "
@@ -46,9 +46,10 @@ def find_jump(
     scales: Scales,
     among: Sequence[Expr] = (),
 ) -> str | None:
-    """Cross each switch on straight paths, where only this coordinate and the fields change.
+    """Return where the formula jumps along this coordinate, as a phrase, or None.
 
-    Return where the formula jumps, if it does. `among` names the switches to try, by default all.
+    Each switch is located by bisection on straight paths, along which only this coordinate and the
+    fields change. `among` names the switches to try, by default all.
     """
     rng, rows = np.random.default_rng(0), count(place.survey)
     start, end = dict(place.survey), place.survey | {along: rng.permutation(place.survey[along])}

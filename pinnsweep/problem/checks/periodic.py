@@ -1,4 +1,4 @@
-"""The network is periodic by construction, but `exact` and an ansatz need not be."""
+"""Warns if `exact` or an ansatz is not periodic where the network is."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -24,7 +24,8 @@ def not_periodic(model: Model, scales: Scales) -> Iterator[str]:
         x = model.domain.names[axis]
         used = (model.jets.used(r.residual).values() for r in model.rules if r.kind == "equation")
         highest = max((n[axis] for each in used for name, n in each if name == field), default=0)
-        # A first-order equation may carry a kink along, but an ansatz pins one to the ends.
+        # A first-order equation may transport a kink, but an ansatz would fix one at the ends, so
+        # its slope must match too.
         orders = max(highest, 2 if key == "ansatz" and highest else 1)
         with suppress(InputError):  # a derivative too long to write out
             for order in range(orders):
@@ -44,7 +45,7 @@ def not_periodic(model: Model, scales: Scales) -> Iterator[str]:
 def _gap(formula: Expr, axis: int, size: float, model: Model, scales: Scales) -> float:
     """Return the largest difference between the two ends, or 0 if it is negligible."""
     domain, x = model.domain, model.domain.names[axis]
-    usual = {name: unknown.start for name, unknown in model.unknowns.items()}
+    usual = model.starts
     for symbol, (output, orders) in model.jets.used(formula).items():
         usual[symbol.name] = scales.sizes[output] / np.prod(domain.half**orders)
     state = model.interior.survey | {name: np.array(value) for name, value in usual.items()}

@@ -9,7 +9,7 @@ from pinnsweep.problem.scales.measure import Scales
 
 
 def generic_state(formula: Expr, points: Points, model: Model, scales: Scales) -> Points:
-    """Return the points with random values of the usual size, at which no parts cancel."""
+    """Return the points with random fields and unknowns of typical size, so nothing cancels."""
     rng, rows, state = np.random.default_rng(0), count(points), dict(points)
     for symbol, (field, orders) in model.jets.used(formula).items():
         size = scales.sizes[field] / np.prod(model.domain.half**orders)

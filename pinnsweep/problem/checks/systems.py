@@ -10,16 +10,19 @@ from sympy import Expr, Symbol
 
 from pinnsweep.formulas.calculus import FieldDerivative, partial, symbols_in
 from pinnsweep.formulas.tape import Points, count, evaluate
+from pinnsweep.geometry.places import Place
 from pinnsweep.problem.checks.states import generic_state
 from pinnsweep.problem.model import Model, Rule
 from pinnsweep.problem.scales.measure import Scales
 
 ABSENT = -1e6  # stands for the order of a field that an equation does not have
-STILL = 1e-6  # half-widths; what travels less in the whole time does not flow in
+STILL = 1e-6  # half-widths: a characteristic that travels less in the whole time is no inflow
 
 
 @dataclass(frozen=True, eq=False)
 class System:
+    """Coupled equations, with as many fields as there are equations."""
+
     equations: tuple[Rule, ...]
     fields: tuple[str, ...]  # as many as the equations
     model: Model
@@ -43,7 +46,10 @@ class System:
         return orders
 
     def order(self, axis: int) -> int:
-        """Return Jacobi's bound: the largest sum of orders with each equation given one field."""
+        """Return the system's order along the axis, by Jacobi's bound.
+
+        That is the largest sum of orders over all assignments of one field to each equation.
+        """
         orders = self.orders(axis).clip(ABSENT)
         if len(orders) > 1:  # importing this takes longer than loading a problem
             from scipy.optimize import linear_sum_assignment
@@ -52,7 +58,7 @@ class System:
         return int(max(orders.sum(), 0))
 
     def per_face(self, axis: int) -> int:
-        """Return the conditions that derivatives of second and higher order need at each end."""
+        """Return the number of boundary conditions needed at each end of the axis."""
         return min(int((self.orders(axis).max(axis=0) // 2).sum()), self.order(axis) // 2)
 
     def degenerates(
@@ -99,6 +105,25 @@ class System:
         speeds = np.linalg.eigvals(np.linalg.solve(factors[domain.time], outward)).real
         slowest = STILL * (abs(normals) @ domain.half) / domain.half[domain.time]
         return (speeds < -slowest[:, None]).sum(axis=1)
+
+
+def governing_equations(model: Model) -> dict[Rule, Place]:
+    """Return the user's equations that hold in a volume, each with its place."""
+    equations = (rule for rule in model.rules if rule.kind == "equation" and rule.governs)
+    return {rule: rule.volume for rule in equations if rule.volume}
+
+
+def constrains_integral(model: Model) -> bool:
+    """Return whether a rule prescribes an integral, which may take the place of a condition."""
+    equations, jets = governing_equations(model), model.jets
+    for rule in (rule for rule in model.rules if rule.governs):
+        fields = jets.fields(rule.residual)
+        names = fields | {symbol.name for symbol in symbols_in(rule.residual)}
+        if names & model.auxiliary.keys() and not (
+            rule in equations and fields & set(model.own_fields)
+        ):
+            return True
+    return False
 
 
 def systems(equations: Sequence[Rule], model: Model) -> Iterator[System]:

@@ -1,4 +1,4 @@
-"""Problems with a solution that nobody wants: zero, or the right one plus a constant."""
+"""Warns of a trivial solution, and of a field that is determined only up to a constant."""
 
 from collections.abc import Iterator
 
@@ -40,7 +40,7 @@ def zero_solution(model: Model, scales: Scales) -> Iterator[str]:
 
 
 def _zero_functions(model: Model) -> Iterator[str]:
-    """Warn of an unknown function whose zero satisfies its rules, whatever the fields are."""
+    """Warn of an unknown function whose rules all hold when it is zero, whatever the fields are."""
     for name in model.functions:
         own = [rule for rule in model.rules if name in model.jets.fields(rule.residual)]
         others = {s for rule in model.rules if rule not in own for s in symbols_in(rule.residual)}
@@ -70,7 +70,7 @@ def _holds_at_zero(rule: Rule, model: Model, scales: Scales) -> bool:
 
 
 def free_constants(model: Model, scales: Scales) -> Iterator[str]:
-    """Warn of fields to which a constant can be added, singly or together, unseen by any rule."""
+    """Warn of fields to which a constant can be added, singly or together, changing no rule."""
     fields = [
         field
         for field in model.own_fields
@@ -107,7 +107,8 @@ def _by_value(rule: Rule, fields: list[str], model: Model, scales: Scales) -> np
             slopes[:, i] = (
                 evaluate(partial(rule.residual, symbol), state) * scales.sizes[symbol.name]
             )
-            # These points may miss where the value matters, so it is then taken to matter anyhow.
+            # The value may matter only where these points do not lie. Random slopes then count it
+            # as mattering.
             if symbol in tested or not (np.isfinite(slopes[:, i]).all() and slopes[:, i].any()):
                 slopes[:, i] = rng.normal(size=count(points))
     return slopes / (abs(slopes).max(initial=0) or 1)

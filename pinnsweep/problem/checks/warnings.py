@@ -1,4 +1,4 @@
-"""What is probably a mistake, but may be meant. Nothing here changes training."""
+"""Warnings of what is probably a mistake, but may be intended. None changes training."""
 
 from collections.abc import Iterator
 
@@ -7,19 +7,20 @@ from sympy import Expr, Symbol
 
 from pinnsweep.formulas.calculus import replace, symbols_in
 from pinnsweep.formulas.tape import evaluate
-from pinnsweep.problem.checks.boundaries import bare_faces
-from pinnsweep.problem.checks.interfaces import bare_interfaces, lost_fluxes
+from pinnsweep.problem.checks.boundaries import unconstrained_faces
+from pinnsweep.problem.checks.initial import few_initial_conditions
+from pinnsweep.problem.checks.interfaces import lost_fluxes, unconstrained_interfaces
 from pinnsweep.problem.checks.periodic import not_periodic
 from pinnsweep.problem.checks.uniqueness import free_constants, zero_solution
 from pinnsweep.problem.likelihoods import LearnedNoise
-from pinnsweep.problem.model import Model, Rows, Rule
-from pinnsweep.problem.scales.gauge import Gauge
+from pinnsweep.problem.model import Model, Rows
 from pinnsweep.problem.scales.measure import Scales
+from pinnsweep.problem.scales.scaler import RuleScaler
 from pinnsweep.problem.scales.unknowns import suggested_sizes
 from pinnsweep.support.errors import InputError
 
 TOLERANCE = 1e-6  # of a term's scale
-MOST = 1e3  # times the size that balances the equations, for a start
+MOST = 1e3  # an unknown may start at this many times the size that balances the equations
 
 
 def with_exact(formula: Expr, model: Model) -> Expr | None:
@@ -81,59 +82,29 @@ def find_warnings(
 
 
 def wrongly_posed(model: Model, scales: Scales) -> list[str]:
-    """Return the warnings that the problem has another solution than the one that is meant."""
+    """Return the warnings that the problem may have another solution than the one meant.
+
+    `solve` vouches for no solution of such a problem. The verdict cannot replace these checks: a
+    lost flux or a zero solution leaves the problem locally well posed, and a missing condition
+    can change the solution only in a layer that no basis resolves.
+    """
     with np.errstate(all="ignore"):
-        missing, model = list(bare_interfaces(model)), model.joined
-        missing += [*_few_initial_conditions(model), *bare_faces(model, scales)]
+        missing, model = list(unconstrained_interfaces(model)), model.joined
+        missing += [*few_initial_conditions(model, scales), *unconstrained_faces(model, scales)]
         missing += lost_fluxes(model, scales)
-        # A missing condition may also let zero or a constant through, and adding it mends all.
+        # A missing condition may also admit zero or a constant, so it is reported alone.
         return missing or [*zero_solution(model, scales), *free_constants(model, scales)]
-
-
-def _few_initial_conditions(model: Model) -> Iterator[str]:
-    time, jets = model.domain.time, model.jets
-    if time is None or time in model.domain.periodic:
-        return
-    for field in (field for field in model.own_fields if field not in model.ansatz):
-        rules = [rule for rule in model.rules if field in jets.fields(rule.residual)]
-        slopes = (s for r in rules if r.kind == "equation" for s in jets.used(r.residual).values())
-        order = max((orders[time] for name, orders in slopes if name == field), default=0)
-        stated = {_statement(rule, model) for rule in rules if _is_initial(rule, field, model)}
-        given = len(stated)
-        # A field of first order may owe its start to a condition on another, as v does to x_t.
-        started = model.ansatz or any(
-            rule.kind == "data" or time in dict(rule.where.at) for rule in model.rules
-        )
-        if order > max(given, bool(started)) and all(rule.kind != "data" for rule in rules):
-            yield (
-                f"{field} has a time derivative of order {order} but {given} initial "
-                f"condition{'s' * (given != 1)}, so many solutions fit. Add one such as "
-                f"'{field}{'_' * bool(given)}{'t' * given} = 0 at t = {model.domain.low[time]:g}'."
-            )
-
-
-def _is_initial(rule: Rule, field: str, model: Model) -> bool:
-    """Return whether the rule fixes the time and leaves the other coordinates free."""
-    fixed = dict(rule.where.at).keys()
-    return fixed & {model.domain.time, *model.jets.reads[field]} == {model.domain.time}
-
-
-def _statement(rule: Rule, model: Model) -> object:
-    """Return a key shared by the pieces of one condition, such as a plucked string's halves."""
-    if rule.where.test == 1:
-        return rule
-    return rule.where.at, frozenset(model.jets.used(rule.residual))
 
 
 def _undefined_at_start(model: Model, scales: Scales) -> Iterator[str]:
     """Look for terms that are undefined for a new network's small outputs of either sign."""
-    rest = scales.offsets | {name: unknown.start for name, unknown in model.unknowns.items()}
+    rest = scales.offsets | model.starts
     for rule in model.rules:
-        gauge = Gauge(rule, model, rest)
-        if gauge.fields & (model.ansatz.keys() | model.linked.keys()):
+        scaler = RuleScaler(rule, model, rest)
+        if scaler.fields & (model.ansatz.keys() | model.linked.keys()):
             continue
         for share in (0.1, -0.1):
-            state = gauge.state({field: share * scales.sizes[field] for field in gauge.fields})
+            state = scaler.state({field: share * scales.sizes[field] for field in scaler.fields})
             if not np.isfinite(evaluate(rule.residual, state)).all():
                 yield (
                     f"{rule.subject} is not finite for values that a new network may take, so "

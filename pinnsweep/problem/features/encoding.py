@@ -77,7 +77,7 @@ class FeatureMatrix:
         """Return each feature's centre, scale and largest distance from the centre in these rows.
 
         Numbers are standardised. A text's frequencies share one scale, which gives its rows a mean
-        square length of 1, because standardising would make the rarest words the loudest.
+        square length of 1, because standardising would give the rarest words the largest values.
         """
         first = self.numbers[rows[0]].astype(float)
         sums, squares, low, high = np.zeros((4, len(first)))

@@ -157,7 +157,7 @@ def _check(content: Mapping[str, Any]) -> None:
 
 
 def _widened(group: Group, inputs: int) -> Group:
-    """Return the group for a network with so many inputs, by none of which it differentiates."""
+    """Return the group for a network with so many inputs. It needs no derivatives by them."""
     orders = (0,) * inputs
     derivatives = {s: d._replace(orders=orders) for s, d in group.derivatives.items()}
     return replace(group, derivatives=derivatives)

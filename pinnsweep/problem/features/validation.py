@@ -36,7 +36,7 @@ class FeatureValidation(Validation):
         ]
 
     def derivatives(self, network: Evaluator, points: Points) -> Sequence[np.ndarray]:
-        """Costs and classes need the same outputs, so the latest are kept."""
+        """Return the network's outputs. The latest are cached for both costs and classes."""
         known, at, outputs = self._latest
         if at is points and known() is network:
             return outputs

@@ -17,7 +17,7 @@ from pinnsweep.problem.outline import names
 from pinnsweep.problem.reading.entries import member, read_value, restricted
 from pinnsweep.support.errors import InputError, about
 
-AXIS = 1e-3  # of the largest radius; a limit is off by about its square
+AXIS = 1e-3  # of the largest radius: the limit is used within it, with an error of its square
 
 Content = Mapping[str, Any]
 Layout = dict[str, str]  # the column of each component, by its suffix; a zero has none
@@ -37,9 +37,9 @@ def require_radius(scope: Scope, domain: Domain) -> None:
 
 
 def regular_on_axis(formula: Expr, scope: Scope, domain: Domain) -> Expr:
-    """Return a formula to evaluate, in which each such as u/r takes its limit u_r near the axis.
+    """Return the formula with each quotient such as u/r replaced by its limit u_r near the axis.
 
-    A solution is small there only to within its error, which the quotient would blow up.
+    A solution vanishes there only to within its error, which the quotient would amplify.
     """
     radius, jets = scope.system.radius, scope.jets
     if radius is None or domain.bounds[radius][0] > 0:
@@ -116,6 +116,7 @@ def columns_of(scope: Scope) -> tuple[dict[str, Expr], dict[str, Layout]]:
 
 
 def _is_observable(reals: Mapping[str, Expr], scope: Scope) -> bool:
+    """Return whether these formulas depend on something trained, and not on a normal."""
     symbols = {symbol for formula in reals.values() for symbol in symbols_in(formula)}
     slopes = scope.jets.slopes
     names = {slopes[symbol].field if symbol in slopes else symbol.name for symbol in symbols}
@@ -151,7 +152,7 @@ def exact_components(typed: Content, scope: Scope, exact: Mapping[str, Expr]) ->
 
 
 def refuse_real_fields(residual: Value, scope: Scope) -> None:
-    """Refuse a complex relation between real fields, unless a definition makes them parts."""
+    """Refuse a complex equation of real fields, unless they are a defined value's two parts."""
     if not any(map(is_complex, entries(residual))):
         return
     defined = (entries(scope.values[name]) for name in scope.named("definition"))

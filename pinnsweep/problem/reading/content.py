@@ -82,37 +82,41 @@ def read_model(
     functions = read_tabulated(section(content, "define"), files, scope)
     scope.values |= functions
     read_in_any_order(value_readers(content, "constants", scope, read_value))
-    finder = cache(lambda: PlaceFinder(integrals.domain))
-    materials = material_readers(content, scope, finder, files)
+    lazy_finder = cache(lambda: PlaceFinder(integrals.domain))
+    materials = material_readers(content, scope, lazy_finder, files)
     read_in_any_order(materials | value_readers(content, "define", scope, read_marked))
-    check_materials(scope, atlas := finder())
-    require_radius(scope, atlas.domain)
+    check_materials(scope, finder := lazy_finder())
+    require_radius(scope, finder.domain)
     placed = {name: value for name, value in conditions.items() if name not in periodic}
     rules = [
-        *relation_rules("equation", section(content, "equations"), scope, atlas),
-        *relation_rules("condition", placed, scope, atlas),
+        *relation_rules("equation", section(content, "equations"), scope, finder),
+        *relation_rules("condition", placed, scope, finder),
     ]
     for name, entry in tables.items():
         with about(f"data.{name}"):
-            rules += data_rules(name, entry, files, atlas.domain, scope, noises, read)
+            rules += data_rules(name, entry, files, finder.domain, scope, noises, read)
     fields = tuple(scope.named("field"))
-    rules += integrals.rules(atlas)
+    rules += integrals.rules(finder)
     unknowns = section(content, "unknowns")
     exact, sought = _exact(exact_fields(content), scope, read_functions(unknowns, scope))
     columns, layouts = columns_of(scope)
     constants = (real_components(k, scope.values[k], scope) for k in scope.named("constant"))
     model = Model(
-        atlas.domain,
+        finder.domain,
         scope.jets,
         {name: float(value) for parts in constants for name, value in parts.items()},
         (*fields, *(name for name in integrals.auxiliary if name in scope.jets.reads)),
-        {k: regular_on_axis(v, scope, atlas.domain) for k, v in columns.items() if k not in fields},
+        {
+            k: regular_on_axis(v, scope, finder.domain)
+            for k, v in columns.items()
+            if k not in fields
+        },
         read_constants(unknowns, scope) | integrals.unknowns(rules),
         tuple(rules),
         _ansatz(section(content, "ansatz"), scope),
         exact,
-        atlas.interior,
-        tuple(name for name in atlas.domain.region if atlas.domain.shape_of(name).is_idle(name)),
+        finder.interior,
+        tuple(name for name in finder.domain.region if finder.domain.shape_of(name).is_idle(name)),
         integrals.auxiliary,
         functions,
         sought,
@@ -120,7 +124,7 @@ def read_model(
     )
     require_coverage(model)
     _refuse_only_bounded(model)
-    return split_fields(with_functions(model), scope, atlas), scope
+    return split_fields(with_functions(model), scope, finder), scope
 
 
 def _refuse_only_bounded(model: Model) -> None:
@@ -257,7 +261,8 @@ def _exact(
 ) -> tuple[dict[str, Expr], dict[str, UnknownFunction]]:
     """Read `exact`. Its formulas may use the unknowns, which then have their true values.
 
-    The formula of a law is in its own arguments, and is returned with its function.
+    A law, such as k(T), is an unknown function of fields. Its true formula is stored with the
+    function.
     """
     known = [*columns_of(scope)[0], *scope.named("unknown")]
     typed = {}

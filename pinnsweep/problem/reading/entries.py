@@ -25,14 +25,14 @@ def read_formula(value: object, scope: Scope, *kinds: str) -> Expr:
 
 
 def read_value(value: object, scope: Scope, *kinds: str) -> Value:
-    """Return the same for an entry that may be a vector or a matrix, and complex."""
+    """Return what `read_formula` does, for an entry that may be a vector, a matrix or complex."""
     return each(
         lambda entry: restricted(split_jumps(entry)[0], scope, *kinds), read_marked(value, scope)
     )
 
 
 def read_marked(value: object, scope: Scope) -> Value:
-    """Return a value of any names, with its jump marks. YAML reads a vector as a list."""
+    """Return a value that may use any name, with its jump marks. A YAML list is a vector."""
 
     def text(value: object) -> str:
         return (
@@ -43,6 +43,7 @@ def read_marked(value: object, scope: Scope) -> Value:
 
 
 def restricted(formula: Expr, scope: Scope, *kinds: str) -> Expr:
+    """Return the formula, after checking that it uses only constants and names of these kinds."""
     for symbol in symbols_in(formula):
         slope = scope.jets.slopes.get(symbol)
         kind = scope.kinds.get(slope.field if slope else symbol.name)

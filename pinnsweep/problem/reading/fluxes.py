@@ -40,7 +40,7 @@ class Continuity(NamedTuple):
     text: str
     sides: tuple[Expr, Expr]
     is_value: bool = False
-    equations: tuple[Rule, ...] = ()  # those of the two sides, if it holds only where they do
+    equations: tuple[Rule, ...] = ()  # the equation of each side, if it is derived from those
     obstacle: str = ""  # why it cannot be derived, if it cannot
 
 
@@ -55,7 +55,7 @@ class _Term(NamedTuple):
 
 
 class Interface:
-    """Derives the conditions between two parts. `shared` are the fields that jump if let."""
+    """Derives the interface conditions between two parts. `shared` fields have a piece in each."""
 
     def __init__(
         self, sides: tuple[Subregion, Subregion], place: Place, shared: Sequence[str], jets: Jets
@@ -67,7 +67,7 @@ class Interface:
         self._state = dict(place.survey)
 
     def conditions(self, equations: tuple[Sequence[Rule], Sequence[Rule]]) -> list[Continuity]:
-        """Return them, given the equations that hold on each side."""
+        """Return the distinct interface conditions, given the equations that hold on each side."""
         counts = [self._smoothness(own, side) for side, own in enumerate(equations)]
         smooth = {name: min(each.get(name, 0) for each in counts) for name in self.shared}
         found = [each for name in self.shared for each in self._values(name, smooth[name])]
@@ -77,6 +77,7 @@ class Interface:
         return [each for each in found if distinct[each.sides, each.obstacle] is each]
 
     def _values(self, field: str, orders: int) -> Iterator[Continuity]:
+        """Yield the continuity of a field and its normal derivatives, below this order."""
         formula = Symbol(field)
         for order in range(orders):
             name = field + "_" * bool(order) + "n" * order
@@ -137,7 +138,7 @@ class Interface:
         return counts
 
     def _inner(self, marked: Expr) -> list[Expr]:
-        """Return what a formula differentiates in its turn, as a shear force does a moment."""
+        """Return what a flux differentiates, such as the bending moment in a shear force."""
         marks = [node for node in parts(marked) if self._is_flux(node)]
         deeper = {node for mark in marks for node in parts(mark.args[0])}
         return [*dict.fromkeys(mark.args[0] for mark in marks if mark not in deeper)]
@@ -151,13 +152,17 @@ class Interface:
     def _pairs(
         self, equations: tuple[Sequence[Rule], Sequence[Rule]]
     ) -> Iterator[tuple[Rule, ...]]:
-        """Yield each equation with its counterpart: itself, or one for the same fields."""
+        """Yield each equation with its counterpart on the other side.
+
+        That is the same equation, or one with the same leading fields. An equation with none is
+        yielded alone.
+        """
         yield from ((rule, rule) for rule in equations[0] if rule in equations[1])
         groups: dict[object, tuple[list[Rule], list[Rule]]] = {}
         for side, own in enumerate(equations):
             for rule in (rule for rule in own if rule not in equations[1 - side]):
-                if owners := self._owners(rule, side):
-                    groups.setdefault((owners, rule.name[len(rule.entry) :]), ([], []))[
+                if leading := self._leading_fields(rule, side):
+                    groups.setdefault((leading, rule.name[len(rule.entry) :]), ([], []))[
                         side
                     ].append(rule)
         for first, second in groups.values():
@@ -172,13 +177,14 @@ class Interface:
         ]
         yield from ((rule,) for rule in lone[0] if lone[1])
 
-    def _owners(self, rule: Rule, side: int) -> frozenset[str]:
+    def _leading_fields(self, rule: Rule, side: int) -> frozenset[str]:
         """Return the shared fields that have the highest derivative in the equation."""
         used = [self.jets.used(term.formula) for term in self.terms(rule, side)]
         orders = {(self._order(s), slope.field) for each in used for s, slope in each.items()}
         return frozenset(k for n, k in orders if n == max(orders)[0] and k in self.shared)
 
     def _fluxes(self, pair: tuple[Rule, ...], smooth: Mapping[str, int]) -> Iterator[Continuity]:
+        """Yield the continuity of the flux of a pair of equations, or why it cannot be derived."""
         name = pair[0].name
         blank = Continuity(
             name, f"the flux of {name} is continuous", (pair[0].residual,) * 2, False, pair
@@ -220,7 +226,7 @@ class Interface:
             yield blank._replace(obstacle="what jumps under its derivative holds no field")
 
     def _moments(self, blank: Continuity, terms: Sequence[list[_Term]]) -> Iterator[Continuity]:
-        """Yield what is continuous since it is differentiated twice or more."""
+        """Yield the continuity of each formula that is differentiated twice or more."""
         levels = [[term.marked for term in own] for own in terms]
         while True:
             levels = [[*dict.fromkeys(g for m in own for g in self._inner(m))] for own in levels]
@@ -243,7 +249,7 @@ class Interface:
     def _obstacle(
         self, first: list[_Term], second: list[_Term], is_aligned: bool, smooth: Mapping[str, int]
     ) -> str:
-        """Return why the flux is in doubt: a coefficient jumps, and stands outside of it."""
+        """Return why the flux is ambiguous, if a coefficient outside the derivative jumps."""
         a, b = first[0], second[0]
         pairs = zip(first, second, strict=True) if is_aligned else ()
         ratios = [(x.coefficient / a.coefficient, y.coefficient / b.coefficient) for x, y in pairs]
@@ -269,14 +275,13 @@ class Interface:
         )
 
     def _order(self, formula: Expr) -> int:
-        used = self.jets.used(formula).values()
-        return max((sum(orders[axis] for axis in self.space) for _, orders in used), default=0)
+        return self.jets.order(formula, self.space)
 
     def _slope(self, formula: Expr, axis: int) -> Expr:
         return split_jumps(self.jets.differentiate(formula, axis))[0]
 
     def _evaluate(self, formula: Expr) -> np.ndarray:
-        """Return a formula on the interface, with fields and unknowns of many sizes."""
+        """Return a formula on the interface, with random values for the fields and unknowns."""
         for symbol in symbols_in(formula):
             if symbol.name not in self._state:
                 rng = np.random.default_rng(len(self._state))

@@ -79,13 +79,13 @@ class Integrals:
             raise InputError("there is no coordinate of space. Name one, as in integral(u, t).")
         return self._definite(integrand, {axis: self._whole(axis) for axis in self.scope.space})
 
-    def rules(self, atlas: PlaceFinder) -> Iterator[Rule]:
-        cut = self._requirements and atlas.domain.region
-        box = PlaceFinder(dataclasses.replace(atlas.domain, region={})) if cut else atlas
+    def rules(self, finder: PlaceFinder) -> Iterator[Rule]:
+        cut = self._requirements and finder.domain.region
+        box = PlaceFinder(dataclasses.replace(finder.domain, region={})) if cut else finder
         for name, kind, text, marked, typed in self._requirements:
             with about(text):
-                where, finder = (_INSIDE, box) if typed is None else (typed, atlas)
-                (residual, jumps), place = split_jumps(marked), finder.place(where)
+                where, own = (_INSIDE, box) if typed is None else (typed, finder)
+                (residual, jumps), place = split_jumps(marked), own.place(where)
                 residual, entry = with_normals(residual, place), name.partition(".")[0]
             yield Rule(name, kind, entry, text, residual, place, where, jumps, auxiliary=True)
 
@@ -156,7 +156,10 @@ class Integrals:
         return (1 if fixed[0] < fixed[1] else -1) * factor * value
 
     def _running(self, integrand: Expr, axis: int, start: float, factor: Expr) -> Expr:
-        """An exponential factor goes into the field, so a fading memory stays of one size."""
+        """Return `factor` times the integral from `start` to the point, as a new field.
+
+        An exponential factor goes into the field, which then stays bounded for a decaying kernel.
+        """
         self._refuse_cuts([axis], "a running integral")
         exponent, factor = exponent_of(factor)
         if exponent != 0:
@@ -175,6 +178,7 @@ class Integrals:
         return factor * self._values[key]
 
     def _definite(self, integrand: Expr, ranges: Ranges) -> Expr:
+        """Return a definite integral: a number if the integrand is known, or else a new symbol."""
         domain, clean = self.domain, split_jumps(integrand)[0]
         shaped = self._shaped_axes(ranges)
         spans = {domain.names[axis]: span for axis, span in ranges.items()}
@@ -211,7 +215,7 @@ class Integrals:
     def _confine(
         self, name: str, fluxes: dict[int, Expr], ranges: Ranges, cut: bool, opened: set[int]
     ) -> None:
-        """Require that no flux leaves. One that is periodic returns through the opposite face."""
+        """Require that no flux crosses the boundary. A periodic axis has no boundary to cross."""
         domain = self.domain
         whole = all(span == self._whole(axis) for axis, span in ranges.items())
         walled = set(ranges) - set(domain.periodic)
@@ -250,9 +254,10 @@ class Integrals:
         return Add(*parts)
 
     def _inputs(self, label: str) -> tuple[int, ...]:
-        """Return the inputs of a network that the field can share, and hold it level along others.
+        """Return the inputs of the existing network that can also give this auxiliary field.
 
-        A network of its own would double the weights, which second-order methods cannot afford.
+        The field is constrained to be constant along any input that it does not depend on. A
+        network of its own would double the weights, which second-order methods cannot afford.
         """
         reads = self.jets.reads[label]
         taken = (self.jets.reads[field] for field in self.scope.named("field"))

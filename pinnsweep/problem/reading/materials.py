@@ -67,18 +67,18 @@ def _value_names(materials: Entries) -> list[str]:
 
 
 def material_readers(
-    content: Mapping[str, Any], scope: Scope, atlas: Callable[[], PlaceFinder], files: TableFiles
+    content: Mapping[str, Any], scope: Scope, finder: Callable[[], PlaceFinder], files: TableFiles
 ) -> Readers:
     """Return readers of the materials' places and values, which may use definitions."""
     materials, tests = _entries(content), dict[str, Expr]()
 
     def read_place(name: str) -> None:
-        test = read_body(materials[name]["where"], scope, atlas().domain, files)
+        test = read_body(materials[name]["where"], scope, finder().domain, files)
         if "t" in map(str, symbols_in(test)):
             raise InputError(
                 "it depends on t, and an interface cannot move. Map it to a fixed one."
             )
-        tests[name] = closed_at_boundary(test, atlas())
+        tests[name] = closed_at_boundary(test, finder())
         if len(tests) == len(placed):
             scope.materials = _exclusive(materials, tests)
 
@@ -92,7 +92,7 @@ def material_readers(
 
 
 def _exclusive(materials: Entries, tests: Mapping[str, Expr]) -> dict[str, Material | None]:
-    """The first material that matches holds. The last holds wherever no other does."""
+    """Return materials that do not overlap. The first match holds, and the last is the rest."""
     found, earlier = dict[str, Material | None](), list[Expr]()
     for name, entry in materials.items():
         test = tests.get(name, f.ONE)
@@ -126,20 +126,20 @@ def _read_values(name: str, materials: Entries, scope: Scope) -> None:
     scope.values[name] = joined
 
 
-def check_materials(scope: Scope, atlas: PlaceFinder) -> None:
-    """Refuse a material that has no room, and a part of the region that is in none."""
+def check_materials(scope: Scope, finder: PlaceFinder) -> None:
+    """Refuse a material that is empty, and a part of the region that is in no material."""
     materials = {name: scope.material(name) for name in scope.materials}
     for name, material in materials.items():
-        if sample_pieces(atlas.interior.within(material.test)) is None:
+        if sample_pieces(finder.interior.within(material.test)) is None:
             raise InputError(
                 f"materials.{name}: no part of the region is left for it. Check its `where` and "
                 "its units. Where two overlap, the first one holds."
             )
     if materials:
         covered = reduce(f.any_of, (material.typed for material in materials.values()))
-        if bare := sample_pieces(atlas.interior.within(f.negation(covered))):
+        if bare := sample_pieces(finder.interior.within(f.negation(covered))):
             raise InputError(
-                f"materials: none holds at {atlas.domain.spell(bare, 0)}. Leave `where` out of "
+                f"materials: none holds at {finder.domain.spell(bare, 0)}. Leave `where` out of "
                 "one, which is then the rest."
             )
 

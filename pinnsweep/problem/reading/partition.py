@@ -25,23 +25,22 @@ from pinnsweep.problem.model import Rule, Subregion
 from pinnsweep.support import limits
 from pinnsweep.support.errors import InputError
 
-SLIVER = 1e-10  # of the box: a smaller piece is rounding
+SLIVER = 1e-10  # of the box's volume: a smaller piece is a rounding error
 LEAST_JUMP = 1e-6  # of a formula's usual size
-_TESTS = (f.lt, f.le, f.negation, f.all_of, f.any_of)
 
 
-def find_parts(rules: Sequence[Rule], scope: Scope, atlas: PlaceFinder) -> list[Subregion]:
+def find_parts(rules: Sequence[Rule], scope: Scope, finder: PlaceFinder) -> list[Subregion]:
     """Return the parts, or none if there are no materials and nothing jumps under a derivative."""
     materials = {name: scope.material(name) for name in scope.materials}
     typed = [material.typed for material in materials.values()]
-    jumping = _jumping_switches(rules, typed, atlas)
+    jumping = _jumping_switches(rules, typed, finder)
     if not (materials or jumping):
         return []
     switches = [*dict.fromkeys(node for nodes in jumping.values() for node in nodes)]
     levels = [*dict.fromkeys(g for node in (*typed, *switches) for g in Domain.levels(node))]
     breaks = [*typed, *(f.lt(level, f.ZERO) for level in levels)]
-    breaks += [test for node in switches for test in atlas.domain.switches(node)]
-    points = sample_pieces(atlas.interior, breaks)
+    breaks += [test for node in switches for test in finder.domain.switches(node)]
+    points = sample_pieces(finder.interior, breaks)
     assert points is not None
     inside = {name: evaluate(material.test, points) for name, material in materials.items()}
     states = {node: evaluate(node, points) for node in switches}
@@ -59,37 +58,37 @@ def find_parts(rules: Sequence[Rule], scope: Scope, atlas: PlaceFinder) -> list[
     order = ["", *materials]
     found, split = [], []
     for (name, pairs), rows in sorted(alike.items(), key=lambda item: order.index(item[0][0])):
-        own = closed_at_boundary(reduce(f.all_of, (_takes(*pair) for pair in pairs), f.ONE), atlas)
+        own = closed_at_boundary(reduce(f.all_of, (_takes(*pair) for pair in pairs), f.ONE), finder)
         test = f.all_of(materials[name].test, own) if name else own
         values = dict(pairs) | (materials[name].values if name else {})
-        found.append(Subregion(name, name, test, values, atlas.domain.spell(points, rows[0])))
+        found.append(Subregion(name, name, test, values, finder.domain.spell(points, rows[0])))
         for side, row in _separate(levels, points, rows):
-            inner = atlas.domain.spell(points, rows[row])
+            inner = finder.domain.spell(points, rows[row])
             split.append(
                 found[-1]._replace(
-                    test=f.all_of(test, closed_at_boundary(side, atlas)), point=inner
+                    test=f.all_of(test, closed_at_boundary(side, finder)), point=inner
                 )
             )
-    _refuse_seams(found, atlas)
-    is_open = len(split) <= limits.MATERIALS and not _seam(split, atlas)
+    _refuse_seams(found, finder)
+    is_open = len(split) <= limits.MATERIALS and not _seam(split, finder)
     return _named(split if is_open else found)
 
 
-def _refuse_seams(found: Sequence[Subregion], atlas: PlaceFinder) -> None:
-    if x := _seam(found, atlas):
+def _refuse_seams(found: Sequence[Subregion], finder: PlaceFinder) -> None:
+    if x := _seam(found, finder):
         raise InputError(
             f"the materials differ at the two ends of {x}, which is periodic, and an interface "
             f"cannot lie there. Shift the range of {x}, so that both ends are in one material."
         )
 
 
-def _seam(found: Sequence[Subregion], atlas: PlaceFinder) -> str | None:
+def _seam(found: Sequence[Subregion], finder: PlaceFinder) -> str | None:
     """Return a periodic coordinate at whose ends different parts meet, if there is one."""
-    domain = atlas.domain
+    domain = finder.domain
     for axis in domain.periodic:
         x, step = domain.names[axis], BESIDE * domain.slack[axis]
         positions = domain.low[axis] + step, domain.high[axis] - step
-        ends = [atlas.interior.survey | {x: np.full(SURVEY, end)} for end in positions]
+        ends = [finder.interior.survey | {x: np.full(SURVEY, end)} for end in positions]
         inside = domain.inside(ends[0]) & domain.inside(ends[1])
         for part in found:
             if (evaluate(part.test, ends[0]) != evaluate(part.test, ends[1]))[inside].any():
@@ -116,19 +115,19 @@ def sample_pieces(place: Place, breaks: Sequence[Expr] = ()) -> Points | None:
 
 
 def _jumping_switches(
-    rules: Sequence[Rule], known: Sequence[Expr], atlas: PlaceFinder
+    rules: Sequence[Rule], known: Sequence[Expr], finder: PlaceFinder
 ) -> dict[Expr, list[Expr]]:
     """Return each formula that is differentiated across a fixed jump, with its switches."""
-    domain, found = atlas.domain, dict[Expr, list[Expr]]()
+    domain, found = finder.domain, dict[Expr, list[Expr]]()
     for rule in rules:
-        if isinstance(rule.source, Place) and rule.source.has_volume and not rule.margins:
+        if rule.volume and not rule.margins:
             for formula, along in (mark.args for mark in rule.jumps):
                 axis = domain.names.index(along.name)
                 for node in _fixed_switches(formula, known, domain) if axis in domain.space else ():
                     with suppress(
                         InputError
                     ):  # past the limits of exact edges, it is refused later
-                        if _jumps(formula, node, axis, rule.source, atlas):
+                        if _jumps(formula, node, axis, rule.volume, finder):
                             found.setdefault(formula, []).append(node)
     return found
 
@@ -140,7 +139,7 @@ def _fixed_switches(formula: Expr, known: Sequence[Expr], domain: Domain) -> lis
     def visit(node: Expr) -> None:
         if node not in seen:
             seen.add(node)
-            is_switch = node.func in (*_TESTS, f.sign) or is_stepped(node)
+            is_switch = node.func in (*f.TESTS, f.sign) or is_stepped(node)
             if is_switch and fixed.issuperset(map(str, symbols_in(node))):
                 found.append(node)
             else:
@@ -151,11 +150,11 @@ def _fixed_switches(formula: Expr, known: Sequence[Expr], domain: Domain) -> lis
     return found
 
 
-def _jumps(formula: Expr, switch: Expr, axis: int, place: Place, atlas: PlaceFinder) -> bool:
+def _jumps(formula: Expr, switch: Expr, axis: int, place: Place, finder: PlaceFinder) -> bool:
     """Return whether the formula jumps at the switch, along this axis and inside the place."""
-    domain, rng = atlas.domain, np.random.default_rng(0)
+    domain, rng = finder.domain, np.random.default_rng(0)
     for test in domain.switches(switch):
-        if surface := points_on(atlas.interior.edge(test)):
+        if surface := points_on(finder.interior.edge(test)):
             x, normals = (np.tile(each, (8, 1)) for each in surface)
             sides = [domain.points(x + side * domain.slack * normals) for side in (4, -4)]
             elsewhere = select(place.survey, rng.integers(count(place.survey), size=len(x)))
@@ -174,7 +173,7 @@ def _jumps(formula: Expr, switch: Expr, axis: int, place: Place, atlas: PlaceFin
 def _needed(
     formulas: Sequence[Expr], state: Mapping[Expr, Expr], known: Mapping[Expr, Expr]
 ) -> dict[Expr, Expr]:
-    """Return the switches' values, without those in branches that are not taken."""
+    """Return the values of the switches, except those in branches that are not taken."""
     found, seen = {}, set()
 
     def visit(node: Expr) -> None:
@@ -197,7 +196,7 @@ def _takes(switch: Expr, value: Expr) -> Expr:
     """Return the test that the switch has this value."""
     if switch.func is f.sign:
         switch, value = f.lt(switch.args[0], f.ZERO), value < 0
-    if switch.func in _TESTS:
+    if switch.func in f.TESTS:
         return switch if value else f.negation(switch)
     margin = 1e-9 * abs(value)
     return f.all_of(f.le(value - margin, switch), f.le(switch, value + margin))
@@ -206,10 +205,10 @@ def _takes(switch: Expr, value: Expr) -> Expr:
 def _separate(
     levels: Sequence[Expr], points: Points, rows: list[int]
 ) -> Iterator[tuple[Expr, int]]:
-    """Yield a test for each connected piece of the material at these rows, and a position in them.
+    """Yield a test for each connected component of these rows, and the index of one row in it.
 
-    Two points are neighbours if one level at most has a different sign at them. Pieces that no
-    set of levels tells apart stay together.
+    Two points are neighbours if at most one level function differs in sign between them. If the
+    signs cannot tell the components apart, they stay one part.
     """
     from scipy.sparse.csgraph import connected_components
 

@@ -25,7 +25,7 @@ def relation_rules(
     kind: Literal["equation", "condition"],
     entries: Mapping[str, Any],
     scope: Scope,
-    atlas: PlaceFinder,
+    finder: PlaceFinder,
 ) -> Iterator[Rule]:
     for name, value in entries.items():
         with (
@@ -45,14 +45,15 @@ def relation_rules(
             if kind == "condition" and where == Where() and "field" in fields and not margins:
                 raise InputError(
                     f"it has no place. Add one, such as 'on boundary' or 'at "
-                    f"{scope.coordinates[0]} = {atlas.domain.low[0]:g}', or move it to `equations`."
+                    f"{scope.coordinates[0]} = {finder.domain.low[0]:g}', or move it to "
+                    "`equations`."
                 )
             # On a boundary, a test such as `normal(x) < 0` picks out the inflow.
             normals = [normal(x) for x in scope.coordinates if where.on or where.beyond is not None]
             for symbol in symbols_in(where.test):
                 if symbol not in normals:
                     restricted(symbol, scope, "coordinate")
-            place = _place(together, where, bool(margins), scope, atlas)
+            place = _place(together, where, bool(margins), scope, finder)
             margins = tuple(with_normals(split_jumps(margin)[0], place) for margin in margins)
             for label, term in terms.items():
                 residual, jumps = split_jumps(term)
@@ -85,8 +86,8 @@ def _violation(margins: tuple[Expr, ...]) -> Expr:
     return Add(*(f.where(f.lt(margin, f.ZERO), margin, f.ZERO) for margin in margins))
 
 
-def _place(residual: Expr, where: Where, bound: bool, scope: Scope, atlas: PlaceFinder) -> Place:
-    """Return the rule's place, which is one point for integrals or bounds with no coordinate."""
+def _place(residual: Expr, where: Where, bound: bool, scope: Scope, finder: PlaceFinder) -> Place:
+    """Return the rule's place. It is one point if the rule depends on no coordinate."""
     names = {symbol.name for symbol in symbols_in(residual)} | scope.jets.fields(residual)
     integrals, axes = names & set(scope.named("integral")), scope.jets.axes(residual)
     named = {*scope.jets.axes(where.test), *(scope.space if where.on else ())}
@@ -97,9 +98,9 @@ def _place(residual: Expr, where: Where, bound: bool, scope: Scope, atlas: Place
             "integral(where(x < y, u, 0)) for a part, or 'integral(u, y) = 1 at x = 0' for a face."
         )
     if (integrals or bound) and not axes and where == Where():
-        point = atlas.domain.array(atlas.interior.survey)[0]
+        point = finder.domain.array(finder.interior.survey)[0]
         where = Where(at=tuple(enumerate(point.tolist())))
-    return atlas.place(where)
+    return finder.place(where)
 
 
 def with_normals(residual: Expr, place: Place) -> Expr:

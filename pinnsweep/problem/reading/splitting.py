@@ -25,17 +25,19 @@ from pinnsweep.problem.reading.relations import with_normals
 from pinnsweep.support.errors import InputError, about
 
 
-def split_fields(model: Model, scope: Scope, atlas: PlaceFinder) -> Model:
+def split_fields(model: Model, scope: Scope, finder: PlaceFinder) -> Model:
     """Return the model with no jump left inside the place of any rule."""
-    found = find_parts(model.rules, scope, atlas)
-    return _Splitter(model, found, scope, atlas).model() if found else model
+    found = find_parts(model.rules, scope, finder)
+    return _Splitter(model, found, scope, finder).model() if found else model
 
 
 class _Splitter:
+    """Restricts each rule to each part, and adds the interface conditions."""
+
     def __init__(
-        self, model: Model, found: list[Subregion], scope: Scope, atlas: PlaceFinder
+        self, model: Model, found: list[Subregion], scope: Scope, finder: PlaceFinder
     ) -> None:
-        self.whole, self.parts, self.scope, self.atlas = model, found, scope, atlas
+        self.whole, self.parts, self.scope, self.finder = model, found, scope, finder
         self.jets = model.jets
         self.places = {
             (rule, part.name): place
@@ -50,21 +52,22 @@ class _Splitter:
             part.name: {k for r in self.equations[part.name] for k in self._fields(r, part)}
             for part in found
         }
-        # The parts in which each field is solved for. One that is given otherwise has no entry.
-        self.homes = {
-            field: homes
+        # The parts in which an equation holds for each field. Unknown functions, and fields that
+        # only data determine, have no entry.
+        self.supports = {
+            field: supports
             for field in model.own_fields
             if field not in model.functions.keys() | model.linked.keys()
             if axes & set(model.domain.space) <= set(self.jets.reads[field])
-            if (homes := [part for part in found if field in held[part.name]])
+            if (supports := [part for part in found if field in held[part.name]])
         }
         self.pieces = {
             field: {
                 part.name: self.jets.add(piece_name(field, part.name), self.jets.reads[field])
-                for part in homes
+                for part in supports
             }
-            for field, homes in self.homes.items()
-            if len(homes) > 1
+            for field, supports in self.supports.items()
+            if len(supports) > 1
         }
 
     def model(self) -> Model:
@@ -74,11 +77,11 @@ class _Splitter:
                 rules += self._split(rule)
         for sides in combinations(self.parts, 2):
             if place := self._place(Where(), *sides):
-                rules += self._joints(sides, place, rules)
+                rules += self._interface_rules(sides, place, rules)
         ansatz, exact = dict(whole.ansatz), dict(whole.exact)
         pieces: dict[str, dict[str, Expr]] = {}
         for field, own in self.pieces.items():
-            for part in self.homes[field]:
+            for part in self.supports[field]:
                 piece = own[part.name].name
                 pieces.setdefault(field, {})[piece] = part.test
                 if field in ansatz:
@@ -111,7 +114,7 @@ class _Splitter:
 
     def _found(self, where: Where) -> Place | None:
         try:
-            return self.atlas.place(where)
+            return self.finder.place(where)
         except NoPoints:
             return None
 
@@ -148,7 +151,9 @@ class _Splitter:
             if place and (own := self._piece(rule, sides, place)):
                 found["-".join(part.name for part in sides)] = own
         if not found:
-            fields = sorted(self.jets.fields(rule.residual) & self.homes.keys()) or ["its fields"]
+            fields = sorted(self.jets.fields(rule.residual) & self.supports.keys()) or [
+                "its fields"
+            ]
             raise InputError(
                 f"no equation holds for {' and '.join(fields)} in its place. Move it to a material "
                 "in which they are solved for."
@@ -172,7 +177,9 @@ class _Splitter:
                     f"{name} is a value on one side of an interface. Write the place as 'between "
                     f"{material} and ...', or drop the brackets."
                 )
-            if not (choices := [side for side in choices if side in self.homes.get(field, sides)]):
+            if not (
+                choices := [side for side in choices if side in self.supports.get(field, sides)]
+            ):
                 return None
             renamed[name] = self.pieces.get(field, {}).get(choices[0].name, Symbol(field))
         formulas = [self.jets.substitute(each, renamed) for each in formulas]
@@ -192,10 +199,10 @@ class _Splitter:
             sides=tuple(side.name for side in sides),
         )
 
-    def _joints(
+    def _interface_rules(
         self, sides: tuple[Subregion, Subregion], place: Place, rules: Sequence[Rule]
     ) -> list[Rule]:
-        """Return the derived conditions of one interface, where no typed one takes their place."""
+        """Return the derived conditions of one interface, except those that the user replaced."""
         shared = [field for field, own in self.pieces.items() if all(p.name in own for p in sides)]
         near = [place.beside(place.survey, side) for side in (-1, 1)]
         first, second = (
@@ -205,7 +212,7 @@ class _Splitter:
         derived = Interface(sides, place, shared, self.jets).conditions((first, second))
         names = tuple(part.name for part in sides)
         typed = [r for r in rules if r.governs and set(r.sides) == set(names)]
-        tests = self._left_over(derived, typed, shared, sides)
+        tests = self._unreplaced(derived, typed, shared, sides)
         entry, found, seen = "-".join(names), [], Counter[str]()
         between = f"between {sides[0].name} and {sides[1].name}"
         for each, test in zip(derived, tests, strict=True):
@@ -250,17 +257,18 @@ class _Splitter:
             )
         return found
 
-    def _left_over(
+    def _unreplaced(
         self,
         derived: Sequence[Continuity],
         typed: Sequence[Rule],
         shared: Sequence[str],
         sides: Sequence[Subregion],
     ) -> list[Expr]:
-        """Return the test of each derived condition, once each typed one has replaced one of them.
+        """Return, for each derived condition, the test for where the user has not replaced it.
 
-        A typed one replaces a value's continuity if it holds that value on both sides, and else a
-        flux's. One that holds a field of only one side is that field's boundary condition.
+        A user's condition replaces one derived condition: the continuity of a value if it has that
+        value from both sides, and otherwise that of a flux. One with a field that exists on only
+        one side is that field's boundary condition, and replaces nothing.
         """
         tests, taken = [f.ONE] * len(derived), set[tuple[int, Expr]]()
         for rule in typed:
@@ -271,7 +279,7 @@ class _Splitter:
             held = {k for k in shared if fields & set(map(str, own[k]))}
             is_two_sided = any(fields >= set(map(str, own[k])) for k in shared)
             lone = fields - {str(piece) for k in shared for piece in own[k]}
-            is_lone = any(name.partition("[")[0] in self.homes for name in lone)
+            is_lone = any(name.partition("[")[0] in self.supports for name in lone)
             values = {k for k in shared if own[k] <= symbols}
             ranks = [
                 (each.is_value == bool(values), len(common), -i)

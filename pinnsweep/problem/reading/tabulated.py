@@ -21,8 +21,8 @@ from pinnsweep.support.errors import InputError, about, suggest
 
 _FILE = re.compile(r"[\w./ -]+\.(csv|tsv|txt|dat|npz|mat|xlsx)", re.IGNORECASE)
 SCATTERED = 3  # coordinates, at most, of points that fill no grid
-FARTHEST = 0.25  # of a table's width: how far past a few scattered points it may ever reach
-SWING = 0.01  # of the largest value: a spline that crosses zero by more is refused
+FARTHEST = 0.25  # of a table's width: the farthest that scattered points are extrapolated
+SWING = 0.01  # of the largest value: a spline of positive values may dip this far below zero
 
 
 def read_tabulated(
@@ -117,7 +117,7 @@ def _interpolant(points: np.ndarray, values: np.ndarray, typed: object) -> Inter
 
 
 def require_coverage(model: Model) -> None:
-    """Refuse a table that falls short of a place where it is used, or else of the domain."""
+    """Refuse a table that does not cover the places where it is used, or else the domain."""
     uses = [(rule.residual, rule.source.survey, rule.subject) for rule in model.rules]
     placed = {node.label for formula, *_ in uses for node in _tables_in(formula)}
     others = [*model.defined.values(), *model.ansatz.values(), *model.exact.values()]
@@ -137,7 +137,7 @@ def _tables_in(formula: Expr) -> list[Tabulated]:
 
 
 def _gap(node: Tabulated, points: Points, model: Model) -> str | None:
-    """Return where the points pass the table's reach, if they do."""
+    """Return where the points lie outside the table's range, as a phrase, or None."""
     table, domain, names = node.interpolant, model.domain, [x.name for x in node.args]
     spans = {x: (value, value) for x, value in node.fixed.items()}
     if table.grid:
@@ -151,7 +151,8 @@ def _gap(node: Tabulated, points: Points, model: Model) -> str | None:
         return None
     from scipy.spatial import Delaunay, KDTree
 
-    # Scattered points never reach the very edge, so they serve a few spacings past their hull.
+    # Scattered points rarely reach the boundary, so they may be used a few spacings past their
+    # convex hull.
     known, wanted = (
         table.unit(table.points),
         table.unit(np.column_stack([points[x] for x in names])),

@@ -8,7 +8,6 @@ import numpy as np
 
 from pinnsweep.formulas.scope import Scope
 from pinnsweep.formulas.tokens import spelling
-from pinnsweep.geometry.places import Place
 from pinnsweep.problem.model import Model, Rule, Unknown
 from pinnsweep.problem.outline import check_keys, names
 from pinnsweep.problem.reading.entries import member, read_number, read_positive
@@ -49,7 +48,7 @@ def read_constants(entries: Content, scope: Scope) -> dict[str, Unknown]:
         if not is_function(value):
             with about(f"unknowns.{name}"):
                 entry = value if isinstance(value, Mapping) else {"start": value}
-                start, scale, positive = _traits(entry, scope)
+                start, scale, positive = _options(entry, scope)
                 if start is None:
                     raise InputError("write it as in {start: 0.5, scale: 10, positive: true}.")
                 unknowns[spelling(name)] = Unknown(start, scale, positive)
@@ -62,12 +61,12 @@ def read_functions(entries: Content, scope: Scope) -> dict[str, UnknownFunction]
         if is_function(entry):
             with about(f"unknowns.{name}"):
                 functions[spelling(name)] = UnknownFunction(
-                    _arguments(entry), *_traits(entry, scope)
+                    _arguments(entry), *_options(entry, scope)
                 )
     return functions
 
 
-def _traits(entry: Content, scope: Scope) -> tuple[float | None, float | None, bool]:
+def _options(entry: Content, scope: Scope) -> tuple[float | None, float | None, bool]:
     """Return an unknown's `start`, its `scale` and whether it is `positive`."""
     check_keys(entry, (*Unknown._fields, "of"))
     if not isinstance(positive := entry.get("positive", False), bool):
@@ -81,7 +80,7 @@ def _traits(entry: Content, scope: Scope) -> tuple[float | None, float | None, b
 
 
 def with_functions(model: Model) -> Model:
-    """Check the unknown functions, and add the fields that only data can determine."""
+    """Check the unknown functions, and count any field without an equation as one of them."""
     is_least_squares = all(rule.likelihood.squared for rule in model.rules)
     for name in model.functions:
         with about(f"unknowns.{name}"):
@@ -102,13 +101,13 @@ def with_functions(model: Model) -> Model:
 
 
 def _without_equation(model: Model) -> list[str]:
-    """Return the fields that are left over when each equation is given to one field.
+    """Return the fields that are left over when each equation is matched to one field.
 
-    An equation goes to the field with its highest derivative, and else to one that is measured.
+    The matching prefers the field with the highest derivative, and then one that is measured.
     """
     fields = [field for field in model.own_fields if field not in model.functions]
     stated = [rule for rule in model.rules if rule.governs and rule.kind != "data"]
-    equations = [r for r in stated if isinstance(r.source, Place) and r.source.has_volume]
+    equations = [rule for rule in stated if rule.volume]
     if not 0 < len(equations) < len(fields):
         return []
     from scipy.optimize import linear_sum_assignment

@@ -9,9 +9,10 @@ from pinnsweep.settings.schema import SCORING_KEYS
 
 
 def unused_names(content: Mapping[str, Any], measured: Collection[str]) -> tuple[str, ...]:
-    """Return those that no term leads to. `measured` are the quantities that data have columns of.
+    """Return the constants and definitions that no term depends on.
 
-    Any word outside the scoring keys counts as a use, so a doubt costs only a second training.
+    `measured` are the quantities that data have columns of. Any word outside the scoring keys
+    counts as a use. That errs towards training again, never towards reusing a wrong run.
     """
     left = section(content, "constants") | section(content, "define")
     skipped = (*SCORING_KEYS, "constants", "define")

@@ -12,7 +12,7 @@ from pinnsweep.geometry.places import Place
 from pinnsweep.problem.model import Model, Rule
 
 BLOWN_UP = 100  # times its median, for a coefficient to count as singular
-CONDITIONS = 4  # faces' worth of conditions, for each equation, that keep their whole weight
+CONDITIONS = 4  # conditions for each equation, above which their weights are reduced
 
 
 def equilibrated(model: Model) -> Model:
@@ -39,7 +39,7 @@ def _equilibrated(rule: Rule, model: Model) -> Rule:
 
 
 def condition_factors(model: Model) -> dict[str, float]:
-    """Return a factor for the weight of each rule, under which many conditions count as a few."""
+    """Return factors on the conditions' weights, which bound their total however many they are."""
     conditions = [
         rule
         for rule in model.rules
@@ -50,4 +50,4 @@ def condition_factors(model: Model) -> dict[str, float]:
     initial = [
         r for r in model.rules if r.kind == "condition" and model.domain.time in dict(r.where.at)
     ]
-    return factors | {rule.name: 1.0 for rule in initial}  # all later times rest on these
+    return factors | {rule.name: 1.0 for rule in initial}  # initial ones keep their weight

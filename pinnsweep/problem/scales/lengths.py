@@ -15,7 +15,7 @@ from pinnsweep.formulas.calculus import partial
 from pinnsweep.formulas.tape import Points, evaluate
 from pinnsweep.problem.likelihoods import output_name
 from pinnsweep.problem.model import Model, Rule
-from pinnsweep.problem.scales.gauge import Gauge
+from pinnsweep.problem.scales.scaler import RuleScaler
 
 TINY = 1e-9  # of the starting length
 
@@ -45,19 +45,19 @@ def _start(field: str, model: Model) -> float:
     """Return the value that a condition gives the field at one time, or 0."""
     for rule in model.rules:
         if model.domain.time in dict(rule.where.at) and not rule.margins:
-            gauge = Gauge(rule, model, {})
+            scaler = RuleScaler(rule, model, {})
             if (
-                list(gauge.slopes) == [Symbol(field)]
-                and (found := gauge.resting_values(field)).size
+                list(scaler.slopes) == [Symbol(field)]
+                and (found := scaler.resting_values(field)).size
             ):
                 return float(found.min())
     return 0.0
 
 
 def _powers(rule: Rule, field: str, start: float, model: Model) -> tuple[list[int], list[int]]:
-    """Return the field's power, near its zero, in the parts with time derivatives and in others."""
-    gauge, time = Gauge(rule, model, {}), model.domain.names.index("t")
-    if not (rule.governs and gauge.fields > {field}):
+    """Return the orders of the field's zero in the terms with time derivatives, and in the rest."""
+    scaler, time = RuleScaler(rule, model, {}), model.domain.names.index("t")
+    if not (rule.governs and scaler.fields > {field}):
         return [], []
 
     def power(part: Expr, state: Points) -> int:
@@ -66,10 +66,10 @@ def _powers(rule: Rule, field: str, start: float, model: Model) -> tuple[list[in
             low, high = (abs(evaluate(part, each)).mean() for each in near)
             return round(np.nan_to_num(np.log2(high / low), posinf=0, neginf=0))
 
-    moving = gauge.state(dict.fromkeys((*model.fields, *model.unknowns), 1.0))
+    moving = scaler.state(dict.fromkeys((*model.fields, *model.unknowns), 1.0))
     rates: list[int] = []
-    others = [power(rule.residual, gauge.state({}))]
-    for symbol, (_, orders) in gauge.slopes.items():
+    others = [power(rule.residual, scaler.state({}))]
+    for symbol, (_, orders) in scaler.slopes.items():
         if symbol.name != field:
             (rates if orders[time] else others).append(
                 power(partial(rule.residual, symbol), moving)

@@ -1,9 +1,9 @@
 """Sizes for fields and terms, so that the network and the loss see numbers near 1.
 
 A field is `offset + size * output`. Its offset is the middle of the values that conditions and data
-state. Its size is what it takes to answer the forcing of the rules that hold it alone. A field that
-no such rule forces gets its size from the others, through the equations that join them. Each term
-is then divided by its largest part. Nothing here reads `exact` or `reference`.
+state. Its size is the one that balances the forcing of the rules in which it is the only field. A
+field with no such forcing gets its size from the fields that it is coupled to. Each term is then
+divided by its largest part. Nothing here reads `exact` or `reference`.
 """
 
 from collections.abc import Iterable
@@ -17,8 +17,8 @@ from pinnsweep.formulas.functions import ZERO
 from pinnsweep.problem.likelihoods import output_name
 from pinnsweep.problem.model import Model, Rule
 from pinnsweep.problem.scales import constraints
-from pinnsweep.problem.scales.gauge import Gauge, Sizes
 from pinnsweep.problem.scales.offsets import find_offsets
+from pinnsweep.problem.scales.scaler import RuleScaler, Sizes
 from pinnsweep.problem.scales.sizes import find_sizes
 
 NEGLIGIBLE = 0.01  # an offset below this share of the size is dropped
@@ -38,28 +38,31 @@ def measure(model: Model, sizes: Sizes, offsets: Sizes) -> Scales:
         return _measure_pieces(model, sizes, offsets)
     typed = [rule for rule in model.rules if not (rule.likelihood.classifies or rule.margins)]
     rules = [*typed, *_implied(model)]
-    starts = {name: unknown.start for name, unknown in model.unknowns.items()}
+    starts = model.starts
     usual = {name: unknown.scale or abs(unknown.start) for name, unknown in model.unknowns.items()}
     for name, function in model.functions.items():
         usual[name] = function.scale or abs(function.start or 0)
         starts |= {} if function.start is None else {name: function.start}
     given = {name: size for name, size in usual.items() if size} | dict.fromkeys(model.linked, 1.0)
     with np.errstate(all="ignore"):
-        middles = find_offsets(model, [Gauge(rule, model, starts) for rule in rules])
+        middles = find_offsets(model, [RuleScaler(rule, model, starts) for rule in rules])
         middles |= {name: starts[name] for name in model.functions if name in starts}
         rest = {**starts, **middles, **offsets}
-        gauges = [Gauge(rule, model, rest) for rule in rules]
-        found = find_sizes(model, gauges, {**given, **sizes})
+        scalers = [RuleScaler(rule, model, rest) for rule in rules]
+        found = find_sizes(model, scalers, {**given, **sizes})
         found = constraints.auxiliary_sizes(model, rest, found, {**given, **sizes})
         for pair in model.complex_parts.values():  # its phase is arbitrary, so its parts are alike
             if set(pair) <= set(model.fields) - sizes.keys():
                 found |= dict.fromkeys(pair, max(found[part] for part in pair))
-        terms = {gauge.rule.name: gauge.magnitude(found) for gauge in gauges[: len(typed)]}
+        terms = {scaler.rule.name: scaler.magnitude(found) for scaler in scalers[: len(typed)]}
         terms |= constraints.inequality_scales(model, rest, found)
         middles |= constraints.feasible_offsets(model, rest, found)
         for field, formula in model.ansatz.items():
-            gauge, output = Gauge(_everywhere(formula, model), model, rest), output_name(field)
-            found[output] = gauge.solve(output, found, found[field]) or 1.0
+            scaler, output = (
+                RuleScaler(_everywhere(formula, model), model, rest),
+                output_name(field),
+            )
+            found[output] = scaler.solve(output, found, found[field]) or 1.0
     return Scales(
         dict(zip(model.domain.names, model.domain.half.tolist(), strict=True)),
         {**{k: v for k, v in middles.items() if abs(v) > NEGLIGIBLE * found[k]}, **offsets},
@@ -77,12 +80,12 @@ def _measure_pieces(model: Model, sizes: Sizes, offsets: Sizes) -> Scales:
         {piece: own[name] for piece, name in names.items() if name in own} | own
         for own in (whole.sizes, whole.offsets)
     )
-    rest = {name: unknown.start for name, unknown in model.unknowns.items()} | middles
+    rest = model.starts | middles
     with np.errstate(all="ignore"):
         terms = {
             rule.name: whole.terms.get(rule.name, 1.0)
             if rule.where.beyond is None or rule.margins
-            else Gauge(rule, model, rest).magnitude(found)
+            else RuleScaler(rule, model, rest).magnitude(found)
             for rule in model.rules
         }
     return Scales(whole.inputs, middles, found, terms)

@@ -11,11 +11,11 @@ from pinnsweep.problem.model import Model, Rows, Unknown
 from pinnsweep.problem.scales.measure import Scales, measure
 from pinnsweep.problem.series import Series, SeriesAxis
 
-INVISIBLE = 1e-4  # of its suggested size: a constant that starts below this has no effect
+NEGLIGIBLE_START = 1e-4  # of its suggested size: a constant that starts below this has no effect
 
 
 def suggested_sizes(model: Model) -> dict[str, float]:
-    """Return the sizes that the equations suggest for constants that only their starts size."""
+    """Return the size that balances the equations, for each linear unknown with no `scale`."""
     guessed = [
         name
         for name, unknown in model.unknowns.items()
@@ -35,12 +35,12 @@ def _is_linear(name: str, model: Model) -> bool:
     return not any(symbol in symbols_in(partial(rule.residual, symbol)) for rule in model.rules)
 
 
-def with_visible_starts(model: Model) -> Model:
+def with_trainable_starts(model: Model) -> Model:
     """Give the suggested size to each constant that starts too small for training to move it."""
     unknowns = dict(model.unknowns)
     for name, size in suggested_sizes(model).items():
         start, _, positive = unknowns[name]
-        if abs(start) < INVISIBLE * size:
+        if abs(start) < NEGLIGIBLE_START * size:
             unknowns[name] = Unknown(size if positive else start, size, positive)
     return replace(model, unknowns=unknowns)
 
@@ -58,7 +58,7 @@ def with_series(model: Model, automatic: Scales) -> Model:
 
 
 def _argument(name: str, model: Model, scales: Scales) -> SeriesAxis:
-    """Return a coordinate's range, or a field's as its readings or else its scales show it."""
+    """Return the range of an argument. That of a field comes from its data, or else its scales."""
     domain = model.domain
     if name in domain.names:
         axis = domain.names.index(name)

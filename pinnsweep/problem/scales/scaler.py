@@ -22,10 +22,17 @@ STEP = 1e-3  # of a half-width, for the slope of the forcing
 
 
 @dataclass
-class Gauge:
+class RuleScaler:
+    """Evaluates one rule at typical values of its fields.
+
+    A field is at rest when it equals its offset, with all derivatives zero. The forcing is the
+    residual with the fields at rest. A field's response is the change of the residual as the field
+    varies by its size.
+    """
+
     rule: Rule
     model: Model
-    offsets: Sizes  # where fields and unknowns rest, 0 by default
+    offsets: Sizes  # the resting values of fields and unknowns, 0 by default
 
     @cached_property
     def points(self) -> Points:
@@ -44,7 +51,7 @@ class Gauge:
         return self.model.jets.fields(self.rule.residual)
 
     @cached_property
-    def owners(self) -> set[str]:
+    def leading(self) -> set[str]:
         """Return the fields with the highest derivative, preferring derivatives in time."""
         time = self.model.domain.time
         ranks = [
@@ -122,7 +129,7 @@ class Gauge:
         return float(max((size for size in found if 0 < size < np.inf), default=1))
 
     def size_to_balance(self, name: str, sizes: Sizes) -> float:
-        """Return the size at which the field balances the forcing and other fields, or 0."""
+        """Return the size at which the field's response equals the rest of the rule, or 0."""
         others = {other: size for other, size in sizes.items() if other != name}
         forcing = self._forcing(self._constants(others))
         coupling = abs(self._forcing(others) - forcing).max()
@@ -130,8 +137,8 @@ class Gauge:
             stated = abs(forcing).max()
             stated *= stated > self._rounding(name, forcing, self._constants(others))
             return self.solve(name, others, max(coupling, stated))
-        # A forcing that oscillates is answered by a small field with large derivatives, but
-        # whatever is left of it on average spreads over the whole domain.
+        # An oscillating forcing is balanced by a small field with large derivatives. The forcing's
+        # mean must be balanced on the length scale of the whole domain.
         domain = self.model.domain
         inputs = (domain.array(self.points) - domain.centre) / domain.half
         window = (1 + np.cos(np.pi * inputs)).prod(axis=1) + 1e-12
@@ -151,7 +158,7 @@ class Gauge:
         return np.where(np.isfinite(values), values, 0)
 
     def _rounding(self, name: str, forcing: np.ndarray, constants: Sizes) -> float:
-        """Return how much of a forcing may be rounding, as all of sin(pi*x) is at x = 1."""
+        """Return the rounding error of a forcing. All of sin(pi*x) at x = 1 is such an error."""
         state = self.state(constants)
         moves = (
             {x: state[x] * (1 - ROUNDING)} for x in (*self.model.domain.names, name) if x in state

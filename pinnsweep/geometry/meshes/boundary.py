@@ -9,7 +9,7 @@ from pinnsweep.support import limits
 from pinnsweep.support.errors import InputError
 from pinnsweep.tables.meshes import CellBlock, MeshFile
 
-WELD = 2e-7  # of the largest coordinate: nodes this close are one, as single precision demands
+WELD = 2e-7  # of the largest coordinate: closer nodes are merged, as float32 files need
 # For each kind of cell, its faces as rings of corners, and the edges that its further nodes halve.
 # The order of the nodes is VTK's, which meshio gives for every format.
 _CELLS = {
@@ -25,7 +25,7 @@ _SECOND_ORDER = {"line3", "triangle6", "triangle7", "quad8", "quad9", "tetra10",
 _SECOND_ORDER |= {"hexahedron27", "wedge15", "wedge18", "pyramid13", "pyramid14"}
 
 
-class Skin(NamedTuple):
+class BoundaryMesh(NamedTuple):
     """Segments in a plane, or triangles. They need no orientation."""
 
     points: np.ndarray  # [nodes, 2 or 3]
@@ -37,7 +37,7 @@ class Skin(NamedTuple):
         return {"points": self.points, "facets": self.facets, **self.sets}
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Skin":
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "BoundaryMesh":
         sets = dict(arrays)
         return cls(sets.pop("points"), sets.pop("facets"), sets)
 
@@ -63,7 +63,7 @@ def components(count: int, pairs: np.ndarray) -> np.ndarray:
     return connected_components(graph, directed=False)[1]
 
 
-def skin_of(mesh: MeshFile) -> Skin:
+def boundary_of(mesh: MeshFile) -> BoundaryMesh:
     from scipy.spatial import KDTree
 
     top = max((block.dimension for block in mesh.blocks), default=0)
@@ -109,7 +109,9 @@ def skin_of(mesh: MeshFile) -> Skin:
             "surface, or mesh the whole body. A plane mesh must lie in the plane of x and y."
         )
     used, facets = np.unique(facets, return_inverse=True)
-    return Skin(points[used], facets, {name: members[source] for name, members in sets.items()})
+    return BoundaryMesh(
+        points[used], facets, {name: members[source] for name, members in sets.items()}
+    )
 
 
 def _rings(blocks: Sequence[CellBlock], whole: bool) -> tuple[np.ndarray, dict[str, np.ndarray]]:
@@ -132,8 +134,8 @@ def _outer(blocks: Sequence[CellBlock]) -> tuple[np.ndarray, dict[str, np.ndarra
     """Return the faces that only one cell of the mesh has, or only one cell of a body."""
     rings, bodies = _rings(blocks, whole=False)
     faces = row_ids(np.sort(rings, axis=1))
-    # Gmsh 2.2 repeats a cell for each group that it is in. The sum of its nodes tells it from the
-    # other cell at a face only if they are scrambled.
+    # Gmsh 2.2 repeats a cell for each group that it is in. So cells are identified by a hash: the
+    # sum of a random number for each node.
     scrambled = np.random.default_rng(0).integers(
         2**56, size=max(b.nodes.max() for b in blocks) + 1
     )
@@ -151,7 +153,7 @@ def _outer(blocks: Sequence[CellBlock]) -> tuple[np.ndarray, dict[str, np.ndarra
 
 
 def _once(rings: np.ndarray) -> np.ndarray:
-    """Return a doubled facet once, or not at all if it is where two closed surfaces touch."""
+    """Remove duplicate facets. Both copies go if that closes the surface, as where bodies touch."""
     _, first, counts = np.unique(row_ids(np.sort(rings, axis=1)), True, return_counts=True)
     single, odd = rings[first], rings[first[counts % 2 == 1]]
     corners = 2 if (rings[:, 2] < 0).all() else 3
@@ -160,7 +162,7 @@ def _once(rings: np.ndarray) -> np.ndarray:
 
 
 def _gaps(facets: np.ndarray) -> np.ndarray:
-    """Return the ends or edges that an odd number of facets have."""
+    """Return the free ends or edges, which an odd number of facets share."""
     ridges = np.sort(np.vstack([np.delete(facets, k, 1) for k in range(facets.shape[1])]), axis=1)
     _, first, counts = np.unique(row_ids(ridges), True, return_counts=True)
     return ridges[first[counts % 2 == 1]]

@@ -1,0 +1,72 @@
+"""Counts each field's initial conditions against the order of its time derivatives."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pinnsweep.geometry.places import SURVEY
+from pinnsweep.problem.checks.faces import NEAR, NEARER
+from pinnsweep.problem.checks.systems import constrains_integral, governing_equations, systems
+from pinnsweep.problem.model import Model, Rule
+from pinnsweep.problem.scales.measure import Scales
+
+
+def few_initial_conditions(model: Model, scales: Scales) -> Iterator[str]:
+    time, jets = model.domain.time, model.jets
+    if time is None or time in model.domain.periodic:
+        return
+    exempt = {*model.ansatz, *_determined_otherwise(model, scales)}
+    for field in (field for field in model.own_fields if field not in exempt):
+        rules = [rule for rule in model.rules if field in jets.fields(rule.residual)]
+        slopes = (s for r in rules if r.kind == "equation" for s in jets.used(r.residual).values())
+        order = max((orders[time] for name, orders in slopes if name == field), default=0)
+        stated = {_statement(rule, model) for rule in rules if _is_initial(rule, field, model)}
+        given = len(stated)
+        # A first-order field may get its initial value from a condition on another, as v = x_t
+        # does.
+        started = model.ansatz or any(
+            rule.kind == "data" or time in dict(rule.where.at) for rule in model.rules
+        )
+        if order > max(given, bool(started)) and all(rule.kind != "data" for rule in rules):
+            yield (
+                f"{field} has a time derivative of order {order} but {given} initial "
+                f"condition{'s' * (given != 1)}, so many solutions fit. Add one such as "
+                f"'{field}{'_' * bool(given)}{'t' * given} = 0 at t = {model.domain.low[time]:g}'."
+            )
+
+
+def _determined_otherwise(model: Model, scales: Scales) -> Iterator[str]:
+    """Yield the fields of ordinary differential equations that need no initial values of their own.
+
+    Their system has as many conditions as its order, on any of its fields and at any times. Or it
+    is singular at the start, as the Lane-Emden equation is, or an integral is prescribed.
+    """
+    domain, time = model.domain, model.domain.names.index("t")
+    if domain.space:
+        return
+    near, nearer = (
+        model.interior.survey | {"t": np.full(SURVEY, domain.low[time] + step * domain.half[time])}
+        for step in (NEAR, NEARER)
+    )
+    conditions = [rule for rule in model.rules if rule.governs and time in dict(rule.where.at)]
+    for system in systems(list(governing_equations(model)), model):
+        own = (r for r in conditions if model.jets.fields(r.residual) & set(system.fields))
+        if (
+            len({_statement(rule, model) for rule in own}) >= system.order(time)
+            or system.degenerates([time], near, nearer, scales).all()
+            or constrains_integral(model)
+        ):
+            yield from system.fields
+
+
+def _is_initial(rule: Rule, field: str, model: Model) -> bool:
+    """Return whether the rule fixes the time and leaves the other coordinates free."""
+    fixed = dict(rule.where.at).keys()
+    return fixed & {model.domain.time, *model.jets.reads[field]} == {model.domain.time}
+
+
+def _statement(rule: Rule, model: Model) -> object:
+    """Return a key shared by the pieces of one condition, such as a plucked string's halves."""
+    if rule.where.test == 1:
+        return rule
+    return rule.where.at, frozenset(model.jets.used(rule.residual))
