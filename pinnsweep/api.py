@@ -56,7 +56,7 @@ def results(
 ) -> pd.DataFrame:
     """Return the merged rows of results.csv for sweeps by name or folder, or for the newest.
 
-    They come from the store, so a sweep may be unfinished: its missing runs are `pending`.
+    The rows are read from the store, so a sweep may be unfinished: its missing runs are `pending`.
     """
     lists = ([given] if isinstance(given, str | Path) else given for given in sweeps)
     return _frame(open_sweeps([name for names in lists for name in names], outputs))

@@ -114,10 +114,10 @@ def is_noisy(net: NetSettings, ports: Ports) -> bool:
 
 
 def precompile(objective: Objective, settings: Settings, ports: Ports, *parts: str) -> None:
-    """Compile these parts of the objective, so that no other shape will have to compile any.
+    """Compile these parts of the objective, and the kernels that other shapes will need.
 
-    Kernels are fused across layers, so depths 1, 2 and beyond each need a few of their own. If
-    this run's had to be compiled, those of the other depths follow at once.
+    Kernels are fused across layers, so depths 1, 2 and beyond each need a few of their own. If this
+    run's had to be compiled, those of the other depths follow at once.
     """
     if not compiles(settings):
         return
@@ -159,9 +159,10 @@ def _obstacle_to_fusing(
 
 @lru_cache(maxsize=256)
 def _shared_trace(net: NetSettings, ports: Ports) -> Trace | str | None:
-    """Return the trace that serves all seeds, or why there can be none at all.
+    """Return one trace for all seeds, or the reason why the network cannot be traced.
 
-    None stands for a module that bakes random constants into its trace, as with `2 * pi * self.B`.
+    Return None if each seed needs its own trace, because the module computes with random constants,
+    as in `2 * pi * self.B`.
     """
     try:
         with seeded(0):

@@ -48,7 +48,7 @@ class Stackable(Objective):
 def hand_back(
     requests: Sequence[AdamCall], losses: np.ndarray, states: np.ndarray
 ) -> list[np.ndarray]:
-    """Give each run its row of `states`, and return its losses up to any that is not finite."""
+    """Copy back each run's row of `states`, and return its losses up to any non-finite one."""
     results = []
     for request, row, state in zip(requests, losses, states, strict=False):
         request.w[:], request.mean[:], request.square[:] = state

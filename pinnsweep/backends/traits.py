@@ -17,7 +17,7 @@ class Backend(NamedTuple):
     needs_trace: bool  # it runs only modules that the compiler can trace
     compiles: bool  # it makes machine code on first use
     stacks: bool  # it can take the Adam steps of several runs together
-    in_blocks: bool  # it takes only Adam's steps, in thread blocks that are each run's own
+    in_blocks: bool  # it runs only Adam, with separate thread blocks for each run
     keeps_activations: bool  # its memory grows with the number of points
     dispatch_seconds: float  # what a pass through the network costs however small it is
     setup_seconds: float  # building, recording and scoring, which even the shortest run takes
@@ -76,7 +76,7 @@ class Card(NamedTuple):
 
 
 def weakest(cards: Sequence[Card]) -> Card:
-    """Return a card that can do only what all of these can."""
+    """Return a card with the lowest of each of these cards' limits."""
     limits = ("memory", "shared_bytes", "processors", "float32", "float64")
     return cards[0]._replace(**{key: min(getattr(card, key) for card in cards) for key in limits})
 

@@ -27,14 +27,15 @@ from pinnsweep.support.machine import require_unix
 def main() -> NoReturn:
     """Run the command, and skip the interpreter's teardown, which takes as long as a run."""
     signals.handle(signals.leave_at_once)
-    gc.set_threshold(100_000)  # with the default, the imports keep looking for cycles
+    gc.set_threshold(100_000)  # the default threshold makes imports trigger many collections
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     code = run(sys.argv[1:])
     for finish in (sys.stdout.close, sys.stderr.flush):  # closing drops what could not be written
         with suppress(OSError):
             finish()
-    if threading.active_count() > 1:  # joblib's, which ends its processes during the teardown
+    # Joblib's thread, which needs the teardown to end its processes.
+    if threading.active_count() > 1:
         sys.exit(code)
     os._exit(code)
 
@@ -72,5 +73,5 @@ def _call(name: str, words: list[str]) -> Any:
     if answered_flags(name, words):
         return 0
     with closing(Pool()) as pool:
-        pool.start()  # on another core, while the imports and Hydra have this one
+        pool.start()  # it imports on another core, while this process composes the config
         return import_module(f"pinnsweep.cli.{name}").run(words, pool)

@@ -61,7 +61,7 @@ goes on from there.
 
 
 def answered_flags(command: str, words: list[str]) -> bool:
-    """Return whether --help or --version was answered. Refuse any word that is no setting."""
+    """Print --help or --version if asked, and return whether it was. Refuse unknown options."""
     if {"-h", "--help", "help"} & set(words):
         from pinnsweep.cli.overview import command_help, groups, settings
 

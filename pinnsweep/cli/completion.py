@@ -27,7 +27,7 @@ def run(words: list[str]) -> int:
 
 
 def candidates(line: str) -> list[str]:
-    """Return what may replace the line's last word. For bash, a word starts anew after "="."""
+    """Return the completions of the line's last word. Bash starts a new word after "="."""
     *before, word = f"{line}.".split()[1:] or ["."]
     key, equals, text = word[:-1].rpartition("=")
     command = before[0] if before and before[0] in COMMANDS else "sweep"

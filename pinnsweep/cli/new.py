@@ -73,7 +73,7 @@ def run(words: list[str]) -> int:
 
 
 def _copied(name: str, target: Path) -> dict[Path, bytes]:
-    """Return the problem's file and, of a built-in one, the tables that are not here yet."""
+    """Return the files to write: the problem and, if it is built in, the tables that it reads."""
     source = sources.find(f"pde/{sources.choose('pde', name)}")
     assert source is not None
     files = {target: source.read_bytes()}

@@ -35,7 +35,7 @@ def run(words: list[str]) -> int:
 
 
 def _find_points(arguments: Namespace, parser: Parser) -> None:
-    """The last word is the table of points, unless they are optional and it looks like a run."""
+    """Take the last word as the table of points, unless none is needed and it names a run."""
     is_mesh = arguments.out and arguments.out.suffix.lower() == ".vtu"
     optional = arguments.grid is not None or arguments.quantities or is_mesh
     if arguments.points is None and len(arguments.runs) > 1:

@@ -14,7 +14,7 @@ def handle(handler: Callable[[int, object], None]) -> None:
 
 
 def leave_at_once(number: int, _: object) -> NoReturn:
-    """Exit, while there is nothing to save. An exception could get lost in an import."""
+    """Exit at once, as nothing needs saving yet. An import could swallow an exception."""
     os.write(2, INTERRUPTED.encode())
     os._exit(128 + number)
 

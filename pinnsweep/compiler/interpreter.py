@@ -22,7 +22,7 @@ Ratios = tuple[tuple[int, float], ...]
 
 
 class JetProgram:
-    """`ratios` gives each axis of the jet's Laplacian with its factor."""
+    """A graph that runs on jets. `ratios` gives each axis of the Laplacian with its factor."""
 
     def __init__(self, graph: Graph, jet: Jet, ratios: Ratios = ()) -> None:
         self.graph, self.jet, self.ratios = graph, jet, ratios

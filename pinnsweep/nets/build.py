@@ -41,14 +41,14 @@ def seeded(seed: int) -> Iterator[None]:
 
 
 def build(net: NetSettings, ports: Ports, dtype: str = "float32") -> nn.Module:
-    """A new network in evaluation mode, with weights from torch's global stream."""
+    """Return a new network in evaluation mode, with weights from torch's global stream."""
     with nullcontext() if is_shipped(net.target) else _seeded_gpus():
         return _branches(net, ports, dtype)
 
 
 @contextmanager
 def _seeded_gpus() -> Iterator[None]:
-    """Start the GPUs' streams as the CPU's was, for a module that draws its weights there.
+    """Seed the GPUs' generators like the CPU's, for a module that draws its weights on a GPU.
 
     Until CUDA is in use there are no states to put back, and torch only notes the seed.
     """
@@ -104,13 +104,13 @@ def _network(net: NetSettings, ports: Ports, dtype: str) -> Network:
 
 
 def example_points(count: int, inputs: int) -> Tensor:
-    """Points in [-1, 1] to try a module on, in float64. No global stream is touched."""
+    """Return float64 points in [-1, 1] to try a module on, without using a global stream."""
     generator = torch.Generator().manual_seed(count)
     return 2 * torch.rand(count, inputs, generator=generator, dtype=torch.float64) - 1
 
 
 def accepted(target: str) -> dict[str, inspect.Parameter]:
-    """The arguments that the constructor names."""
+    """Return the arguments that the constructor names."""
     return {
         p.name: p for p in _signature(target) if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
     }
@@ -125,7 +125,7 @@ def _signature(target: str) -> tuple[inspect.Parameter, ...]:
 
 
 def _attempts(net: NetSettings, inputs: int, outputs: int) -> Iterator[dict[str, Any]]:
-    """Constructor arguments, with the activation in each form that people write modules for.
+    """Yield constructor arguments to try, with the activation as a name, a module or a class.
 
     The name comes first, since it fails loudly where a module or a class was expected.
     """
@@ -164,7 +164,7 @@ def _attempts(net: NetSettings, inputs: int, outputs: int) -> Iterator[dict[str,
 
 
 def _progress(error: Exception) -> bool:
-    """Whether an attempt got further than using the activation in the wrong form."""
+    """Return whether an attempt failed for another reason than the form of the activation."""
     return not isinstance(error, TypeError | AttributeError | KeyError)
 
 
@@ -180,7 +180,7 @@ def _assemble(embedding: nn.Module, body: Any, example: Tensor, ports: Ports) ->
 
 
 def _factorize(root: nn.Module) -> None:
-    """A layer that is shared stays shared. Subclasses, and frozen layers, are left alone."""
+    """Factorise each trained `nn.Linear`. Shared layers stay shared, and subclasses are skipped."""
     factorized = cache(Factorized)
     for path, module in list(root.named_modules(remove_duplicate=False)):
         if type(module) is nn.Linear and module.weight.requires_grad:

@@ -48,7 +48,7 @@ class Fourier(nn.Module):
 
 
 def embed(net: NetSettings, ports: Ports) -> tuple[nn.Sequential, int]:
-    """The embeddings that apply, in order, and the number of features that they give."""
+    """Return the embeddings that apply, in order, and the number of features that they give."""
     embedding, features = nn.Sequential(), ports.inputs
     if ports.periods:
         embedding.periodic = periodic = Periodic(ports)

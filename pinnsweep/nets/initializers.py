@@ -19,7 +19,7 @@ _MATRICES: dict[str, Callable[[Tensor], Tensor]] = {
 
 
 def trained_linears(module: nn.Module) -> list[nn.Linear]:
-    """Not those that are frozen, nor those whose matrix is computed, as under `weight_norm`."""
+    """Return the linear layers, except frozen ones and those under `weight_norm` or the like."""
     linears = (m for m in module.modules() if isinstance(m, nn.Linear))
     return [m for m in linears if isinstance(m.weight, nn.Parameter) and m.weight.requires_grad]
 
@@ -40,7 +40,7 @@ def initialize(module: nn.Module, init: str, example: Tensor) -> None:
 
 
 def _siren(calls: dict[nn.Linear, Tensor]) -> None:
-    """Sitzmann et al. (2020), with their factor of 30 inside the weights instead of the sine."""
+    """Initialise as Sitzmann et al. (2020), with their factor of 30 folded into the weights."""
     for position, (linear, reads) in enumerate(calls.items(), start=1):
         n = linear.in_features
         frequency = _SIREN_FREQUENCY if position < len(calls) else 1.0
@@ -52,7 +52,7 @@ def _siren(calls: dict[nn.Linear, Tensor]) -> None:
 
 
 def _calls(module: nn.Module, linears: list[nn.Linear], example: Tensor) -> dict[nn.Linear, Tensor]:
-    """What each layer reads, in the order in which the module first calls them."""
+    """Return each layer's input, in the order in which the module first calls the layers."""
     calls: dict[nn.Linear, Tensor] = {}
 
     def note(linear: nn.Linear, args: tuple[Tensor]) -> None:

@@ -53,7 +53,7 @@ class Cover(nn.Module):
 
 
 class Local(nn.Module):
-    """Its weights cancel over many digits, so it stays in float64 whatever it is converted to."""
+    """Local networks. They stay in float64 whatever is asked, since their large weights cancel."""
 
     directions: Tensor
     phases: Tensor

@@ -60,7 +60,7 @@ def check(net: NetSettings) -> NetSettings:
 
 
 def roughness(activation: str, order: int) -> str | None:
-    """A warning, if the activation cannot learn terms with derivatives of this order."""
+    """Return a warning if the activation is too rough for derivatives of this order."""
     jumps_at = ACTIVATIONS[activation].jumps_at
     if order <= jumps_at:
         return None

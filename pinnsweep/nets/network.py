@@ -1,4 +1,4 @@
-"""The frames round an architecture, which let a module be used without changes to its code."""
+"""Wrappers around an architecture, which let a user's module run without changes to its code."""
 
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
@@ -55,10 +55,10 @@ class Branches(nn.Module):
 
 
 def clone(module: _Module) -> _Module:
-    """A deep copy, in which `self.f = lambda x: self.a * x` reads the copy's own `a`.
+    """Return a deep copy, in which `self.f = lambda x: self.a * x` reads the copy's own `a`.
 
-    Results that a module keeps from its last call, as `weight_norm` does, lose their history:
-    torch refuses to copy it.
+    Results that a module keeps from its last call, as `weight_norm` does, lose their history: torch
+    refuses to copy it.
     """
     parts = [part for each in module.modules() for part in _contents(vars(each))]
     results = [t for t in parts if isinstance(t, Tensor) and not t.is_leaf]
@@ -98,7 +98,7 @@ def _reading_copies(f: FunctionType, copies: dict[int, Any]) -> FunctionType:
 
 
 def _loose_parts(module: nn.Module) -> Iterator[tuple[str, Any]]:
-    """What a module holds without torch's knowledge, each with the name of its attribute."""
+    """Yield the values that a module holds without registering them, with each attribute's name."""
     for name, value in vars(module).items():
         if name not in _REGISTRIES:
             yield from ((name, part) for part in _contents(value))

@@ -22,7 +22,7 @@ _PRODUCTS = ("linear", "matmul", "mm", "addmm")
 
 
 def layer_name(parameter: str) -> str:
-    """A short name for the layer that owns a parameter: `hidden.0`, `encoder_u`, `output`."""
+    """Return a short name for the layer that owns a parameter, such as `hidden.0` or `output`."""
     *path, own = (part for part in parameter.split(".") if part != "body")
     if own not in ("weight", "bias", "direction", "scale") or not path:
         return ".".join([*path, own])
@@ -33,10 +33,10 @@ def layer_name(parameter: str) -> str:
 def units(
     module: nn.Module, parameters: dict[str, np.ndarray], inputs: np.ndarray
 ) -> dict[str, tuple[float, float]]:
-    """For each activated layer at these parameters, its saturated and its dead share.
+    """Return each activated layer's saturated share and dead share, at these parameters.
 
-    Saturated are the pairs of point and unit where the activation's slope is under 5% of its
-    largest. Dead are the units whose output hardly changes from point to point.
+    A unit is saturated at a point where the activation's slope is under 5% of its largest. A unit
+    is dead if its output hardly changes from point to point.
     """
     weights = {name: torch.from_numpy(a).requires_grad_() for name, a in parameters.items()}
     x = torch.from_numpy(inputs[:: -(-len(inputs) // _POINTS)]).to(next(iter(weights.values())))
@@ -47,7 +47,7 @@ def units(
 
 @lru_cache(maxsize=256)
 def layers(net: NetSettings, ports: Ports) -> list[dict[str, Any]]:
-    """Each layer's `name`, `kind`, `width`, `weights`, and the names that it reads, `inputs`."""
+    """Return each layer's `name`, `kind`, `width`, `weights`, and the names of its `inputs`."""
     with seeded(0):
         module, x = build(net, ports), example_points(3, ports.inputs).float()
         with torch.no_grad(), _Layers(module, x) as watcher:
@@ -69,7 +69,7 @@ def _tensors(args: Any) -> Iterator[Tensor]:
 
 
 def _unused(name: str, taken: dict[str, Any]) -> str:
-    """A layer that is used again is numbered."""
+    """Return the name, with a number added if it is taken."""
     names = (f"{name} ({i})" if i > 1 else name for i in range(1, len(taken) + 2))
     return next(name for name in names if name not in taken)
 
@@ -134,7 +134,7 @@ class _Layers(TorchFunctionMode):
         return result
 
     def join(self, tensor: Tensor) -> list[str]:
-        """The one layer that a tensor comes from: a new `join`, if there were several."""
+        """Return the layer that a tensor comes from, adding a `join` layer if there are several."""
         if len(sources := self.sources.get(tensor, [])) > 1:
             self.sources[tensor] = sources = self._add("join", "join", tensor, sources)
         return sources

@@ -45,7 +45,7 @@ class _Allowance(TorchFunctionMode):
 
 @lru_cache(maxsize=4096)
 def count(net: NetSettings, ports: Ports) -> int:
-    """The number of trained weights."""
+    """Return the number of trained weights."""
     refusal = (
         f"net={net.name} at width {net.width} and depth {net.depth} has more than "
         f"{MAX_WEIGHTS:,} weights, which is the limit. Choose a smaller width or depth."
@@ -57,10 +57,10 @@ def count(net: NetSettings, ports: Ports) -> int:
 
 @lru_cache(maxsize=4096)
 def sized(net: NetSettings, ports: Ports) -> NetSettings:
-    """Settings that are known to build, with a width in place of any budget.
+    """Return settings that are known to build, with a width in place of any budget.
 
-    Choices that the constructor does not name go back to their defaults, so that runs which
-    differ in nothing else are trained once.
+    Choices that the constructor does not name go back to their defaults, so that runs which differ
+    in nothing else are trained once.
     """
     net, named = check(net), accepted(net.target)
     if net.budget is not None:
@@ -77,7 +77,7 @@ def sized(net: NetSettings, ports: Ports) -> NetSettings:
 
 
 def ignored(net: NetSettings) -> tuple[str, ...]:
-    """The choices that this network's constructor does not name."""
+    """Return the keys that this network's constructor does not take."""
     if net.is_local:
         return ()
     used = {*accepted(net.target), *(["width"] if net.embedding == "fourier" else [])}
@@ -85,7 +85,10 @@ def ignored(net: NetSettings) -> tuple[str, ...]:
 
 
 def _nearest(net: NetSettings, ports: Ports, budget: int) -> NetSettings:
-    """Of equally near widths, the narrower. Those that the module rejects are passed over."""
+    """Return the network whose weights are nearest the budget, and the narrower one in a tie.
+
+    Widths that the module rejects are skipped.
+    """
     failures: list[InputError] = []
 
     def weights(width: int) -> int | None:

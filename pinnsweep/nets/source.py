@@ -21,7 +21,7 @@ _VERSIONED = ("pinnsweep", "torch")  # a run's hash covers these already
 
 
 def load_target(target: str) -> Callable[..., Any]:
-    """The class or function that `_target_` names, looked for in the working folder first."""
+    """Import the class or function that `_target_` names, looking in the working folder first."""
     name, _, attribute = target.rpartition(".")
     with _working_folder_first():
         _require(target)
@@ -65,7 +65,7 @@ def source_files(target: str) -> dict[str, Path]:
 
 
 def explain(error: BaseException) -> str:
-    """One line on an exception from the user's code, with the last place in it."""
+    """Return one line about an exception in the user's code, with its last place in that code."""
     lines = str(error).strip().splitlines()
     text = f"{type(error).__name__}: {lines[0].rstrip('.')}" if lines else type(error).__name__
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
@@ -78,7 +78,7 @@ def explain(error: BaseException) -> str:
 
 @contextmanager
 def _working_folder_first() -> Iterator[None]:
-    """Afterwards it stays last on the path, for imports that the module makes later.
+    """Put the working folder first on `sys.path`. Afterwards it stays last, for later imports.
 
     No bytecode is written: Python would miss an edit of equal length within the same second.
     """
@@ -96,7 +96,7 @@ def _working_folder_first() -> Iterator[None]:
 
 
 def _require(target: str) -> str:
-    """The name of the target's module, which must exist."""
+    """Return the name of the target's module, which must exist."""
     name = target.rpartition(".")[0]
     if not name or not all(part.isidentifier() for part in target.split(".")):
         raise InputError(f"_target_: {target} is not valid: write it as my_module.MyNet.")
@@ -109,7 +109,7 @@ def _require(target: str) -> str:
 
 
 def _find(name: str) -> ModuleSpec | None:
-    """As `find_spec`, but without importing the parent packages."""
+    """Do as `find_spec`, but without importing the parent packages."""
     top, *rest = name.split(".")
     try:
         spec = find_spec(top) if top else None
@@ -123,7 +123,7 @@ def _find(name: str) -> ModuleSpec | None:
 
 
 def is_installed(path: Path) -> bool:
-    """Whether a file belongs to Python or to an installed package, and so is not the user's own."""
+    """Return whether a file belongs to Python or to an installed package, and not to the user."""
     in_packages = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
     return in_packages or path.is_relative_to(sysconfig.get_path("stdlib"))
 
@@ -136,7 +136,7 @@ def _held(name: str) -> Iterator[str]:
 
 
 def _imports(path: Path, package: str) -> Iterator[str]:
-    """Every name that an import statement may load. A file that does not parse has none."""
+    """Yield every name that the file may import, or none if it does not parse."""
     try:
         tree = ast.parse(path.read_bytes())
     except (SyntaxError, ValueError):

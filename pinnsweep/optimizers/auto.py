@@ -18,7 +18,7 @@ CROWDED = 1.75  # residuals a weight: a run that needs so many is mostly limited
 
 @dataclass
 class Auto(LevenbergMarquardt):
-    """Levenberg-Marquardt that keeps to Cholesky factors until their floor is what holds it up."""
+    """Levenberg-Marquardt that uses QR only once Cholesky's least damping limits progress."""
 
     fallback: bool = setting(True, SWITCH, "take soap where the Jacobian is large")
 

@@ -46,20 +46,20 @@ class Optimizer(ABC):
     def adam_call(
         self, objective: Objective, w: np.ndarray, state: State, done: int, draws: np.ndarray
     ) -> AdamCall | None:
-        """One step on each of `draws` as a job for the engine's own loop, if there is one."""
+        """Return one step for each of `draws` as a call of the engine's own Adam, or None."""
         return None
 
     def forget(self, state: State) -> None:  # noqa: B027
         """Drop whatever the state remembers of the loss, whose points or weights have changed."""
 
     def memory(self, weights: int, residuals: int) -> int:
-        """The most bytes that the state and one step hold."""
+        """Return the peak bytes of the state and one step."""
         return 8 * 6 * weights
 
     def gpu_memory(self, weights: int, residuals: int) -> int:
-        """The same on a GPU, whose algebra may differ."""
+        """Return `memory` on a GPU, whose algebra may differ."""
         return self.memory(weights, residuals)
 
     def work(self, weights: int, residuals: int, gradient: float) -> float:
-        """The floating-point operations of a typical step, given those of one gradient."""
+        """Return the floating-point operations of a typical step, given those of one gradient."""
         return gradient + 20 * weights

@@ -17,7 +17,7 @@ _DECAY = {
 
 
 def rates(stage: Stage, done: int, count: int) -> np.ndarray:
-    """The learning rates of the next steps. Warm-up is linear, and decay starts where it ends."""
+    """Return the next steps' learning rates. Warm-up is linear, and decay starts after it."""
     steps = np.arange(done, done + count, dtype=float)
     decay = _DECAY[stage.schedule](stage, np.maximum(steps - stage.warmup, 0))
     return stage.lr * decay * np.minimum((steps + 1) / max(stage.warmup, 1), 1)

@@ -84,7 +84,7 @@ class LevenbergMarquardt(Optimizer):
         residuals: Callable[[Array], Array],
         r: Array,
     ) -> tuple[Array, float]:
-        """A move at this damping, and the loss after it."""
+        """Return a move at this damping, and the loss after it."""
         solve = system.solver(damping)
         move = solve(r)
         if self.geodesic:

@@ -47,7 +47,7 @@ def search(objective: Objective, start: Trial, direction: Array, first: float) -
 
 
 def _between(low: Trial, high: Trial) -> float:
-    """The minimum of the cubic through both ends, kept away from either."""
+    """Return the minimum of the cubic through both ends, kept away from either."""
     span, share = high.length - low.length, nan
     if span and isfinite(high.loss):
         bend = low.slope + high.slope - 3 * (high.loss - low.loss) / span
@@ -61,15 +61,15 @@ def _between(low: Trial, high: Trial) -> float:
 
 
 class QuasiNewton(Optimizer):
-    """H estimates the inverse Hessian. It is kept when the points are redrawn."""
+    """A method whose H estimates the inverse Hessian. H is kept when the points are redrawn."""
 
     @abstractmethod
     def identity(self, w: Array) -> State:
-        """The arrays that stand for H = I."""
+        """Return the state for H = I."""
 
     @abstractmethod
     def times(self, state: State, vector: Array) -> Array:
-        """H times the vector."""
+        """Return H times the vector."""
 
     @abstractmethod
     def update(self, state: State, s: Array, y: Array, bend: float) -> None:

@@ -53,7 +53,7 @@ class Soap(Descent):
 
 
 def _sides(layout: Layout, vector: Array) -> Iterator[tuple[str, Array]]:
-    """A view of each matrix in `vector` for each side that is rotated, with that side first."""
+    """Return a view of each matrix in `vector` for each rotated side, with that side first."""
     for name, matrix in layout.unpack(vector).items():
         if matrix.ndim == 2:
             for side, view in enumerate((matrix, matrix.T)):
@@ -70,7 +70,7 @@ def _rotate(layout: Layout, state: State, vector: Array, back: bool = False) -> 
 
 
 def _refresh(layout: Layout, state: State, first: bool) -> None:
-    """One round of subspace iteration, with the second moments following their basis vectors."""
+    """Do one round of subspace iteration, and reorder the second moments to match."""
     xp = namespace(state["square"])
     for key, square in _sides(layout, state["square"]):
         covariance, basis = state[f"covariance.{key}"], state[f"basis.{key}"]

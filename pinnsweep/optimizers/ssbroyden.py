@@ -43,7 +43,7 @@ class SSBroyden(QuasiNewton):
 
 
 def _coefficients(b: float, h: float, size: int) -> tuple[float, float]:
-    """The scaling tau, and phi, the place in Broyden's family. (1, 1) is BFGS."""
+    """Return the scaling tau and the Broyden parameter phi. (1, 1) is BFGS."""
     a = b * h - 1
     if a < 1e-12 or size == 1:  # s and H y are parallel, so every phi gives the same H
         return min(1, 1 / b), 1.0

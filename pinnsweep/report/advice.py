@@ -13,7 +13,7 @@ def _uses_auto(runs: Sequence[Run]) -> bool:
 
 
 def _may_try_auto(runs: Sequence[Run]) -> bool:
-    """Return whether the problem has equations and is one of least squares, and it is untried."""
+    """Return whether `optimizer=auto` is untried, and suits the problem."""
     return not _uses_auto(runs) and all(run.least_squares and not run.is_fit for run in runs)
 
 

@@ -1,4 +1,4 @@
-"""A sweep's best run, which its name stands for."""
+"""Finds a sweep's best run, which is the run that the sweep's name refers to."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -127,7 +127,7 @@ def _save_figures(contents: Report, folder: str, chosen: choice.Choice) -> None:
 
 
 def check(sweep: str | None = None, outputs: str = "outputs") -> bool:
-    """Hold a sweep against its experiment's `expect:` block, and print each finding."""
+    """Check a sweep against its experiment's `expect:` block, and print each finding."""
     from tabulate import tabulate
 
     found = open_sweep(sweep, outputs)

@@ -13,7 +13,7 @@ from pinnsweep.report.runs import Run, grouped, identity
 from pinnsweep.report.wording import decimal, scientific
 from pinnsweep.store.result import Result, ResultColumn
 
-NEAR_REFERENCE = 3  # times its accuracy
+NEAR_REFERENCE = 3  # errors below this many times the reference's accuracy cannot be ranked
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Row:
     label: str = ""
     seconds: float = math.nan
     timed_on: tuple[str, str, str] = ("", "", "")  # hardware, engine, device
-    tied: bool = False  # tested, and not told from the best
+    tied: bool = False  # tested, and not significantly different from the best
     p_value: float = math.nan  # of that test, corrected; NaN for the best and the untested
     pareto: bool = False
 
@@ -128,7 +128,7 @@ class Comparison:
 
     @property
     def winner(self) -> Row | None:
-        """Return the settled best row. A residual names none, as it does not rank the errors."""
+        """Return the best row if it is `settled`. A ranking by residual has no winner."""
         is_told = self.settled and self.measure.is_evidence and len(self.at_reference_limit) < 2
         return self.best if is_told else None
 
@@ -206,7 +206,7 @@ def _row(runs: list[Run], measure: Measure) -> Row:
 
 
 def _timed_on(run: Run) -> tuple[str, str, str] | None:
-    """Return the run's hardware, engine and device. A diverged run's time is that of a part."""
+    """Return the run's hardware, engine and device, or None if it did not train to its end."""
     if run.result is None or run.status != "ok":
         return None
     return run.hardware, run.result.engine, run.result.device.partition(":")[0]

@@ -11,12 +11,12 @@ from pinnsweep.store.result import COLUMNS, UNLIKELY, Result
 
 UNDETERMINED = "undetermined"
 STRONG = 0.7  # a correlation that is worth a remark
-FITTED = 2.0  # times the least residual of any run
-SCATTERED = 2.0  # deviations: seeds fit the same readings, so they should agree far better
+FITTED = 2.0  # a run has fitted the data if its residual is within this factor of the least
+SCATTERED = 2.0  # standard deviations; seeds share their data, so they should agree far better
 
 
 def plus_minus(value: float, deviation: float | None) -> str:
-    """Return text such as `0.05006 ± 0.00061`. The deviation's two digits end the value too."""
+    """Return text such as `0.05006 ± 0.00061`, rounded at the deviation's second digit."""
     if deviation is None or not (deviation > 0 and math.isfinite(value)):
         return decimal(value, 5)
     if math.isinf(deviation):

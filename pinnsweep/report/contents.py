@@ -17,7 +17,10 @@ from pinnsweep.store.sweeps import Sweep
 
 
 class Report:
-    """`tables` starts with a table for each of `comparisons`, and ends with those of `studies`."""
+    """The runs, comparisons and tables of some sweeps.
+
+    `tables` starts with a table for each of `comparisons`, and ends with those of `studies`.
+    """
 
     def __init__(self, sweeps: Sequence[Sweep]) -> None:
         self.sweeps = sweeps

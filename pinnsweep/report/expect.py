@@ -1,4 +1,4 @@
-"""The `expect:` block of an experiment: reading it, and holding a sweep against it."""
+"""Parses the `expect:` block of an experiment, and checks a sweep against it."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -122,7 +122,7 @@ def completeness(rows: Sequence[Row]) -> Finding:
 
 
 def parse(block: Any) -> list[Expectation]:
-    """Raises `InputError` on anything that is not a rule, so that a typo cannot pass a check."""
+    """Return the block's rules. Anything else is refused, so that a typo cannot pass a check."""
     rules: list[Expectation] = []
     for key, content in _mapping(block, "expect", None).items() if block else ():
         where = f"expect.{key}"

@@ -10,10 +10,10 @@ NAMING = ("pde", "net", "shape", "budget", "depth", "width", "optimizer", "sweep
 
 
 def differing(rows: Sequence[Keys], chosen: Sequence[str]) -> list[str]:
-    """Return the keys that vary, less those that merely follow from another.
+    """Return the keys that vary, without those that merely follow from another.
 
-    `chosen` are the keys that the user typed. The others follow where they are an optimiser's
-    defaults, or differ only by not applying to some rows.
+    `chosen` are the keys that the user typed. A key follows from another if it is an optimiser's
+    default, or if it varies only by not applying to some rows.
     """
     names = dict.fromkeys([*NAMING, *chosen, *(key for keys in rows for key in keys)])
     del names["seed"]

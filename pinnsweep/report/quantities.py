@@ -30,7 +30,7 @@ class Reading(NamedTuple):
     """A quantity of one configuration: the medians over its seeds."""
 
     value: float
-    estimate: float | None  # None if its networks give none, or refinement ended too early
+    estimate: float | None  # None if the networks give none, or refinement ended too early
     is_unbounded: bool
 
     @classmethod

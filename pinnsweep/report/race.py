@@ -15,7 +15,7 @@ from pinnsweep.store.sweeps import CONFIRM, SCREEN, Sweep
 
 @dataclass(kw_only=True)
 class RaceRow(Row):
-    """A configuration with the runs that its figures come from: its fresh ones, if it has any."""
+    """A row of a race. Its figures come from its fresh seeds if it has any, else from screening."""
 
     screening_seeds: int
     fresh_seeds: int
@@ -104,7 +104,8 @@ def _race(sweep: Sweep, entered: Sequence[Row], shown: Comparison) -> Race:
     if is_over:
         finalists = [rows[i].scores for i in standing.contenders]
         ranks |= zip(standing.contenders, racing.mean_ranks(finalists), strict=True)
-    lasted = standing.screened_out | standing.beaten  # a look's seeds are more than any round
+    # A finalist's seed count exceeds any round number.
+    lasted = standing.screened_out | standing.beaten
     ranked = [rows[i] for i in sorted(ranks, key=lambda i: (-lasted.get(i, np.inf), ranks[i]))]
     for row in ranked[1 : len(standing.contenders)]:
         row.tied = is_over

@@ -54,7 +54,7 @@ def standing(screening: Scores, fresh: Scores) -> Standing:
         samples = [fresh[i][:seeds] for i in race.contenders]
         p, lower = statistics.rank_tests(samples)
         lost = ((p <= level) & lower).any(axis=0)
-        lost[np.argmin(mean_ranks(samples))] = False  # rank tests can run in a circle
+        lost[np.argmin(mean_ranks(samples))] = False  # rank tests are not transitive
         race.beaten |= {i: seeds for i, out in zip(race.contenders, lost, strict=True) if out}
         race.contenders = [i for i in race.contenders if i not in race.beaten]
         hopeless = all(np.isinf(sample).all() for sample in samples)

@@ -48,7 +48,7 @@ class Run:
 
     @property
     def error_estimate(self) -> float | None:
-        """Return that of a solve's answer. Outside a solve, local networks give their own."""
+        """Return the estimate of a solve's answer or, outside a solve, that of local networks."""
         if self.job.answer:
             return self.job.answer.error_estimate
         if not self.result or self.result.refuted or self.job.phase in (TRIAL, FINAL):
@@ -172,7 +172,8 @@ def shape(keys: dict[str, Any]) -> str:
 def identity(job: Job) -> tuple[str, str]:
     """Return a key shared by runs that differ only in their seed, or their shape's spelling."""
     keys = {**job.keys, "shape": shape(job.keys), "seed": None}
-    if keys.get("width") and not keys.get("subdomains"):  # theirs does not choose the width
+    # For local networks, the budget does not set the width.
+    if keys.get("width") and not keys.get("subdomains"):
         keys["budget"] = None
     if job.cpu_engine:  # `device=auto` shares out the seeds of one configuration
         keys |= {"engine": job.cpu_engine, "device": "cpu", "tf32": False}

@@ -22,7 +22,7 @@ _USUAL = {"activation": "tanh", "embedding": "none", "adaptive": False}
 
 
 def solve_table(comparison: Comparison, sweep: Sweep) -> Table:
-    """Also put the comparison's rows in the solve's order, which owes nothing to their errors."""
+    """Return a solve's table. This sorts the rows in the solve's order, not by their true error."""
     order = {job.run: position for position, job in enumerate(sweep.jobs)}
     comparison.rows.sort(key=lambda row: min(order[run.job.run] for run in row.runs))
     runs = sorted(comparison.runs, key=lambda run: order[run.job.run])

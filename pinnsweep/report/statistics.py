@@ -127,7 +127,7 @@ def holm(p: np.ndarray) -> np.ndarray:
 def pareto_front(
     costs: np.ndarray, scores: np.ndarray, highest: np.ndarray | None = None
 ) -> np.ndarray:
-    """Return which points no other matches in both respects and betters in one.
+    """Return which points are on the Pareto front of cost and score.
 
     With `highest`, each cost may lie anywhere up to that, and costs that overlap count as equal.
     """

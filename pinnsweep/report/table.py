@@ -172,7 +172,7 @@ def _seconds(seconds: float) -> str:
 
 
 def _findings(rows: Sequence[Row]) -> Iterator[Column]:
-    """Yield the medians of what some problems add, with each constant beside its error."""
+    """Yield the columns that only some problems have, such as each constant and its error."""
     shown = listed_by(rows, [column for column in COLUMNS.values() if column.traits.table])
     for names in grouped(shown, lambda name: name.partition(".")[2]):
         for name in names:

@@ -9,7 +9,8 @@ from pinnsweep.store.result import Result
 
 LEAST_SHARE = 0.85  # of a core; an undisturbed run keeps at least one busy
 CLOCK_TICKS = 0.02  # seconds that a coarse processor clock may miss
-# Either way round a time. Busy neighbours also slow a run through the caches and cores they share.
+# The factor by which one timing may be off in either direction. Other processes also slow a run
+# through shared caches.
 QUIET_NOISE, BUSY_NOISE = 1.05, 1.15
 
 
@@ -32,10 +33,10 @@ def is_disturbed(result: Result) -> bool:
 
 
 def time_ranges(results: Sequence[Result]) -> np.ndarray:
-    """Return the range of these runs' undisturbed time: `[elapsed or processor, low or high]`.
+    """Return the range of the runs' undisturbed time, as `[elapsed or processor, low or high]`.
 
-    It holds the middle half of the runs, and the noise of a single timing. A disturbed run counts
-    with its processor time, which it would not have exceeded on a quiet machine.
+    The range is the middle half of the runs, widened by the noise of a single timing. A disturbed
+    run counts with its processor time, which it would not have exceeded on a quiet machine.
     """
     elapsed = [_processor_time(r) if is_disturbed(r) else r.seconds for r in results]
     clocks = [elapsed, np.maximum(elapsed, [_processor_time(r) for r in results])]

@@ -35,7 +35,7 @@ class InputsChanged(InputError):
 
 
 class Tabulation(NamedTuple):
-    """A stored run that is vouched for, to be written as its problem's reference."""
+    """A request to write a verified run as a table, which becomes its problem's reference."""
 
     answer: Answer
     outputs: str
@@ -47,7 +47,7 @@ class FoundReference(NamedTuple):
 
     reference: dict[str, Any] | None  # the entry for its file
     text: str  # follows "The reference for pde=NAME"
-    runs: Sequence[str] = ()  # that a table comes from
+    runs: Sequence[str] = ()  # the runs that a table was made from
 
     @classmethod
     def none(cls, cause: str) -> "FoundReference":
@@ -99,14 +99,15 @@ class Outcome(NamedTuple):
 
 
 class Survey(NamedTuple):
-    """What `solve` reads off a problem before it trains."""
+    """What `solve` learns about a problem before it trains."""
 
     coordinates: int
-    wavenumbers: dict[str, float]  # of the coordinates whose scale is left to it
+    wavenumbers: dict[str, float]  # of the coordinates that the problem gives no scale
     integrable: bool = False  # a classical integrator solves it
     doubt: str = ""  # why no solution could be vouched for, if so
-    suits_local: bool = True  # local networks take it
-    starts: Sequence[dict[str, tuple[float, float]]] = ()  # other offsets and sizes of fields
+    suits_local: bool = True  # local networks can be used for it
+    # Other starting scales, as each field's offset and size.
+    starts: Sequence[dict[str, tuple[float, float]]] = ()
 
 
 class Examination(NamedTuple):
@@ -115,4 +116,4 @@ class Examination(NamedTuple):
     run: str
     outputs: str
     survey: Survey
-    quantities: Sequence[str] = ()  # beside the fields, and those that its own problem scores
+    quantities: Sequence[str] = ()  # to judge besides the fields and the problem's `score`

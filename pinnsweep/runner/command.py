@@ -59,8 +59,8 @@ class Command:
             _check_search(sweeper, self.swept)
         self._composer = Composer(configs, self.swept)
         self._requests: dict[tuple[str, ...], Request] = {}
-        # A search must not choose its luckiest seed, so there the seeds repeat each trial.
-        # A race takes its own seeds.
+        # A search repeats each trial over all the seeds, so that it cannot pick a lucky one. A race
+        # chooses its own seeds.
         apart = self.is_search or kind == "race"
         seeds = [one for one in arguments if one.key == "seed" and apart]
         self.repeats = overrides.grid(seeds)

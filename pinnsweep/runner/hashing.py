@@ -1,4 +1,4 @@
-"""A run's identity: all that can change its training, and nothing else."""
+"""Hashes that identify a run. They cover all that can change its training, and nothing else."""
 
 import hashlib
 from collections.abc import Collection, Mapping
@@ -78,7 +78,7 @@ class Hasher:
 
     def _tables(self, problem: dict[str, Any], settings: Settings) -> dict[str, str]:
         files = input_files(problem, settings.problem_file)
-        # A worker reads a table again once it has changed, but never a module.
+        # The modification time is part of the key, since a worker reloads a table that has changed.
         return {role: self._file(file, file.stat().st_mtime_ns) for role, file in files.items()}
 
     def _modules(self, settings: Settings, loaded: Mapping[str, str] | None) -> dict[str, str]:
@@ -111,7 +111,7 @@ def _canonical(problem: dict[str, Any]) -> Any:
 
 
 def _plain_numbers(entry: Any) -> Any:
-    """2 and 2.0 are one constant."""
+    """Return the entry with whole floats as integers, so that 2 and 2.0 hash alike."""
     if isinstance(entry, dict):
         return {str(key): _plain_numbers(value) for key, value in entry.items()}
     if isinstance(entry, list | tuple):

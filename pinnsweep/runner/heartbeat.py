@@ -21,7 +21,7 @@ class Heartbeat(NamedTuple):
     loss: float  # that the optimiser last saw
     window: int | None  # None for a run of one
     spent: float  # the part of the run's estimated cost that is done
-    left: float | None  # seconds, once there is a pace to go by
+    left: float | None  # seconds, once the speed is known
     may_end_early: bool
 
     def __str__(self) -> str:
@@ -30,7 +30,7 @@ class Heartbeat(NamedTuple):
 
 
 class Monitor:
-    """Is called at each pause of one run, and sends a heartbeat about once a second."""
+    """A callback for the pauses of one run, which sends a heartbeat about once a second."""
 
     def __init__(
         self,
@@ -40,7 +40,7 @@ class Monitor:
     ) -> None:
         self._pending, self._send, self._clock = pending, send, clock
         self._due = clock() + INTERVAL_SECONDS
-        self._first: tuple[float, float] | None = None  # the time and the share, for the pace
+        self._first: tuple[float, float] | None = None  # the first time and progress, for the speed
 
     def __call__(self, standing: Callable[[], RunProgress | None]) -> None:
         now = self._clock()

@@ -11,7 +11,7 @@ VISIBLE = "CUDA_VISIBLE_DEVICES"
 class GpuShare(NamedTuple):
     """How local tasks share the command's GPUs. Submitit would show each the machine's first."""
 
-    visible: str | None  # as the command had it
+    visible: str | None  # the command's own CUDA_VISIBLE_DEVICES
     each: int | None
     tasks: int
 

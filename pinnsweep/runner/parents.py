@@ -30,14 +30,14 @@ class Parents:
         self._said: set[str] = set()
 
     def default_problem(self, words: Sequence[str]) -> list[str]:
-        """Return the word that chooses the parent's problem, for a job that chooses none."""
+        """Return the override that selects the parent's problem, if the job selects none."""
         typed = {one.key: one for one in map(overrides.split, words)}
         name = overrides.value(typed[KEY]) if KEY in typed and "pde" not in typed else None
         name = name and KEYS[KEY].read(KEY, name)
         return [f"pde={self._find(name).settings.pde}"] if name else []
 
     def adopt(self, request: Request) -> Request:
-        """Return the request with its parent's hash and, unless it chooses one, its network."""
+        """Return the request with its parent's hash, and its parent's network unless it has one."""
         settings = request.settings
         if not settings.start_from:
             return request
@@ -75,7 +75,10 @@ class Parents:
         return self._found[name]
 
     def _resumed(self, name: str) -> str | None:
-        """Return the parent of this command's own unfinished sweep, if `name` now means that."""
+        """Return the original parent if `name` now refers to this command's own unfinished sweep.
+
+        Otherwise, repeating `start_from=best` after an interruption would start from another run.
+        """
         folders = {folder.name: folder for folder in sweep_folders(self._store)}
         folder = folders.get(name) or (name == BEST and next(reversed(folders.values()), None))
         if not folder:
@@ -90,7 +93,7 @@ class Parents:
         return parents.pop() if ours == theirs and len(parents) == 1 and not finished else None
 
     def _mention(self, parent: Record, settings: Settings) -> None:
-        """Say where the problem differs, since the parent's overrides are not inherited."""
+        """Say how the problem differs from the parent's, whose overrides are not inherited."""
         before, now = (one.problem.get("constants") for one in (parent.settings, settings))
         changes = [f"pde={parent.settings.pde}"] * (parent.settings.pde != settings.pde)
         if isinstance(before, dict) and isinstance(now, dict) and not changes:

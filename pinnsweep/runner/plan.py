@@ -121,7 +121,7 @@ class Planner:
     def resolve(
         self, requests: Sequence[Request], offered: Sequence[Card] = ()
     ) -> dict[Request, Resolution]:
-        """Resolve these requests. `device=auto` is the CPU, unless GPUs are `offered`."""
+        """Resolve these requests in workers. `device=auto` is the CPU unless GPUs are `offered`."""
         function = "resolve_for_cluster" if self._remote else "resolve"
         calls = [Call(function, (r.settings, offered or self._cards(r.settings))) for r in requests]
         found = self._pool.map(calls, self._options.workers or machine.workers())
@@ -134,7 +134,7 @@ class Planner:
         }
 
     def _cards(self, settings: Settings) -> Sequence[Card]:
-        """Return the GPUs for a run that must have one. A cluster's are taken on trust."""
+        """Return the GPUs if the run needs one. A cluster is assumed to have those asked for."""
         if not settings.device.startswith("cuda") and candidates(settings.engine, on_gpu=False):
             return ()
         if self._remote:

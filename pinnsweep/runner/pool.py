@@ -69,9 +69,9 @@ class Pool:
         self.on_heartbeat: Callable[[Heartbeat], None] | None = None
 
     def cards(self, devices: Iterable[str]) -> list[Card]:
-        """Return the GPUs, having tried once each that these values of `device` may use.
+        """Return the GPUs, after probing those that these values of `device` may use.
 
-        One worker tries them and is then ended, so that no context stays behind.
+        Each is probed once, by a worker that is then ended, so that no CUDA context stays behind.
         """
         if not (names := set(devices) - {"cpu"}):
             return []
@@ -124,7 +124,10 @@ class Pool:
         slots: Sequence[Slot],
         tick: Callable[[], None] = lambda: None,
     ) -> Iterator[tuple[Call, Any]]:
-        """Each call with its value or its `Failure`, as they end. The caller may add calls."""
+        """Run the queued calls, and yield each with its value or its `Failure` as it ends.
+
+        The caller may add calls to the queues meanwhile. `tick` is called at least twice a second.
+        """
         while True:
             for slot in slots:
                 queue = next((queues[name] for name in slot.queues if queues.get(name)), None)
@@ -138,7 +141,10 @@ class Pool:
             tick()
 
     def map(self, calls: Sequence[Call], workers: int) -> list[Any]:
-        """The calls' values, in order. A failure is raised, after one more try if a worker died."""
+        """Return the calls' values in order, or raise the first failure.
+
+        A call whose worker died is tried once more.
+        """
         queue, values, retried = deque(calls), {}, set()
         for call, outcome in self.run({"cpu": queue}, [Slot(number) for number in range(workers)]):
             if not isinstance(outcome, Failure):
@@ -158,7 +164,7 @@ class Pool:
         worker = self._workers[slot]
         gpu = None if call.device == "cpu" else self._gpu_for(slot, call.device)
         worker.call, worker.heartbeats, worker.eager = call, {}, self._eager
-        with suppress(OSError):  # a death shows when we listen
+        with suppress(OSError):  # if the worker has died, `_collect` will notice
             worker.connection.send((call, gpu, worker.eager))
 
     def _gpu_for(self, slot: Slot, device: str) -> int:
@@ -212,7 +218,7 @@ class Pool:
             with ours, theirs:
                 if pid := self._ask(server.FORK, theirs.fileno()):
                     return _Worker(pid, Connection(ours.detach()), self._server)
-            self._retired.append(self._server)  # its workers go on while its pipe stays open
+            self._retired.append(self._server)  # its workers live as long as its stdin is open
             self._control.close()
             self._server = None
         raise RuntimeError("Worker processes cannot start: importing torch fails or is killed.")
@@ -225,7 +231,7 @@ class Pool:
             return None
 
     def _end(self, slot: Slot) -> int | None:
-        """Kill a worker, and return its exit code if its server is there to tell."""
+        """Kill a worker, and return its exit code, or None if its fork server has gone."""
         worker = self._workers.pop(slot)
         _signal(worker, signal.SIGKILL)
         worker.connection.close()
@@ -250,7 +256,7 @@ class Pool:
                 _signal(worker, signal.SIGKILL)
 
     def close(self) -> None:
-        """Leave no process behind. A second interruption cuts the wait for checkpoints short."""
+        """End all processes. A second interruption cuts the wait for checkpoints short."""
         try:
             self.stop()
         finally:

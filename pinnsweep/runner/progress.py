@@ -15,13 +15,13 @@ LONGEST_SILENCE_SECONDS = 300
 
 
 def say(message: str) -> None:
-    """A terminal that has gone, or a log on a full disk, must not end a night's training."""
+    """Print to standard error. A closed terminal or a full disk must not end the training."""
     with suppress(OSError):
         print(message, file=sys.stderr, flush=True)
 
 
 class ProgressBar:
-    """Time left is reckoned from the runs' estimated costs, since the longest go first."""
+    """Shows a sweep's progress. The time left is estimated from the runs' costs."""
 
     def __init__(self, runs: int, cost: float) -> None:
         self._runs, self._cost = runs, cost
@@ -74,7 +74,7 @@ class ProgressBar:
             self._next_line = elapsed + min(elapsed, LONGEST_SILENCE_SECONDS)
 
     def status(self, beats: Sequence[Heartbeat] = ()) -> str:
-        """Return the count, the time left, and where the run with the longest to go has got to."""
+        """Return the count of runs, the time left, and the state of the slowest running run."""
         elapsed = time.monotonic() - self._start
         status = f"{self._done:,} of {counted(self._runs, 'run')} in {_clock(elapsed)}"
         spent = self._completed(beats)
@@ -91,10 +91,10 @@ class ProgressBar:
 
 
 class Countdown(ProgressBar):
-    """For runs that share a time, which is then their cost."""
+    """Shows the progress of runs that share a time limit, which is passed as their `cost`."""
 
     def status(self, beats: Sequence[Heartbeat] = ()) -> str:
-        """Return the time left, and where the run with the lowest loss has got to."""
+        """Return the time left, and the state of the run with the lowest loss."""
         status = f"Up to {_clock(self._cost - self._completed(beats))} left"
         best = min(beats, key=lambda beat: beat.loss, default=None)
         return f"{status}: {best}" if best else status

@@ -53,7 +53,7 @@ def race(command: Command, plan: _Planning, train: Callable[[Plan], Sweep]) -> N
 def _wanted(
     fields: Sequence[Sequence[_Entrant]], races: Sequence[racing.Standing], first: int
 ) -> Iterator[tuple[_Entrant, int, str]]:
-    """Yield the seeds that each contender needs. Fresh ones follow the last that could screen."""
+    """Yield the seeds that each contender needs. Fresh seeds follow all screening seeds."""
     for entrants, race in zip(fields, races, strict=True):
         start = first + racing.SCREENING[-1] * race.confirming
         for position in race.contenders:

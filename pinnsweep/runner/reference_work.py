@@ -19,7 +19,7 @@ from pinnsweep.trained.solution import fields_at, rebuild
 
 
 def find_reference(settings: Settings) -> FoundReference | Survey:
-    """Return a solver's reference, or why there can be none, or what networks need to find one."""
+    """Return a solver's reference or the reason for having none, or else a survey for networks."""
     problem = stated(settings)
     if cause := obstacle(problem):
         return FoundReference.none(cause)
@@ -46,7 +46,7 @@ def tabulate(work: Tabulation) -> FoundReference:
     counts = off_corners(model, points) if len(model.domain.space) == 2 else True
     for name in (name for name in found if name in answer.errors):
         known = holds(name, points, model) & counts
-        # A field that is zero, up to its error, would score runs at random.
+        # A field that is zero within its error would give meaningless relative errors.
         if (size := rms(found[name][known])) > 3 * answer.errors[name]:
             table[name] = np.where(known, found[name], np.nan)
             accuracy = max(accuracy, answer.errors[name] / size)

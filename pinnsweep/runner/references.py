@@ -1,7 +1,8 @@
-"""`reference=auto`: gives each problem that has nothing to score against an ordinary `reference`.
+"""`reference=auto`: computes a `reference` for each problem that has nothing to score against.
 
-That names a solver if one applies. Otherwise networks are trained like any other runs, and one that
-`solve` would vouch for becomes a table. The store keeps each outcome under `references/`.
+A classical solver is used if one applies. Otherwise networks are trained like any other runs, and
+one that `solve` would vouch for is written as a table. The store keeps each outcome under
+`references/`.
 """
 
 from collections.abc import Callable, Sequence
@@ -36,11 +37,11 @@ NETWORKS: dict[str, dict[str, Any]] = {
     "mlp": {"depth": 4, "width": 20, "seed": 1_000_001},
     "modified": {"depth": 3, "budget": 1300, "seed": 1_000_002},
 }
-ENOUGH = 1e-4  # an error of local networks, which the others are not trained to beat
+ENOUGH = 1e-4  # if local networks reach this error, the other networks are not trained
 
 
 def candidates(settings: Settings) -> Jobs:
-    """Return self-steering runs of this problem. No other setting carries over to them."""
+    """Return the runs that may become this problem's reference. They inherit no other setting."""
     problem = {k: v for k, v in unscored(settings.problem).items() if k not in SAMPLING_KEYS}
     jobs = []
     for net, keys in NETWORKS.items():
@@ -198,14 +199,14 @@ class References:
 
 
 def _own_truth(problem: dict[str, Any]) -> str | None:
-    """Return the key that gives the problem's solution. True values of numbers alone do not."""
+    """Return the key that gives the problem's solution, if any. True constants do not count."""
     if problem.get("reference") not in (None, "auto"):
         return "reference"
     return "exact" if exact_fields(problem).keys() - section(problem, "unknowns").keys() else None
 
 
 def _with(request: Request, reference: dict[str, Any] | None) -> Request:
-    """Return the request with this reference. Without one, `score` has nothing to choose from."""
+    """Return the request with this reference. If there is none, `score` is dropped too."""
     dropped = ("reference",) if reference else ("reference", "score")
     problem = {k: v for k, v in request.settings.problem.items() if k not in dropped}
     problem |= {"reference": reference} if reference else {}

@@ -63,7 +63,7 @@ def build_request(config: JobConfig) -> Request:
 
 
 def _local(config: JobConfig, options: dict[str, Any]) -> Settings:
-    """Local networks bring their own fit. The keys of other fits are checked, and left out."""
+    """Return the settings of local networks. Keys that do not apply are checked, and dropped."""
     tree, names = config.tree, config.names
     if options:
         raise InputError(f"net={names['net']} has no option '{next(iter(options))}'. Leave it out.")
@@ -88,7 +88,7 @@ def _local(config: JobConfig, options: dict[str, Any]) -> Settings:
 
 
 def _stages(content: dict[str, Any]) -> list[Stage]:
-    """Return the stages of an optimiser's file. An option beside them goes to all that take it."""
+    """Return the stages of an optimiser's file. A top-level option goes to all that take it."""
     entries = content.get("stages")
     known = {"stages", *declared(Stage), *(key for key, one in KEYS.items() if one.inherited)}
     loose = {key: value for key, value in content.items() if key not in known}
@@ -113,7 +113,10 @@ def _stages(content: dict[str, Any]) -> list[Stage]:
 
 
 def _overridden(stages: list[Stage], given: dict[str, Any]) -> list[Stage]:
-    """`steps` sets the last stage, and the other keys the last stage that has a learning rate."""
+    """Return the stages with the given keys applied.
+
+    `steps` goes to the last stage, and the other keys to the last stage that has a learning rate.
+    """
     stages = list(stages)
     for key, value in read(given, declared(Stage)).items():
         index = -1 if key == "steps" else _last_with_rate(stages)

@@ -28,7 +28,7 @@ LARGEST = 256  # runs in one task on a GPU, whose memory may split it further
 
 
 def stack_key(settings: Settings) -> str | None:
-    """Equal for resolved runs that differ only in seed and learning rate; None to train alone."""
+    """Return a key shared by runs that differ only in seed and rate, or None to train alone."""
     adam_only = all(optimizer_class(stage.optimizer).stacks for stage in settings.stages)
     if trains_alone(settings) or not (BACKENDS[settings.engine].stacks and adam_only):
         return None
@@ -37,7 +37,10 @@ def stack_key(settings: Settings) -> str | None:
 
 
 def assignments(runs: Iterable[Pending], options: Options) -> list[Assignment]:
-    """Longest first. Stacks do not depend on the number of workers, so neither do the bits."""
+    """Group the runs into assignments, longest first.
+
+    Stacks do not depend on the number of workers, so the results do not either.
+    """
     found = []
     for group in grouped(runs, lambda one: stack_key(one.resolution.settings) or one.run):
         stacks = -(-len(group) // (options.stack or _largest_stack(group[0].resolution)))
@@ -66,9 +69,10 @@ def spread(work: Sequence[Assignment], gpus: int) -> list[Assignment]:
 
 
 def gpu_slots(work: Sequence[Assignment], cards: Sequence[Card], cores: int) -> list[Slot]:
-    """Return a slot for each GPU that has work, and more for stacks that cost a core more than it.
+    """Return a worker slot for each GPU that has work, and further slots for fused stacks.
 
-    Only the first slot of a GPU takes other runs, as those would only wait for one another.
+    A fused stack spends more time on its core than on the GPU, so several workers can share a GPU.
+    Other runs would only wait for one another there, so only a GPU's first slot takes them.
     """
     found: list[Slot] = []
     counts = Counter(map(_queue, work))
@@ -170,7 +174,7 @@ def _compile_once(pool: Pool, work: Sequence[Assignment], workers: int) -> None:
 
 
 def _retries(assignment: Assignment, outcome: list[str] | Failure) -> list[Assignment]:
-    """What is left to do. A run that has failed twice is recorded as an error instead."""
+    """Return the assignments to repeat. A run that has failed twice is stored as an error."""
     if not isinstance(outcome, Failure):
         left = tuple(pending for pending in assignment.runs if pending.run not in outcome)
         return [assignment._replace(runs=left)] if left else []

@@ -59,7 +59,7 @@ def search(command: Command, score: Callable[[Sequence[Sequence[str]]], list[flo
 
 
 def _for_optuna(argument: Argument, value: object, on_grid: bool) -> Argument:
-    """Respell a range, so that Optuna draws the values that a grid has.
+    """Rewrite a range so that Optuna draws the same values as a grid sweep would.
 
     Its samplers include a range's stop, and its grid sampler can leave out the value before it.
     """

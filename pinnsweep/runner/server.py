@@ -34,7 +34,10 @@ _WITHOUT_TORCH = (
 
 
 def exit_with_parent() -> None:
-    """Only the command holds the other end of standard input, so even kill -9 closes it."""
+    """Start a thread that exits when the command does.
+
+    Only the command holds the other end of standard input, so even kill -9 closes it.
+    """
 
     def watch() -> None:
         os.read(0, 1)

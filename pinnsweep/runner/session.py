@@ -200,7 +200,7 @@ class Session:
 
 @contextmanager
 def _writable() -> Iterator[None]:
-    """Before any training, a store that cannot be written is bad input."""
+    """Report an unwritable store as bad input, for use before any training."""
     try:
         yield
     except DiskError as error:

@@ -1,6 +1,7 @@
 """Shares the runs of `device=auto` between the cores and the GPUs, so that all end together.
 
-It goes by estimates, the number of cores and the GPUs' data, and never by what else they are doing.
+The split depends only on cost estimates, the number of cores and the GPUs' specifications, and
+never on their current load.
 """
 
 from collections.abc import Sequence
@@ -10,7 +11,7 @@ from pinnsweep.backends.traits import BACKENDS
 from pinnsweep.settings.schema import Resolution
 
 START_SECONDS = 3.0  # for a worker to make its context on a GPU, and load or compile its kernels
-GPU_WORKERS = 8  # for one GPU, where a run takes a core about as many times as long as the GPU
+GPU_WORKERS = 8  # for each GPU, since a fused run takes its core about 8 times as long as the GPU
 
 Choice = tuple[Resolution, Resolution]  # one run on the CPU, and on a GPU
 
@@ -41,7 +42,7 @@ def for_gpus(
     )
 
     def end(count: int) -> float:
-        """Return the sweep's seconds if so many move. Each GPU at work takes a core."""
+        """Return the sweep's seconds if `count` runs move. Each busy GPU occupies a core."""
         runs = len(moved) + count
         (work, longest), busy = on_gpu[runs], min(gpus, runs)
         theirs = START_SECONDS + max(work / busy, longest) if runs else 0.0

@@ -13,7 +13,7 @@ from typing import Any
 INHERIT_CPUS = '[ -z "$SLURM_CPUS_PER_TASK" ] || export SRUN_CPUS_PER_TASK="$SLURM_CPUS_PER_TASK"'
 
 _FINAL_STATES = {"BF", "CA", "CD", "DL", "F", "NF", "OOM", "PR", "RV", "TO"}
-# What a job's environment says about that job, and the few that say how to reach the cluster.
+# The prefixes of variables that describe a job, and the variables that locate the cluster.
 _OF_A_JOB = ("SLURM_", "SLURMD_", "SRUN_", "SUBMITIT_")
 _OF_THE_CLUSTER = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_JWT")
 
@@ -33,10 +33,10 @@ def outside_job() -> Iterator[None]:
 
 
 class SlurmArray:
-    """Submitit learns a job's fate from Slurm's accounting, which not every cluster has."""
+    """Follows a job array with `squeue`. Submitit needs accounting, which some clusters lack."""
 
     def __init__(self, logs: Path, options: Mapping[str, Any]) -> None:
-        self.cancelled = False  # as a whole, and not just in some tasks that others outlived
+        self.cancelled = False  # the whole array, and not only some of its tasks
         self._logs = logs
         self._start = time.monotonic()
         self._next_look = 5.0
@@ -45,7 +45,7 @@ class SlurmArray:
         self._where = [f"--clusters={clusters}"] if clusters else []
 
     def ids(self) -> set[str]:
-        """Return none until sbatch has answered. Till then the folder's files have random names."""
+        """Return the job's ids, or none until sbatch has answered and the logs have their names."""
         names = (path.name for path in self._logs.glob("*"))
         return {found[1] for name in names if (found := re.fullmatch(r"(\d+)(_\d+)?", name))}
 
@@ -84,7 +84,7 @@ def task_bytes(options: Mapping[str, Any]) -> float | None:
 
 
 def _slurm(program: str, *arguments: str) -> subprocess.CompletedProcess[str]:
-    """Run it without the user's standing filters, such as SQUEUE_NAMES, which could hide jobs."""
+    """Run a Slurm command without filters such as SQUEUE_NAMES, which could hide our jobs."""
     hidden = (f"{program.upper()}_", "SLURM_TIME_FORMAT")
     plain = {name: value for name, value in os.environ.items() if not name.startswith(hidden)}
     return subprocess.run(

@@ -100,12 +100,16 @@ def _workers_that_fit(work: Sequence[Assignment], options: dict[str, Any], cpus:
 
 
 class Submission:
-    """One call of the launcher. Runs leave `waiting`, which counts their attempts, as they end."""
+    """One call of the launcher.
+
+    `waiting` maps each unfinished run to the number of attempts that the store held before. A run
+    is removed from it once a new attempt appears.
+    """
 
     def __init__(
         self, batches: list[list[Assignment]], waiting: dict[str, int], sweep: Sweep
     ) -> None:
-        self.refusal = ""  # by sbatch
+        self.refusal = ""  # sbatch's error, if it refused the tasks
         self._batches, self._waiting, self._store = batches, waiting, sweep.store
         self._runs = {p.run: p for batch in batches for one in batch for p in one.runs}
         self._folder = self.logs = sweep.folder.absolute() / "batches" / os.urandom(4).hex()
@@ -155,7 +159,7 @@ class Submission:
         return len(self._runs.keys() & self._waiting.keys())
 
     def lost(self) -> list[Assignment]:
-        """Return the runs of tasks that died. One that raised an error would raise it again."""
+        """Return the work of tasks that died. Tasks that raised an error are not repeated."""
         if self.refusal or (self._tasks and self._tasks.cancelled):
             return []
         left = [
@@ -213,7 +217,7 @@ class Submission:
             self._error = str(error) or repr(error)
 
     def _cross_off(self, progress: ProgressBar) -> None:
-        """Count the stored runs. Listing their folder makes NFS forget that one was missing."""
+        """Mark newly stored runs as done. Listing their folder refreshes the cache of NFS."""
         stored = {folder.name for folder in self._store.runs.glob("*")}
         for run in stored & self._runs.keys() & self._waiting.keys():
             if len(self._store.attempts(run)) > self._waiting[run]:

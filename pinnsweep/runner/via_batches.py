@@ -46,7 +46,7 @@ def write_batch(file: Path, batch: Sequence[Assignment], attempts: Mapping[str, 
 
 
 def read_batch(file: Path) -> list[Assignment]:
-    """Return what is left of a batch. A requeued task does not begin anew, even if cache=false."""
+    """Return a batch's unfinished work. A requeued task skips the rest, even with cache=false."""
     content: dict[str, Any] = read_json(file)
     resolutions = {key: Resolution.from_json(one) for key, one in content["resolutions"].items()}
     hasher = Hasher()

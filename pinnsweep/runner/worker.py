@@ -57,7 +57,7 @@ _listeners: list[Connection] = []  # the command, once this process serves one
 
 
 class _Notices(io.StringIO):
-    """Standard error by way of the command, so that it reaches a notebook and spares the bar."""
+    """Sends standard error to the command, so that notebooks see it and the bar stays intact."""
 
     def __init__(self, connection: Connection) -> None:
         super().__init__()
@@ -112,7 +112,7 @@ def _send(beat: Heartbeat) -> None:
 def resolve(wanted: tuple[Settings, Sequence[Card]]) -> Resolution:
     settings, cards = wanted
     _hasher.inputs(settings)
-    if settings.start_from:  # its record names the network's class, which must be safe and intact
+    if settings.start_from:  # check that the parent's network can still be loaded
         rebuild(read_record(Path(settings.parent_folder)))
     found = resolve_run(settings, cards)
     files = source_files(settings.net.target)  # now that its imports have changed sys.path
@@ -154,7 +154,7 @@ def score(assignment: Assignment) -> None:
 
 
 def train(assignment: Assignment) -> list[str]:
-    """Return the runs that are now in the store: all of them, unless SIGTERM came."""
+    """Train an assignment. Return the runs that are now stored: all, unless SIGTERM came."""
     _require_unchanged(assignment.runs[0].resolution)
     store = Store(assignment.outputs)
     # Another command that shares the store may have been faster.
@@ -213,7 +213,7 @@ def train_slice(timed: TimedAssignment) -> Outcome | None:
 def _put(
     store: Store, run: str, settings: Settings, result: Result, artifacts: Artifacts, problem: str
 ) -> None:
-    """Store a run. One that has no truth to fail against is put to the verdict."""
+    """Store a run. If it has no reference, check whether it is a solution at all."""
     store.put(run, settings, result, artifacts, _environment(result), problem)
     is_open = result.rel_l2 is None and settings.problem.get("equations") and not result.fails()
     if is_open and (record := store.get(run, problem)) and is_refuted(record):

@@ -26,7 +26,7 @@ _CONTRADICTIONS = (("shape", "width"), ("shape", "depth"), ("shape", "budget"), 
 class JobConfig(NamedTuple):
     tree: dict[str, Any]
     names: dict[str, str]  # of the chosen pde, net and optimizer
-    files: dict[str, Path]  # likewise
+    files: dict[str, Path]  # of the same three
     typed: dict[str, Any]  # the job's overrides
     reads_seed: bool  # a file interpolates ${seed}, so no other seed can share this
 
@@ -66,7 +66,10 @@ class Composer:
     def _with_shape(
         self, choices: dict[str, str], typed: dict[str, Any]
     ) -> tuple[Composed, dict[str, Any]]:
-        """A shape such as `modified:3x26` chooses a group, so it comes before the other keys."""
+        """Compose the groups, and return them with the sizes that `shape` stands for.
+
+        A shape such as `modified:3x26` chooses the network, so it is read before the other keys.
+        """
         shape = typed.get("shape", self._configs.compose(choices).tree["shape"])
         net, sizes = expand_shape(shape)
         if net and choices.setdefault("net", sources.choose("net", net)) != net:
@@ -77,7 +80,7 @@ class Composer:
         return self._configs.compose(choices), sizes
 
     def _is_foreign(self, argument: Argument, tree: dict[str, Any]) -> bool:
-        """In a sweep over networks, `net.form` is only for those whose file has a `form`."""
+        """Return whether this option, such as `net.form`, is meant for another swept network."""
         option = argument.key.removeprefix("net.")
         if option == argument.key or option in tree["net"] or argument.prefix:
             return False
@@ -131,7 +134,7 @@ def _assign(node: Any, path: list[str], argument: Argument) -> None:
 
 
 def _is_table(path: list[str], present: Any) -> bool:
-    """`probes: p.csv` is short for `probes: {file: p.csv}`, and can take further keys."""
+    """Return whether this entry is a table's short form: `p.csv` for `{file: p.csv}`."""
     named = path == ["pde", "reference"] or path[:-1] == ["pde", "data"]
     return named and isinstance(present, str)
 

@@ -51,7 +51,7 @@ class Composed(NamedTuple):
 
 
 class ConfSource(ConfigSource):
-    """Hydra's view of both folders."""
+    """A Hydra config source that looks in the user's `./conf`, and then in ours."""
 
     @staticmethod
     def scheme() -> str:

@@ -49,7 +49,7 @@ def split(argument: str) -> Argument:
 
 
 def combine(params: Mapping[str, Any], typed: Iterable[Argument]) -> list[Argument]:
-    """An experiment's sweep parameters, then the command line. The last word on a key holds."""
+    """Return an experiment's sweep parameters, overridden by the typed arguments."""
     saved = [split(f"{key}={_as_text(value)}") for key, value in params.items()]
     return list({argument.key: argument for argument in (*saved, *typed)}.values())
 
@@ -66,7 +66,7 @@ def is_swept(argument: Argument) -> bool:
 
 
 def value(argument: Argument) -> Any:
-    """The one value of an argument that is not swept."""
+    """Return the value of an argument, which must not be swept."""
     if argument.prefix == "~":
         return None
     if argument.key == "seed" and argument.text.isascii() and argument.text.isdecimal():
@@ -83,7 +83,7 @@ def value(argument: Argument) -> Any:
 
 
 def alternatives(argument: Argument) -> list[Argument]:
-    """One argument for each value."""
+    """Return one argument for each value of a swept argument."""
     parsed = _parse(argument)
     if parsed is None or not parsed.is_sweep_override():
         return [argument]
@@ -108,7 +108,7 @@ def alternatives(argument: Argument) -> list[Argument]:
 
 
 def grid(arguments: Iterable[Argument]) -> list[tuple[str, ...]]:
-    """Every combination, with the last argument changing fastest."""
+    """Return every combination of values, with the last argument changing fastest."""
     axes = [[str(one) for one in alternatives(argument)] for argument in arguments]
     if (runs := prod(map(len, axes))) > MAX_RUNS:
         raise _too_many(f"This sweep has {runs:,} runs")
@@ -124,7 +124,7 @@ def _too_many(cause: str) -> InputError:
 
 @lru_cache(maxsize=1024)
 def _parse(argument: Argument) -> Override | None:
-    """None stands for plain text: a name, or a formula that Hydra's grammar would want quoted."""
+    """Parse an argument with Hydra's grammar. Return None for a name or a formula, kept as text."""
     text = argument.text
     if argument.prefix == "~" or (argument.key in _NAMES and not text.startswith(("'", '"'))):
         return None

@@ -11,7 +11,7 @@ from pinnsweep.support.errors import InputError, suggest
 def refuse_misspelt(
     saved: dict[str, Any], tree: dict[str, Any], declared: Collection[str] = ()
 ) -> None:
-    """A new constant that nothing mentions is a misspelt one, unless its key is `declared`."""
+    """Refuse an unknown problem key, or a new constant that is neither used nor `declared`."""
     problem = tree["pde"]
     for key in problem.keys() - saved.keys() - {*PROBLEM_KEYS}:
         raise InputError(f"pde has no key '{key}'. {suggest(str(key), PROBLEM_KEYS)}")
@@ -28,7 +28,7 @@ def refuse_misspelt(
 def refuse_stale_reference(
     saved: dict[str, Any], problem: dict[str, Any], swept: Collection[str] = ()
 ) -> None:
-    """A table is the solution for one value of a constant, and would score others wrongly."""
+    """Refuse a changed constant if the reference table stays that of the old value."""
     reference = problem.get("reference")
     if (
         not reference

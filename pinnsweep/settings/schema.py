@@ -196,7 +196,7 @@ class Settings:
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Settings":
-        """Keys that an older release did not have take their defaults."""
+        """Return a record's settings. Keys that an older release lacked take their defaults."""
         widths = content["net"].get("widths")
         net = NetSettings(**{**content["net"], "widths": tuple(widths) if widths else None})
         stages = tuple(Stage(**stage) for stage in content["stages"])
@@ -204,7 +204,10 @@ class Settings:
 
 
 class Resolution(NamedTuple):
-    """A configuration with its automatic choices made. The runner fills in from `sources` on."""
+    """A configuration with its automatic choices made.
+
+    `training/resolve.py` gives the fields up to `filling`, and the runner adds the rest.
+    """
 
     settings: Settings  # without `auto` or `budget`, and without what does not apply: hash this
     notices: Sequence[str]  # lines for standard error; equal ones need showing only once
@@ -212,7 +215,7 @@ class Resolution(NamedTuple):
     seconds: float  # a rough cost on one core or one whole GPU, for ordering and placing runs
     memory: int  # bytes that training needs beyond the imports
     unused: Sequence[str] = ()  # constants and definitions that no term uses
-    latency: float = 0.0  # the seconds that it takes however idle the machine is
+    latency: float = 0.0  # the least seconds that it takes, however many cores are free
     filling: int = 1  # the number of such runs that a stack needs to fill its GPU
     sources: Mapping[str, str] | None = None  # the files of a user's network, by module
     inputs: str = ""  # a digest of the user's files, as the run's hash saw them

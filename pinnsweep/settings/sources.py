@@ -20,7 +20,7 @@ GROUPS = (*OF_A_RUN, "experiment", "via")
 _FOLDERS = (*GROUPS, "field")
 SUFFIXES = (".yaml", ".yml")
 
-# What other tools call our keys. The nearest spelling would mislead: `decay_rate`, or none.
+# What other tools call our keys. Suggesting the nearest spelling would mislead for these.
 _ELSEWHERE = {
     **{other: key for key, one in KEYS.items() for other in one.elsewhere},
     **dict.fromkeys(("model", "arch", "architecture", "network"), "net"),

@@ -65,7 +65,7 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def add_folder(scratch: Path, files: Mapping[str, bytes], names: Iterable[Path]) -> Path:
-    """Publish `files` as a folder, under the first of `names` that nobody has taken."""
+    """Create a folder of `files` atomically, under the first of `names` that is free."""
     private = scratch / os.urandom(8).hex()
     try:
         private.mkdir(parents=True)

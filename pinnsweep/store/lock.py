@@ -1,7 +1,7 @@
-"""Locks on folders, which keep `prune` and `remove` from what a running command needs.
+"""Locks that stop `prune` and `remove` from deleting what a running command needs.
 
-The store's is held while a command relies on runs that its manifest does not list yet, and a
-sweep's while that sweep runs.
+A command holds the store's lock while it relies on runs that its manifest does not list yet. It
+holds a sweep's lock while that sweep runs.
 """
 
 import os
@@ -14,14 +14,14 @@ from pinnsweep.store.files import writing
 
 
 class SharedLock:
-    """Any number of commands may hold it. The system releases it when its process dies."""
+    """A lock that many commands may hold at once. It is released if its process dies."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
         self._descriptor: int | None = None
 
     def hold(self) -> None:
-        """Take the lock, if the folder exists and allows it. Otherwise nothing can delete it."""
+        """Take the lock. A folder that is missing or read-only needs none, and is skipped."""
         import fcntl
 
         if self._descriptor is None:
@@ -37,7 +37,7 @@ class SharedLock:
 
 @contextmanager
 def exclusively(root: Path) -> Iterator[None]:
-    """Wait until no command holds the lock, and keep all from taking it."""
+    """Hold the lock exclusively, after waiting for all commands to release it."""
     import fcntl
 
     with writing(root), os.fdopen(_open(root)) as file:

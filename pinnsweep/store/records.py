@@ -68,8 +68,8 @@ class Store:
     def get(self, run: str | None, problem: str = "", quiet: bool = False) -> Record | None:
         """Return the newest attempt that trained to its end, else the newest that crashed.
 
-        With a `problem`, attempts that were scored on another are passed over. If damage
-        leaves neither, that is reported on standard error, once.
+        With a `problem`, attempts that were scored on another problem are skipped. If only damaged
+        attempts are left, that is reported once on standard error, unless `quiet`.
         """
         crashed, damage = None, None
         for folder in self.attempts(run) if run else ():
@@ -97,7 +97,7 @@ class Store:
         return self.root / "checkpoints" / f"{run}.npz"
 
     def tidy(self) -> None:
-        """Remove what killed processes left half written. A day is ample for a living one."""
+        """Remove the temporary files of killed processes: those that are over a day old."""
         for path in (*self.scratch.glob("*"), *self.root.glob("checkpoints/.*")):
             with suppress(OSError):
                 if time.time() - path.stat().st_mtime > 24 * 3600:
@@ -143,7 +143,10 @@ class Store:
         return Record(run, settings, result, environment or {}, folder, problem)
 
     def attempts(self, run: str) -> list[Path]:
-        """Newest first. The first attempt is the run's folder itself, and later ones lie in it."""
+        """Return the folders of a run's attempts, newest first.
+
+        The first attempt is the run's folder itself, and later ones are subfolders of it.
+        """
         folder = self.runs / run
         try:
             names = os.listdir(folder)  # noqa: PTH208
@@ -165,7 +168,7 @@ class Store:
 
 
 def _is_intact(file: Path, checksum: int, format: int) -> bool:
-    """In format 1 the checksum is the file's length."""
+    """Return whether the file matches its checksum, which in format 1 is its length."""
     try:
         content = file.read_bytes()
     except OSError:
@@ -187,7 +190,7 @@ def read_record(folder: Path) -> Record:
 
 
 def find_run(run: str | Path, outputs: str | Path = "outputs") -> Record:
-    """A run by its hash, the start of its hash, or its folder."""
+    """Return a run's record, given its hash, the start of its hash, or its folder."""
     given, store = Path(run), Store(outputs)
     if (given / "record.json").is_file():
         if not given.name.startswith("attempt-"):

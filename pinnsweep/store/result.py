@@ -10,13 +10,13 @@ import numpy as np
 from pinnsweep.store.stop_reasons import StopReason
 
 Status = Literal["ok", "diverged", "error"]
-MODES = "posterior modes"  # their key in a run's `state`
+MODES = "posterior modes"  # the key of the posterior's modes in a run's `state`
 
-FAILED_ERROR = 0.5  # a centered error that large is no solution
-FAILED_RESIDUAL = 0.1  # nor is a residual that large; an untrained network's is near 1
+FAILED_ERROR = 0.5  # a run with a larger `centered_l2` has failed
+FAILED_RESIDUAL = 0.1  # so has one with a larger residual; an untrained network's is near 1
 UNLIKELY = 3.0  # standard deviations, for a chi-square to contradict the stated errors
-OVERFIT_RATIO = 10  # of the root of the loss on fresh points to that on the training points
-HARMLESS_RESIDUAL = 1e-5  # below this, a still smaller loss is not worth a remark
+OVERFIT_RATIO = 10  # a run overfits if its RMS loss is this much higher on fresh points
+HARMLESS_RESIDUAL = 1e-5  # overfitting is not reported below this residual
 
 
 class Listed(NamedTuple):
@@ -64,7 +64,8 @@ class Result:
     nll: Annotated[float | None, _score()] = None  # the negative log-likelihood of the data
     accuracy: Annotated[float | None, _score(worst=0.0, summary=True, table="percent")] = None
     stack: Annotated[int, Listed()] = 1  # runs trained together, which share the time equally
-    absolute: Annotated[list[str], Listed()] = field(default_factory=list)  # whose reference is 0
+    # Fields whose truth is 0.
+    absolute: Annotated[list[str], Listed()] = field(default_factory=list)
     field_errors: Annotated[dict[str, float], _score("rel_l2.<field>", summary=True)] = field(
         default_factory=dict
     )
@@ -77,7 +78,7 @@ class Result:
     estimates: Annotated[dict[str, float], _score("estimate.<name>", summary=True)] = field(
         default_factory=dict
     )  # of each quantity's absolute error; infinite where it does not converge
-    peaks: dict[str, dict[str, float]] = field(default_factory=dict)  # the coordinates of each
+    peaks: dict[str, dict[str, float]] = field(default_factory=dict)  # where each `max` or `min` is
     unbounded: list[str] = field(default_factory=list)  # quantities that grow under refinement
     unknown_errors: Annotated[
         dict[str, float], _score("error.<name>", summary=True, table="scientific")
@@ -87,28 +88,30 @@ class Result:
     )  # of the unknowns; infinite where the data do not determine one
     noise: Annotated[dict[str, float], _score("noise.<name>", None)] = field(default_factory=dict)
     chi_square: Annotated[float | None, _score(worst=None)] = None  # reduced, of stated errors
-    freedom: float | None = None  # the degrees of it; 0 if no reading is left to show the noise
+    freedom: float | None = None  # degrees of freedom; 0 if too few readings to estimate the noise
     correlations: dict[str, float] = field(default_factory=dict)  # by two names, as in "D k"
     # For each column of readings whose misfit is correlated, the coordinates along which it is.
     correlated: dict[str, list[str]] = field(default_factory=dict)
-    field_deviations: dict[str, float] = field(default_factory=dict)  # each one's RMS, as pictured
+    # The RMS of each field's standard deviation.
+    field_deviations: dict[str, float] = field(default_factory=dict)
     unsettled: list[str] = field(default_factory=list)  # unknowns that training would still move
     reference_accuracy: float | None = None
     fresh_loss: float | None = None  # `loss` on the points of `residual`, if all terms are squared
     equation_residual: float | None = None  # `residual` without the data, which may be noisy
-    # Of local networks, from the change between refinements: each field's error over its
-    # variation, and each unknown's over itself.
+    # The relative errors that local networks estimate from the change between refinements. A
+    # field's is relative to its variation, and an unknown's to its value.
     refinement_errors: dict[str, float] = field(default_factory=dict)
-    refuted: bool = False  # it has no truth, and the verdict finds it to be no solution
-    corners: int = 0  # singular ones, near which `loss` and `residual` count for less
-    # Each field at a few dozen points that all runs of a problem share: do the seeds agree?
+    refuted: bool = False  # it has no reference, and the verdict finds that it is no solution
+    corners: int = 0  # singular corners, near which `loss` and `residual` have less weight
+    # Each field at a few dozen points that all runs of a problem share, for comparing seeds.
     fingerprint: dict[str, list[float]] = field(default_factory=dict)
 
     @property
     def overfits(self) -> bool:
         """Return whether the residual on fresh points is far above the root of the training loss.
 
-        Scales and loss weights can part the two as well, so `fresh_loss` must agree if it is known.
+        Scales and loss weights can also make the two differ, so `fresh_loss` must be high too, if
+        it is known.
         """
         if self.residual is None or self.loss is None or self.loss < 0:
             return False
@@ -117,9 +120,9 @@ class Result:
 
     @property
     def chi_square_excess(self) -> float:
-        """Return the deviations by which the reduced chi-square exceeds 1, or 0 if there is none.
+        """Return by how many standard deviations the reduced chi-square exceeds 1, or 0 if unknown.
 
-        Its cube root is nearly normal (Wilson and Hilferty 1931).
+        The cube root of a chi-square is nearly normal (Wilson and Hilferty 1931).
         """
         if self.chi_square is None or not self.freedom:
             return 0.0
@@ -128,9 +131,10 @@ class Result:
 
     @property
     def residual_beyond_noise(self) -> float | None:
-        """Return `residual`, without the data if their misfit can be put down to noise.
+        """Return `residual`, leaving out the data if their misfit can be explained as noise.
 
-        It can if it agrees with the stated errors, or else if it is white or modest.
+        That is so if the misfit agrees with the stated errors or, where none are stated, if it is
+        uncorrelated or small.
         """
         if self.chi_square is not None:
             is_noise = self.chi_square_excess <= UNLIKELY
@@ -147,7 +151,7 @@ class Result:
             return self.centered_l2 > FAILED_ERROR
         if is_fit:
             return False
-        if self.rel_l2 is not None:  # an earlier release's record, whose error may be absolute
+        if self.rel_l2 is not None:  # a record of format 1, whose error may be absolute
             is_absolute = self.absolute and set(self.absolute) >= set(self.field_errors)
             return not is_absolute and self.rel_l2 > FAILED_ERROR
         if self.refuted or self.subdomains:  # a singular corner gives those a large residual

@@ -22,7 +22,7 @@ class StopReason(StrEnum):
     # These end one optimiser's stage.
     PATIENCE = "the loss on fresh points or held-out data stopped falling"
     CONVERGED = "converged: the loss no longer falls, even at the least damping"
-    PLATEAU = "the loss no longer falls, even at the least damping"  # the same, in an overfit run
+    PLATEAU = "the loss no longer falls, even at the least damping"  # CONVERGED, if overfit
     NO_DAMPING = "no damping lowers the loss any further"
     LINE_SEARCH = "the line search found no lower loss, even after a restart"
     ZERO_GRADIENT = "the gradient is zero"

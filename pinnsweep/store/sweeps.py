@@ -29,7 +29,7 @@ class Job:
     run: str | None = None
     cached: bool = False
     phase: str = ""  # in a race, SCREEN or CONFIRM; in a solve, TRIAL or FINAL
-    cpu_engine: str = ""  # the engine that it would have had, if `device=auto` gave it to a GPU
+    cpu_engine: str = ""  # its engine on the CPU, if `device=auto` has moved it to a GPU
     answer: "Answer | None" = None  # if a solve has chosen this run
 
 
@@ -37,14 +37,14 @@ class Job:
 class Answer:
     """A solve's verdict on one problem: an `error_estimate`, or the `cause` of having none."""
 
-    run: str  # the best one, or nothing if none has a solution
+    run: str  # the best run, or "" if none has a solution
     error_estimate: float | None = None  # of `centered_l2`; up to format 2, of `rel_l2`
     evidence: str = ""
     cause: str = ""
-    is_posed: bool = True  # if not, no training can remove the cause
-    errors: dict[str, float] = field(default_factory=dict)  # estimated, in each one's own units
-    shares: dict[str, float] = field(default_factory=dict)  # the same, over each one's variation
-    more_time: float | None = None  # the factor on the time that would probably remove the cause
+    is_posed: bool = True  # the problem is well posed; if not, no training can remove the cause
+    errors: dict[str, float] = field(default_factory=dict)  # estimated, in each field's units
+    shares: dict[str, float] = field(default_factory=dict)  # over each field's variation
+    more_time: float | None = None  # how many times longer it would probably need to succeed
     others: dict[str, str] = field(default_factory=dict)  # further solutions, in words, by run
     problem: str = ""
     command: list[str] = field(default_factory=list)  # the arguments that train the run again
@@ -56,7 +56,7 @@ class Answer:
 
 
 def best_of(answers: Iterable[Answer]) -> Answer:
-    """Return the one with the least error, unless one shows that none can be right."""
+    """Return the answer with the least error, unless one shows that the problem is ill-posed."""
     return min(answers, key=lambda one: (one.is_posed, bool(one.cause), one.error))
 
 
@@ -99,7 +99,7 @@ class Sweep:
 
 
 def new_sweep(store: Store, name: str | None) -> Sweep:
-    """A sweep with a folder. Without a name, that is one which no other command can have."""
+    """Create a sweep and its folder. Without a name, it gets a unique one from the time."""
     with writing(store.root):
         (store.root / "sweeps").mkdir(parents=True, exist_ok=True)
         while True:
@@ -117,7 +117,7 @@ def new_sweep(store: Store, name: str | None) -> Sweep:
 
 
 def open_sweep(name_or_folder: str | Path | None, outputs: str | Path = "outputs") -> Sweep:
-    """A sweep by its name or its folder. `None`, or a whole `outputs` folder, gives the newest."""
+    """Open a sweep by its name or folder. `None`, or an `outputs` folder, gives the newest."""
     folder = _find_sweep(name_or_folder, Path(outputs))
     try:
         manifest = read_json(folder / "manifest.json")

@@ -27,7 +27,7 @@ def unneeded_runs(store: Store) -> list[Path]:
 
 
 def unneeded_checkpoints(store: Store) -> list[Path]:
-    """Return the checkpoints that no sweep would go on from. A solve ends with its answers."""
+    """Return the checkpoints that no sweep would resume. A solve with answers resumes none."""
     unfinished = {job.run for sweep in _sweeps(store) if not sweep.answers for job in sweep.jobs}
     found = store.root.glob("checkpoints/[!.]*.npz")
     return sorted(path for path in found if path.stem not in unfinished)
@@ -39,7 +39,7 @@ def size(path: Path) -> int:
 
 
 def discard(store: Store, folder: Path) -> None:
-    """Delete a folder or a file so that no reader sees a part of it. A link's target stays."""
+    """Delete a folder or file atomically, by moving it away first. A link's target stays."""
     private = store.scratch / os.urandom(8).hex()
     with writing(store.root):
         private.mkdir(parents=True)

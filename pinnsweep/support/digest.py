@@ -1,4 +1,4 @@
-"""Digests of source code that change with what it does, and not with its wording or its place."""
+"""Digests of source code that ignore comments, docstrings, messages and file locations."""
 
 import ast
 import hashlib

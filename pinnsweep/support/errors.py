@@ -1,4 +1,4 @@
-"""The one exception that means "the input is wrong", as opposed to "pinnsweep is wrong"."""
+"""The exceptions for bad input and for a failed CUDA graph, and helpers for their messages."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -14,7 +14,7 @@ class CaptureFailed(Exception):
 
 
 def suggest(given: str, known: Iterable[str]) -> str:
-    """A sentence that offers the known name nearest to `given`, or else lists them all."""
+    """Return a sentence that suggests the known name nearest to `given`, or lists them all."""
     names = sorted(known)
     nearest = get_close_matches(given, names, n=1)
     return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(names)}."

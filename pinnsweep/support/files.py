@@ -1,6 +1,7 @@
-"""Files that appear whole or not at all, by renaming, which is atomic on NFS too.
+"""Atomic file writes, and the user's cache.
 
-The user's cache holds those that can be computed again: machine code and reference solutions.
+A file is written under a temporary name and then renamed, which is atomic on NFS too. The cache
+holds only what can be computed again: machine code and reference solutions.
 """
 
 import os

@@ -26,7 +26,7 @@ def require_unix() -> None:
 
 @contextmanager
 def elsewhere() -> Iterator[None]:
-    """Lift the limit on memory, while a run is checked that another machine will train."""
+    """Report unlimited free memory, for checking a run that another machine will train."""
     token = _elsewhere.set(True)
     try:
         yield
@@ -36,10 +36,10 @@ def elsewhere() -> Iterator[None]:
 
 @contextmanager
 def keeping_memory() -> Iterator[None]:
-    """Have glibc keep the memory that is freed, for a while.
+    """Make glibc keep freed memory for reuse until the block ends.
 
-    It otherwise returns each large array to the system, and the page faults of the next one take
-    as long as the arithmetic on it.
+    It otherwise returns each large array to the system, and the page faults of the next one take as
+    long as the arithmetic on it.
     """
     if platform.libc_ver()[0] != "glibc":
         yield
@@ -64,7 +64,7 @@ def cores(root: Path = Path("/")) -> int:
 
 
 def free_memory(root: Path = Path("/")) -> int:
-    """Bytes, counting file caches as free."""
+    """Return the bytes of free memory, counting file caches as free."""
     if _elsewhere.get():
         return sys.maxsize
     system = _entry(root / "proc/meminfo", "MemAvailable:") * 1024
@@ -78,21 +78,21 @@ def free_memory(root: Path = Path("/")) -> int:
 
 
 def workers(run_bytes: int = 0, root: Path = Path("/")) -> int:
-    """What `workers=auto` means for runs that need this much memory each."""
+    """Return the number of workers for `workers=auto`, if each run needs `run_bytes`."""
     return max(1, min(cores(root), free_memory(root) // (WORKER_BYTES + run_bytes)))
 
 
 @cache
 def versions() -> dict[str, str]:
-    """Of the packages that can change a result."""
+    """Return the versions of the packages that can change a result."""
     return {name: metadata.version(name) for name in ("torch", "numba", "numpy", "scipy", "sympy")}
 
 
 @cache
 def environment(gpu: str | None = None) -> dict[str, str]:
-    """What a run's record says about where it was trained."""
+    """Return the package versions and the hardware, for a run's record."""
     ours = {"pinnsweep": "not installed", "python": platform.python_version()}
-    with suppress(metadata.PackageNotFoundError):  # a checkout runs as it lies
+    with suppress(metadata.PackageNotFoundError):  # a checkout can run without being installed
         ours["pinnsweep"] = metadata.version("pinnsweep")
     return {**ours, **versions(), "hardware": gpu or _processor()}
 
@@ -106,7 +106,7 @@ def _processor() -> str:
 
 
 def _cgroups(root: Path, controller: str) -> Iterator[Path]:
-    """Our control group and all above it, in either version of the hierarchy."""
+    """Yield this process's control group and its ancestors, for cgroups v1 or v2."""
     for line in _words(root / "proc/self/cgroup"):
         controllers, _, path = line.partition(":")[2].partition(":")
         if not controllers or controller in controllers.split(","):

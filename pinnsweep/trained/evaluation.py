@@ -1,4 +1,4 @@
-"""The columns of an ensemble: its fields, the quantities that a user types, and their spread."""
+"""Evaluates the fields and quantities of one or more runs, with their standard deviations."""
 
 import sys
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from pinnsweep.quantities.fields import Fields, Wanted
     from pinnsweep.quantities.quantity import Quantity
 
-_ROUGH = 1e-4  # of an integral's size: a change between two rules that is worth a warning
+_ROUGH = 1e-4  # warn if an integral changes by this share between two quadrature rules
 _COMPARED_POINTS = 8
 
 

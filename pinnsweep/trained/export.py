@@ -24,7 +24,7 @@ _NOT_IN_ONNX = {"Table": "a table", "besselj": "besselj", "besseli": "besseli"}
 
 
 class _EveryPart(nn.Module):
-    """Windows with no shape that depends on the points: all are computed, and one is chosen."""
+    """Time windows without data-dependent shapes: it evaluates all, and selects one per point."""
 
     def __init__(self, windows: Piecewise) -> None:
         super().__init__()

@@ -19,7 +19,7 @@ RUN_HELP = f"a run's hash or its start, a sweep's name for its best run, or {BES
 
 
 def find_record(run: str | Path, outputs: str | Path = "outputs") -> Record:
-    """Return the named run. A sweep's name comes before `best`, and before the start of a hash."""
+    """Return the named run. A sweep's name takes precedence over `best` and over a hash."""
     if any((folder / "manifest.json").is_file() for folder in _folders(run, outputs)):
         return best_record(open_sweep(run, outputs))
     if run == BEST:

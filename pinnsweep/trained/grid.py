@@ -1,4 +1,4 @@
-"""Points of a solution's domain: an even grid over it, and those that miss it."""
+"""An even grid over a solution's domain, and a warning for points outside the domain."""
 
 from typing import NamedTuple
 
@@ -42,7 +42,7 @@ class Grid(NamedTuple):
         return cls(points[kept], kept.reshape(axes[0].shape))
 
     def cells(self) -> np.ndarray | None:
-        """Return the corners of each cell that keeps all of them. Past 3 coordinates, none."""
+        """Return the corners of each cell that lies in the region, or None past 3 coordinates."""
         if self.kept.ndim not in _CORNERS:
             return None
         rows = np.where(self.kept, np.cumsum(self.kept).reshape(self.kept.shape) - 1, -1)

@@ -15,7 +15,7 @@ from pinnsweep.trained.solution import Solution, rebuild
 def posterior_deviations(
     record: Record, evaluate: Callable[[Solution], Mapping[str, np.ndarray]]
 ) -> dict[str, np.ndarray]:
-    """Return the deviation of whatever `evaluate` makes of the solution, or nothing."""
+    """Return the standard deviation of each array from `evaluate`, or {} without a posterior."""
     if (modes := record.artifacts("state").state.get(MODES)) is None:
         return {}
     solution = rebuild(record)

@@ -137,7 +137,7 @@ def rebuild(record: Record) -> Solution:
 
 
 def _draws(solution: Solution, picture: dict[str, np.ndarray]) -> bool:
-    """Return whether it reproduces the stored solution, which an edit of its code can change."""
+    """Return whether the module reproduces the stored values. Edited code may no longer."""
     points, stored = _pictured(solution, picture)
     with torch.no_grad(), seeded(0):
         found, again = (solution(torch.from_numpy(points))[:, 0].numpy() for _ in range(2))
@@ -166,7 +166,7 @@ def _pictured(solution: Solution, picture: dict[str, np.ndarray]) -> tuple[np.nd
 
 
 def _require_network(record: Record) -> None:
-    """A record may come from anywhere, and must not name, say, `subprocess.run` as its network."""
+    """Refuse a target that is not a network, such as `subprocess.run` in an untrusted record."""
     target = load_target(record.settings.net.target)
     if isinstance(target, type) and issubclass(target, nn.Module):
         return

@@ -54,7 +54,11 @@ def write_csv(columns: Columns, stream: TextIO) -> None:
 
 
 def write(out: Path, columns: Columns, axes: Sequence[str], cells: Cells) -> None:
-    """A mesh has the columns `axes` as positions. Without `cells`, each point is one."""
+    """Write the columns in the format that the suffix of `out` names.
+
+    A mesh takes its positions from the columns `axes`. Without `cells`, each point is a vertex
+    cell.
+    """
     suffix = out.suffix.lower()
     if suffix == ".csv":
         write_csv(columns, text := io.TextIOWrapper(io.BytesIO(), "utf-8", newline=""))
@@ -66,9 +70,10 @@ def write(out: Path, columns: Columns, axes: Sequence[str], cells: Cells) -> Non
 
 
 def tensors(columns: Columns, readout: Readout) -> dict[str, np.ndarray]:
-    """Return each real vector as three columns and each matrix as nine, as a mesh holds them.
+    """Return each real vector as three columns and each matrix as nine, as VTK expects.
 
-    Their directions are those of the positions. One with no coordinate takes a spare one.
+    Components are in the order of the coordinates. A component without a coordinate, such as the
+    hoop direction, comes after them.
     """
     layouts = {name: dict(layout) for name, layout in readout.layouts}
     for column in columns.keys() - set(readout.names):  # those of typed quantities

@@ -13,7 +13,7 @@ from pinnsweep.optimizers.base import State
 from pinnsweep.training.collocation import Collocation
 from pinnsweep.training.hook import Hook, Position
 
-ROUNDING = 1e-12  # the most that a condition moves, if the weights have no part in it
+ROUNDING = 1e-12  # a condition that changes less than this does not depend on the weights
 
 
 class Balance(Hook):
@@ -45,10 +45,10 @@ class Balance(Hook):
 
 
 def _movable(objective: Objective) -> np.ndarray:
-    """False for a condition that an ansatz meets, whatever the weights are.
+    """Return which terms may be rescaled: all but the conditions that an ansatz already meets.
 
-    What is left of it is rounding, such as sin(pi) * net. Scaled up to the size of the other terms,
-    that would become a false condition on the network.
+    What is left of such a condition is rounding error, such as sin(pi) * net. Scaled up to the size
+    of the other terms, that would become a false condition on the network.
     """
     trials = np.random.default_rng(0).normal(0, 0.5, (2, objective.layout.size))
     here, there = (objective.values(w) for w in trials.astype(objective.dtype))
@@ -57,7 +57,10 @@ def _movable(objective: Objective) -> np.ndarray:
 
 
 class Annealing(Balance):
-    """max |grad L_equations| / mean |grad (factor L_i)|, over the matrices but for the encoders."""
+    """The target is max |grad L_equations| / mean |grad (factor L_i)|.
+
+    Both are taken over the weight matrices, leaving out the encoders of a modified MLP.
+    """
 
     every = 10
 
@@ -80,7 +83,7 @@ class Annealing(Balance):
 
 
 class GradientNorm(Balance):
-    """The mean of the terms' gradient norms, over this term's."""
+    """The target is the mean of all terms' gradient norms, divided by this term's."""
 
     def targets(self, w: np.ndarray) -> np.ndarray:
         norms = np.linalg.norm(self.gradients(w), axis=1)
@@ -88,7 +91,10 @@ class GradientNorm(Balance):
 
 
 class NeuralTangentKernel(Balance):
-    """The same with mean squared rows of the Jacobian, on as many points as fit in about 100 MB."""
+    """The target is the mean of all terms' NTK traces, divided by this term's.
+
+    The traces come from the Jacobian, on as many points as fit in about 100 MB.
+    """
 
     def targets(self, w: np.ndarray) -> np.ndarray:
         objective = self.objective

@@ -1,4 +1,4 @@
-"""A long run's state on disk, so that it can go on from there with the same bits."""
+"""Checkpoints, from which a long run resumes with bit-identical results."""
 
 import time
 from collections.abc import Mapping
@@ -43,7 +43,7 @@ class Checkpoint:
         self._saved = time.monotonic()
 
     def load(self) -> dict[str, np.ndarray] | None:
-        """What was saved. A missing or damaged file gives None, and the run starts afresh."""
+        """Return the saved arrays, or None if the file is missing or damaged."""
         return npz.load(self.path)
 
     def discard(self) -> None:

@@ -1,6 +1,6 @@
 """Rough estimates of a run's time and memory.
 
-What chooses an optimiser or ends a run is counted in operations and bytes, and so is the same on
+Estimates that choose an optimiser or end a run count operations and bytes, so they are the same on
 every machine. The device's speed only orders and places runs, and free memory only refuses them.
 """
 
@@ -18,13 +18,12 @@ from pinnsweep.support.machine import free_memory
 from pinnsweep.training.resampling import most_residuals
 
 FLOPS = {"float32": 4e10, "float64": 2e10}  # what one core sustains
-# `optimizer=auto` does without a Jacobian past these seconds of one core for a step. Neither it nor
-# `uncertainty=auto` chooses a method that needs more than these bytes.
+# `optimizer=auto` avoids a Jacobian if one step would take a core more than SLOWEST_STEP seconds.
+# Neither it nor `uncertainty=auto` chooses a method that needs more than MOST_BYTES.
 SLOWEST_STEP, MOST_BYTES = 8.0, 4e9
 GPU_SHARE = 0.2  # of a card's peak, which products and factorisations sustain
-# The torch engine takes each layer through a GPU's memory several times, so a pass sustains only
-# the layers' width over this, as a share of the peak. It is set so that the estimates for 3x32
-# runs on an H200 and on its cores have the ratio that was measured.
+# On a GPU the torch engine is memory-bound: a pass reaches only width / MEMORY_BOUND_WIDTH of the
+# peak. The value is fitted to the measured times of 3x32 runs on an H200 and on its host's cores.
 MEMORY_BOUND_WIDTH = 12_000
 THREAD_WORK = 3e7  # operations of a step that keep one more core busy
 ACTIVATION_BYTES = 64  # that the torch engine holds for each neuron, point and column
@@ -98,7 +97,7 @@ class Cost:
 
     @property
     def seconds(self) -> float:
-        """For all the steps, whatever `max_seconds` is."""
+        """Return the seconds of all the steps, ignoring `max_seconds`."""
         return sum(stage.steps * self.step_seconds(stage) for stage in self.settings.stages)
 
     def is_too_large(self, stage: Stage) -> bool:

@@ -20,8 +20,9 @@ def with_device(
 ) -> tuple[Cost, list[str]]:
     """Return the cost with an engine and a device in its settings, and notices.
 
-    `device=auto` takes an offered GPU if the run would be slower on a core. A run with
-    `max_seconds` keeps a GPU from others for all that time, so it must beat all the cores.
+    `device=auto` takes an offered GPU if the run would be slower on one core. A run with
+    `max_seconds` occupies the GPU for all that time, so there the GPU must beat all the cores
+    together.
     """
     settings = cost.settings
     adam_only = all(optimizer_class(stage.optimizer).stacks for stage in settings.stages)

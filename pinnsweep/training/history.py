@@ -1,4 +1,4 @@
-"""What a run notes about itself on the way. Nothing here feeds back into training."""
+"""Records a run's curves and layer statistics. Nothing here feeds back into training."""
 
 from collections.abc import Callable, Mapping
 
@@ -10,7 +10,7 @@ from pinnsweep.optimizers.base import State
 from pinnsweep.settings.schema import Stage
 from pinnsweep.training.hook import Hook, Position
 
-RECORDS = 20  # evenly spaced in each stage, after a run-up at powers of two
+RECORDS = 20  # evenly spaced in each stage, after early ones at powers of two
 
 
 class Recorder(Hook):
@@ -47,7 +47,7 @@ class Curves(Recorder):
 
     def wait(self, at: Position, stage: Stage) -> int:
         gap, due = max(stage.steps // RECORDS, 1), 0
-        if self.open_ended:  # it may end at any step, so each doubling of the steps gets eight
+        if self.open_ended:  # it may end at any step, so record 8 times per doubling of the steps
             return -at.done % min(gap, 1 << max(at.done.bit_length() - 4, 0))
         while due < min(at.done, gap):
             due += max(due, 1)
@@ -119,7 +119,8 @@ class Probes(Recorder):
 def joined(earlier: State, later: State, steps: int, seconds: float) -> State:
     """Return two attempts' curves end to end, with the later one's probes.
 
-    The later one began after so many `steps` and `seconds`. Only the first one's terms are kept.
+    The later attempt began after `steps` steps and `seconds` seconds. Only curves that the earlier
+    one has are kept.
     """
     if not earlier:
         return later

@@ -1,4 +1,4 @@
-"""What happens between steps: redrawing, reweighing, recording and watching."""
+"""Hooks, which act between an optimiser's steps: to resample, reweight, record or stop."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -14,12 +14,12 @@ from pinnsweep.store.stop_reasons import Ending, StopReason
 
 @dataclass
 class Position:
-    """How far a run is."""
+    """The training loop's position and totals, which a checkpoint saves."""
 
     stage: int = 0
     done: int = 0  # steps of this stage
     step: int = 0  # steps of all stages
-    idle_until: int = 0  # the step that brings new points to an optimiser that has stalled
+    idle_until: int = 0  # a stalled optimiser waits until this step brings new points
     seconds: float = 0.0
     cpu_seconds: float = 0.0
     loss: float | None = None  # that the optimiser last saw
@@ -39,8 +39,11 @@ class Finish(Exception):
 
 
 class Hook(ABC):
-    """Acts at steps that depend on the settings alone, so that a resumed run pauses where an
-    uninterrupted one does. All that it remembers is in `state`, which a checkpoint saves."""
+    """Something that the training loop calls between steps.
+
+    When it acts must depend on the settings alone, so that a resumed run pauses at the same steps
+    as an uninterrupted one. All that it remembers must be in `state`, which a checkpoint saves.
+    """
 
     every = 1
     changes_loss = False  # the optimiser must forget what it knows of the loss
@@ -50,7 +53,7 @@ class Hook(ABC):
         self.state: State = {}
 
     def wait(self, at: Position, stage: Stage) -> int:
-        """The steps until it next acts; 0 for now."""
+        """Return the number of steps until it next acts, or 0 to act now."""
         return -at.step % self.every
 
     @abstractmethod
@@ -61,7 +64,7 @@ class Hook(ABC):
 
 
 class RunProgress(NamedTuple):
-    """How far a run has come."""
+    """A run's progress, as the progress bar shows it."""
 
     step: int  # over all stages and windows
     loss: float  # that the optimiser last saw
@@ -70,11 +73,12 @@ class RunProgress(NamedTuple):
     may_end_early: bool
 
 
-OnPause = Callable[[Callable[[], RunProgress | None]], None]  # may ask a run, between its steps
+# A callback between steps, which is given a function that returns the run's progress.
+OnPause = Callable[[Callable[[], RunProgress | None]], None]
 
 
 def prefixed(owner: object, state: State) -> State:
-    """Return the state under names that let a checkpoint hold it beside others."""
+    """Return the state with `owner` before each key, so that a checkpoint can hold several."""
     return {f"{owner}:{key}": array for key, array in state.items()}
 
 

@@ -1,4 +1,4 @@
-"""`start_from`: a stored run's network, placed so that it is the same function under new scales.
+"""`start_from`: reuses a stored run's network as the same function under a new problem's scales.
 
 The weights are copied as they are. Where the two problems scale their inputs or fields differently,
 fixed affine maps around the network make up the difference.
@@ -32,7 +32,7 @@ Affine = np.ndarray  # two rows: the factors, then what is added
 
 
 class Parent:
-    """The run that `settings` start from, seen from their problem."""
+    """The run named by `start_from`, and the maps that adapt it to the new problem."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -78,7 +78,7 @@ class Parent:
         return network.to(getattr(torch, dtype)).train()
 
     def unknowns(self) -> list[float]:
-        """Return the end of the weight vector, with the values that the parent had recovered."""
+        """Return the starting unknowns, with the values that the parent had recovered."""
         tail, model = self.stored.state["unknowns"], self.whole.model
         values = self.readout.constants(tail)
         alike = (
@@ -171,7 +171,7 @@ class Parent:
 
 
 def as_part(module: nn.Module, ports: Ports) -> Rescaled:
-    """Return what `Parent.module` gave as a part of a stored network."""
+    """Return the module as a `Rescaled`, with identity maps if it has none."""
     if isinstance(module, Rescaled):
         return module
     maps = (

@@ -97,10 +97,10 @@ class Loop:
         at.step += len(losses) - at.diverged
 
     def _step(self, optimizer: Optimizer, w: Array, most: int) -> np.ndarray:
-        """The loss before one step, or a zero for each of up to `most` steps that are sat out.
+        """Take one step and return the loss before it, or zeros for up to `most` skipped steps.
 
-        An optimiser that has got all there is from its points waits for the next ones. It stalls
-        for good if the stage has no more, or if new points do not get it moving.
+        An optimiser that has stalled on its points waits for the next ones. The stall is final if
+        the stage has no more points to come, or if new points do not help.
         """
         at = self.at
         if at.step >= at.idle_until:
@@ -130,7 +130,7 @@ class Loop:
 
     @contextmanager
     def _timed(self) -> Iterator[None]:
-        """In a stack the clock gives this run's share, and processor time is shared alike."""
+        """Add the block's time to the run's. In a stack, the clock gives only this run's share."""
         start, wall, cpu = self.clock(), perf_counter(), process_time()
         try:
             yield
@@ -140,12 +140,12 @@ class Loop:
             self.at.cpu_seconds += seconds * busy
 
     def _affordable(self) -> int:
-        """The steps that fit into the time left, at the pace so far."""
+        """Return the number of steps that fit into the time left, at the speed so far."""
         at = self.at
         return max(1, int(at.step * (self.max_seconds - at.seconds) / at.seconds)) if at.step else 1
 
     def _rescheduled(self, optimizer: Optimizer) -> Optimizer:
-        """A cosine schedule ends with the time, where that will run out before the steps."""
+        """Return the optimiser with its cosine schedule shortened, if time will run out first."""
         stage, last = optimizer.stage, self.at.done + self._affordable()
         if stage.schedule == "cosine" and last < stage.steps:
             return create(replace(stage, steps=last))

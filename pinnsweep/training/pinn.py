@@ -39,7 +39,7 @@ from pinnsweep.training.resolve import ports_of
 
 
 class Pinn:
-    """Its layers take their starting weights from torch's global stream. Scores are in float64."""
+    """A network with its problem. It is initialised from torch's global random stream."""
 
     def __init__(
         self,
@@ -61,7 +61,7 @@ class Pinn:
 
     @classmethod
     def around(cls, module: nn.Module, settings: Settings) -> "Pinn":
-        """Return one that scores a finished module, which need not be one that can be traced."""
+        """Return a `Pinn` that scores a finished module, which need not be traceable."""
         return cls(replace(settings, engine="torch", device="cpu"), module=module)
 
     @cached_property
@@ -85,7 +85,7 @@ class Pinn:
         return probe.units(self.module, self.layout.unpack(w), inputs)
 
     def fresh_loss(self) -> Callable[[np.ndarray], float]:
-        """The problem's own loss, on points that training never sees and on held-out rows."""
+        """Return a function that gives the problem's loss on fresh points and held-out rows."""
         return partial(_loss, self._fresh)
 
     def split_losses(self) -> dict[str, Callable[[np.ndarray], float]]:
@@ -118,7 +118,7 @@ class Pinn:
         return function_pictures(self.problem.model, solution, tail, own)
 
     def error(self, w: np.ndarray) -> float | None:
-        """A quick `rel_l2`, on a few hundred points."""
+        """Return a quick estimate of `rel_l2`, on a few hundred points."""
         return scorer_of(self.problem).error(*self._network(w))
 
     def residual(self, w: np.ndarray) -> float | None:
@@ -128,7 +128,7 @@ class Pinn:
         return self.problem.validation.term_residuals(self._fresh.values(w.astype(float)))
 
     def landmarks(self, w: np.ndarray) -> dict[str, np.ndarray]:
-        """Return each field's values at even points of the place where it is solved for."""
+        """Return each field's values at evenly spread points of the region where it is defined."""
         return self.problem.validation.landmarks(*self._network(w), SURVEY)
 
     def scored(self, result: Result, w: np.ndarray) -> Result:

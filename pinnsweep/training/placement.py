@@ -1,4 +1,4 @@
-"""Keeps the weights where an optimiser steps on them, and fetches them only when they are read."""
+"""Keeps the weights on the optimiser's device, and copies them to the host only when read."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from pinnsweep.optimizers.base import Optimizer, State
 
 
 class Placement:
-    """`w` is updated in place, and is current after each call of `on_host`."""
+    """Tracks where the current weights are. `on_host` brings `w` up to date, in place."""
 
     def __init__(self, objective: Objective, w: np.ndarray) -> None:
         self._objective, self._w = objective, w

@@ -1,9 +1,9 @@
 """Residual-based resampling, for `sampler=adaptive` and `points=auto`.
 
 Each redraw evaluates a fresh pool, and keeps points with odds |r| / mean |r| + 1 (Wu, Zhu, Tan,
-Kartha and Lu 2023). It departs from them in sampling the pool systematically along a Z-order
-curve, so that the kept points are as even as their odds allow. Under `points=auto` half the points
-stay, conditions follow their residuals too, and points that the network overfits grow in number.
+Kartha and Lu 2023). Unlike them, it samples the pool systematically along a Z-order curve, so that
+the kept points are as even as their odds allow. Under `points=auto`, half the points stay,
+conditions are resampled too, and a group that the network overfits gets more points.
 """
 
 from collections.abc import Sequence
@@ -18,11 +18,11 @@ from pinnsweep.settings.schema import Settings
 from pinnsweep.training.collocation import Collocation
 from pinnsweep.training.hook import Position
 
-OVERFIT = 4  # times the training loss, for the pool's loss to call for more points
+OVERFIT = 4  # a group is overfitted if its loss on the pool is this many times its training loss
 STAYING = 0.5  # of the points, at each redraw
 GROWTH = 1.5
 MATTERS = 0.1  # of the pool's loss: a group with less gets no more points
-PER_WEIGHT = 2.5  # residuals; more cost more than they give
+PER_WEIGHT = 2.5  # the most residuals for each weight; more cost more than they gain
 MOST_RESIDUALS = 8192
 
 
@@ -82,7 +82,10 @@ def _renewed(
 def _systematic(
     points: np.ndarray, odds: np.ndarray, count: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """Return the rows of so many points, evenly spread by their odds and hardly ever twice."""
+    """Return the indices of `count` points, by systematic sampling with these odds.
+
+    The odds are capped first, so that hardly any point is drawn twice.
+    """
     for _ in range(20):
         odds = np.minimum(odds, odds.sum() / max(count, 1))
     order = _z_order(points)

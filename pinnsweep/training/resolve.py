@@ -25,7 +25,7 @@ from pinnsweep.training.inheritance import Parent
 from pinnsweep.training.stopping import interval
 from pinnsweep.training.uncertainty.limits import with_uncertainty
 
-STEERED_SHARE = 0.1  # of its steps, which such a run usually takes
+STEERED_SHARE = 0.1  # the share of its steps that `optimizer=auto` usually takes
 PATIENCE = 100  # steps of L-BFGS without a gain on fresh points
 
 
@@ -88,7 +88,7 @@ def ports_of(problem: Problem) -> Ports:
 
 
 def _idle_settings(settings: Settings, problem: Problem) -> Iterator[tuple[str, Any, str]]:
-    """Each key that could change nothing here, its value when off, and the reason."""
+    """Yield each key that has no effect on this problem, its value when off, and the reason."""
     kinds = [term.kind for group in problem.groups for term in group.terms]
     if problem.time is None:
         yield "causal", 0.0, "has no coordinate t"
@@ -161,7 +161,10 @@ def _counts(settings: Settings, problem: Problem) -> Sequence[int]:
 
 
 def _with_sampling(settings: Settings, problem: Problem) -> Settings:
-    """A problem's own minibatches are for the methods that can bear their noise."""
+    """Return the settings with the sampling keys filled in.
+
+    A problem's default minibatches are dropped for optimisers that compare losses between steps.
+    """
     kinds = (optimizer_class(stage.optimizer) for stage in settings.stages)
     if settings.batch is None and any(kind.compares_losses for kind in kinds):
         settings = replace(settings, batch=0)

@@ -63,7 +63,7 @@ def run(
     time_slice: TimeSlice | None = None,
     on_pause: OnPause | None = None,
 ) -> Training:
-    """`train` as a generator that yields its stretches of Adam. Drive it inside `one_thread`."""
+    """Do as `train`, but yield each stretch of Adam steps. Drive it inside `one_thread`."""
     for stage in settings.stages:
         optimizer_class(stage.optimizer)
     _blas().limit(limits=1, user_api="blas")  # importing them may have loaded SciPy's own
@@ -101,7 +101,7 @@ def run(
 
 
 def _standing(driver: Driver, trainer: Trainer) -> RunProgress | None:
-    """The share that is done is of the run's steps, or of its `max_seconds` if that is more."""
+    """Return the run's progress: its share of the steps, or of `max_seconds` if that is more."""
     at, controller, settings, cost = trainer.at, driver.controller, driver.settings, trainer.cost()
     if at.loss is None:
         return None
@@ -150,7 +150,7 @@ def _scored(
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Fix the order of summation in BLAS and torch. Overflow is silent, as it is a result."""
+    """Use one thread in BLAS and torch, which fixes the order of sums, and ignore overflow."""
     before = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
@@ -166,5 +166,5 @@ def _blas() -> ThreadpoolController:
 
 @cache
 def _libraries(with_scipy: bool) -> ThreadpoolController:
-    """Finding the loaded libraries takes longer than setting up a small run."""
+    """Return the loaded BLAS libraries. Finding them takes longer than setting up a small run."""
     return ThreadpoolController()

@@ -27,7 +27,7 @@ def train_stack(
     threads: int = 1,
     on_pause: Sequence[OnPause] = (),
 ) -> Iterator[tuple[int, Result, Artifacts]]:
-    """As `train` for runs with one `stack_key`: each one's position and outcome, as it ends.
+    """Train runs that share a `stack_key`, and yield each one's index and outcome as it ends.
 
     After a request to stop, every run saves its checkpoint before `Interrupted` is raised.
     """
@@ -71,7 +71,7 @@ class _Clock:
 
 
 class _Stacks:
-    """Answers stretches in stacks that are as large as memory allows."""
+    """Takes the runs' Adam steps in stacks that are as large as memory allows."""
 
     def __init__(self, clocks: Sequence[_Clock]) -> None:
         self.clocks, self.limit = clocks, len(clocks)
@@ -79,7 +79,7 @@ class _Stacks:
         self._stack: Stack | None = None
 
     def answer(self, asked: dict[int, AdamCall]) -> dict[int, np.ndarray | None]:
-        """A run that cannot be stacked gets None, and so takes its steps itself."""
+        """Return each run's losses, or None for one that cannot be stacked and must step itself."""
         answers: dict[int, np.ndarray | None] = dict.fromkeys(asked)
         kinds: dict[Hashable, dict[int, AdamCall]] = defaultdict(dict)
         for index, (objective, w, mean, square, steps) in asked.items():
@@ -101,7 +101,7 @@ class _Stacks:
         return answers
 
     def _try(self, requests: list[AdamCall]) -> list[np.ndarray] | None:
-        """None if memory ran out, which halves all stacks from now on."""
+        """Return the losses, or None if memory ran out, which halves all later stacks."""
         try:
             if not (self._stack and self._stack.fits(requests)):
                 self._stack = None  # its memory is needed for the next
@@ -119,7 +119,7 @@ class _Stacks:
 
 
 def _is_out_of_memory(error: Exception) -> bool:
-    """Only the CUDA allocator has a class of its own for it."""
+    """Return whether memory ran out. Only the CUDA allocator has an exception class for that."""
     signs = ("out of memory", "can't allocate memory", "CUBLAS_STATUS_ALLOC_FAILED")
     named = isinstance(error, torch.OutOfMemoryError | MemoryError)
     return named or any(sign in str(error) for sign in signs)

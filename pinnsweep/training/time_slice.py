@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pinnsweep.training.steering.controllers import Controller
 
-USUAL_SETUP = 2.0  # seconds, of setting up an attempt, which never put off the slice's end
+USUAL_SETUP = 2.0  # seconds that setting up an attempt takes without compiling
 
 
 @dataclass

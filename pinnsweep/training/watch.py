@@ -1,4 +1,4 @@
-"""Early stopping and `keep=best`, which both watch one loss that does not change its meaning."""
+"""Early stopping and `keep=best`. Both watch a loss whose points and weights stay fixed."""
 
 from collections.abc import Callable
 

@@ -1,4 +1,4 @@
-"""A base for objectives that change another's loss, and leave its points and weights to it."""
+"""A base class for objectives that modify the loss of another."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from pinnsweep.backends.objective import Objective
 
 
 class Wrapper(Objective):
-    """It computes on the host. Points are loaded, and terms weighed, on the `inner` objective."""
+    """An objective on the host, which leaves the points and term weights to `inner`."""
 
     def __init__(self, inner: Objective) -> None:
         self.inner = inner

@@ -43,7 +43,7 @@ def schedules_of(
 
 
 class NativeObjective(Objective):
-    """An objective in machine code. `tensors` holds the graph's untrained tensors."""
+    """An objective that runs as machine code. `tensors` holds the graph's untrained tensors."""
 
     def __init__(
         self,

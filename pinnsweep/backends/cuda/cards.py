@@ -17,9 +17,9 @@ _OLDER_BUILD = (
 
 
 def probe(numbers: Collection[int] | None = None) -> tuple[Card, ...]:
-    """Return a card for each visible GPU. Those without one of these numbers are not tried.
+    """Return a card for each visible GPU. If `numbers` is given, only those are tested.
 
-    Trying one leaves a context on it, which holds some of its memory until the process ends.
+    Testing a GPU leaves a context on it, which holds some of its memory until the process ends.
     """
     visible = range(torch.cuda.device_count())  # torch asks NVML, which any driver answers
     return tuple(_tried(n) if numbers is None or n in numbers else Card(n) for n in visible)

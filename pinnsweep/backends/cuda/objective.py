@@ -1,8 +1,8 @@
 """The `fused` engine's objective, and its stack: one launch takes many steps of many runs.
 
-Only Adam's steps are on the GPU. Whatever hooks ask for between them is little work, which the
-native engine does sooner than a GPU could be asked. A run has blocks of its own, so its bits do
-not depend on the stack that it is in.
+Only Adam's steps run on the GPU. What hooks evaluate between them is so little work that the native
+engine finishes before a GPU launch would. Each run has its own thread blocks, so its results do not
+depend on the stack that it is in.
 """
 
 from collections.abc import Hashable, Mapping, Sequence
@@ -96,7 +96,7 @@ class FusedObjective(Stackable, NativeObjective):
 
 
 class FusedStack:
-    """The kernel and the device's copy of each run's data, for any requests that it `fits`."""
+    """A loaded kernel and the runs' data on the device, reused for requests that it `fits`."""
 
     def __init__(self, requests: Sequence[AdamCall]) -> None:
         model, steps = requests[0].objective, requests[0].steps

@@ -67,7 +67,7 @@ class Tile:
             yield self._multiply(buffers[0], buffers[1], cast(Address, operands[2]), add)
 
     def _multiply(self, result: Buffer, source: Buffer, matrix: Address, add: bool) -> Phase:
-        """A thread takes as many rows as it can while all threads still have work."""
+        """Return a matrix product's phase, with the most rows per thread that leaves none idle."""
         rows, columns = result.rows, result.columns
         tall = min(-(-rows * self.points // THREADS), max(_SUMS // columns, 1))
         tall = -(-tall // self._pack) * self._pack if tall > 2 else tall
@@ -80,7 +80,7 @@ class Tile:
         return Phase(code, (source,), (result,))
 
     def _outer(self, left: Buffer, right: Buffer, matrix: Address) -> Phase:
-        """Threads that the matrix has no tile for take further parts of the sum."""
+        """Return an outer product's phase. Spare threads split the sum over the points."""
         length = left.columns * self.points
         tall, wide = map(min, _OUTER_TILE, (left.rows, right.rows))
         tiles = -(-left.rows // tall) * -(-right.rows // wide)
@@ -136,7 +136,7 @@ class Tile:
         return [Phase("\n".join(lines), reads, tuple(writes), rows=rows), *sums]
 
     def _sum(self, partial: Buffer, target: Operand, key: Entry | Scalar, number: int) -> Phase:
-        """The sums of one kernel start at different threads, so that they run side by side."""
+        """Return a reduction's phase. Each starts at another thread, so they run in parallel."""
         source = self._name(partial)
         if isinstance(target, Address):
             first = number * WARP % THREADS

@@ -134,7 +134,7 @@ def _loop(number: int, width: int, tile: Tile, places: dict[Buffer, range]) -> s
 
 
 def _with_barriers(phases: Sequence[Phase], places: dict[Buffer, range]) -> Iterator[str]:
-    """Yield the phases' code, with a barrier wherever one could disturb an unfinished one."""
+    """Yield the phases' code, with a barrier before each that conflicts with an earlier one."""
 
     def overlap(these: Iterable[Buffer], those: Iterable[Buffer]) -> bool:
         pairs = ((places[a], places[b]) for b in those for a in these)

@@ -1,7 +1,7 @@
-"""A small run on a GPU, whose hooks are answered by the native engine on the host.
+"""An objective for small GPU runs, which evaluates what hooks ask for on the host.
 
-A hook's pass is a hundred kernels for one run alone, and a core has finished before they have been
-launched. Optimisers give tensors and stacks take the steps, so both stay on the GPU.
+For one run alone, a pass launches about a hundred kernels, and the native engine finishes before
+they have been launched. Optimiser steps and stacks stay on the GPU.
 """
 
 from collections.abc import Mapping, Sequence
@@ -14,8 +14,8 @@ from pinnsweep.backends.objective import Objective
 from pinnsweep.backends.torch.stack import StackedObjective
 from pinnsweep.problem.terms import Sample
 
-HOST_WORK = 2e7  # weights times points, for which a core takes about as long as those launches
-HOST_WEIGHTS = 10_000  # the most that keep to that on the few thousand points of a score
+HOST_WORK = 2e7  # weights times points; up to this, a core is faster than the launches
+HOST_WEIGHTS = 10_000  # the most weights for which that holds on the points of a score
 
 
 class HostedObjective(StackedObjective):

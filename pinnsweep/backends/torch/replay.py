@@ -8,13 +8,13 @@ from torch import Tensor
 
 from pinnsweep.backends.torch.devices import record_graph
 
-EAGER_CALLS = 8  # a capture costs about as much as these, so it waits until they have been made
+EAGER_CALLS = 8  # a capture costs about this many eager calls, so they come first
 
 Pass = Callable[[Sequence[Tensor]], Tensor]
 
 
 class Replays:
-    """Copies of some inputs that stay in place, and the passes over them that were captured."""
+    """Static copies of some inputs, and the CUDA graphs that were captured over them."""
 
     def __init__(self, inputs: Sequence[Tensor]) -> None:
         self._inputs, self._held = [tensor.clone() for tensor in inputs], list(inputs)
@@ -22,7 +22,7 @@ class Replays:
         self._graphs: dict[str, tuple[Callable[[], None] | None, list[Tensor]]] = {}
 
     def __call__(self, name: str, compute: Pass, inputs: Sequence[Tensor]) -> Tensor:
-        """Return `compute(inputs)`, which may read no other tensor that does not stay in place."""
+        """Return `compute(inputs)`. Any other tensor that it reads must keep its address."""
         self._calls[name] += 1
         if self._calls[name] <= EAGER_CALLS:
             return compute(inputs)

@@ -60,7 +60,8 @@ class TorchStack:
         self.decay = buffer(model.layout.size)[:1]
         self.decay[:, : model.layout.weights] = steps.weight_decay
         with matmul_precision(model.tf32):
-            self._replay = record_graph(self._step, model.device)  # none is healthy, so none moves
+            # None is healthy yet, so the capture moves no weight.
+            self._replay = record_graph(self._step, model.device)
 
     def fits(self, requests: Sequence[AdamCall]) -> bool:
         """Return whether it can serve these requests. A CUDA graph may run up to half empty."""

@@ -54,7 +54,7 @@ class TracedObjective(TorchObjective):
         return term_values(self.groups[number], reader(program.jet, jet), columns, unknowns)
 
     def _run(self, compute: Pass, w: Array) -> Tensor:
-        """Replay an optimiser's passes. Hooks, which give NumPy arrays, ask too seldom to gain."""
+        """Run a pass, as a CUDA graph if an optimiser asks. Hooks ask too seldom to repay one."""
         is_jacobian = compute == self._unweighted_jacobian
         if (
             not isinstance(w, Tensor)

@@ -17,12 +17,12 @@ NARROWEST, WIDEST = 2.0, 20.0  # inches
 
 @dataclass(frozen=True)
 class Choice:
-    names: tuple[str, ...] = ()  # none stands for all
+    names: tuple[str, ...] = ()  # empty for all
     file_types: tuple[str, ...] = FILE_TYPES
     inches: float | None = None
 
     def includes(self, name: str) -> bool:
-        """Only the user knows which vector is a displacement, so `deformed` must be named."""
+        """Return whether to draw it. `deformed` is opt-in: not every vector is a displacement."""
         return name in self.names if self.names else name != "deformed"
 
 

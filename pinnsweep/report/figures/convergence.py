@@ -58,7 +58,7 @@ def _traces(row: Row) -> list[Trace]:
 
 
 def summary(traces: Sequence[Trace], spent: str, key: str, log: bool) -> np.ndarray:
-    """Return four rows: places along `spent`, and there the seeds' median and two quartiles.
+    """Return four rows: positions along `spent`, and the seeds' median and quartiles there.
 
     A run that has ended keeps its last value, and one that has diverged counts as the worst.
     """

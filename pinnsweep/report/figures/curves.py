@@ -17,7 +17,7 @@ BESIDE: Look = {"loc": "upper left", "bbox_to_anchor": (1, 1), "borderaxespad": 
 
 
 def training(histories: Sequence[History]) -> Figure | None:
-    """The first history is drawn in full, and the others faintly."""
+    """Draw the loss terms and the error. The first history is dark, and the others faint."""
     shown = histories[0]
     if not len(shown.get("step", ())):
         return None
@@ -51,7 +51,7 @@ def training(histories: Sequence[History]) -> Figure | None:
 
 
 def held_out(histories: Sequence[History]) -> Figure | None:
-    """The loss on training rows and on held-out rows. The first history is drawn in full."""
+    """Draw the loss on training rows and on held-out rows. The first history is dark."""
     if "data.held_out" not in (shown := histories[0]):
         return None
     figure = style.canvas(3.1, 7)

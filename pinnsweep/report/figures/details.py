@@ -1,4 +1,4 @@
-"""Where a solution has its detail: the subdomains of local networks, and each peak from close."""
+"""Pictures of the subdomains of local networks, and close-ups of each peak."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -53,7 +53,7 @@ def peak_names(picture: Arrays) -> list[str]:
 
 
 def peak(name: str, picture: Arrays, result: Result) -> Figure | None:
-    """Draw the formula whose peak the quantity is, under its value."""
+    """Draw the formula that a peak quantity is taken over, with a close-up of the peak."""
     own, place = surface.surface_of(picture) or picture, result.peaks.get(name, {})
     sheet, values = Sheet.of(own), drawable(own[f"peak.{name}"]).ravel()
     if place.keys() != set(sheet.names) or np.isnan(values).all():

@@ -46,7 +46,7 @@ class Picture:
 class Detail:
     rank: int
     row: Row
-    record: Record  # of the seed in the middle, which the pictures show
+    record: Record  # of the median seed, which the pictures show
     pictures: list[Picture]
 
 
@@ -71,7 +71,11 @@ def of_study(study: Study) -> Picture:
 
 
 def details(comparison: Comparison, problems: int) -> Iterator[Detail]:
-    """`problems` share the page. Rows past the quota still get a diagram, if theirs is new."""
+    """Yield the pictures of single rows, on a page that is shared by `problems` problems.
+
+    The best and the worst rows get all pictures. Others get only a diagram, if their network is
+    new.
+    """
     rows, problems = [row for row in comparison.rows if row.ended], min(problems, MOST_PROBLEMS)
     quota = max(2, MOST_DETAILS // problems)
     worst = max(1, quota // 4)

@@ -176,7 +176,7 @@ def heat_map(comparison: Comparison) -> Figure | None:
 
 
 def row_name(comparison: Comparison, row: Row, most: int, lines: int = 1) -> str:
-    """Return a short label, in which only numbers have their key, without a budget's width."""
+    """Return a short label for a row. Names appear without their key, and a budget hides width."""
     keys = comparison.naming
     if row.keys.get("budget"):
         keys = [key for key in keys if key != "width"] or keys

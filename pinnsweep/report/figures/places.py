@@ -17,7 +17,7 @@ FEW = 100  # distinct points, which are drawn one by one
 
 
 def draw(sketch: Arrays) -> Figure:
-    """`sketch` is from `scoring.sketch`: a shape, and points with normals for each of `places`."""
+    """Draw a sketch from `scoring.sketch`: a shape, with points and normals for each place."""
     names = sketch["places"].tolist()
     places = [(sketch[f"points.{k}"], sketch[f"normals.{k}"]) for k in range(len(names))]
     figure = (_on_line, _in_plane, _on_body)[len(sketch["axes"]) - 1](sketch, places)
@@ -38,7 +38,7 @@ def _on_line(sketch: Arrays, places: list[tuple[np.ndarray, np.ndarray]]) -> Fig
 
 
 def _in_plane(sketch: Arrays, places: list[tuple[np.ndarray, np.ndarray]]) -> Figure:
-    """A place lies just outside the boundary, and beyond any earlier one that it overlaps."""
+    """Draw each place just outside the boundary, and further out where it overlaps another."""
     sheet = Sheet.of(sketch)
     figure, ((axes,),) = sheet.panels(1, 1)
     fill(axes, sheet)
@@ -59,7 +59,7 @@ def _in_plane(sketch: Arrays, places: list[tuple[np.ndarray, np.ndarray]]) -> Fi
 
 
 def _on_body(sketch: Arrays, places: list[tuple[np.ndarray, np.ndarray]]) -> Figure:
-    """A face has the colour of the nearest place that touches it. Shared ones are striped."""
+    """Colour each face by the nearest place that touches it. Shared faces are striped."""
     body = Sheet.of(sketch)
     corners = body.nodes[body.triangles]
     centres, step = corners.mean(axis=1), np.ptp(corners, axis=1).max()

@@ -25,7 +25,7 @@ Arrays = Mapping[str, np.ndarray]
 
 @dataclass(frozen=True)
 class Sheet:
-    """A picture that is stored on a `grid` has two triangles for each of its cells."""
+    """A triangulated picture. One that is stored on a `grid` has two triangles for each cell."""
 
     names: list[str]
     nodes: np.ndarray
@@ -48,7 +48,7 @@ class Sheet:
 
     @cached_property
     def shape(self) -> float | None:
-        """Return its height over its width, where the picture is to keep that."""
+        """Return its height over its width, or None if it is not drawn to scale."""
         width, height = np.ptp(self.nodes, axis=0)
         is_to_scale = "t" not in self.names and 1 / MOST_STRETCH <= height / width <= MOST_STRETCH
         return float(height / width) if is_to_scale else None
@@ -108,7 +108,7 @@ class Sheet:
             axes.locator_params("x", nbins=4 if self.shape < 3 else 1)
 
     def scale(self, *layers: np.ndarray) -> Normalize:
-        """Return colours that reach the peaks. They are compressed towards a narrow spike."""
+        """Return a colour scale over the whole range, compressed by asinh if there is a spike."""
         low, high = float(np.nanmin(layers)), float(np.nanmax(layers))
         if high - low <= FLAT * (size := max(abs(low), abs(high))):
             return Normalize(low - 0.01 * (size or 1), high + 0.01 * (size or 1))

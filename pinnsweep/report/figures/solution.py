@@ -45,7 +45,7 @@ def draw(solutions: Sequence[Grids]) -> Figure | None:
     shown = solutions[0]
     fields = []
     names = [key.removeprefix("field.") for key in shown if key.startswith("field.")]
-    if len(names) > MOST_FIELDS:  # the components of tensors give way
+    if len(names) > MOST_FIELDS:  # drop the components of tensors first
         names.sort(key=lambda name: "." in name and not name.endswith((".re", ".im")))
     # Local networks of other seeds have other subdomains, and so other points.
     places = [key for key in shown if key == "nodes" or key.startswith("axis.")]

@@ -108,7 +108,7 @@ def rows_of_panels(
 
 
 def settle(figure: Figure) -> None:
-    """Lay the figure out for good, and break the titles that would leave it or meet another."""
+    """Fix the figure's layout, after wrapping titles that would overflow or collide."""
     if figure.get_layout_engine() is None:
         return
     for _ in range(3):
@@ -189,7 +189,7 @@ def _tick(value: float, plain: bool) -> str:
 
 
 def legend(owner: Axes | Figure, entries: Legend, **placing: Any) -> None:
-    """Labels are passed as given: collected ones are dropped if they start with an underscore."""
+    """Add a legend. Labels are explicit, since Matplotlib hides those that start with "_"."""
     if not entries:
         return
     handles, names = [handle for handle, _ in entries], [short(name) for _, name in entries]

@@ -40,7 +40,7 @@ def arrows(picture: Arrays) -> Figure | None:
 
 
 def deformed(picture: Arrays) -> Figure | None:
-    """Draw the shape as each vector would move it. That of a body in three coordinates is whole."""
+    """Draw the shape displaced by each vector. A solid is drawn with its first vector only."""
     own = surface.surface_of(picture) or picture
     if not (vectors := dict(_vectors(picture, own))):
         return None

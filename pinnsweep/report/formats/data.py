@@ -98,7 +98,7 @@ def _finite(content: Any) -> Any:
 
 
 def _csv(rows: Callable[[], Iterable[dict[str, Any]]]) -> str:
-    """`rows` is called twice, first for the columns, so that the rows are never all in memory."""
+    """Return the rows as CSV. `rows` is called twice, so that they are never all in memory."""
     names = list(dict.fromkeys(name for row in rows() for name in row))
     out = io.StringIO()
     writer = csv.writer(out, lineterminator="\n")
@@ -108,7 +108,7 @@ def _csv(rows: Callable[[], Iterable[dict[str, Any]]]) -> str:
 
 
 def cell(value: Any) -> Any:
-    """Text that a spreadsheet would run as a formula gets the apostrophe that marks it as text."""
+    """Return a CSV cell. Text that a spreadsheet would run as a formula gets an apostrophe."""
     if isinstance(value, float) and math.isnan(value):
         return None
     if isinstance(value, str) and value.lstrip(" ").startswith(FORMULA_STARTS):

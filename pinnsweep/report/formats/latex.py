@@ -57,7 +57,7 @@ ESCAPES = {
 
 
 def render(tables: Sequence[Table], name: str) -> str:
-    """The first table has the label `tab:NAME`, the second `tab:NAME-2`, and so on."""
+    """Return the tables as LaTeX, labelled `tab:NAME`, `tab:NAME-2`, and so on."""
     lines, label = [OPENING], "tab:" + re.sub(r"[^A-Za-z0-9_.-]+", "-", name)
     for number, table in enumerate(tables, 1):
         shown = _with_tests(table).head(ROWS_ON_A_PAGE, "the others are left out")

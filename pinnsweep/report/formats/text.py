@@ -20,7 +20,7 @@ StyledLine = tuple[str, str]  # text, and its style on a terminal
 
 
 def render(tables: Sequence[Table], colour: bool = False) -> str:
-    """A command that several tables end with is printed once, after the last of them."""
+    """Return the tables as text. A command that several suggest is printed once, at the last."""
     pages, last = [], {tuple(table.verdict.commands): table for table in tables}
     for table in tables:
         if last[tuple(table.verdict.commands)] is not table:

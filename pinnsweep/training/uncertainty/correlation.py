@@ -11,12 +11,12 @@ from scipy.linalg import solve_triangular
 
 from pinnsweep.training.uncertainty.hyperparameters import most_probable, sampled
 
-MOST_CELLS, FEWEST_CELLS = 256, 8  # the latter beyond the patterns that the solution has absorbed
+MOST_CELLS, FEWEST_CELLS = 256, 8  # FEWEST_CELLS is counted after those that the fit has absorbed
 SIGNIFICANT = 9.0  # the fall in -2 log likelihood that rejects white noise: three deviations
 RATIOS = (1e-3, 1e3)  # of the correlated part's variance to the white part's
 LENGTHS = (1e-3, 3.0)  # of the correlation, over the extent of the readings
 NEGLIGIBLE = 0.1  # deviations; a smaller effect adds under 1% to any variance
-ALONG = 0.5  # the correlation of neighbouring cells from which a coordinate is named
+ALONG = 0.5  # a coordinate is reported if neighbouring cells along it are this correlated
 
 
 class Misfit:
@@ -41,9 +41,9 @@ class Misfit:
         self._bounds = np.log([RATIOS, *[LENGTHS] * len(self._axes)])
 
     def drift(self) -> tuple[list[int], np.ndarray] | None:
-        """Return None for white noise, or else the axes of the correlation and its effect.
+        """Return the axes of the correlation and its effect, or None if the noise is white.
 
-        Each column of the effect is an independent change in the modes, by one deviation.
+        Each column of the effect is an independent change in the modes, of one standard deviation.
         """
         spare = len(self._roots) - self._absorbed.shape[1]
         if spare < FEWEST_CELLS or not (self._scatter or self._sums.any()):
@@ -88,7 +88,7 @@ class Misfit:
 
 
 def _cells(points: np.ndarray) -> np.ndarray:
-    """Return each point's cell. A coordinate with few values, as of sensors, keeps them apart."""
+    """Return each point's cell. A coordinate with few distinct values gets a cell for each."""
     if len(distinct := np.unique(points, axis=0)) <= MOST_CELLS:
         return np.unique(points, axis=0, return_inverse=True)[1].ravel()
     axes = sorted(range(points.shape[1]), key=lambda axis: len(np.unique(distinct[:, axis])))

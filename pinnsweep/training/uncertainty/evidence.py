@@ -18,7 +18,7 @@ from pinnsweep.training.uncertainty.laplace import NO_PRIOR, WIDEST, Laplace
 from pinnsweep.training.uncertainty.prior import Prior
 
 FIRST_UPDATE = 8  # steps
-MOST_WEIGHTS = 5000  # a larger network's Jacobian is too slow, so its prior keeps its first shape
+MOST_WEIGHTS = 5000  # a larger network's Jacobian is too slow, so its prior is never refitted
 
 
 class Evidence:
@@ -27,13 +27,14 @@ class Evidence:
     def __init__(self, prior: Prior, laplace: Laplace, w: np.ndarray, readings: Readings) -> None:
         self._prior, tail = prior, prior.layout.unknowns
         is_flat = np.isinf(prior.variances(prior.hyper))
-        self._present = np.where(is_flat, 0, w[-tail:])  # those without a prior count from here
+        # Unknowns without a prior are measured from `w`.
+        self._present = np.where(is_flat, 0, w[-tail:])
         slopes, residuals = (part[:-tail] for part in laplace.reduced(prior.residuals(w)))
         basis, self._slopes = np.linalg.qr(slopes)
         self._target = self._slopes @ self._present - basis.T @ residuals
         is_data = np.repeat(readings.is_data, prior.counts)
         self._beyond = float(np.square(residuals - basis @ (basis.T @ residuals))[is_data].sum())
-        self._freedom = 0.0  # of the readings, if they are to show the noise
+        self._freedom = 0.0  # degrees of freedom, if the noise is estimated from the misfit
         if readings.names and not readings.is_stated.any():
             spent = laplace.network_leverage(np.flatnonzero(is_data)) + is_flat.sum()
             self._freedom = max(is_data.sum() - spent, 1)
@@ -50,11 +51,11 @@ class Evidence:
         return most_probable(self._cost, [self._prior.hyper, *grid], self._prior.bounds)
 
     def spread(self, hyper: np.ndarray) -> np.ndarray:
-        """Return a root of the unknowns' covariance under one prior."""
+        """Return a square root of the unknowns' covariance under these hyperparameters."""
         return self._posterior(hyper)[1]
 
     def averaged_spread(self, start: np.ndarray) -> np.ndarray:
-        """Return a root of the unknowns' mean square distance from `w`, over all likely priors."""
+        """Return a square root of the unknowns' second moment about `w`, averaged over priors."""
         columns = []
         for hyper in (samples := sampled(self._cost, start, self._prior.bounds)):
             mean, spread, noise = self._posterior(hyper)
@@ -62,7 +63,7 @@ class Evidence:
         return _triangle(np.vstack(columns) / np.sqrt(len(samples))).T
 
     def _factor(self, hyper: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the prior's deviations, and the R of the model in units of those."""
+        """Return the prior's standard deviations, and the QR factor R of the whitened model."""
         deviations = np.sqrt(self._prior.variances(hyper)).clip(max=WIDEST)
         model = np.column_stack([self._slopes * deviations, self._target])
         rows = np.vstack([model, np.eye(len(deviations), len(deviations) + 1)])
@@ -95,7 +96,7 @@ def fit_prior(prior: Prior, w: np.ndarray, readings: Readings) -> None:
 
 
 class PriorUpdate(Hook):
-    """Fits the prior each time that the steps have doubled, where no penalty continuation does."""
+    """Refits the prior each time the steps have doubled, in runs without penalty continuation."""
 
     changes_loss = True
 

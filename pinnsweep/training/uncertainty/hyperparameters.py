@@ -1,4 +1,4 @@
-"""Finds the most probable of a few parameters, and samples them. A cost is -2 log likelihood."""
+"""Optimises and samples a few hyperparameters, given a cost of -2 log likelihood."""
 
 from collections.abc import Callable, Iterable
 

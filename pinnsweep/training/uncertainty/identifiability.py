@@ -1,8 +1,9 @@
 """Finds the constants that the data do not determine, by their profile likelihood.
 
-The curvature at a fit cannot be trusted for this. Along a flat valley the network drifts to where
-it can follow the noise, and sits there in a narrow dip. So a constant is held far from its value
-and the rest are fitted again (Raue and others 2009). If that fits as well, it is not determined.
+The curvature at a fit cannot be trusted for this: along a flat valley the network drifts to where
+it can follow the noise, and sits there in a narrow dip. So a constant is fixed far from its value
+and the rest are fitted again (Raue and others 2009). If that fits equally well, the constant is not
+determined.
 """
 
 from contextlib import suppress
@@ -15,13 +16,13 @@ from pinnsweep.optimizers.names import create
 from pinnsweep.settings.schema import Stage
 from pinnsweep.training.wrapper import Wrapper
 
-FAR = 6  # deviations: the least distance at which a constant is held
-MOVED = 3  # deviations, for another constant to have moved along the valley
-# A fit is as good if its chi-square is higher by less than both of these: a share of what the
-# curvature predicts, and what the network may have gained from the noise.
+FAR = 6  # a constant is fixed at least this many standard deviations from its value
+MOVED = 3  # another constant that moves this many standard deviations is undetermined too
+# A refit is equally good if its chi-square rises by less than both of these: a share of the rise
+# that the curvature predicts, and the most that the network may have gained by fitting the noise.
 PREDICTED_SHARE, MOST_EXCESS = 1 / 9, 25
 TIED = 0.9  # the correlation at which two constants share one valley
-SOFTEST, RUNG = 10, 30.0  # the least weight of the physics in a refit, and the factor it rises by
+SOFTEST, RUNG = 10, 30.0  # the physics' first weight in a refit, and its factor per stage
 MOST_STEPS, SLOW_GAIN, SLOW_STEPS = 40, 0.05, 3
 
 
@@ -41,10 +42,10 @@ class _Held(Wrapper):
 
 
 def refitted(objective: Objective, w: np.ndarray, unit: float, goal: float = 0.0) -> np.ndarray:
-    """Return the weights after Levenberg-Marquardt steps, once the loss has come to rest.
+    """Return the weights after Levenberg-Marquardt steps, once the loss stops falling.
 
-    A loss of `unit` is one unit of chi-square. The further it is above a `goal`, the faster it
-    must fall for the steps to go on.
+    A loss of `unit` is one unit of chi-square. The further it is above a `goal`, the faster it must
+    fall for the steps to go on.
     """
     w, loss, slow = w.copy(), objective.loss(w), 0
     optimizer = create(Stage("auto", MOST_STEPS, None))
@@ -70,7 +71,7 @@ def undetermined(
     sizes: np.ndarray,
     physics: float,
 ) -> np.ndarray:
-    """Return whether each unknown is undetermined, given a fit `w` that has come to rest.
+    """Return whether each unknown is undetermined, given a converged fit `w`.
 
     A constant is undetermined if its standard deviation exceeds its size. Those of infinite size
     are not tested. `physics` is the weight of equations and conditions, over that of the data.
@@ -93,7 +94,7 @@ def undetermined(
 
 
 def wider_than(covariance: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Return whether each unknown's deviation exceeds its size, or that of one tied to it does."""
+    """Return which unknowns have a deviation above their size, or correlate with one that has."""
     return _tied(covariance)[np.diag(covariance) > sizes**2].any(axis=0)
 
 
@@ -104,10 +105,11 @@ def _tied(covariance: np.ndarray) -> np.ndarray:
 def _profiled(
     objective: Objective, w: np.ndarray, held: int, unit: float, goal: float, physics: float
 ) -> np.ndarray | None:
-    """Return a fit that reaches `goal` with one weight `held`, if there is one.
+    """Return a fit that reaches `goal` with the weight `held` fixed, or None.
 
-    The physics rises in rungs. Under less weight a fit comes sooner and is no worse, so a miss
-    ends the climb. It stops a rung short of the full weight, where a few steps may not suffice.
+    The weight of the physics rises in stages. A lower weight gives a faster fit and no higher loss,
+    so missing the goal at any stage ends the search. The last stage is one below the full weight,
+    where a few steps might not suffice.
     """
     full, positions = objective.term_weights, np.arange(len(w))
     is_physics = np.array([term.kind != "data" for term in objective.terms])

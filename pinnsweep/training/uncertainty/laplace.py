@@ -1,4 +1,4 @@
-"""The Gaussian around a least-squares fit whose precision is J^T J plus a prior (MacKay 1992)."""
+"""The Laplace approximation of a least-squares fit, with precision J^T J + prior (MacKay 1992)."""
 
 import numpy as np
 import torch
@@ -6,23 +6,23 @@ from numpy.linalg import LinAlgError
 
 from pinnsweep.backends.objective import Objective
 
-# The precision of the prior on each weight. A plain fit has nothing else between its rows, and
-# with equations it should have no say.
+# The precision of the prior on each weight. In a plain fit only the prior constrains the network
+# between the data. With equations it should have no influence.
 FIT_PRIOR, WEAK_PRIOR = 1.0, 1e-4
-# Beside an unknown function it must be far weaker. The network would otherwise resist the fine
+# With an unknown function the prior must be far weaker. The network would otherwise resist the fine
 # detail of a solution, and so make the function look smoother and better known than it is.
 NO_PRIOR = 1e-12
-FLOOR = 1e-15  # of the trace: a smaller prior drowns in the rounding of J^T J
-UNFELT = 1e-3  # of the unknowns' precision: a prior that gives less does not matter
-WIDEST = 1e6  # the deviation of an unknown that nothing bears on, over its size
+FLOOR = 1e-15  # of the trace: a smaller prior is lost in the rounding of J^T J
+UNFELT = 1e-3  # a prior that adds less than this share to the unknowns' precision is negligible
+WIDEST = 1e6  # the relative standard deviation of an unknown that nothing constrains
 MOST_MODES, MISSED, RANDOM_MODES = 128, 1e-3, 16
 
 
 class Laplace:
     """The posterior of the weight vector at `w`. A loss of `unit` is one unit of chi-square.
 
-    The unknowns have no prior. Their precision is what remains of their columns of J once the
-    network has done all it can to make up for a change in them.
+    The unknowns have no prior. Their precision is the Schur complement that remains after
+    eliminating the network's weights.
     """
 
     def __init__(self, objective: Objective, w: np.ndarray, unit: float, prior: float) -> None:
@@ -44,7 +44,7 @@ class Laplace:
         return np.linalg.norm(self.spread, axis=1)
 
     def influence(self, rows: np.ndarray) -> np.ndarray:
-        """Return how far a unit of noise in each of these residuals moves each standard variable.
+        """Return how far unit noise in each of these residuals moves each whitened variable.
 
         Its squares sum to the effective number of parameters that the residuals determine.
         """
@@ -63,7 +63,7 @@ class Laplace:
         return unknowns + network @ self._response, (residuals - network @ fit).ravel()
 
     def moves(self, standard: np.ndarray) -> np.ndarray:
-        """Return a row of changes in the weights for each column of standard variables."""
+        """Return a row of changes in the weights for each column of whitened variables."""
         own, tail = np.vsplit(standard, [len(self._root)])
         tail = self.spread @ tail
         return np.vstack([self._solve(own) + self._response @ tail, tail]).T
@@ -71,9 +71,9 @@ class Laplace:
     def modes(self, gradients: np.ndarray) -> np.ndarray:
         """Return rows d of changes in the weights, such that a value's variance is sum (g . d)^2.
 
-        There is one for each unknown. The next hold nearly all the remaining variance of values
-        with these `gradients`. A few random ones stand for the rest, so that the sum is unbiased
-        for any other gradient g too.
+        There is one row for each unknown. The next rows hold nearly all the remaining variance of
+        the values with these `gradients`. A few random rows stand for the rest, so that the sum is
+        unbiased for any other gradient g too.
         """
         whitened = self._whitened(gradients)
         whitened = (whitened / np.linalg.norm(whitened, axis=0).clip(1e-300))[: len(self._root)]
@@ -87,7 +87,7 @@ class Laplace:
         return np.block([[self._response @ self.spread, network], [self.spread, still]]).T
 
     def _by_cholesky(self, network: np.ndarray, unknowns: np.ndarray, prior: float) -> bool:
-        """Factorise quickly, and return whether the stronger prior that this needs has no say."""
+        """Factorise by Cholesky, and return whether the extra ridge that it needs is negligible."""
         gram = network.T @ network
         ridge = max(prior, FLOOR * float(gram.trace()))
         gram[np.diag_indices(len(gram))] += ridge
@@ -109,13 +109,13 @@ class Laplace:
         self._respond(network, unknowns, projected)
 
     def _respond(self, network: np.ndarray, unknowns: np.ndarray, projected: np.ndarray) -> None:
-        """Find how the network answers each unknown, and a root of the unknowns' covariance."""
+        """Compute the network's response to each unknown, and a square root of their covariance."""
         self._response = -self._solve(projected)
         left = np.vstack([unknowns + network @ self._response, np.eye(unknowns.shape[1]) / WIDEST])
         self.spread = np.linalg.inv(np.linalg.qr(left, mode="r"))
 
     def _whitened(self, gradients: np.ndarray) -> np.ndarray:
-        """Return, as columns, the gradients by variables that are independent and standard."""
+        """Return, as columns, the gradients with respect to the whitened variables."""
         network, unknowns = np.hsplit(gradients, [len(self._root)])
         tail = (unknowns + network @ self._response) @ self.spread
         return np.vstack([self._solve(network.T, transposed=True), tail.T])

@@ -1,4 +1,4 @@
-"""The error bars of local networks. Their curvature can be trusted, so nothing is fitted again."""
+"""Error bars for local networks. Their curvature is reliable, so they need no refitting."""
 
 import numpy as np
 

@@ -22,7 +22,7 @@ from pinnsweep.training.uncertainty.laplace import FIT_PRIOR, NO_PRIOR, WEAK_PRI
 from pinnsweep.training.uncertainty.prior import Prior
 
 FEWEST_POINTS = 256  # for each place of equations or conditions
-PROBED = 768  # values of the network, whose variance the stored modes are chosen to hold
+PROBED = 768  # the stored modes capture the variance of this many network values
 _FIELD = re.compile(r"(case\d+\.|)field\.(.+)")
 
 
@@ -85,7 +85,7 @@ def _objective(trainer: Trainer) -> tuple[Objective, list[Sample]]:
 
 
 def _topped_up(trained: Sample, fresh: Sample) -> Sample:
-    """Add even points to a few, since a network would be uncertain in each gap between those."""
+    """Add fresh points to a small sample, so that the gaps in it do not inflate the variance."""
     missing = max(FEWEST_POINTS - len(trained.inputs), 0)
     return Sample(*(np.vstack([a, b[:missing]]) for a, b in zip(trained, fresh, strict=True)))
 

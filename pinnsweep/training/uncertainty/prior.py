@@ -11,7 +11,7 @@ from pinnsweep.training.wrapper import Wrapper
 FIRST_LENGTH, LONGEST = 0.5, 4.0  # half-widths of an argument
 SIZES = (1e-4, 1e4)  # the least and the greatest, over the function's automatic size
 PROBES = 256  # points at which a change in a function is measured
-LEAST_VARIANCE = 1e-12  # of a coefficient; stiffer rows would drown the others in rounding
+LEAST_VARIANCE = 1e-12  # of a coefficient; stiffer rows would swamp the others' precision
 
 
 class Prior(Wrapper):

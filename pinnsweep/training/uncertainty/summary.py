@@ -1,4 +1,4 @@
-"""The figures that a posterior adds to a result, whichever kind of network it is of."""
+"""Adds a posterior's figures to a result, for ordinary and for local networks."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,10 +12,10 @@ from pinnsweep.store.result import Result
 from pinnsweep.training.uncertainty.correlation import Misfit
 
 ROUNDING = 1e-6  # of a constant's size: a smaller move is not worth a warning
-LEAST_FREEDOM = 0.5  # readings beyond the parameters, for the misfit to show the noise
+LEAST_FREEDOM = 0.5  # the fewest degrees of freedom from which the noise is estimated
 
-# Of one column of readings: its points, its residuals over their noise, and their influence on
-# the posterior's standard variables, as [variables, readings].
+# For one column of readings: its points, its standardised residuals, and their influence on the
+# posterior's whitened variables, as [variables, readings].
 Column = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
@@ -24,7 +24,8 @@ def with_noise(
 ) -> tuple[Result, float]:
     """Return the result with its chi-square or its noise, and a factor for all deviations.
 
-    If no reading is left to show the noise, its `freedom` is 0 and its constants are unbounded.
+    If too few readings are left to estimate the noise, `freedom` is 0 and the constants' deviations
+    are infinite.
     """
     readings = Readings(problem)
     rows, noise, stated = readings.rows, readings.noise(losses), readings.is_stated
@@ -37,7 +38,7 @@ def with_noise(
         return replace(result, freedom=max(spare, LEAST_FREEDOM)), 1.0
     if freedom[~stated].sum() < LEAST_FREEDOM:
         return replace(unbounded(result, problem), freedom=0.0), 1.0
-    # A fit is closer to its readings than the truth is, by the parameters that it spent.
+    # Correct the residual variance for the degrees of freedom that the fit has used.
     widening = float(np.sqrt(rows[~stated].sum() / freedom[~stated].sum()))
     levels = zip(readings.names, widening * noise * readings.scales, stated, strict=True)
     return replace(result, noise={k: float(s) for k, s, known in levels if not known}), widening
@@ -50,9 +51,10 @@ def unbounded(result: Result, problem: Problem) -> Result:
 def with_correlation(
     result: Result, problem: Problem, columns: Sequence[Column]
 ) -> tuple[Result, np.ndarray]:
-    """Return the result with its correlated columns, and what they add to the standard variables.
+    """Return the result with its correlated columns, and the extra spread that they cause.
 
-    Each column of that is one more independent change, by one deviation.
+    Each column of the spread is an independent change in the whitened variables, of one standard
+    deviation.
     """
     readings, correlated = Readings(problem), {}
     drifts = np.empty((len(columns[0][2]), 0))
@@ -64,7 +66,7 @@ def with_correlation(
 
 
 def sizes_of(problem: Problem, tail: np.ndarray) -> np.ndarray:
-    """Return the size of each entry of the tail. It is infinite but for the user's constants."""
+    """Return the typical size of each unknown. It is infinite for all but the user's constants."""
     sizes = np.full(len(tail), np.inf)
     for i, (name, unknown) in enumerate(problem.model.unknowns.items()):
         if name in problem.readout.unknowns:
