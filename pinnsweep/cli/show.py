@@ -7,7 +7,7 @@ from pinnsweep.report.formats import printable
 from pinnsweep.report.labels import written
 from pinnsweep.report.runs import Run
 from pinnsweep.settings.declare import declared
-from pinnsweep.store.records import Record, Store
+from pinnsweep.store.records import Record
 from pinnsweep.store.sweeps import Job, all_sweeps
 from pinnsweep.trained.find import BEST, RUN_HELP, find_record
 
@@ -23,9 +23,7 @@ def run(words: list[str]) -> int:
 
 
 def _lines(record: Record) -> Iterator[tuple[str, str]]:
-    settings = record.settings
-    runs = record.folder.parents[record.folder.name != record.run]
-    store = Store(runs.parent)
+    settings, store = record.settings, record.store
     jobs = {s.name: job for s in all_sweeps(store) for job in s.jobs if job.run == record.run}
     answers = (j.answer for j in jobs.values() if j.answer and not j.answer.cause)
     job = Job({}, record.problem, answer=next(answers, None))

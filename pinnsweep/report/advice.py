@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from pinnsweep.report.runs import Run
-from pinnsweep.store.stop_reasons import StopReason, reasons_in
+from pinnsweep.store.stop_reasons import StopReason
 
 AUTO = "optimizer=auto"
 
@@ -28,7 +28,7 @@ def for_failure(runs: Sequence[Run]) -> str:
         return f"Try {AUTO}, which chooses its own points and time windows."
     if not _uses_auto(runs):
         return "Try more steps, a larger network, or embedding=fourier."
-    if any(StopReason.OUT_OF_TIME in reasons_in(run.stopped) for run in runs):
+    if any(run.result and run.result.ended_by(StopReason.OUT_OF_TIME) for run in runs):
         return "Time ran out, so try a larger max_seconds."
     return (
         "Try a larger network, or activation=sin for a solution that oscillates, and check the "

@@ -58,8 +58,8 @@ def finish(sweep: Sweep) -> None:
     for best in islice(best_runs(contents), BEST_RUNS_NAMED):
         problem = f" of {best.problem}" * (len(contents.comparisons) > 1)
         print(printable(f"Best run{problem}: {best}"), file=sys.stderr)
-    usual = sweep.store.root.resolve() == Path("outputs").resolve()
-    name = sweep.name if usual and not sweep.name.startswith("-") else str(sweep.folder)
+    by_name = sweep.store.is_default and not sweep.name.startswith("-")
+    name = sweep.name if by_name else str(sweep.folder)
     print(f"For pictures: pinnsweep report {shlex.quote(name)} --format html", file=sys.stderr)
 
 

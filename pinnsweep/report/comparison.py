@@ -187,8 +187,7 @@ def _compare(title: str, runs: list[Run], chosen: Sequence[str]) -> Comparison:
 
 def _measure(runs: list[Run]) -> Measure:
     results = [run.result for run in runs if run.result and run.status == "ok"]
-    zero = [r.absolute and set(r.absolute) >= set(r.field_errors) for r in results]
-    error = ABSOLUTE if any(zero) else ERROR
+    error = ABSOLUTE if any(result.is_absolute for result in results) else ERROR
     nll = NLL if any(run.holds_out for run in runs) else TRAINING_NLL
     order = (nll, error, RESIDUAL) if any(r.is_fit for r in runs) else (error, RESIDUAL, nll)
     known = (m for m in (*order, LOSS) if any(getattr(r, m.column) is not None for r in results))

@@ -82,7 +82,8 @@ def _estimate_notes(comparison: Comparison) -> Iterator[str]:
     if estimates := sorted(e for run in local if (e := run.error_estimate) is not None):
         span = " to ".join(dict.fromkeys(map(scientific, (estimates[0], estimates[-1]))))
         yield f"Local networks estimate their error at {span} of the variation (error_estimate)."
-    refined = (run.result for run in local if run.result and run.stopped != StopReason.FIXED_GRID)
+    results = (run.result for run in local if run.result)
+    refined = (result for result in results if not result.ended_by(StopReason.FIXED_GRID))
     if early := sum(not result.refinement_errors for result in refined):
         yield (
             f"{counted(early, 'run')} of local networks ended too early for an estimate, and may "

@@ -44,7 +44,7 @@ class Run:
 
     @property
     def is_local(self) -> bool:
-        return bool(self.job.keys.get("subdomains"))
+        return self.job.is_local
 
     @property
     def error_estimate(self) -> float | None:
@@ -173,7 +173,7 @@ def identity(job: Job) -> tuple[str, str]:
     """Return a key shared by runs that differ only in their seed, or their shape's spelling."""
     keys = {**job.keys, "shape": shape(job.keys), "seed": None}
     # For local networks, the budget does not set the width.
-    if keys.get("width") and not keys.get("subdomains"):
+    if keys.get("width") and not job.is_local:
         keys["budget"] = None
     if job.cpu_engine:  # `device=auto` shares out the seeds of one configuration
         keys |= {"engine": job.cpu_engine, "device": "cpu", "tf32": False}

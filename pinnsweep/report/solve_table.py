@@ -3,7 +3,6 @@
 import math
 import shlex
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 
 from pinnsweep.report import constants, labels
 from pinnsweep.report.comparison import Comparison
@@ -166,7 +165,5 @@ def _conclusion(answer: Answer | None, best: Run, name: str, sweep: Sweep) -> Co
 
 
 def _predict(answer: Answer, sweep: Sweep) -> str:
-    root = sweep.store.root
-    is_usual = root.resolve() == Path("outputs").resolve()
-    where = "" if is_usual else f" outputs={shlex.quote(str(root))}"
+    where = "" if sweep.store.is_default else f" outputs={shlex.quote(str(sweep.store.root))}"
     return f"pinnsweep predict {answer.run} POINTS.csv{where}"

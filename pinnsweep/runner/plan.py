@@ -153,7 +153,7 @@ class Planner:
         self, configurations: Sequence[_Configuration], seed: int, problem: str = ""
     ) -> _Configuration | None:
         for one in configurations if self._options.cache else ():
-            if self._store.ended(run_hash(one.digest, seed), problem):
+            if self._store.is_reusable(run_hash(one.digest, seed), problem):
                 return one
         return None
 

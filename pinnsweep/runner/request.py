@@ -8,7 +8,7 @@ from typing import Any
 
 from pinnsweep.nets import names as nets
 from pinnsweep.optimizers.names import OPTIMIZERS, check, optimizer_class
-from pinnsweep.settings.compose import JobConfig
+from pinnsweep.settings.compose import JobConfig, expand_shape
 from pinnsweep.settings.declare import declared, read
 from pinnsweep.settings.schema import (
     KEYS,
@@ -145,7 +145,8 @@ def labels(request: Request, resolution: Resolution) -> dict[str, Any]:
     row |= dict.fromkeys(resolution.ignored)
     if net.is_local:
         row |= {key: None for key in ("optimizer", *KEYS) if key in row and key not in LOCAL_KEYS}
-        row |= {"depth": 1, "shape": None}
+        shape = request.typed.get("shape")  # only one of a single layer sets their width
+        row |= {"depth": 1, "shape": shape if expand_shape(shape)[1].get("depth") == 1 else None}
     row |= {key: None for key, one in KEYS.items() if not one.applies(row)}
     if {"width", "depth"} <= {*resolution.ignored}:
         row["shape"] = None

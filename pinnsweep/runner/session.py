@@ -211,7 +211,11 @@ def _ignored(wanted: Sequence[tuple[Request, int]], jobs: Sequence[Job]) -> list
     """Return a notice for each typed key that applies to no run at all."""
     requests = dict.fromkeys(request for request, _ in wanted)
     typed = {key for one in requests for key, value in one.typed.items() if value is not None}
-    unused = [key for key in sorted(typed) if all(job.keys.get(key) is None for job in jobs)]
+
+    def applies(key: str, job: Job) -> bool:  # local networks list a depth, which is always 1
+        return job.keys.get(key) is not None and not (key == "depth" and job.is_local)
+
+    unused = [key for key in sorted(typed) if not any(applies(key, job) for job in jobs)]
     return [f"{key} applies to none of these runs, and is ignored." for key in unused]
 
 

@@ -158,7 +158,7 @@ def train(assignment: Assignment) -> list[str]:
     _require_unchanged(assignment.runs[0].resolution)
     store = Store(assignment.outputs)
     # Another command that shares the store may have been faster.
-    ended = (p.run for p in assignment.runs if store.ended(p.run, p.resolution.problem))
+    ended = (p.run for p in assignment.runs if store.is_reusable(p.run, p.resolution.problem))
     stored = [] if assignment.again else list(ended)
     runs = [pending for pending in assignment.runs if pending.run not in stored]
     settings = [pending.settings for pending in runs]

@@ -14,9 +14,10 @@ from pathlib import Path
 
 import numpy as np
 
-from pinnsweep.settings.schema import Settings
+from pinnsweep.settings.schema import Options, Settings
 from pinnsweep.store.files import Damaged, DiskError, add_folder, encode, read_json, writing
 from pinnsweep.store.result import Artifacts, Result
+from pinnsweep.store.stop_reasons import StopReason
 from pinnsweep.support import npz
 from pinnsweep.support.errors import InputError
 
@@ -33,6 +34,11 @@ class Record:
     environment: dict[str, str]  # package versions, and `hardware`
     folder: Path
     problem: str = ""  # the digest of the problem that it was scored on; format 1 has none
+
+    @property
+    def store(self) -> "Store":
+        """Return the store that holds it. Attempts after the first lie one folder deeper."""
+        return Store(self.folder.parents[1 if self.folder.name == self.run else 2])
 
     def artifacts(self, *parts: str) -> Artifacts:
         """Read the named fields of `Artifacts`, or all of them. A crashed run has none."""
@@ -65,6 +71,11 @@ class Store:
         self.scratch = self.root / "scratch"
         self.reported: set[Path] = set()
 
+    @property
+    def is_default(self) -> bool:
+        """Return whether commands find it without `outputs=FOLDER`."""
+        return self.root.resolve() == Path(Options.outputs).resolve()
+
     def get(self, run: str | None, problem: str = "", quiet: bool = False) -> Record | None:
         """Return the newest attempt that trained to its end, else the newest that crashed.
 
@@ -89,9 +100,18 @@ class Store:
         return crashed
 
     def ended(self, run: str, problem: str = "") -> bool:
-        """Return whether the run needs no training. Divergence is a result, and a crash is not."""
+        """Return whether the run has a result. Divergence is a result, and a crash is not."""
         record = self.get(run, problem)
         return record is not None and record.result.status != "error"
+
+    def is_reusable(self, run: str, problem: str = "") -> bool:
+        """Return whether the run has the result that training it again would give.
+
+        One that ran out of free memory has not, since that depended on other programs.
+        """
+        if (record := self.get(run, problem)) is None or record.result.status == "error":
+            return False
+        return not record.result.ended_by(StopReason.OUT_OF_MEMORY)
 
     def checkpoint(self, run: str) -> Path:
         return self.root / "checkpoints" / f"{run}.npz"

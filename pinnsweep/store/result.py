@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple, get_args, get_
 
 import numpy as np
 
-from pinnsweep.store.stop_reasons import StopReason
+from pinnsweep.store.stop_reasons import StopReason, reasons_in
 
 Status = Literal["ok", "diverged", "error"]
 MODES = "posterior modes"  # the key of the posterior's modes in a run's `state`
@@ -142,6 +142,14 @@ class Result:
             is_noise = not self.correlated or (self.residual or 0) <= FAILED_RESIDUAL
         return self.equation_residual if self.freedom and is_noise else self.residual
 
+    @property
+    def is_absolute(self) -> bool:
+        """Return whether the reference of every field is zero, so that `rel_l2` is absolute."""
+        return bool(self.absolute) and set(self.absolute) >= set(self.field_errors)
+
+    def ended_by(self, reason: StopReason) -> bool:
+        return reason in reasons_in(self.stopped)
+
     def fails(self, is_fit: bool = False) -> bool:
         """Return whether the run is plainly no solution. `is_fit` says it has no equations."""
         scores = (self.rel_l2, self.nll) if is_fit else (self.rel_l2, self.residual)
@@ -152,12 +160,11 @@ class Result:
         if is_fit:
             return False
         if self.rel_l2 is not None:  # a record of format 1, whose error may be absolute
-            is_absolute = self.absolute and set(self.absolute) >= set(self.field_errors)
-            return not is_absolute and self.rel_l2 > FAILED_ERROR
-        if self.refuted or self.subdomains:  # a singular corner gives those a large residual
-            return self.refuted or not (
-                self.refinement_errors or StopReason.FIXED_GRID in self.stopped
-            )
+            return not self.is_absolute and self.rel_l2 > FAILED_ERROR
+        if self.refuted:
+            return True
+        if self.subdomains:  # their residual is no guide, since a singular corner makes it large
+            return not (self.refinement_errors or self.ended_by(StopReason.FIXED_GRID))
         residual = self.residual if self.equation_residual is None else self.equation_residual
         return (residual or 0) > FAILED_RESIDUAL
 

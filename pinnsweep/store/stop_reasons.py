@@ -50,5 +50,8 @@ def worded(endings: Iterable[Ending], overfits: bool = False) -> str:
 
 
 def reasons_in(stopped: str | None) -> set[StopReason]:
-    """Return the reasons that a stored `stopped` names."""
-    return {reason for reason in StopReason if reason in (stopped or "")}
+    """Return the reasons in a stored `stopped`. This undoes `worded`."""
+    known = {reason.value: reason for reason in StopReason}
+    parts = (stopped or "").split("; ")
+    texts = (part if part in known else part.partition(": ")[2] for part in parts)
+    return {known[text] for text in texts if text in known}

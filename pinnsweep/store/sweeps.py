@@ -32,6 +32,10 @@ class Job:
     cpu_engine: str = ""  # its engine on the CPU, if `device=auto` has moved it to a GPU
     answer: "Answer | None" = None  # if a solve has chosen this run
 
+    @property
+    def is_local(self) -> bool:
+        return bool(self.keys.get("subdomains"))
+
 
 @dataclass
 class Answer:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from pinnsweep.report.best import best_runs
 from pinnsweep.report.contents import Report
 from pinnsweep.report.formats import printable
-from pinnsweep.store.records import Record, Store, find_run
+from pinnsweep.store.records import Record, find_run
 from pinnsweep.store.sweeps import Sweep, all_sweeps, open_sweep
 from pinnsweep.support.errors import InputError
 
@@ -31,10 +31,9 @@ def find_record(run: str | Path, outputs: str | Path = "outputs") -> Record:
 
 def _warn_unvouched(record: Record) -> None:
     """Warn of a run that a solve trained, if no solve could vouch for a solution of its problem."""
-    runs = record.folder.parent.parent if record.folder.name != record.run else record.folder.parent
     verdicts = [
         (sweep.name, answer.cause)
-        for sweep in all_sweeps(Store(runs.parent), record.run)
+        for sweep in all_sweeps(record.store, record.run)
         for answer in sweep.answers
         if any((job.run, job.problem) == (record.run, answer.problem) for job in sweep.jobs)
     ]
