@@ -45,7 +45,7 @@ class Stackable(Objective):
         return self._alone.adam(requests)[0]
 
 
-def hand_back(
+def unstack(
     requests: Sequence[AdamCall], losses: np.ndarray, states: np.ndarray
 ) -> list[np.ndarray]:
     """Copy back each run's row of `states`, and return its losses up to any non-finite one."""

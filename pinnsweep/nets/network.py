@@ -27,13 +27,13 @@ class Network(nn.Module):
         self.embedding, self.body = embedding, body
         self.foreign = not is_shipped(type(body).__module__)
         if self.foreign:
-            _adopt_loose_parts(body)
+            _register_plain_tensors(body)
 
     def forward(self, x: Tensor) -> Tensor:
         if not self.foreign:
             return self.body(self.embedding(x))
         # The fused attention kernels have no second derivative.
-        with sdpa_kernel(SDPBackend.MATH), _Amendments(x.dtype, x.device, self.training):
+        with sdpa_kernel(SDPBackend.MATH), _Compatibility(x.dtype, x.device, self.training):
             y = self.body(self.embedding(x))
         if isinstance(y, tuple | list | dict | None):
             raise ValueError(f"forward returns {type(y).__name__}, not one tensor")
@@ -97,7 +97,7 @@ def _reading_copies(f: FunctionType, copies: dict[int, Any]) -> FunctionType:
     return rebound
 
 
-def _loose_parts(module: nn.Module) -> Iterator[tuple[str, Any]]:
+def _unregistered(module: nn.Module) -> Iterator[tuple[str, Any]]:
     """Yield the values that a module holds without registering them, with each attribute's name."""
     for name, value in vars(module).items():
         if name not in _REGISTRIES:
@@ -112,7 +112,7 @@ def _contents(value: Any) -> Iterator[Any]:
         yield value
 
 
-def _adopt_loose_parts(body: nn.Module) -> None:
+def _register_plain_tensors(body: nn.Module) -> None:
     """Make buffers of plain tensor attributes, so that they are converted, moved and saved.
 
     Weights that would silently never be trained are refused.
@@ -124,7 +124,7 @@ def _adopt_loose_parts(body: nn.Module) -> None:
                 f"{type(body).__name__} holds a TorchScript module, which can be neither traced "
                 "nor copied. Leave out torch.jit."
             )
-        for name, part in list(_loose_parts(module)):
+        for name, part in list(_unregistered(module)):
             holder, where = getattr(module, name), f"{type(module).__name__}.{name}"
             weights = part.parameters() if isinstance(part, nn.Module) else [part]
             if any(isinstance(w, nn.Parameter) and w not in known for w in weights):
@@ -144,7 +144,7 @@ def _adopt_loose_parts(body: nn.Module) -> None:
                 module.register_buffer(name, part.detach())
 
 
-class _Amendments(TorchFunctionMode):
+class _Compatibility(TorchFunctionMode):
     """Gives a user's module a layer norm with right derivatives, and the run's type and device.
 
     Scoring is always in float64, and may be on a GPU, yet modules say `x.float()` and make float32

@@ -23,7 +23,7 @@ class TooLarge(InputError):
     """The network has more than `MAX_WEIGHTS` numbers."""
 
 
-class _Allowance(TorchFunctionMode):
+class _SizeLimit(TorchFunctionMode):
     """Stops a constructor before it allocates too much.
 
     The `meta` device would do, but most operations on it import torch's compiler: two seconds.
@@ -50,7 +50,7 @@ def count(net: NetSettings, ports: Ports) -> int:
         f"net={net.name} at width {net.width} and depth {net.depth} has more than "
         f"{MAX_WEIGHTS:,} weights, which is the limit. Choose a smaller width or depth."
     )
-    with seeded(0), _Allowance(refusal):
+    with seeded(0), _SizeLimit(refusal):
         module = build(replace(net, init="torch"), ports)
     return sum(p.numel() for p in module.parameters() if p.requires_grad)
 

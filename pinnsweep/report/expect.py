@@ -45,12 +45,12 @@ def _holds(keys: dict[str, Any], key: str, wanted: str) -> bool:
         return found == (wanted.lower() if isinstance(keys.get(key), bool) else wanted)
 
 
-def _hold_seeds(least: float, rows: Sequence[Row]) -> Iterator[Finding]:
+def _check_seeds(least: float, rows: Sequence[Row]) -> Iterator[Finding]:
     fewest = min(len(row.ended) for row in rows)
     yield Finding(fewest >= least, "seeds", f"at least {least:g}", str(fewest))
 
 
-def _hold_band(
+def _check_band(
     figure: str, selector: str, low: float, high: float, rows: Sequence[Row]
 ) -> Iterator[Finding]:
     digits = 8 if figure.startswith("quantity.") else 3
@@ -75,7 +75,7 @@ def _band_text(low: float, high: float, digits: int) -> str:
     )
 
 
-def _hold_order(
+def _check_order(
     better: list[str], worse: list[str], factor: float, rows: Sequence[Row]
 ) -> Iterator[Finding]:
     against = listed(worse, 9) or "all others"
@@ -127,14 +127,14 @@ def parse(block: Any) -> list[Expectation]:
     for key, content in _mapping(block, "expect", None).items() if block else ():
         where = f"expect.{key}"
         if key == "seeds":
-            rules.append(partial(_hold_seeds, _number(content, where)))
+            rules.append(partial(_check_seeds, _number(content, where)))
         elif key == "order":
             entries = content if isinstance(content, list) else [content]
             rules += [_order(entry, where) for entry in entries]
         elif key == "failures" or ((column := column_named(str(key))) and column.traits.checked):
             for selector, band in _mapping(content, where, None).items():
                 limits = _band(band, f"{where}, at {selector}")
-                rules.append(partial(_hold_band, key, _selector(selector, where), *limits))
+                rules.append(partial(_check_band, key, _selector(selector, where), *limits))
         else:
             figures = [name for name, c in COLUMNS.items() if c.traits.checked and "." not in name]
             known = ["seeds", "order", "failures", *figures]
@@ -170,7 +170,9 @@ def _order(content: Any, where: str) -> Expectation:
     factor = _number(rule.get("factor", 1), where)
     if factor < 1:
         raise InputError(f"{where}: `factor` is {factor:g}, but must be at least 1.")
-    return partial(_hold_order, selectors(rule["better"]), selectors(rule.get("worse", [])), factor)
+    return partial(
+        _check_order, selectors(rule["better"]), selectors(rule.get("worse", [])), factor
+    )
 
 
 def _selector(text: Any, where: str) -> str:

@@ -26,7 +26,7 @@ UNBOUNDED, FAILED = "unbounded", "failed"
 ESTIMATED = "± after a quantity is its estimated error."
 
 
-class Reading(NamedTuple):
+class QuantityValue(NamedTuple):
     """A quantity of one configuration: the medians over its seeds."""
 
     value: float
@@ -34,7 +34,7 @@ class Reading(NamedTuple):
     is_unbounded: bool
 
     @classmethod
-    def of(cls, results: Sequence[Result], name: str) -> "Reading":
+    def of(cls, results: Sequence[Result], name: str) -> "QuantityValue":
         known = [result for result in results if name in result.quantities]
         estimate = statistics.median([result.estimates.get(name, math.inf) for result in known])
         return cls(
@@ -62,7 +62,7 @@ def names_in(rows: Sequence[Row]) -> list[str]:
 def stated(result: Result) -> Iterator[str]:
     """Yield a phrase for each quantity that has a value, such as `peak = 2.31 ± 0.01 at x = 0`."""
     for name, value in result.quantities.items():
-        reading = Reading.of([result], name)
+        reading = QuantityValue.of([result], name)
         if math.isfinite(value) and not reading.is_unbounded:
             doubt = " (with no error estimate)" * (reading.estimate is None)
             yield f"{name} = {reading}{_at(result, name)}{doubt}"
@@ -74,7 +74,10 @@ def add_quantities(table: Table, comparison: Comparison) -> None:
     for name in names_in(rows):
         for column in table.columns:
             if column.header == f"quantity.{name}":
-                column.header, column.cells = name, [str(Reading.of(r.results, name)) for r in rows]
+                column.header, column.cells = (
+                    name,
+                    [str(QuantityValue.of(r.results, name)) for r in rows],
+                )
                 is_new = ESTIMATED not in table.notes and any("±" in c for c in column.cells)
                 table.notes += [ESTIMATED] * is_new
         results = [result for result in comparison.results if name in result.quantities]
@@ -114,7 +117,9 @@ class Study:
         if len(networks := [row.label for row in rows]) > 1 and len(set(networks)) > 1:
             columns.append(Column("network", networks, True))
         for name in names:
-            cells = [FAILED if row.failed else str(Reading.of(row.results, name)) for row in rows]
+            cells = [
+                FAILED if row.failed else str(QuantityValue.of(row.results, name)) for row in rows
+            ]
             columns.append(Column(name, cells))
         has_estimates = any("±" in cell for column in columns for cell in column.cells)
         caveat = ESTIMATED if has_estimates else "Only net=local estimates their errors."

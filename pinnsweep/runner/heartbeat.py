@@ -42,9 +42,9 @@ class Monitor:
         self._due = clock() + INTERVAL_SECONDS
         self._first: tuple[float, float] | None = None  # the first time and progress, for the speed
 
-    def __call__(self, standing: Callable[[], RunProgress | None]) -> None:
+    def __call__(self, progress: Callable[[], RunProgress | None]) -> None:
         now = self._clock()
-        if (self._first and now < self._due) or (at := standing()) is None:
+        if (self._first and now < self._due) or (at := progress()) is None:
             return
         if self._first is None or at.share < self._first[1]:  # an attempt may be discarded
             self._first = now, at.share

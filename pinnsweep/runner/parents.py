@@ -45,7 +45,7 @@ class Parents:
         state = parent.artifacts("state").state
         typed = {key.partition(".")[0] for key in request.typed}
         chooses = settings.net != NetSettings() or typed & _NETWORK_KEYS
-        self._mention(parent, settings)
+        self._announce(parent, settings)
         settings = replace(
             settings,
             net=settings.net if chooses else parent.settings.net,
@@ -92,7 +92,7 @@ class Parents:
         finished = all(self._store.ended(str(job.run)) for job in sweep.jobs)
         return parents.pop() if ours == theirs and len(parents) == 1 and not finished else None
 
-    def _mention(self, parent: Record, settings: Settings) -> None:
+    def _announce(self, parent: Record, settings: Settings) -> None:
         """Say how the problem differs from the parent's, whose overrides are not inherited."""
         before, now = (one.problem.get("constants") for one in (parent.settings, settings))
         changes = [f"pde={parent.settings.pde}"] * (parent.settings.pde != settings.pde)

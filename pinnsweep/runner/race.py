@@ -34,12 +34,12 @@ def race(command: Command, plan: _Planning, train: Callable[[Plan], Sweep]) -> N
     It ends early if a run is left without a result, since no decision can then be made.
     """
     first = _first_seed(command)
-    fields = _fields(command, plan, first)
-    nothing = [[np.empty(0)] * len(entrants) for entrants in fields]
+    problems = _entrants_by_problem(command, plan, first)
+    nothing = [[np.empty(0)] * len(entrants) for entrants in problems]
     races = [racing.standing(scores, scores) for scores in nothing]
     listed: set[tuple[tuple[str, ...], int]] = set()
     while wanted := [
-        one for one in _wanted(fields, races, first) if (one[0].words, one[1]) not in listed
+        one for one in _wanted(problems, races, first) if (one[0].words, one[1]) not in listed
     ]:
         say(_announcement(races))
         next_round = plan([_job(command, entrant.words, seed) for entrant, seed, _ in wanted])
@@ -51,10 +51,10 @@ def race(command: Command, plan: _Planning, train: Callable[[Plan], Sweep]) -> N
 
 
 def _wanted(
-    fields: Sequence[Sequence[_Entrant]], races: Sequence[racing.Standing], first: int
+    problems: Sequence[Sequence[_Entrant]], races: Sequence[racing.Standing], first: int
 ) -> Iterator[tuple[_Entrant, int, str]]:
     """Yield the seeds that each contender needs. Fresh seeds follow all screening seeds."""
-    for entrants, race in zip(fields, races, strict=True):
+    for entrants, race in zip(problems, races, strict=True):
         start = first + racing.SCREENING[-1] * race.confirming
         for position in race.contenders:
             for seed in range(start, start + race.wanted):
@@ -77,7 +77,7 @@ def _first_seed(command: Command) -> int:
     return first
 
 
-def _fields(command: Command, plan: _Planning, first: int) -> list[list[_Entrant]]:
+def _entrants_by_problem(command: Command, plan: _Planning, first: int) -> list[list[_Entrant]]:
     """Return each problem's distinct configurations, once all of them are known to be valid."""
     grid = overrides.grid(command.arguments)
     if (runs := racing.most_runs(len(grid))) > overrides.MAX_RUNS:
@@ -96,13 +96,13 @@ def _fields(command: Command, plan: _Planning, first: int) -> list[list[_Entrant
         entrants.setdefault(identity(job), _Entrant(words, job))
     # Two spellings of one run are listed once in the manifest, so they are one entrant.
     spellings = grouped(entrants.values(), lambda entrant: (entrant.job.run, entrant.job.problem))
-    fields = grouped((alike[0] for alike in spellings), lambda entrant: entrant.job.problem)
-    if min(map(len, fields)) < 2:
+    problems = grouped((alike[0] for alike in spellings), lambda entrant: entrant.job.problem)
+    if min(map(len, problems)) < 2:
         raise InputError(
             "A race needs at least two different configurations of each problem. Give a key "
             "several values, as in: pinnsweep race net=mlp,modified depth=2,3,4"
         )
-    return fields
+    return problems
 
 
 def _announcement(races: Sequence[racing.Standing]) -> str:

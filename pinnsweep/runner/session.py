@@ -99,12 +99,12 @@ class Session:
     def carry_out(self, plan: Plan) -> list[Job]:
         """Add the plan's jobs to the sweep, and return them once they are stored."""
         with _writable():
-            upgrade = [] if self._listed else list(_upgrade(plan, self._store))[:1]
+            changes = [] if self._listed else list(_version_changes(plan, self._store))[:1]
             self._lock.hold()
             self._list(plan.jobs)
         if self._command.kind == "sweep":  # a race or a solve goes on choosing its runs
             self._lock.release()
-        for notice in (*plan.notices, *upgrade):
+        for notice in (*plan.notices, *changes):
             if notice not in self._said:
                 self._said.add(notice)
                 say(notice)
@@ -152,7 +152,7 @@ class Session:
 
     def _train(self, plan: Plan, sweep: Sweep) -> None:
         command = self._command
-        self._watch_the_clock()
+        self._check_deadline()
         self._store.tidy()
         begun = [path for path in map(self._store.checkpoint, plan.pending) if path.exists()]
         if begun and command.options.cache:
@@ -164,16 +164,16 @@ class Session:
             from pinnsweep.runner import via
 
             self._pool.close()
-            self.failed += via.train(work, command, sweep, self._watch_the_clock)
+            self.failed += via.train(work, command, sweep, self._check_deadline)
         else:
             workers = command.options.workers
-            self.failed += schedule.train(work, self._pool, workers, self._watch_the_clock)
+            self.failed += schedule.train(work, self._pool, workers, self._check_deadline)
 
     def _log(self, beat: Heartbeat) -> None:
         if self._listed:
             events.write_heartbeat(self.sweep, beat)
 
-    def _watch_the_clock(self) -> None:
+    def _check_deadline(self) -> None:
         if time.monotonic() > self._deadline:
             raise _TimeIsUp
 
@@ -219,7 +219,7 @@ def _ignored(wanted: Sequence[tuple[Request, int]], jobs: Sequence[Job]) -> list
     return [f"{key} applies to none of these runs, and is ignored." for key in unused]
 
 
-def _upgrade(plan: Plan, store: Store) -> Iterator[str]:
+def _version_changes(plan: Plan, store: Store) -> Iterator[str]:
     """Yield what has changed, if an earlier sweep trained a pending job under other versions."""
     job = next((job for job in plan.jobs if not job.cached), None)
     for sweep in all_sweeps(store) if job else ():

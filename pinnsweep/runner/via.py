@@ -137,7 +137,7 @@ class Submission:
                         time.sleep(pause)
                     thread.join(pause)
                     ended = self._has_ended(thread.is_alive())
-                    self._cross_off(progress)
+                    self._mark_stored(progress)
                     progress.show()
                     watch()
         finally:
@@ -216,7 +216,7 @@ class Submission:
         except Exception as error:
             self._error = str(error) or repr(error)
 
-    def _cross_off(self, progress: ProgressBar) -> None:
+    def _mark_stored(self, progress: ProgressBar) -> None:
         """Mark newly stored runs as done. Listing their folder refreshes the cache of NFS."""
         stored = {folder.name for folder in self._store.runs.glob("*")}
         for run in stored & self._runs.keys() & self._waiting.keys():

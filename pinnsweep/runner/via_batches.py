@@ -1,7 +1,7 @@
 """Batches of runs, and the task that trains one on another machine.
 
 A batch is a file in the sweep's folder. Its task trains it as a local sweep would, into the same
-store, so a task that is requeued goes on where it was. Removing the file calls the batch off.
+store, so a task that is requeued goes on where it was. Removing the file cancels the batch.
 """
 
 import heapq
@@ -64,7 +64,7 @@ def read_batch(file: Path) -> list[Assignment]:
     return work
 
 
-class _CalledOff(Exception):
+class _Cancelled(Exception):
     pass
 
 
@@ -74,13 +74,13 @@ def train_batch(folder: Path, workers: int, gpus: GpuShare | None, config: DictC
 
     def watch() -> None:
         if not file.exists():
-            raise _CalledOff
+            raise _Cancelled
 
     if gpus:
         gpus.restore()
     share = partial(gpus.numbers, config.batch_number) if gpus else set
     try:
-        with suppress(Damaged, _CalledOff), closing(Pool()) as pool:
+        with suppress(Damaged, _Cancelled), closing(Pool()) as pool:
             schedule.train(read_batch(file), pool, workers, watch, share)
     except Exception as error:
         replace_file(file.with_suffix(".error"), (str(error) or repr(error)).encode())

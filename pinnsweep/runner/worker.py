@@ -215,8 +215,10 @@ def _put(
 ) -> None:
     """Store a run. If it has no reference, check whether it is a solution at all."""
     store.put(run, settings, result, artifacts, _environment(result), problem)
-    is_open = result.rel_l2 is None and settings.problem.get("equations") and not result.fails()
-    if is_open and (record := store.get(run, problem)) and is_refuted(record):
+    is_unverified = (
+        result.rel_l2 is None and settings.problem.get("equations") and not result.fails()
+    )
+    if is_unverified and (record := store.get(run, problem)) and is_refuted(record):
         result = replace(result, refuted=True)
         store.put(run, settings, result, artifacts, _environment(result), problem)
 

@@ -5,8 +5,12 @@ holds only what can be computed again: machine code and reference solutions.
 """
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
+from hashlib import blake2b
 from pathlib import Path
+
+_CHECKSUM_BYTES = 16
 
 
 def replace_file(path: Path, content: bytes) -> None:
@@ -41,3 +45,22 @@ def publish(path: Path, content: bytes) -> None:
     """Write a cache file so that readers see all of it or none. An unwritable cache is skipped."""
     with suppress(OSError):
         replace_file(path, content)
+
+
+def cached_code(folder: str, key: str, compile: Callable[[], bytes]) -> bytes:
+    """Return machine code from the cache, or else compile it and cache it.
+
+    A checksum precedes the code, since a damaged file would crash the library that loads it.
+    """
+    path = cache_dir(folder) / _checksum(key.encode()).hex()
+    with suppress(OSError):
+        content = path.read_bytes()
+        if content[:_CHECKSUM_BYTES] == _checksum(code := content[_CHECKSUM_BYTES:]):
+            return code
+    code = compile()
+    publish(path, _checksum(code) + code)
+    return code
+
+
+def _checksum(content: bytes) -> bytes:
+    return blake2b(content, digest_size=_CHECKSUM_BYTES).digest()

@@ -128,7 +128,7 @@ def rebuild(record: Record) -> Solution:
             "Restore that class as it was, or train the run again."
         ) from None
     solution = Solution(network, readout, tail).eval()
-    if not is_shipped(record.settings.net.target) and not _draws(solution, artifacts.solution):
+    if not is_shipped(record.settings.net.target) and not _reproduces(solution, artifacts.solution):
         raise InputError(
             f"{record.settings.net.target} no longer gives the values that run {record.run} "
             "stored. Restore that class as it was, or train the run again."
@@ -136,16 +136,18 @@ def rebuild(record: Record) -> Solution:
     return solution
 
 
-def _draws(solution: Solution, picture: dict[str, np.ndarray]) -> bool:
+def _reproduces(solution: Solution, picture: dict[str, np.ndarray]) -> bool:
     """Return whether the module reproduces the stored values. Edited code may no longer."""
-    points, stored = _pictured(solution, picture)
+    points, stored = _stored_values(solution, picture)
     with torch.no_grad(), seeded(0):
         found, again = (solution(torch.from_numpy(points))[:, 0].numpy() for _ in range(2))
     is_noisy = not np.array_equal(found, again)  # a module may draw random numbers as it runs
     return is_noisy or np.allclose(found, stored, 0, _TOLERANCE * abs(stored).max(initial=0))
 
 
-def _pictured(solution: Solution, picture: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+def _stored_values(
+    solution: Solution, picture: dict[str, np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
     """Return some stored points and the first field's values there.
 
     A picture covers the first two coordinates, with any others at mid-range.

@@ -39,10 +39,10 @@ def with_device(
         device = "cuda"
     if device.startswith("cuda"):
         found = on(_named(device, cards) if may_use_gpu else Card(), device)
-        if lack := _lack(found[0]):
+        if shortage := _memory_shortage(found[0]):
             raise InputError(
-                f"device={device} cannot be used, as {lack}. Use a smaller network, fewer points, "
-                "or device=cpu."
+                f"device={device} cannot be used, as {shortage}. Use a smaller network, fewer "
+                "points, or device=cpu."
             )
         return found
     on_cpu, notices = on(None, "cpu")
@@ -55,8 +55,8 @@ def with_device(
     rivals = machine.cores() if settings.max_seconds else 1
     if on_gpu.seconds * on_gpu.occupancy() * rivals >= on_cpu.seconds:
         return on_cpu, notices
-    if lack := _lack(on_gpu):
-        return on_cpu, [*notices, f"device=auto keeps some runs on the CPU, as {lack}."]
+    if shortage := _memory_shortage(on_gpu):
+        return on_cpu, [*notices, f"device=auto keeps some runs on the CPU, as {shortage}."]
     return on_gpu, remarks
 
 
@@ -77,7 +77,7 @@ def _named(device: str, cards: Sequence[Card]) -> Card:
     return weakest(usable)
 
 
-def _lack(cost: Cost) -> str | None:
+def _memory_shortage(cost: Cost) -> str | None:
     if (need := cost.grown().gpu_memory()) > (room := cost.card.memory):
         return f"a run needs {need / 1e9:,.1f} GB of the GPU's {room / 1e9:,.1f}"
     return None

@@ -41,7 +41,7 @@ def resolve(settings: Settings, cards: Sequence[Card] = ()) -> Resolution:
         return resolve_local(settings, problem)
     ports, notices = ports_of(problem), list(problem.warnings)
     settings = validated(replace(settings, stages=tuple(map(check, settings.stages))))
-    for key, off, why in _idle_settings(settings, problem):
+    for key, off, why in _inapplicable(settings, problem):
         if getattr(settings, key) != off:
             notices.append(f"{key} does not apply to pde={settings.pde}, which {why}.")
             settings = replace(settings, **{key: off})
@@ -87,7 +87,7 @@ def ports_of(problem: Problem) -> Ports:
     return Ports(len(problem.coordinates), problem.outputs, problem.periods, problem.reads)
 
 
-def _idle_settings(settings: Settings, problem: Problem) -> Iterator[tuple[str, Any, str]]:
+def _inapplicable(settings: Settings, problem: Problem) -> Iterator[tuple[str, Any, str]]:
     """Yield each key that has no effect on this problem, its value when off, and the reason."""
     kinds = [term.kind for group in problem.groups for term in group.terms]
     if problem.time is None:

@@ -7,17 +7,13 @@ file is named by all that decides its content, so a warm start only has to load 
 import sys
 from collections.abc import Callable
 from functools import cache
-from hashlib import blake2b
-from pathlib import Path
 
 import llvmlite
 import llvmlite.binding as llvm
 
 from pinnsweep.backends.cpu.target import Target
-from pinnsweep.support.digest import code_digest
-from pinnsweep.support.files import cache_dir, publish
-
-_CHECKSUM = 16  # bytes before the object code: LLVM aborts the process on a damaged file
+from pinnsweep.support.digest import code_digest, digest
+from pinnsweep.support.files import cache_dir, cached_code
 
 Build = Callable[[], tuple[str, str]]  # gives a module's text and the name of its entry point
 _addresses: dict[tuple[Target, str], int] = {}
@@ -27,15 +23,15 @@ _compiled: list[str] = []
 def link(target: Target, key: str, build: Build, notice: str) -> int:
     """Return the address of the function named by `key`, calling `build` if it is not cached."""
     if (target, key) not in _addresses:
-        name = "pinnsweep_" + _digest(f"{_version()}{target}{key}".encode()).hex()
-        path = cache_dir("native") / f"{name}.o"
-        code = _read(path)
-        if code is None:
+        name = "pinnsweep_" + digest(full_key := f"{_version()}{target}{key}")
+
+        def compile() -> bytes:
             if notice not in _compiled:
-                print(f"Compiling {notice} (once; kept in {path.parent})", file=sys.stderr)
+                print(f"Compiling {notice} (once; kept in {cache_dir('native')})", file=sys.stderr)
             _compiled.append(notice)
-            code = _compile(target, *build(), name)
-            publish(path, _digest(code) + code)
+            return _compile(target, *build(), name)
+
+        code = cached_code("native", full_key, compile)
         engine = _engine(target)
         engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         engine.finalize_object()
@@ -48,22 +44,9 @@ def compilations() -> int:
     return len(_compiled)
 
 
-def _digest(content: bytes) -> bytes:
-    return blake2b(content, digest_size=_CHECKSUM).digest()
-
-
 @cache
 def _version() -> str:
     return f"{llvmlite.__version__} {llvm.get_process_triple()} {code_digest('backends/cpu')}"
-
-
-def _read(path: Path) -> bytes | None:
-    try:
-        content = path.read_bytes()
-    except OSError:
-        return None
-    code = content[_CHECKSUM:]
-    return code if content[:_CHECKSUM] == _digest(code) else None
 
 
 @cache

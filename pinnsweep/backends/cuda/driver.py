@@ -8,19 +8,17 @@ import sys
 from collections.abc import Callable
 from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
 from functools import cache
-from hashlib import blake2b
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from pinnsweep.support.files import cache_dir, publish
+from pinnsweep.support.files import cache_dir, cached_code
 
 # From CUdevice_attribute and CUfunction_attribute in cuda.h.
-KILOHERTZ, PROCESSORS, COMPUTE_MODE, MAJOR, MINOR = 13, 16, 20, 75, 76
+KILOHERTZ, COMPUTE_MODE, MAJOR, MINOR = 13, 20, 75, 76
 SINGLE_TO_DOUBLE, SHARED_BYTES = 87, 97
 _DYNAMIC_SHARED_BYTES = 8
-_CHECKSUM = 16  # bytes before a cached kernel, since the driver trusts what it is given
 
 Launch = Callable[[int, np.ndarray, int, int], None]  # takes blocks, the `Job` and two integers
 
@@ -61,18 +59,13 @@ def load(source: str, entry: str, threads: int, shared: int, device: torch.devic
 
 def compiled(source: str, architecture: str) -> bytes:
     """Return the machine code for an architecture such as `sm_90`, from the cache if possible."""
-    name = _digest(f"{torch.__version__} {architecture} {source}".encode()).hex()
-    path = cache_dir("cuda") / f"{name}.cubin"
-    try:
-        content = path.read_bytes()
-    except OSError:
-        content = b""
-    if content[:_CHECKSUM] == _digest(code := content[_CHECKSUM:]):
-        return code
-    print(f"Compiling GPU kernels for a new network (once; kept in {path.parent})", file=sys.stderr)
-    code = compile_anew(source, architecture)
-    publish(path, _digest(code) + code)
-    return code
+
+    def compile() -> bytes:
+        folder = cache_dir("cuda")
+        print(f"Compiling GPU kernels for a new network (once; kept in {folder})", file=sys.stderr)
+        return compile_anew(source, architecture)
+
+    return cached_code("cuda", f"{torch.__version__} {architecture} {source}", compile)
 
 
 def compile_anew(source: str, architecture: str) -> bytes:
@@ -107,10 +100,6 @@ def _module(source: str, index: int) -> c_void_p:
 
 def _index(device: torch.device) -> int:
     return torch.cuda.current_device() if device.index is None else device.index
-
-
-def _digest(content: bytes) -> bytes:
-    return blake2b(content, digest_size=_CHECKSUM).digest()
 
 
 def _call(name: str, *arguments: object) -> None:

@@ -17,7 +17,7 @@ from pinnsweep.backends.cpu.objective import NativeObjective, schedules_of
 from pinnsweep.backends.cuda import driver, phases
 from pinnsweep.backends.cuda.source import GroupShape, Source, generate, tile_points
 from pinnsweep.backends.objective import AdamCall, AdamSteps, Layout
-from pinnsweep.backends.stacking import Stackable, hand_back
+from pinnsweep.backends.stacking import Stackable, unstack
 from pinnsweep.backends.traits import shards
 from pinnsweep.compiler.graph import Graph
 from pinnsweep.problem.terms import Group, Sample
@@ -139,7 +139,7 @@ class FusedStack:
         tensors = on_device, self._data, self._gradients, losses, *plan
         numbers = [*(tensor.data_ptr() for tensor in tensors), self._data.shape[1], longest]
         self._launch(np.concatenate([numbers, self._constants]), runs, longest)
-        return hand_back(requests, losses.cpu().numpy(), on_device.cpu().numpy())
+        return unstack(requests, losses.cpu().numpy(), on_device.cpu().numpy())
 
     def _launch(self, job: np.ndarray, runs: int, steps: int) -> None:
         stride = 1 if self._shards > 1 else _LAUNCH_STEPS

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from pinnsweep.backends.objective import AdamCall, AdamSteps
-from pinnsweep.backends.stacking import Stackable, hand_back
+from pinnsweep.backends.stacking import Stackable, unstack
 from pinnsweep.backends.torch.devices import matmul_precision, memory, record_graph
 from pinnsweep.backends.torch.objective import term_values
 from pinnsweep.backends.torch.traced import TracedObjective, reader
@@ -71,7 +71,7 @@ class TorchStack:
 
     def adam(self, requests: Sequence[AdamCall]) -> list[np.ndarray]:
         losses = self.advance(requests)[:, :, 0].T.cpu().numpy()
-        return hand_back(requests, losses, torch.stack(self.state, dim=1).cpu().numpy())
+        return unstack(requests, losses, torch.stack(self.state, dim=1).cpu().numpy())
 
     def advance(self, requests: Sequence[AdamCall]) -> Tensor:
         """Take the steps without a copy to the host. Return the losses as [steps, runs, 1]."""

@@ -9,7 +9,7 @@ from matplotlib.patches import Rectangle
 from pinnsweep.report.figures import style, surface
 from pinnsweep.report.figures.sheet import Arrays, Sheet, colour_bar, remark
 from pinnsweep.report.figures.style import BLUE, FAILURE, FAINT, drawable, short
-from pinnsweep.report.quantities import UNBOUNDED, Reading
+from pinnsweep.report.quantities import UNBOUNDED, QuantityValue
 from pinnsweep.report.wording import counted, position
 from pinnsweep.store.result import Result
 
@@ -58,7 +58,7 @@ def peak(name: str, picture: Arrays, result: Result) -> Figure | None:
     sheet, values = Sheet.of(own), drawable(own[f"peak.{name}"]).ravel()
     if place.keys() != set(sheet.names) or np.isnan(values).all():
         return None
-    reading, point = Reading.of([result], name), np.array([place[x] for x in sheet.names])
+    reading, point = QuantityValue.of([result], name), np.array([place[x] for x in sheet.names])
     value = f"is {UNBOUNDED}" if reading.is_unbounded else f"= {reading}"
     title = f"{short(name, 24)} {value} at {position(place)}"
     if len(point) == 3:

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from pinnsweep.report import labels
 from pinnsweep.report.figures import style
 from pinnsweep.report.figures.style import drawable, short
-from pinnsweep.report.quantities import UNBOUNDED, Reading, Study, names_in
+from pinnsweep.report.quantities import UNBOUNDED, QuantityValue, Study, names_in
 from pinnsweep.report.runs import grouped
 
 MOST_QUANTITIES = 12
@@ -28,7 +28,7 @@ def draw(study: Study) -> Figure:
     entries = {}
     for number, name in enumerate(names, 1):
         axes = figure.add_subplot(down, across, number)
-        readings = {id(row): Reading.of(row.results, name) for row in rows}
+        readings = {id(row): QuantityValue.of(row.results, name) for row in rows}
         for colour, line in enumerate(lines):
             x = [
                 row.keys[key] if is_numeric else short(labels.value(row.keys, key)) for row in line

@@ -21,12 +21,15 @@ MOVED = 3  # another constant that moves this many standard deviations is undete
 # A refit is equally good if its chi-square rises by less than both of these: a share of the rise
 # that the curvature predicts, and the most that the network may have gained by fitting the noise.
 PREDICTED_SHARE, MOST_EXCESS = 1 / 9, 25
-TIED = 0.9  # the correlation at which two constants share one valley
-SOFTEST, RUNG = 10, 30.0  # the physics' first weight in a refit, and its factor per stage
+CORRELATED = 0.9  # the correlation at which two constants share one valley
+FIRST_WEIGHT, WEIGHT_FACTOR = (
+    10,
+    30.0,
+)  # the physics' first weight in a refit, and its factor per stage
 MOST_STEPS, SLOW_GAIN, SLOW_STEPS = 40, 0.05, 3
 
 
-class _Held(Wrapper):
+class _Restricted(Wrapper):
     """Another objective's least squares, in which only the `free` weights move."""
 
     def __init__(self, objective: Objective, free: np.ndarray) -> None:
@@ -77,7 +80,7 @@ def undetermined(
     are not tested. `physics` is the weight of equations and conditions, over that of the data.
     """
     first, deviations = objective.layout.weights, np.sqrt(np.diag(covariance))
-    tied, found = _tied(covariance), wider_than(covariance, sizes)
+    correlated, found = _correlated(covariance), wider_than(covariance, sizes)
     tested, least = found | np.isinf(sizes), objective.loss(w)
     for i in np.argsort(-deviations / sizes):
         if tested[i]:
@@ -89,17 +92,17 @@ def undetermined(
         other[first + i] += np.copysign(distance, towards)
         if (fit := _profiled(objective, other, first + i, unit, goal, physics)) is not None:
             found |= abs(fit - w)[first:] > MOVED * deviations
-        tested |= found | tied[i]
+        tested |= found | correlated[i]
     return found
 
 
 def wider_than(covariance: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Return which unknowns have a deviation above their size, or correlate with one that has."""
-    return _tied(covariance)[np.diag(covariance) > sizes**2].any(axis=0)
+    return _correlated(covariance)[np.diag(covariance) > sizes**2].any(axis=0)
 
 
-def _tied(covariance: np.ndarray) -> np.ndarray:
-    return covariance**2 > TIED**2 * np.outer(np.diag(covariance), np.diag(covariance))
+def _correlated(covariance: np.ndarray) -> np.ndarray:
+    return covariance**2 > CORRELATED**2 * np.outer(np.diag(covariance), np.diag(covariance))
 
 
 def _profiled(
@@ -115,11 +118,11 @@ def _profiled(
     is_physics = np.array([term.kind != "data" for term in objective.terms])
     free, unknowns = positions != held, positions >= objective.layout.weights
     if (free & unknowns).any():  # the other constants first, which in a valley is nearly enough
-        w = refitted(_Held(objective, free & unknowns), w, unit, goal)
-    rungs = max(int(np.log(physics / SOFTEST) / np.log(RUNG) + 0.01), 0)
-    for rung in range(rungs, 0, -1) or [0]:
-        objective.weigh(np.where(is_physics, full / RUNG**rung, full))
-        w = refitted(_Held(objective, free), w, unit, goal)
+        w = refitted(_Restricted(objective, free & unknowns), w, unit, goal)
+    stages = max(int(np.log(physics / FIRST_WEIGHT) / np.log(WEIGHT_FACTOR) + 0.01), 0)
+    for stage in range(stages, 0, -1) or [0]:
+        objective.weigh(np.where(is_physics, full / WEIGHT_FACTOR**stage, full))
+        w = refitted(_Restricted(objective, free), w, unit, goal)
         if not (is_reached := objective.loss(w) <= goal):
             break
     objective.weigh(full)

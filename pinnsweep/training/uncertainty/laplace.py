@@ -13,7 +13,7 @@ FIT_PRIOR, WEAK_PRIOR = 1.0, 1e-4
 # detail of a solution, and so make the function look smoother and better known than it is.
 NO_PRIOR = 1e-12
 FLOOR = 1e-15  # of the trace: a smaller prior is lost in the rounding of J^T J
-UNFELT = 1e-3  # a prior that adds less than this share to the unknowns' precision is negligible
+NEGLIGIBLE = 1e-3  # a prior that adds less than this share to the unknowns' precision is negligible
 WIDEST = 1e6  # the relative standard deviation of an unknown that nothing constrains
 MOST_MODES, MISSED, RANDOM_MODES = 128, 1e-3, 16
 
@@ -96,8 +96,8 @@ class Laplace:
         except LinAlgError:
             return False
         self._respond(network, unknowns, self._solve(network.T @ unknowns, transposed=True))
-        felt = ridge * np.square(self._response @ self.spread).sum()
-        return ridge == prior or (bool(unknowns.size) and felt < UNFELT)
+        effect = ridge * np.square(self._response @ self.spread).sum()
+        return ridge == prior or (bool(unknowns.size) and effect < NEGLIGIBLE)
 
     def _by_qr(self, network: np.ndarray, unknowns: np.ndarray, prior: float) -> None:
         size = network.shape[1]

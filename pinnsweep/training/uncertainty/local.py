@@ -36,9 +36,9 @@ def with_error_bars(
     result, drifts = summary.with_correlation(result, problem, columns)
     modes = np.vstack([widening * modes, drifts.T @ modes])
     covariance = modes[:, system.tail].T @ modes[:, system.tail]
-    is_open = wider_than(covariance, summary.sizes_of(problem, tail))
+    is_undetermined = wider_than(covariance, summary.sizes_of(problem, tail))
     moves = factor.least_squares(-residual)[system.tail]
-    result = summary.with_constants(result, problem, tail, covariance, moves, is_open)
+    result = summary.with_constants(result, problem, tail, covariance, moves, is_undetermined)
     return result, np.array([_stored(mode, solver, system) for mode in modes])
 
 

@@ -66,10 +66,14 @@ def with_error_bars(result: Result, trainer: Trainer) -> tuple[Result, np.ndarra
         covariance = widening**2 * laplace.covariance + drifts[:, first:].T @ drifts[:, first:]
         # Chi-square counts for less by as much as correlation has raised a constant's variance.
         unit *= (np.diag(covariance) / laplace.deviations**2)[: len(problem.model.unknowns)].max()
-        rested, sizes = refitted(objective, w, unit), summary.sizes_of(problem, w[first:])
-        is_open = undetermined(objective, rested, unit, covariance, start, sizes, physics)
-        moves = (rested - w)[first:]
-        result = summary.with_constants(result, problem, w[first:], covariance, moves, is_open)
+        converged, sizes = refitted(objective, w, unit), summary.sizes_of(problem, w[first:])
+        is_undetermined = undetermined(
+            objective, converged, unit, covariance, start, sizes, physics
+        )
+        moves = (converged - w)[first:]
+        result = summary.with_constants(
+            result, problem, w[first:], covariance, moves, is_undetermined
+        )
     return result, np.vstack([widening * laplace.modes(_gradients(pinn, w)), drifts])
 
 

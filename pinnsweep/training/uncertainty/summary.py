@@ -80,9 +80,9 @@ def with_constants(
     tail: np.ndarray,
     covariance: np.ndarray,
     moves: np.ndarray,
-    is_open: np.ndarray,
+    is_undetermined: np.ndarray,
 ) -> Result:
-    """Return the result with its constants' deviations, which are infinite where one `is_open`.
+    """Return the result with its constants' deviations, infinite for undetermined ones.
 
     `moves` are the distances that further training would go, and add to the deviations.
     """
@@ -90,8 +90,8 @@ def with_constants(
     own = {name: i for i, name in enumerate(unknowns) if name in values}
     slopes = {k: values[k] if unknowns[k].positive else problem.scales.sizes[k] for k in own}
     spread = np.sqrt(np.diag(covariance))
-    widths = np.where(is_open, np.inf, np.hypot(spread, moves))
-    known = {name: i for name, i in own.items() if not is_open[i]}
+    widths = np.where(is_undetermined, np.inf, np.hypot(spread, moves))
+    known = {name: i for name, i in own.items() if not is_undetermined[i]}
     return replace(
         result,
         deviations={name: float(abs(slopes[name] or 1) * widths[i]) for name, i in own.items()},
