@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pinnsweep.settings.schema import Options, Resolution, Settings
-from pinnsweep.store.sweeps import Answer
 from pinnsweep.support.errors import InputError
+
+if TYPE_CHECKING:  # it imports NumPy, which would delay the start of the fork server
+    from pinnsweep.store.sweeps import Answer
 
 
 class Call(NamedTuple):
@@ -37,7 +39,7 @@ class InputsChanged(InputError):
 class Tabulation(NamedTuple):
     """A request to write a verified run as a table, which becomes its problem's reference."""
 
-    answer: Answer
+    answer: "Answer"
     outputs: str
     table: Path
 

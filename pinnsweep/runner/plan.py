@@ -5,6 +5,7 @@ request has resolved to, and a sweep that is wholly stored starts no worker.
 """
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,7 +15,7 @@ from pinnsweep.backends.traits import Card, candidates
 from pinnsweep.report.wording import counted
 from pinnsweep.runner import sharing
 from pinnsweep.runner.calls import Call, Pending
-from pinnsweep.runner.hashing import Hasher, run_hash, scoring_version
+from pinnsweep.runner.hashing import Hasher, run_hash, scoring_version, versions
 from pinnsweep.runner.pool import Pool
 from pinnsweep.runner.request import Request, labels
 from pinnsweep.settings.schema import Options, Resolution, Settings
@@ -46,7 +47,7 @@ class _Configuration:
 class Planner:
     def __init__(self, store: Store, pool: Pool, options: Options, remote: bool) -> None:
         self._store, self._pool, self._options, self._remote = store, pool, options, remote
-        self._hasher = Hasher()
+        self._hasher, self._requests = Hasher(), store.root / "requests"
 
     def plan(self, wanted: Sequence[tuple[Request, int]]) -> Plan:
         requests = dict.fromkeys(request for request, _ in wanted)
@@ -124,7 +125,11 @@ class Planner:
         """Resolve these requests in workers. `device=auto` is the CPU unless GPUs are `offered`."""
         function = "resolve_for_cluster" if self._remote else "resolve"
         calls = [Call(function, (r.settings, offered or self._cards(r.settings))) for r in requests]
-        found = self._pool.map(calls, self._options.workers or machine.workers())
+        with ThreadPoolExecutor(1) as meanwhile:
+            # On first use these parse all our code, which can overlap the workers' import of torch.
+            for digests in (versions, scoring_version):
+                meanwhile.submit(digests)
+            found = self._pool.map(calls, self._options.workers or machine.workers())
         return {
             request: one._replace(
                 inputs=self._hasher.inputs(one.settings, one.sources),
@@ -162,6 +167,8 @@ class Planner:
 
     def _recall(self, request: Request) -> list[_Configuration]:
         """Return the request's earlier resolutions, if the files that they read are unchanged."""
+        if not self._requests.is_dir():  # spares a new store the wait for a digest of our code
+            return []
         file, found = self._file(request), []
         with suppress(Damaged, LookupError, TypeError):
             for entry in read_json(file)["resolutions"]:
@@ -184,7 +191,7 @@ class Planner:
         return new
 
     def _file(self, request: Request) -> Path:
-        return self._store.root / "requests" / f"{self._hasher.request(request.settings)}.json"
+        return self._requests / f"{self._hasher.request(request.settings)}.json"
 
 
 def _may_move(settings: Settings) -> bool:

@@ -100,6 +100,7 @@ def train(
     queues: defaultdict[str, deque[Call]] = defaultdict(deque)
     devices = {_device(assignment) for assignment in work}
     cards = _usable_cards(pool, devices)
+    _compile_engines(pool, work, workers or machine.workers())
     ours = share([card.number for card in cards])
     cards = [card for card in cards if card.number in ours or f"cuda:{card.number}" in devices]
     work = spread(work, len(cards))
@@ -117,7 +118,6 @@ def train(
             assignment = assignment._replace(threads=max(1, cores // workers))
         queues[_queue(assignment)].append(Call("train", assignment, device))
     places += [Slot(number) for number in range(workers if on_cpu else 0)]
-    _compile_once(pool, work, workers)
 
     crashed, runs = 0, sum(len(assignment.runs) for assignment in work)
     say(f"Training {counted(runs, 'run')} on {counted(len(places), 'worker')}.")
@@ -166,11 +166,15 @@ def _usable_cards(pool: Pool, devices: Collection[str]) -> list[Card]:
     return [card for card in cards if not card.failure]
 
 
-def _compile_once(pool: Pool, work: Sequence[Assignment], workers: int) -> None:
-    """On first use, every worker would otherwise compile the same kernels at the same time."""
+def _compile_engines(pool: Pool, work: Sequence[Assignment], workers: int) -> None:
+    """Compile the native engine for each precision side by side, unless it is in the cache.
+
+    Every worker would otherwise compile them all in turn. Scoring always needs float64.
+    """
     all_settings = (assignment.runs[0].resolution.settings for assignment in work)
     dtypes = {settings.dtype for settings in all_settings if compiles(settings)}
-    pool.map([Call("prepare", dtype) for dtype in sorted(dtypes)], workers)
+    if dtypes:
+        pool.map([Call("prepare", dtype) for dtype in sorted({*dtypes, "float64"})], workers)
 
 
 def _retries(assignment: Assignment, outcome: list[str] | Failure) -> list[Assignment]:

@@ -28,7 +28,8 @@ _WITHOUT_TORCH = (
     "numpy.random",
     "pinnsweep.store.records",
     "pinnsweep.problem.problem",
-    "pinnsweep.scoring.features",
+    "pinnsweep.scoring.scorer",
+    "sympy.tensor.tensor",  # SymPy imports it for the first sum
     "pinnsweep.backends.cpu.objective",
 )
 

@@ -1,4 +1,7 @@
-"""A worker process: it answers the command's calls, and writes its runs to the store itself."""
+"""A worker process: it answers the command's calls, and writes its runs to the store itself.
+
+Every sweep waits for this module's imports, so what only some calls need is imported by those.
+"""
 
 import faulthandler
 import io
@@ -9,6 +12,7 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -24,7 +28,6 @@ from pinnsweep.backends.traits import BACKENDS, Card
 from pinnsweep.nets.size import ignored
 from pinnsweep.nets.source import source_files
 from pinnsweep.problem import load_problem
-from pinnsweep.runner import reference_work, solve_work
 from pinnsweep.runner.calls import (
     Assignment,
     Failure,
@@ -36,15 +39,12 @@ from pinnsweep.runner.calls import (
 from pinnsweep.runner.hashing import Hasher, run_hash, scoring_version, versions
 from pinnsweep.runner.heartbeat import Heartbeat, Monitor
 from pinnsweep.scoring import truth_of
-from pinnsweep.scoring.sketch import sketch_of
 from pinnsweep.settings.schema import Resolution, Settings
 from pinnsweep.store.files import DiskError
 from pinnsweep.store.records import Store, read_record
 from pinnsweep.store.result import Artifacts, Result
 from pinnsweep.support import machine
 from pinnsweep.support.errors import CaptureFailed, InputError
-from pinnsweep.trained.evidence import is_refuted
-from pinnsweep.trained.solution import rebuild
 from pinnsweep.training.checkpoint import Checkpoint, Interrupted
 from pinnsweep.training.collocation import sampling_of
 from pinnsweep.training.resolve import resolve as resolve_run
@@ -113,6 +113,8 @@ def resolve(wanted: tuple[Settings, Sequence[Card]]) -> Resolution:
     settings, cards = wanted
     _hasher.inputs(settings)
     if settings.start_from:  # check that the parent's network can still be loaded
+        from pinnsweep.trained.solution import rebuild
+
         rebuild(read_record(Path(settings.parent_folder)))
     found = resolve_run(settings, cards)
     files = source_files(settings.net.target)  # now that its imports have changed sys.path
@@ -128,6 +130,8 @@ def describe(settings: Settings) -> str:
 
 
 def sketch(settings: Settings) -> dict[str, np.ndarray]:
+    from pinnsweep.scoring.sketch import sketch_of
+
     problem = load_problem(settings.problem, settings.problem_file)
     if problem.encoding:
         raise InputError(f"pde={settings.pde} is a fit to `features`, which has no shape to draw.")
@@ -215,10 +219,11 @@ def _put(
 ) -> None:
     """Store a run. If it has no reference, check whether it is a solution at all."""
     store.put(run, settings, result, artifacts, _environment(result), problem)
-    is_unverified = (
-        result.rel_l2 is None and settings.problem.get("equations") and not result.fails()
-    )
-    if is_unverified and (record := store.get(run, problem)) and is_refuted(record):
+    if result.rel_l2 is not None or not settings.problem.get("equations") or result.fails():
+        return
+    from pinnsweep.trained.evidence import is_refuted
+
+    if (record := store.get(run, problem)) and is_refuted(record):
         result = replace(result, refuted=True)
         store.put(run, settings, result, artifacts, _environment(result), problem)
 
@@ -244,6 +249,11 @@ def _stopping_on_sigterm(checkpoints: list[Checkpoint]) -> Iterator[None]:
         signal.signal(signal.SIGTERM, before)
 
 
+def _lazily(module: str, name: str) -> Callable[[Any], Any]:
+    """Return a function of a sibling module, which is imported at the first call."""
+    return lambda argument: getattr(import_module(f"{__package__}.{module}"), name)(argument)
+
+
 FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     "resolve": resolve,
     "resolve_for_cluster": machine.elsewhere()(resolve),  # its memory is another machine's
@@ -253,9 +263,9 @@ FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     "probe": probe,
     "train": train,
     "score": score,
-    "survey": solve_work.survey,
+    "survey": _lazily("solve_work", "survey"),
     "train_slice": train_slice,
-    "judge": solve_work.judge,
-    "find_reference": reference_work.find_reference,
-    "tabulate": reference_work.tabulate,
+    "judge": _lazily("solve_work", "judge"),
+    "find_reference": _lazily("reference_work", "find_reference"),
+    "tabulate": _lazily("reference_work", "tabulate"),
 }

@@ -6,7 +6,6 @@ from typing import Any
 
 from pinnsweep.backends.choose import is_noisy
 from pinnsweep.backends.traits import Card
-from pinnsweep.local.settings import resolve_local
 from pinnsweep.nets import size
 from pinnsweep.nets.names import Ports
 from pinnsweep.optimizers.names import check, optimizer_class
@@ -38,6 +37,8 @@ def resolve(settings: Settings, cards: Sequence[Card] = ()) -> Resolution:
     problem = load_problem(settings.problem, settings.problem_file)
     scorer_of(problem)  # a bad reference is refused before training
     if settings.net.is_local:
+        from pinnsweep.local.settings import resolve_local  # imports SciPy
+
         return resolve_local(settings, problem)
     ports, notices = ports_of(problem), list(problem.warnings)
     settings = validated(replace(settings, stages=tuple(map(check, settings.stages))))

@@ -21,7 +21,6 @@ from pinnsweep.store.result import MODES, Artifacts, Result
 from pinnsweep.store.stop_reasons import StopReason
 from pinnsweep.training.checkpoint import Checkpoint, Interrupted
 from pinnsweep.training.hook import Finish, OnPause, RunProgress, part_of, prefixed
-from pinnsweep.training.local_run import LocalRun
 from pinnsweep.training.pinn import Pinn
 from pinnsweep.training.resolve import ports_of
 from pinnsweep.training.steering.driver import Driver
@@ -66,7 +65,12 @@ def run(
     """Do as `train`, but yield each stretch of Adam steps. Drive it inside `one_thread`."""
     for stage in settings.stages:
         optimizer_class(stage.optimizer)
-    _blas().limit(limits=1, user_api="blas")  # importing them may have loaded SciPy's own
+    if settings.net.is_local:
+        import scipy.spatial  # noqa: F401 (geometry would import it on the run's clock)
+
+        from pinnsweep.training.local_run import LocalRun
+
+    _blas().limit(limits=1, user_api="blas")  # those imports may have loaded SciPy's own
     if settings.net.is_local:
         return _scored(*LocalRun(settings, checkpoint, time_slice, on_pause, clock).train())
     driver = Driver(settings, threads)

@@ -7,7 +7,6 @@ grows with their number.
 """
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from pinnsweep.training.uncertainty.hyperparameters import most_probable, sampled
 
@@ -79,6 +78,8 @@ class Misfit:
 
     def _fit(self, correlated: np.ndarray) -> tuple[float, float]:
         """Return -2 log of the restricted likelihood, and the white variance that is best."""
+        from scipy.linalg import solve_triangular
+
         root = np.linalg.cholesky(np.eye(len(correlated)) + correlated)
         whitened = solve_triangular(root, np.hstack([self._absorbed, self._sums]), lower=True)
         *pivots, misfit = np.diag(np.linalg.qr(whitened, mode="r")) ** 2
