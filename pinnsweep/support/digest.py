@@ -46,8 +46,10 @@ def code_digest(*folders: str, without: tuple[str, ...] = (), package: Path = PA
     found: dict[Path, str] = {}
     while pending:
         if (path := pending.pop()) not in found and path.is_file():
-            found[path], imported = _parsed(path.read_bytes(), skipped)
-            for name in imported:
+            body, statements = _parsed(path.read_bytes())
+            kept = [one for one in statements if not f"{next(imports(one))}.".startswith(skipped)]
+            found[path] = digest([body, *map(ast.dump, kept)])
+            for name in (name for statement in statements for name in imports(statement)):
                 if name.startswith(f"{package.name}.") and not f"{name}.".startswith(skipped):
                     module = package.parent.joinpath(*name.split("."))
                     pending += [module.with_suffix(".py"), module / "__init__.py"]
@@ -57,10 +59,10 @@ def code_digest(*folders: str, without: tuple[str, ...] = (), package: Path = PA
 
 
 @cache
-def _parsed(source: bytes, skipped: tuple[str, ...]) -> tuple[str, list[str]]:
-    """Return a module's digest, and what it imports."""
-    tree = _WithoutWording(skipped).visit(ast.parse(source))
-    return digest(ast.dump(tree)), list(imports(tree))
+def _parsed(source: bytes) -> tuple[str, list[ast.stmt]]:
+    """Return the digest of a module without its import statements, and those statements."""
+    statements: list[ast.stmt] = []
+    return digest(_without_wording(ast.parse(source), statements)), statements
 
 
 def imports(tree: ast.AST) -> Iterator[str]:
@@ -80,27 +82,34 @@ def _modules_in(folder: Path) -> list[Path]:
     return paths
 
 
-class _WithoutWording(ast.NodeTransformer):
-    """Drops docstrings and imports of `skipped` modules, and blanks messages and other phrases."""
+def _without_wording(node: Any, statements: list[ast.stmt]) -> Any:
+    """Return a syntax tree as nested lists, with messages and other phrases left blank.
 
-    def __init__(self, skipped: tuple[str, ...]) -> None:
-        self._skipped = skipped
-
-    def visit(self, node: ast.AST) -> Any:
-        match node:
-            case ast.Expr(ast.Constant(str())):
-                return None
-            case ast.ImportFrom(module) if f"{module}.".startswith(self._skipped):
-                return None
-            case ast.Attribute(ast.Constant(), "split"):  # a list of names
-                return node
-            case ast.Call(ast.Name("InputError")):
-                return ast.Constant("")
-            case ast.Constant(str() as text) if _PHRASE.match(text):
-                return ast.Constant("")
-            case ast.JoinedStr(parts) if _PHRASE.match("".join(map(_literal, parts))):
-                return ast.Constant("")
-        return self.generic_visit(node)
+    Docstrings are dropped, and imports are moved to `statements`.
+    """
+    match node:
+        case ast.Name(name):
+            return name
+        case list():
+            parts = [_without_wording(part, statements) for part in node]
+            return [part for part in parts if part is not None]
+        case ast.Expr(ast.Constant(str())):
+            return None
+        case ast.Import() | ast.ImportFrom():
+            statements.append(node)
+            return None
+        case ast.Attribute(ast.Constant(), "split"):  # a list of names
+            return ast.dump(node)
+        case ast.Call(ast.Name("InputError")):
+            return ""
+        case ast.Constant(value):
+            return "" if isinstance(value, str) and _PHRASE.match(value) else [repr(value)]
+        case ast.JoinedStr(parts) if _PHRASE.match("".join(map(_literal, parts))):
+            return ""
+        case ast.AST():
+            fields = [_without_wording(getattr(node, key), statements) for key in node._fields]
+            return [type(node).__name__, *fields]
+    return repr(node)
 
 
 def _literal(part: ast.expr) -> str:
