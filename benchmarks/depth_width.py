@@ -48,7 +48,7 @@ def main(arguments: list[str] | None = None) -> None:
     print(f"- pinnsweep's is the median of {', '.join(f'{r.seconds:.2f}' for r, _ in repeats)} s")
     verdict("Largest pinnsweep process, GB", max(r.megabytes for r, _ in repeats) / 1e3, at_most=1)
     if not options.no_plain:
-        verdict("Times faster than the plain loop", plain.seconds / ours.seconds, at_least=45)
+        verdict("Times faster than the plain loop", plain.seconds / ours.seconds, at_least=60)
 
 
 def _row(shape: str, runs: dict[str, list[tuple[str, float, float]]]) -> dict[str, str]:

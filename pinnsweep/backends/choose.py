@@ -82,14 +82,15 @@ def create(
     is_small = layout.size <= HOST_WEIGHTS
     if compiles(settings) and (settings.engine != "torch" or (is_small and is_traced(net, ports))):
         from pinnsweep.backends.cpu.objective import NativeObjective
-        from pinnsweep.backends.cuda import driver
-        from pinnsweep.backends.cuda.objective import FusedObjective, can_fuse
 
         traced = _trace_of(net, ports, module)
         parts = traced.graph, traced.tensors(module), layout, groups, dtype
         if scoring or settings.engine == "native":
             return NativeObjective(*parts, threads)
         if settings.engine == "fused":
+            from pinnsweep.backends.cuda import driver
+            from pinnsweep.backends.cuda.objective import FusedObjective, can_fuse
+
             room = driver.shared_bytes(torch.device(settings.device))
             if can_fuse(*parts, room):  # a cluster's card may be smaller than was planned for
                 return FusedObjective(*parts, threads, device=settings.device, room=room)
