@@ -100,7 +100,6 @@ def train(
     queues: defaultdict[str, deque[Call]] = defaultdict(deque)
     devices = {_device(assignment) for assignment in work}
     cards = _usable_cards(pool, devices)
-    _compile_engines(pool, work, workers or machine.workers())
     ours = share([card.number for card in cards])
     cards = [card for card in cards if card.number in ours or f"cuda:{card.number}" in devices]
     work = spread(work, len(cards))
@@ -119,6 +118,7 @@ def train(
         queues[_queue(assignment)].append(Call("train", assignment, device))
     places += [Slot(number) for number in range(workers if on_cpu else 0)]
 
+    _compile_engines(pool, work, workers)
     crashed, runs = 0, sum(len(assignment.runs) for assignment in work)
     say(f"Training {counted(runs, 'run')} on {counted(len(places), 'worker')}.")
     with ProgressBar(runs, sum(assignment.seconds for assignment in work)) as progress:
