@@ -35,6 +35,7 @@ def read_table(
     sheet: str | None = None,
     origin: Origin | None = None,
     unit: float = 1.0,
+    positions: Sequence[str] = (),
     quiet: bool = False,
 ) -> dict[str, np.ndarray]:
     """Return the named columns of a text table, a workbook, a file of arrays or a mesh, in float64.
@@ -44,7 +45,8 @@ def read_table(
     cell that was not measured. `axes` names the axes of gridded arrays, `decimal` is the decimal
     mark where the file does not show it, `header` names the columns of a file without one, and
     `sheet` chooses among a workbook's tables. Dates become days since the `origin`. `unit`
-    multiplies a mesh's positions. Notices go to standard error, unless `quiet`.
+    multiplies a mesh's coordinates, and `positions` names them. Notices go to standard error,
+    unless `quiet`.
     """
     path, coordinates = Path(path), set(required)
     wanted = Wanted(tuple(required), tuple(name for name in optional if name not in coordinates))
@@ -53,7 +55,7 @@ def read_table(
         content = b"" if suffix in MESH_FILES else path.read_bytes()
         _check_options(suffix, axes, decimal, header, sheet)
         if suffix in MESH_FILES:
-            columns = read_arrays(read_mesh(path).trimmed().arrays(unit), wanted, None)
+            columns = _mesh_columns(path, wanted, unit, positions)
         elif suffix in ARRAY_FILES:
             columns = read_arrays(ARRAY_FILES[suffix](content), wanted, axes)
         elif suffix in _WORKBOOKS:
@@ -88,6 +90,18 @@ def read_cases(
         else:
             text = decode(path.read_bytes())
         return text_cases(text, selection, options)
+
+
+def _mesh_columns(
+    path: Path, wanted: Wanted, unit: float, positions: Sequence[str]
+) -> dict[str, np.ndarray]:
+    mesh, names = read_mesh(path).trimmed(), {*wanted.required, *wanted.optional}
+    if mesh.is_flat and "z" in names - {*mesh.data, *positions[:2]} and "y" not in names:
+        raise InputError(
+            "this mesh lies in the plane of x and y, so its z is constant. Name its coordinates "
+            "under `columns`, as in {r: x, z: y}."
+        )
+    return read_arrays(mesh.arrays(unit, positions), wanted, None)
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import io
 import re
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -34,6 +34,11 @@ class MeshFile(NamedTuple):
     blocks: list[CellBlock]
     data: dict[str, np.ndarray]  # at the nodes
 
+    @property
+    def is_flat(self) -> bool:
+        """Return whether all nodes lie in one plane of constant z."""
+        return bool(np.ptp(self.points[:, 2]) <= 1e-9 * np.ptp(self.points, axis=0).max())
+
     def trimmed(self) -> "MeshFile":
         """Return the cells of the highest dimension, and only the nodes that they use."""
         top = max((block.dimension for block in self.blocks), default=0)
@@ -44,10 +49,15 @@ class MeshFile(NamedTuple):
         blocks = [block._replace(nodes=np.searchsorted(used, block.nodes)) for block in blocks]
         return MeshFile(self.points[used], blocks, {k: v[used] for k, v in self.data.items()})
 
-    def arrays(self, unit: float) -> Arrays:
-        """Return the point data, and the positions as x, y and z unless data have those names."""
-        columns = dict(zip("xyz", unit * self.points.T, strict=True)) | self.data
-        return {name: column.copy for name, column in columns.items()}
+    def arrays(self, unit: float, coordinates: Sequence[str] = ()) -> Arrays:
+        """Return the point data and the positions, where data of the same name take precedence.
+
+        The positions are x, y and z, and also the first `coordinates` if there are enough of those.
+        """
+        positions, count = unit * self.points.T, 2 if self.is_flat else 3
+        own = coordinates[:count] if len(coordinates) >= count else ()
+        columns = dict(zip("xyz", positions, strict=True)) | dict(zip(own, positions, strict=False))
+        return {name: column.copy for name, column in (columns | self.data).items()}
 
 
 def mesh_unit(entry: Mapping[str, Any]) -> float:
@@ -111,7 +121,7 @@ def _why_unread(path: Path, error: BaseException) -> str:
     if "Incompatible cell data" in str(error):
         return (
             "some of its elements are in no physical group, which meshio cannot read. Save it "
-            "without Mesh.SaveAll, or in Gmsh's format 2.2."
+            "without Mesh.SaveAll, and with the body itself in a physical group."
         )
     return (
         f"it cannot be read as a {path.suffix} mesh, so it is damaged or of another format. Save "

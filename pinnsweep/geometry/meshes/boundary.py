@@ -67,15 +67,15 @@ def boundary_of(mesh: MeshFile) -> BoundaryMesh:
     from scipy.spatial import KDTree
 
     top = max((block.dimension for block in mesh.blocks), default=0)
-    solid = mesh.trimmed().points
-    space = 2 if np.ptp(solid[:, 2]) <= 1e-9 * np.ptp(solid, axis=0).max() else 3
+    solid = mesh.trimmed()
+    space = 2 if solid.is_flat else 3
     if top < space - 1:
         raise InputError(
             "it has no surface or volume elements. In Gmsh, put the body itself in a physical "
             "group too, as only those are saved."
         )
     points = mesh.points[:, :space]
-    twins = KDTree(points).query_pairs(WELD * abs(solid).max(), output_type="ndarray")
+    twins = KDTree(points).query_pairs(WELD * abs(solid.points).max(), output_type="ndarray")
     _, first, welded = np.unique(components(len(points), twins), True, True)
     blocks = [b._replace(nodes=first[welded][b.nodes]) for b in mesh.blocks if b.dimension]
     if odd := {block.kind for block in blocks} - _SECOND_ORDER - _CELLS.keys():

@@ -92,6 +92,7 @@ def sheets_of(boundary: BoundaryMesh, smooth: bool) -> Sheets:
     parted = planes[joints.pairs].any(axis=1) & (np.ptp(flats[joints.pairs], axis=1) > 0)
     fit_each(joints.pairs[joined & (~parted | (sheet[joints.pairs[:, 0]] >= 0))], smooth)
     quadrics, sources = np.reshape(fits, (-1, COLUMNS)), np.arange(len(facets))
+    sheet = _absorbed(sheet, quadrics, corners, joints, noise) if fits else sheet
     if (sheet < 0).any():
         rough = (sheet < 0) | np.isin(sheet, np.flatnonzero(quadrics[:, HESSIAN].any(axis=1)))
         groups = components(len(facets), joints.pairs[joined & rough[joints.pairs].all(axis=1)])
@@ -103,7 +104,7 @@ def sheets_of(boundary: BoundaryMesh, smooth: bool) -> Sheets:
     while smooth and not quadrics.any(axis=1).all() and len(facets) <= DIVIDED and few:
         points, facets = _divided(points, facets, sheet, quadrics[sheet, GRADIENT])
         sheet, sources = np.tile(sheet, 4), np.tile(sources, 4)
-    for index in np.flatnonzero(quadrics.any(axis=1)):
+    for index in np.intersect1d(np.flatnonzero(quadrics.any(axis=1)), sheet):
         own = points[facets[sheet == index]]
         x = np.vstack(
             [own.mean(axis=1), *own.swapaxes(0, 1), *(own + own[:, [1, 2, 0]]).swapaxes(0, 1) / 2]
@@ -124,6 +125,29 @@ def _wide(
     beside = np.bincount(sides.ravel(), lengths * widths[sides[:, ::-1].ravel()], count) / borders
     sheets = components(count, sides)
     return ((widths > WIDER * beside) | (np.bincount(sheets)[sheets] <= 3))[flats]
+
+
+def _absorbed(
+    sheet: np.ndarray, quadrics: np.ndarray, corners: np.ndarray, joints: _Joints, noise: float
+) -> np.ndarray:
+    """Return the sheets, with each lone triangle joined to an adjacent quadric that it lies on.
+
+    A coarse mesh of a curved surface has some sharp joints, which cut such triangles off. As planes
+    of their own they would not meet the quadric along their sides, and the solid would not close.
+    """
+    sheet, normals = sheet.copy(), unit_normals(corners)
+    is_curved = np.append(quadrics[:, HESSIAN].any(axis=1), False)  # the last is for no sheet, -1
+    is_lone = (np.bincount(sheet + 1)[sheet + 1] == 1) & ~is_curved[sheet]
+    own, other = np.vstack([joints.pairs, joints.pairs[:, ::-1]]).T
+    while True:
+        rows = np.flatnonzero(is_lone[own] & is_curved[sheet[other]])
+        lone, quadric = own[rows], quadrics[sheet[other[rows]]]
+        gradient = quadric_jet(quadric, corners[lone].mean(axis=1))[1]
+        cosines = abs((gradient * normals[lone]).sum(axis=1)) / np.linalg.norm(gradient, axis=1)
+        gaps = abs(_distances(quadric[:, None], corners[lone])).max(axis=1)
+        if not (fits := (gaps <= 2 * noise) & (cosines >= np.cos(SHARP))).any():
+            return sheet
+        sheet[lone[fits]], is_lone[lone[fits]] = sheet[other[rows[fits]]], False
 
 
 def _distances(quadric: np.ndarray, x: np.ndarray) -> np.ndarray:

@@ -57,6 +57,8 @@ class Shape:
     key: ClassVar[str]  # that marks an entry of this kind, as in {polygon: ...}
     options: ClassVar[tuple[str, ...]] = ()  # its further keys, beside `keep` and `coordinates`
     example: ClassVar[str]  # an entry, for messages
+    # Whether its `unit` and `coordinates` also apply to mesh files that hold data.
+    is_mesh: ClassVar[bool] = False
     is_slow: ClassVar[bool] = False  # whether testing many points costs more than a quadrature
 
     names: tuple[str, ...]  # of the pieces of its boundary, as typed after `on`
@@ -85,11 +87,6 @@ class Shape:
     def ranges(cls, typed: TypedEntry, space: list[str]) -> dict[str, list[float]]:
         """Return the ranges of the coordinates that `domain` may leave to this entry."""
         return {}
-
-    @classmethod
-    def unit(cls, options: Mapping[str, Any]) -> float | None:
-        """Return the factor on the coordinates in its file, if that also applies to mesh data."""
-        return None
 
     @property
     def test(self) -> Expr:

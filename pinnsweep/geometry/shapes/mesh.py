@@ -95,7 +95,7 @@ def _projected(body: Body, facets: np.ndarray | slice, x: np.ndarray) -> tuple[n
 
 class MeshShape(Shape):
     key, options, example = "mesh", ("unit", "smooth"), "{mesh: part.msh}"
-    is_slow = True
+    is_mesh = is_slow = True
 
     def __init__(self, frame: Frame, name: str, mesh: SmoothMesh) -> None:
         self.frame, self.mesh, self.axes = frame, mesh, list(mesh.axes)
@@ -135,10 +135,6 @@ class MeshShape(Shape):
         ends = _read_smooth(typed).extent.T.tolist()
         own = _coordinates(typed.coordinates, space, len(ends))
         return dict(zip(own, ends, strict=True)) if typed.keeps_inside else {}
-
-    @classmethod
-    def unit(cls, options: Mapping[str, Any]) -> float:
-        return mesh_unit(options)
 
     def contains(self, x: np.ndarray) -> np.ndarray:
         return self.body.contains(x[..., self.axes]) == self.mesh.keeps_inside

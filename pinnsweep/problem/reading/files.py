@@ -11,7 +11,7 @@ import numpy as np
 from pinnsweep.formulas.tape import Points
 from pinnsweep.formulas.tokens import spelling
 from pinnsweep.geometry.shapes.kinds import kind_of
-from pinnsweep.problem.outline import find_table, section, table_entry
+from pinnsweep.problem.outline import find_table, names, section, table_entry
 from pinnsweep.problem.reading.entries import member
 from pinnsweep.support.digest import digest
 from pinnsweep.support.errors import InputError, about
@@ -69,11 +69,21 @@ class TableFiles:
         """Return what multiplies the positions in a mesh file: by default, the region's `unit`."""
         if "unit" in entry and Path(str(entry.get("file"))).suffix.lower() not in MESH_FILES:
             raise InputError("`unit` applies only to mesh files. Remove it.")
-        if "unit" in entry:
-            return mesh_unit(entry)
-        shapes = section(self._content, "region").values()
-        units = (kind.unit(each) for each in shapes if (kind := kind_of(each)))
-        return next(filter(None, units), 1.0)
+        return mesh_unit(entry if "unit" in entry else self._mesh_shape or {})
+
+    @property
+    def positions(self) -> list[str]:
+        """Return the names of a mesh file's coordinates, as the region's mesh has them."""
+        if self._mesh_shape is None:
+            return []
+        space = [x for x in section(self._content, "domain") if x != "t"]
+        typed = self._mesh_shape.get("coordinates")
+        return [spelling(str(x)) for x in (space if typed is None else names(typed))]
+
+    @property
+    def _mesh_shape(self) -> Entry | None:
+        entries = section(self._content, "region").values()
+        return next((each for each in entries if (kind := kind_of(each)) and kind.is_mesh), None)
 
     def origin(self, name: str, earliest: datetime) -> datetime:
         """Return day 0 of a column: its earliest date in any table that the problem trains on.
@@ -115,6 +125,7 @@ class TableFiles:
             header=entry.get("header"),
             sheet=entry.get("sheet"),
             unit=self.unit(entry),
+            positions=self.positions,
             **options,
         )
         return {name: table[title] for name, title in titles.items() if title in table}
