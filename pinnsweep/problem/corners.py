@@ -72,7 +72,7 @@ def off_corners(model: Model, points: Points) -> np.ndarray:
     return ~(abs(x[:, None] - corners) < SAME * domain.half[domain.space]).all(axis=2).any(axis=1)
 
 
-def blunted(model: Model, corners: Sequence[Corner]) -> Model:
+def with_corner_weights(model: Model, corners: Sequence[Corner]) -> Model:
     """Return the model with each rule times a power of the distance to the nearest corner."""
     plane = [Symbol(model.domain.names[axis]) for axis in model.domain.space]
     side, half_order = f.number(_shorter_side(model.interior)), _half_order(model)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from pinnsweep.problem import windows
-from pinnsweep.problem.corners import Corner, blunted
+from pinnsweep.problem.corners import Corner, with_corner_weights
 from pinnsweep.problem.likelihoods import output_name
 from pinnsweep.problem.lowering import Lowering
 from pinnsweep.problem.model import Model
@@ -45,7 +45,7 @@ class Restatement(Problem):
             model = equilibrated(model)
             weights |= {k: weights[k] * factor for k, factor in condition_factors(model).items()}
         if corners:
-            model = blunted(model, corners)
+            model = with_corner_weights(model, corners)
         sizes = {name: whole.scales.sizes[name] for name in model.unknowns}
         sizes |= {field: size for field, (_, size) in extents.items()}
         offsets = {field: middle for field, (middle, _) in extents.items()}

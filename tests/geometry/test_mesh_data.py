@@ -68,10 +68,17 @@ def test_a_mesh_is_both_the_shape_and_the_data_of_a_problem(plate, tmp_path):
 
 
 def test_a_coarse_ball_is_round_although_some_of_its_facets_meet_sharply(shaped, tmp_path):
-    x = np.random.default_rng(1).normal(size=(70, 3))
+    x = np.random.default_rng(3).normal(size=(30, 3))
     x /= np.linalg.norm(x, axis=1, keepdims=True)
     meshio.Mesh(x, [("triangle", ConvexHull(x).simplices)]).write(path := tmp_path / "ball.vtu")
     shape = shaped({"ball": {"mesh": str(path)}}, {x: [-1.1, 1.1] for x in "xyz"})
     points = np.random.default_rng(0).uniform(-1, 1, (5000, 3))
     assert (shape.domain.in_shapes(points) == (np.linalg.norm(points, axis=1) < 1)).all()
     assert shape.measure(order=4) == pytest.approx(4 / 3 * pi, rel=1e-6)
+
+
+def test_a_mesh_file_may_be_the_place_of_a_material(shaped, plate):
+    materials = {"insert": {"where": {"mesh": plate, "unit": 0.25}, "k": 1}, "rest": {"k": 2}}
+    shape = shaped({}, materials=materials)
+    assert shape.measure("in insert") == pytest.approx(2 / 16)
+    assert shape.measure("between insert and rest") == pytest.approx(6 / 4)

@@ -6,7 +6,7 @@ import yaml
 
 from pinnsweep.formulas.tape import evaluate
 from pinnsweep.problem import load_problem
-from pinnsweep.problem.corners import blunted, find_corners
+from pinnsweep.problem.corners import find_corners, with_corner_weights
 
 LAPLACE = "equations: {heat: u_xx + u_yy = 0}\n"
 BOX = "domain: {x: [0, 4], y: [0, 2]}\n" + LAPLACE
@@ -58,6 +58,6 @@ def test_mixed_corners_are_where_the_order_of_the_conditions_changes():
 def test_a_rule_is_weighed_by_its_order_and_only_near_a_corner():
     plain = model(BOX + MIXED)
     points = {"x": np.array([0.3, 3.0]), "y": np.array([0.4, 1.0])}
-    pairs = zip(plain.rules, blunted(plain, [[0, 0], [0, 2]]).rules, strict=True)
+    pairs = zip(plain.rules, with_corner_weights(plain, [[0, 0], [0, 2]]).rules, strict=True)
     factors = [evaluate(new.residual / old.residual, points) for old, new in pairs]
     np.testing.assert_allclose(factors, [[0.25**1.25, 1], [1, 1], [0.25**0.75, 1]])
