@@ -24,14 +24,18 @@ def module_of(file):
 
 
 TREES = {module_of(file): ast.parse(file.read_bytes()) for file in PACKAGE.rglob("*.py")}
+IMPORTS = {
+    module: [node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)]
+    for module, tree in TREES.items()
+}
 
 
 def imported(module):
     """Our modules that it names, lazily too. `from folder import module` names only the module."""
-    for node in ast.walk(TREES[module]):
+    for node in IMPORTS[module]:
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names if alias.name in TREES)
-        elif isinstance(node, ast.ImportFrom):
+        else:
             assert not node.level, f"{module} has a relative import, which digests do not follow"
             names = (f"{node.module}.{alias.name}" for alias in node.names)
             yield from {name if name in TREES else node.module for name in names} & TREES.keys()
@@ -59,7 +63,8 @@ def test_no_imports_run_in_a_circle():
     ],
 )
 def test_a_library_is_confined(library, allowed):
-    users = [m for m, tree in TREES.items() if any(n.startswith(library) for n in imports(tree))]
+    named = ((m, name) for m in TREES for node in IMPORTS[m] for name in imports(node))
+    users = {module for module, name in named if name.startswith(library)}
     assert users
     assert all(module.startswith(allowed) for module in users), users
 

@@ -90,22 +90,21 @@ def test_erfc_beside_a_growing_factor():
 @ENGINES
 @DTYPES
 def test_tails_of_a_function_of_a_field(engine, dtype):
-    symbols = sympy.symbols(list(TAILS))
-    terms = [Term(s.name, "equation", guard(UNARY[s.name](s), symbols), 6) for s in symbols]
-    outputs = {symbol: Derivative(i, (0,) * len(symbols)) for i, symbol in enumerate(symbols)}
-    inputs = np.array(list(TAILS.values()), dtype).T.astype(float)
-    objective, w = identity(
-        engine, dtype, [Group("all", tuple(terms), outputs)], [Sample(inputs, inputs[:, :0])]
-    )
-    values = objective.values(w)
-    slopes = objective.jacobian(w)[:, -len(terms) :].reshape(len(terms), len(inputs), -1)
+    u = sympy.Symbol("u")
+    terms = [Term(name, "equation", guard(UNARY[name](u), [u]), 6) for name in TAILS]
+    # A group each, since a Jacobian's kernels grow as the square of the number of a group's terms.
+    groups = [Group(term.name, (term,), {u: Derivative(0, (0,))}) for term in terms]
+    inputs = np.array(list(TAILS.values()), dtype).astype(float)
+    samples = [Sample(x, x[:, :0]) for x in inputs[..., None]]
+    objective, w = identity(engine, dtype, groups, samples)
+    values, slopes = objective.values(w), objective.jacobian(w)[:, -1].reshape(inputs.shape)
     info = np.finfo(dtype)
-    for i, (name, x) in enumerate(zip(TAILS, inputs.T, strict=True)):
+    for i, (name, x) in enumerate(zip(TAILS, inputs, strict=True)):
         np.testing.assert_allclose(
             values[i], from_scipy(name, x), 8 * info.eps, info.tiny, err_msg=name
         )
         np.testing.assert_allclose(
-            slopes[i, :, i], slope(name, x), 300 * info.eps, 4 * info.eps, err_msg=name
+            slopes[i], slope(name, x), 300 * info.eps, 4 * info.eps, err_msg=name
         )
 
 

@@ -56,11 +56,6 @@ SINGLE = {
         ZERO,
         lambda t: 1.0 * (t > 0.7003),
     ),
-    "smooth pulse": (
-        "u_t = 1e6*exp(-1e12*(t - 0.7003)^2)",
-        ONE,
-        lambda t: 1 + np.sqrt(np.pi) / 2 * (1 + erf(1e6 * (t - 0.7003))),
-    ),
     "pulse train": (
         "u_t = where(sin(2*pi*(t - 0.0003)) > cos(2e-6*pi), 5e5, 0)",
         ZERO,

@@ -61,3 +61,16 @@ class Shaped:
 @pytest.fixture
 def shaped():
     return Shaped
+
+
+@pytest.fixture(scope="session")
+def shared_shape():
+    """`shaped` for regions that read no file. Each is read once, since that traces its boundary."""
+    shapes = {}
+
+    def shared_shape(region, axes="xy"):
+        if (key := repr((region, axes))) not in shapes:
+            shapes[key] = Shaped(region, axes)
+        return shapes[key]
+
+    return shared_shape

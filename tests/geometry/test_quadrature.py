@@ -39,6 +39,11 @@ SOLID = {
 }
 
 
+@pytest.fixture
+def shaped(shared_shape):
+    return shared_shape
+
+
 def boxes(dimensions, count):
     rng = np.random.default_rng(dimensions)
     for _ in range(count):

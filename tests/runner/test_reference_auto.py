@@ -84,7 +84,11 @@ def test_local_networks_give_a_reference_once(run, tmp_path):
     ],
     ids=["conflict", "blow-up", "fit", "ill-posed"],
 )
-def test_without_a_reference_the_sweep_goes_on(run, text, cause):
+def test_without_a_reference_the_sweep_goes_on(run, text, cause, monkeypatch):
+    # Where there is no solution, local networks refine until their budget is spent.
+    monkeypatch.setitem(
+        references.NETWORKS, "local", references.NETWORKS["local"] | {"budget": 2500}
+    )
     Path("line.csv").write_text("x,u\n0,1\n1,2\n")
     (result,), said = run(text, "reference=auto")
     assert cause in said.partition("cannot be had")[2]
