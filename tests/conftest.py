@@ -1,5 +1,5 @@
 """What all tests share: one thread each, seeded property tests, a pool of workers, and the
-`gpu` marker."""
+`gpu` and `long` markers."""
 
 import gc
 import os
@@ -25,6 +25,10 @@ settings.load_profile("seeded")
 # Hypothesis also tries the constants of whichever of our modules are imported, so its examples
 # would depend on the order of the tests. There is no public switch for that.
 providers._get_local_constants = lambda: providers._local_constants
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not item.get_closest_marker("long"))
 
 
 def pytest_collection_finish():

@@ -72,6 +72,7 @@ def test_float32_is_as_close_as_its_rounding_allows():
     assert_agree(*engines(dtype="float32", width=21), tolerance=2e-5)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("vector_bytes", "registers", "dtype", "tolerance"),
     [(16, 32, "float64", 1e-10), (64, 32, "float32", 2e-5)],

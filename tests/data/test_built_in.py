@@ -46,6 +46,7 @@ def test_a_wrong_closed_form_would_show(name):
     assert max(load(name, exact=exact | {"u": f"{exact['u']} + x/100"}).mismatch.values()) > 1e-5
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("name", "accuracy"),
     [("burgers", 1e-12), ("allen_cahn", 1e-9), ("kdv", 1e-8), ("schroedinger", 1e-5)],

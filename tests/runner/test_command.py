@@ -57,6 +57,7 @@ def test_the_fork_server_is_silent_if_its_command_dies_before_the_answer(decoy):
         assert (process.stderr.read(), process.wait(timeout=120)) == (b"", 0)
 
 
+@pytest.mark.long
 def test_two_commands_share_a_store_and_a_third_needs_no_torch(shell, decoy):
     commands = [shell.start("-m", *SMALL) for _ in range(2)]
     outputs = [command.communicate(timeout=120) for command in commands]
@@ -88,6 +89,7 @@ def test_a_full_disk_stops_the_sweep_and_corrupts_nothing(shell, sweep):
     assert [job.cached for job in sweep("width=4", "seed=0,1").sweep.jobs] == [True, False]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("plugin", "words"),
     [

@@ -12,6 +12,7 @@ from pinnsweep.runner.via_batches import train_batch
 pytest.importorskip("hydra_plugins.hydra_submitit_launcher")
 
 
+@pytest.mark.long
 def test_one_dead_task_disturbs_no_other(sweep, monkeypatch, tmp_path, capfd):
     from submitit import Job
 

@@ -6,6 +6,8 @@ import signal
 import time
 from contextlib import suppress
 
+import pytest
+
 SWEEP = ["width=6", "steps=30000", "resample=1000", "workers=2", "name=sweep"]
 SWEEP += ["checkpoint_seconds=0.02", "seed=range(300)"]  # more than any machine finishes meanwhile
 
@@ -44,6 +46,7 @@ def hit(shell, command, fault, chance):
     return ""
 
 
+@pytest.mark.long
 def test_twenty_faults_change_no_bit(shell, sweep):
     chance = random.Random(0)
     for fault in DURING_START_UP:
