@@ -23,7 +23,7 @@ from pinnsweep.training.resolve import resolve
 from pinnsweep.training.run import one_thread
 
 RACED = ("cantilever", "perforated", "heat_sink", "echo", "cylinder", "girder")
-OTHERS = ("bracket", "step", "notch")  # which no tuning of local networks has seen
+OTHERS = ("hanger", "step", "notch")  # which no tuning of local networks has seen
 LONGEST = 60  # seconds
 
 

@@ -111,7 +111,7 @@ def perforated(order: int) -> Solved:
     return _elastic(mesh, order, STEEL, lambda v: 1e7 * v[0] * ng.ds("right"), **held)
 
 
-def bracket(order: int) -> Solved:
+def hanger(order: int) -> Solved:
     outline = _polygon(
         [(0, 0), (120, 0), (120, 25), (38, 25), (38, 33), (30, 33), (30, 80), (0, 80)]
     )

@@ -20,6 +20,7 @@ LEAST_LOAD = 1e-3  # by which continuation goes on
 RESOLVED = 1e-3  # the residual under which continuation needs no finer boxes
 RESIZED = 5  # a fit is repeated if an output's size was wrong by this factor
 MOST_REPEATS = 3
+NEW_CELLS = 2  # that one refinement may make, for each cell that there is
 STARTS = (0.0, 1.0)  # added to each output at rest, in turn
 # Readings pull at the solution, and the equations must not give way. So the weight of the
 # equations beside them starts at 1, and rises from level to level.
@@ -152,10 +153,9 @@ class Steady(LocalSolver):
     def _plan(self, indicator: np.ndarray) -> None:
         """Choose the worst cells, and their parts."""
         cells, mesher = self.cells, self.mesher
-        rough = {
-            k: refinement.roughness(cells[k], mesher, self.sizes)
-            for k in refinement.marked(indicator, max(len(cells) // 4, 4))
-        }
+        most = max(NEW_CELLS * len(cells) // 2**self.equations.inputs, 4)
+        marked = refinement.marked(indicator, most)
+        rough = {k: refinement.roughness(cells[k], mesher, self.sizes) for k in marked}
         chosen = {k: refinement.rough_axes(cells[k].box, each, mesher) for k, each in rough.items()}
         self._planned = refinement.splits(cells, indicator, chosen)
         if self.load == 1 and not self._planned:
