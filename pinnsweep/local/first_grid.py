@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from pinnsweep.formulas.events import stopping_times
 from pinnsweep.geometry.places import Place
 from pinnsweep.geometry.quadrature import Quadrature
 from pinnsweep.local.equations import Formulation
+from pinnsweep.local.features import Orders
 from pinnsweep.local.partition import Box
 from pinnsweep.support.errors import InputError
 
@@ -169,6 +171,9 @@ def _sides(equations: Formulation, whole: Box, axes: Sequence[int]) -> np.ndarra
     if reaches:
         counts[list(reaches)] /= counts[list(reaches)].min()
     counts[list(axes)] *= max(BOXES[len(axes)] / counts.prod(), 1) ** (1 / len(axes))
+    for axis, wavenumber in _wavenumbers(equations, space).items():
+        waves = wavenumber * whole.sides[axis] / equations.lengths[axis] / (2 * np.pi)
+        counts[axis] = max(counts[axis], min(waves, (MOST_BOXES / 4) ** (1 / len(axes))))
     return whole.sides / np.minimum(counts, LONGEST)
 
 
@@ -178,19 +183,43 @@ def _reaches(equations: Formulation, space: Sequence[int]) -> dict[int, float]:
     They come from the equation and the output that have the same order along the most axes.
     """
     best: dict[int, float] = {}
+    for coefficients in _coefficients(equations):
+        found: dict[int, dict[int, float]] = {}
+        for (orders, values), axis in product(coefficients.items(), space):
+            size = float(np.median(abs(values)))
+            if 0 < orders[axis] == sum(orders) and 0 < size < np.inf:
+                found.setdefault(-orders[axis], {})[axis] = size ** (1 / orders[axis])
+        best = max([best, *(found[key] for key in sorted(found))], key=len)
+    return best
+
+
+def _wavenumbers(equations: Formulation, space: Sequence[int]) -> dict[int, float]:
+    """Return k along each axis on which a linear equation has the terms u_xx + k^2 u.
+
+    A fit on boxes of more than a wavelength is noise, and shows nothing of where to refine.
+    """
+    found: dict[int, float] = {}
+    flat, is_steady = (0,) * equations.inputs, equations.domain.time is None
+    for coefficients in _coefficients(equations) if equations.is_linear and is_steady else ():
+        for axis in space:
+            second = tuple(2 * (k == axis) for k in range(equations.inputs))
+            if {flat, second} <= coefficients.keys():
+                square = np.median(coefficients[flat] / coefficients[second])
+                if 0 < square < np.inf:
+                    found[axis] = max(found.get(axis, 0), float(np.sqrt(square)))
+    return found
+
+
+def _coefficients(equations: Formulation) -> Iterator[dict[Orders, np.ndarray]]:
+    """Yield the coefficients of each output's derivatives in each equation, at many points."""
     for terms in equations.terms:
         if not terms.has_volume or not isinstance(terms.source, Place):
             continue
         state = {name: np.float64(0.3) for name in terms.variables}
         slopes = terms.tapes[1](terms.columns(terms.source.survey) | state)
-        found: dict[tuple[int, int, int], dict[int, float]] = {}
+        found: dict[tuple[int, int], dict[Orders, np.ndarray]] = {}
         for (term, variable), slope in zip(terms.slopes, slopes, strict=True):
-            if variable >= len(terms.derivatives):
-                continue
-            (output, orders), size = terms.derivatives[variable], float(np.median(abs(slope)))
-            for axis in space:
-                if 0 < orders[axis] == sum(orders) and 0 < size < np.inf:
-                    reach = size ** (1 / orders[axis])
-                    found.setdefault((-orders[axis], term, output), {})[axis] = reach
-        best = max([best, *(found[key] for key in sorted(found))], key=len)
-    return best
+            if variable < len(terms.derivatives):
+                output, orders = terms.derivatives[variable]
+                found.setdefault((term, output), {})[orders] = slope
+        yield from (found[key] for key in sorted(found))

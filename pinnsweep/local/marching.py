@@ -25,7 +25,7 @@ from pinnsweep.problem.validation import rms
 from pinnsweep.problem.windows import whole_span
 from pinnsweep.store.stop_reasons import StopReason
 
-FIRST_TOLERANCE = {1: 1e-4, 2: 1e-3, 3: 1e-2}  # by the number of coordinates
+FIRST_TOLERANCE = {1: 1e-4, 2: 1e-3, 3: 1e-1}  # by the number of coordinates
 LEAST_TIGHTENING, TIGHTENING = 4.0, 30.0  # from one pass to the next
 SPARE = 0.8  # of the time that is left, which a pass is planned to take
 ROUNDING = 3e-10  # in the rows, so no tolerance is tighter
@@ -248,14 +248,15 @@ class Marching(LocalSolver):
 
     def _end_pass(self) -> None:
         """Conclude a pass, and tighten the next one as far as there is time for."""
-        now, limits = self.now, self.limits
+        now, limits, solution = self.now, self.limits, Expansion.join(self.kept)
+        # Errors are shares of the outputs' sizes, which were only a guess in the first pass.
+        used, self.sizes = self.sizes, self.measured_sizes(solution)
+        unit = float((used / self.sizes).min())
+        errors = unit * np.sqrt(now.errors)
         factors = np.maximum(handover.amplifications(now.growths) / USUAL_GROWTH, 1)
-        residual = float((np.sqrt(now.errors) * factors).max())
-        level = Approximation(Expansion.join(self.kept), residual, now.points, len(now.ends))
-        before, path = (
-            self.best,
-            [now.ends, handover.accumulated([*map(sqrt, now.errors)], now.growths)],
-        )
+        residual = float((errors * factors).max())
+        level = Approximation(solution, residual, now.points, len(now.ends))
+        before, path = self.best, [now.ends, handover.accumulated(errors.tolist(), now.growths)]
         self.conclude(level)
         if before and max(level.changes.values(), default=0) > PARTED:
             self._estimate_from_the_start(before, level, path)
@@ -267,14 +268,13 @@ class Marching(LocalSolver):
         least = max(now.floor, limits.tolerance / 1e3 / max([1, *level.gains.values()]))
         # Where errors grow, those of all windows add up, which the first pass could not know.
         tightening *= 1 if before else min(factors.max(), LEAST_TIGHTENING)
-        tolerance = max(min(now.tolerance, residual) / tightening, least)
+        tolerance = max(min(unit * now.tolerance, residual) / tightening, least)
         # Windows of another length keep the next pass from repeating this one's errors.
         first = FIRST_WINDOW * 0.8 ** len(level.residuals)
         self.now = Pass(
             tolerance, self._roots, first, [now.ends, factors.tolist()], now.floor, path
         )
         self.kept, self._disturbance, self._left = [], None, left
-        self.sizes = self.measured_sizes(level.expansion)
         self.now.repeats = now.tolerance <= least  # only to measure this one's error
         if now.repeats:
             self.end = self.end or StopReason.NO_GAIN

@@ -208,8 +208,9 @@ class LeastSquares:
                 traces[subdomain, face.axis, side] += len(face.outputs)
         self._face_order: list[tuple[int, int, int]] = []  # each face, and its two elements
         extra: Counter[int] = Counter()
+        row_numbers, column_numbers = np.arange(self.rows), np.arange(self.size)
         for k in sorted(range(len(self._faces)), key=lambda k: len(set(self._faces[k][:2]))):
-            (i, j, face), own = self._faces[k], np.r_[self._face_rows[k]]
+            (i, j, face), own = self._faces[k], row_numbers[self._face_rows[k]]
             crowded = [traces[s, face.axis, n] > s.weights.size for n, s in enumerate(face.sides)]
             if i != j and any(crowded):
                 small = j if crowded[0] else i
@@ -223,7 +224,7 @@ class LeastSquares:
             self._face_order.append((k, i, j))
         self._places, elements = [], []
         for draft in drafts:
-            columns = [np.r_[self.columns[each] if each else self.tail] for each in draft.owners]
+            columns = [column_numbers[self.columns[s] if s else self.tail] for s in draft.owners]
             ends = np.cumsum([0, *map(len, columns)]).tolist()
             self._places.append(dict(zip(draft.owners, map(slice, ends, ends[1:]), strict=True)))
             parts = (np.concatenate(each) for each in (columns, draft.rows, draft.sides))
