@@ -21,6 +21,7 @@ from pinnsweep.local.system import LeastSquares
 from pinnsweep.problem import windows
 from pinnsweep.scoring.specimen import Specimen
 from pinnsweep.scoring.verdict import Spot
+from pinnsweep.support.tasks import TaskPool
 
 DEGREES = {1: (6, 12), 2: (6, 10), 3: (4, 6)}  # by the number of coordinates
 SPLITS = {1: (4, 4), 2: (6, 6), 3: (2,)}  # the most boxes that each further basis splits
@@ -93,7 +94,7 @@ def _level(
         return specimen.outputs(equations.inputs_at(x))[:, equations.supports[support].outputs]
 
     cells = mesher.cells(boxes, outputs)
-    system = LeastSquares(mesher, cells, further, lambda: None)
+    system = LeastSquares(mesher, cells, further, lambda: None, TaskPool())
     x, metric = system.weights(specimen.tail), system.metric(sizes)
     if (factor := system.linearise(x, sizes, {}, lambda: None)) is None:
         raise FloatingPointError

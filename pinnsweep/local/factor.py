@@ -9,16 +9,22 @@ are a third as many. Conjugate gradients on the rows restore the digits that squ
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from functools import partial
+from itertools import count, pairwise
+from threading import Event, get_ident
 from typing import NamedTuple
 
 import numpy as np
 from numpy.linalg import LinAlgError
-from scipy.linalg.blas import dsyrk, dtrsm, dtrsv
-from scipy.linalg.lapack import dpotrf
+from scipy.linalg.blas import dtrsv
+
+from pinnsweep.optimizers.algebra import blas
+from pinnsweep.support.tasks import TaskPool
 
 MOST_ITERATIONS = 30
 SHIFTS = (1e-15, 1e-13, 1e-11, 1e-8)  # of the diagonal, tried in turn against rounding
+
+_Update = tuple[np.ndarray, np.ndarray]  # positions, and a symmetric matrix to add there
 
 
 class Element(NamedTuple):
@@ -111,11 +117,12 @@ class Factor:
         blocks: Sequence[np.ndarray],
         damping: np.ndarray,
         pause: Callable[[], None],
+        pool: TaskPool,
     ) -> None:
         self.pattern, self.blocks, self.damping = pattern, blocks, damping
         for shift in SHIFTS:
             try:
-                self._parts = self._factored(shift, pause)
+                self._parts = self._factored(shift, pause, pool)
                 return
             except LinAlgError:
                 if shift == SHIFTS[-1]:
@@ -138,13 +145,13 @@ class Factor:
         positions = self.pattern.positions[: self.pattern.columns]
         z = np.zeros(self.pattern.size)
         z[positions] = gradient
-        for front, root, below in self._parts:
+        for front, root, beside in self._parts:
             own = z[front.start : front.end]
-            own[:] = dtrsv(root, own, lower=1)
-            z[front.rest] -= below @ own
-        for front, root, below in reversed(self._parts):
+            own[:] = dtrsv(root, own, trans=1)
+            z[front.rest] -= own @ beside
+        for front, root, beside in reversed(self._parts):
             own = z[front.start : front.end]
-            own[:] = dtrsv(root, own - z[front.rest] @ below, lower=1, trans=1)
+            own[:] = dtrsv(root, own - beside @ z[front.rest])
         return z[positions]
 
     def least_squares(
@@ -177,57 +184,85 @@ class Factor:
         return x
 
     def _factored(
-        self, shift: float, pause: Callable[[], None]
+        self, shift: float, pause: Callable[[], None], pool: TaskPool
     ) -> list[tuple[_Front, np.ndarray, np.ndarray]]:
-        parts, updates = [], dict[_Front, tuple[np.ndarray, np.ndarray]]()
-        for front in self.pattern.fronts:
-            pause()
+        """Return each front with its rows of the factor, as a triangle and the block beside it.
+
+        Threads take the leaves in turn. The one that finishes a front's last child goes on to that
+        front. Children are always added in the same order, so threads change no bit.
+        """
+        fronts, caller, failed = self.pattern.fronts, get_ident(), Event()
+        parents = {child: front for front in fronts for child in front.children}
+        finished = {front: count(1) for front in fronts}
+        parts, updates = dict[_Front, tuple[np.ndarray, np.ndarray]](), dict[_Front, _Update]()
+
+        def eliminate(front: _Front) -> None:
             if front.element is None:
-                pivot, below, rest = _joined(front, [updates.pop(c) for c in front.children])
+                pivot, beside, rest = _joined(front, [updates.pop(c) for c in front.children])
+            elif front.start == front.end:
+                updates[front] = self._whole(front.element, shift)
+                return
             else:
-                positions = self.pattern.positions[self.pattern.unknowns[front.element]]
-                normal, coupling = self._normal(front.element, shift)
-                traces = np.diag(np.full(len(coupling), 2 + 2 * shift)).T
-                if front.end - front.start == len(normal):  # as usual, no column is shared
-                    order = np.argsort(positions[len(normal) :])
-                    pivot, below, rest = normal, np.asfortranarray(coupling[order]), traces
-                else:
-                    normal += np.tril(normal, -1).T
-                    whole = np.block([[normal, coupling.T], [coupling, traces]]).T
-                    if front.start == front.end:
-                        updates[front] = positions, whole
-                        continue
-                    pivot, below, rest = _joined(front, [(positions, whole)])
-            root, failed = dpotrf(pivot, lower=1, overwrite_a=1, clean=0)
-            if failed:
+                pivot, beside, rest = self._leaf(front, front.element, shift)
+            if not blas.cholesky(pivot):
                 raise LinAlgError("The normal equations are not positive definite.")
             if len(rest):
-                below = dtrsm(1.0, root, below, side=1, lower=1, trans_a=1, overwrite_b=1)
-                rest = dsyrk(-1.0, below, 1.0, rest, lower=1, overwrite_c=1)
-            parts.append((front, root, below))
-            updates[front] = front.rest, rest
-        return parts
+                blas.divide(pivot, beside)
+                blas.multiply(beside, beside, rest, -1.0, 1.0)
+            parts[front], updates[front] = (pivot, beside), (front.rest, rest)
 
-    def _normal(self, k: int, shift: float) -> tuple[np.ndarray, np.ndarray]:
-        """Return the lower triangle of an element's normal matrix, and its traces' rows in it."""
+        def climb(front: _Front | None) -> None:
+            try:
+                while front and not failed.is_set():
+                    if get_ident() == caller:
+                        pause()
+                    eliminate(front)
+                    front = parents.get(front)
+                    if front and next(finished[front]) < len(front.children):
+                        return
+            except BaseException:
+                failed.set()
+                raise
+
+        pool.run([partial(climb, front) for front in fronts if not front.children])
+        return [(front, *parts[front]) for front in fronts if front in parts]
+
+    def _leaf(self, front: _Front, k: int, shift: float) -> list[np.ndarray]:
+        """Return the three blocks of an element's front."""
+        columns = len(self.pattern.elements[k].columns)
+        if front.end - front.start != columns:  # it shares some with other elements
+            return _joined(front, [self._whole(k, shift)])
+        normal, coupling, traces = self._normal(k, shift)
+        order = np.argsort(self.pattern.positions[self.pattern.unknowns[k][columns:]])
+        return [normal, coupling[order].T, traces]
+
+    def _whole(self, k: int, shift: float) -> _Update:
+        normal, coupling, traces = self._normal(k, shift)
+        whole = np.block([[normal + np.triu(normal, 1).T, coupling.T], [coupling, traces]])
+        return self.pattern.positions[self.pattern.unknowns[k]], whole.T
+
+    def _normal(self, k: int, shift: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return an element's normal matrix, as the blocks of its columns, of both and of its
+        traces. The first is an upper triangle."""
         element, block = self.pattern.elements[k], self.blocks[k]
-        columns, own = len(element.columns), len(block) - len(element.sides)
-        shared = block[own:]
-        normal = dsyrk(1.0, block[:own].T, lower=1) if own else np.zeros((columns, columns)).T
-        if len(shared):
-            normal = dsyrk(2.0, shared.T, 1.0, normal, lower=1, overwrite_c=1)
+        own, shared = np.split(block, [len(block) - len(element.sides)])
+        normal = np.zeros((len(element.columns),) * 2, order="F")
+        for rows, weight in ((own, 1.0), (shared, 2.0)):
+            if len(rows):
+                blas.multiply(rows, rows, normal, weight, 1.0)
         diagonal = np.einsum("ii->i", normal)
         diagonal += shift * diagonal + self.damping[element.columns]
-        return normal, shared * (-2.0 * element.sides[:, None])
+        traces = np.diag(np.full(len(shared), 2 + 2 * shift)).T
+        return normal, shared * (-2.0 * element.sides[:, None]), traces
 
 
-def _joined(front: _Front, updates: list[tuple[np.ndarray, np.ndarray]]) -> list[np.ndarray]:
+def _joined(front: _Front, updates: list[_Update]) -> list[np.ndarray]:
     """Add symmetric matrices into a front's three blocks, a run of positions at a time.
 
-    One whose positions ascend needs only its lower triangle.
+    One whose positions ascend needs only its upper triangle.
     """
     own, others = front.end - front.start, len(front.rest)
-    shapes = (own, own), (others, own), (others, others)
+    shapes = (own, own), (own, others), (others, others)
     blocks = [np.zeros(shape, order="F") for shape in shapes]
     for positions, update in updates:
         if not len(positions):
@@ -240,6 +275,7 @@ def _joined(front: _Front, updates: list[tuple[np.ndarray, np.ndarray]]) -> list
             for a, b in sorted(pairwise([0, *cuts, len(places)]), key=lambda run: positions[run[0]])
         ]
         for number, (right, to_columns, columns) in enumerate(runs):
-            for lower, to_rows, rows in runs[number:]:
-                blocks[right + lower][to_rows, to_columns] += update[rows, columns]
+            for lower, to_rows, rows in runs[: number + 1]:
+                target = blocks[right + lower][to_rows, to_columns]
+                target += update[rows, columns]
     return blocks

@@ -18,6 +18,7 @@ from pinnsweep.problem.validation import holds, rms
 from pinnsweep.quantities.reading import measure, quantities_of
 from pinnsweep.quantities.settling import estimated_error, has_settled
 from pinnsweep.store.stop_reasons import StopReason
+from pinnsweep.support.tasks import TaskPool
 
 COMPARED = 4096  # points on which two solutions are compared
 FLAT = 1e-7  # a field that varies by less than this share of its size is a constant
@@ -41,6 +42,7 @@ class Limits:
     memory: Callable[[], float] = lambda: inf  # the bytes that one system may take
     seconds_left: Callable[[], float] = lambda: inf
     pause: Callable[[], None] = lambda: None  # called often, and may raise
+    pool: TaskPool = field(default_factory=TaskPool)  # the threads that factorise
 
 
 @dataclass
@@ -127,7 +129,7 @@ class LocalSolver(ABC):
         return Expansion.from_state(self.equations, self.mesher.features, state)
 
     def system(self, cells: Sequence[Cell], further: Sequence[Terms] = ()) -> LeastSquares:
-        system = LeastSquares(self.mesher, cells, further, self.limits.pause)
+        system = LeastSquares(self.mesher, cells, further, self.limits.pause, self.limits.pool)
         if 8 * system.pattern.entries > self.limits.memory():
             raise Full
         return system

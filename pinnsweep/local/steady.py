@@ -1,6 +1,7 @@
 """Solves a problem on all of its domain at once, and refines until the solution stops changing."""
 
 from math import sqrt
+from statistics import geometric_mean
 from typing import Any
 
 import numpy as np
@@ -69,11 +70,13 @@ class Steady(LocalSolver):
         self._measure_misfits(system, fit.x)
         expansion = self.mesher.expansion(self.cells, self.tail)
         used, self.sizes = self.sizes, self.measured_sizes(expansion)
-        is_resized = abs(np.log(self.sizes / used)).max() > np.log(RESIZED)
+        # Without readings, a factor that all sizes have in common scales all rows alike.
+        unit = 1.0 if weights or len(self.tail) else geometric_mean(used / self.sizes)
+        is_resized = abs(np.log(unit * self.sizes / used)).max() > np.log(RESIZED)
         if is_resized and load == 1 and self.repeats < MOST_REPEATS:
             self.repeats += 1
             return
-        losses, whole = system.losses(fit.residual), self.mesher.whole
+        losses, whole = unit**2 * system.losses(fit.residual), self.mesher.whole
         indicator = refinement.indicators(self.cells, losses, whole, self._axes)
         residual = sqrt(indicator.sum())
         if load == 1:

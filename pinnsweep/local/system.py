@@ -17,6 +17,7 @@ from pinnsweep.local.equations import Terms
 from pinnsweep.local.factor import Element, Factor, Pattern
 from pinnsweep.local.mesh import Cell, Mesher
 from pinnsweep.local.subdomains import Subdomain
+from pinnsweep.support.tasks import TaskPool
 
 DAMPING = 1e-14  # holds still the combinations of features that no row sees
 
@@ -40,8 +41,9 @@ class LeastSquares:
         cells: Sequence[Cell],
         further: Sequence[Terms],
         pause: Callable[[], None],
+        pool: TaskPool,
     ) -> None:
-        self.equations, self.cells = mesher.equations, cells
+        self.equations, self.cells, self._pool = mesher.equations, cells, pool
         self.subdomains = [each for cell in cells for each in cell.subdomains.values()]
         ends = np.cumsum([0, *(each.weights.size for each in self.subdomains)]).tolist()
         self.columns = dict(zip(self.subdomains, map(slice, ends, ends[1:]), strict=True))
@@ -151,7 +153,8 @@ class LeastSquares:
                 add(i, {face.sides[0]: a + b})
             else:
                 add(i, {face.sides[0]: a, face.sides[1]: b})
-        return Factor(self.pattern, blocks, DAMPING * self.by_output(stiffness**2, 1e-12), pause)
+        damping = DAMPING * self.by_output(stiffness**2, 1e-12)
+        return Factor(self.pattern, blocks, damping, pause, self._pool)
 
     def _scale(
         self, parts: Sequence[np.ndarray], sizes: np.ndarray, readings: Mapping[Terms, np.ndarray]

@@ -22,6 +22,7 @@ from pinnsweep.settings.schema import Settings
 from pinnsweep.store.result import Result
 from pinnsweep.store.stop_reasons import StopReason
 from pinnsweep.support import machine
+from pinnsweep.support.tasks import TaskPool
 from pinnsweep.training.checkpoint import Checkpoint, Interrupted
 from pinnsweep.training.hook import Finish, OnPause, RunProgress, part_of, prefixed
 from pinnsweep.training.pinn import Pinn
@@ -42,6 +43,7 @@ class LocalRun:
         time_slice: TimeSlice | None,
         on_pause: OnPause | None,
         clock: Callable[[], float] = perf_counter,
+        threads: int = 1,
     ) -> None:
         self.settings, self.problem = (
             settings,
@@ -54,6 +56,7 @@ class LocalRun:
             memory=lambda: MEMORY_SHARE * machine.free_memory(),
             seconds_left=self._seconds_left,
             pause=self._pause,
+            pool=TaskPool(threads),
         )
         self.solver = solver_of(settings, self.problem, limits)
         if saved := checkpoint.load() if checkpoint else None:

@@ -72,7 +72,8 @@ def run(
 
     _blas().limit(limits=1, user_api="blas")  # those imports may have loaded SciPy's own
     if settings.net.is_local:
-        return _scored(*LocalRun(settings, checkpoint, time_slice, on_pause, clock).train())
+        run = LocalRun(settings, checkpoint, time_slice, on_pause, clock, threads)
+        return _scored(*run.train())
     driver = Driver(settings, threads)
     if saved := checkpoint.load() if checkpoint else None:
         driver.restore(part_of("driver", saved))

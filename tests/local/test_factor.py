@@ -5,11 +5,12 @@ import pytest
 
 from pinnsweep.local.factor import Element, Factor, Pattern
 from pinnsweep.local.partition import Box, neighbours
+from pinnsweep.support.tasks import TaskPool
 
 OWN, SHARED, FACE = 5, 2, 3
 
 
-def system(seed):
+def system(seed, threads=1):
     """Random elements on a refined periodic grid, with two columns that several of them hold."""
     rng, whole = np.random.default_rng(seed), Box(np.zeros(2), np.ones(2))
     boxes = whole.divided([3, 2])
@@ -29,7 +30,7 @@ def system(seed):
         blocks.append(rng.normal(size=(len(rows[k]), len(columns))))
         dense[np.ix_(rows[k], columns)] += blocks[-1]
     pattern = Pattern(elements, dense.shape[1], count)
-    return Factor(pattern, blocks, np.zeros(dense.shape[1]), lambda: None), dense, rng
+    return Factor(pattern, blocks, np.zeros(dense.shape[1]), lambda: None, TaskPool(threads)), dense, rng
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -37,6 +38,12 @@ def test_the_factor_alone_solves_the_normal_equations(seed):
     factor, dense, rng = system(seed)
     gradient = rng.normal(size=dense.shape[1])
     assert factor.solve(gradient) == pytest.approx(np.linalg.solve(dense.T @ dense, gradient))
+
+
+def test_threads_change_no_bit():
+    (one, dense, rng), (three, _, _) = system(1), system(1, threads=3)
+    gradient = rng.normal(size=dense.shape[1])
+    assert np.array_equal(one.solve(gradient), three.solve(gradient))
 
 
 def test_least_squares():
