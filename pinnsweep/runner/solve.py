@@ -18,7 +18,7 @@ from pinnsweep.report.wording import counted
 from pinnsweep.runner.branches import differ, other_solutions, other_starts
 from pinnsweep.runner.calls import Call, Outcome, Survey
 from pinnsweep.runner.command import Command
-from pinnsweep.runner.contender import SCREENING, SHORTEST_TRIAL, Contender, round_sizes
+from pinnsweep.runner.contender import SCREENING, SHORTEST_TRIAL, Contender, Stored, round_sizes
 from pinnsweep.runner.hashing import Hasher
 from pinnsweep.runner.plan import Plan
 from pinnsweep.runner.pool import Pool
@@ -40,6 +40,7 @@ SETTLED = 10  # times a run's tolerance: an error that no other network is asked
 OUTCLASSED = 100  # times the best error, which is more than a final gains on a trial
 AGAIN, LEAST_SLICE = 2.0, 2.0  # a repeated run gets so many times the first's time, or seconds
 SMOOTH = 4  # and so many times that again, to refine a smooth solution
+PROMISING = 1e-2  # the residual of a trial after which a network may reach any error
 
 _Planning = Callable[[Sequence[tuple[Request, int]]], Plan]
 
@@ -152,21 +153,29 @@ class Contest:
         self._calls.train(one, end, last=True)
 
     def _stored(self, one: Contender, compiling: float) -> None:
-        """Local networks that end by themselves hand a little time to the next, which aim lower."""
+        """Take note of a contender's new run."""
         self._end += compiling / self._workers
         if one.job.phase == FINAL and one.is_local and not one.pending and self._local:
-            *_, last = one.runs.values()
-            # A solution with a small residual is smooth, and other networks would go far on it.
-            is_smooth = last.residual <= OUTCLASSED * last.estimate
-            seconds = max(AGAIN * last.seconds, LEAST_SLICE) * (SMOOTH if is_smooth else 1)
-            is_there = last.estimate <= SETTLED * self._local[0].settings.tolerance
-            if not is_there and self._clock() + AGAIN * last.seconds < self._deadline:
-                self._train_local(min(self._clock() + seconds, self._deadline))
+            self._aim_lower([*one.runs.values()][-1])
         # Any solution shows a missing condition, which local networks might refine for a minute.
         is_first = one.pending and not (self._calls.answers or one.is_local)
         if is_first and any(other and other.is_local for other in self._calls.busy):
             self._calls.judge(one, str(one.job.run), ranks=False)
         self._save(self._portfolio)
+
+    def _aim_lower(self, last: Stored) -> None:
+        """Start the next local networks, which have a lower tolerance, after some that met theirs.
+
+        That is done where it costs little, or where another network might otherwise do better.
+        """
+        is_quick = last.seconds <= LEAST_SLICE
+        is_rivalled = any(one.residual <= PROMISING for one in self._ranked())
+        is_there = last.estimate <= SETTLED * self._local[0].settings.tolerance
+        is_smooth = last.residual <= OUTCLASSED * last.estimate
+        seconds = max(AGAIN * last.seconds, LEAST_SLICE) * (SMOOTH if is_smooth else 1)
+        has_time = self._clock() + AGAIN * last.seconds < self._deadline
+        if (is_quick or is_rivalled) and has_time and not is_there:
+            self._train_local(min(self._clock() + seconds, self._deadline))
 
     def _compile(self) -> None:
         """Compile the engine if this machine has not, off the clock."""
