@@ -27,25 +27,33 @@ UNDERESTIMATE, OVERESTIMATE = 3, 10  # times, between the true error and the est
 OVERTIME = 1.1  # times the limit
 
 
+def problem_names(folders: list[Path]) -> list[str]:
+    """Return the built-in problems that have targets, and all those in the folders."""
+    built_in = [file.stem for file in sorted(ROOT.glob("conf/pde/*.yaml")) if file.stem in TARGETS]
+    extra = [file.stem for folder in folders for file in sorted(folder.glob("*.yaml"))]
+    return [*dict.fromkeys([*built_in, *extra])]
+
+
+def solved(
+    name: str, folders: list[Path], work: Path, limit: float = 60
+) -> subprocess.CompletedProcess[str]:
+    """Run the command in an empty folder, which is given the problems of these folders."""
+    problems = work / "conf/pde"
+    problems.mkdir(parents=True)
+    for file in {file.name: file for folder in folders for file in folder.iterdir()}.values():
+        (problems / file.name).symlink_to(file.resolve())
+    words = ["solve", f"pde={name}", f"time_limit={limit:g}", "name=timed"]
+    command = [sys.executable, "-P", "-m", "pinnsweep", *words]
+    return subprocess.run(command, cwd=work, capture_output=True, text=True)
+
+
 def solve(name: str, folders: list[Path], limit: float, verbose: bool) -> dict[str, str]:
-    """Run the command in an empty folder that holds the extra problems, and return its row."""
+    """Return the row of one problem."""
     with tempfile.TemporaryDirectory() as work:
-        problems = Path(work, "conf/pde")
-        problems.mkdir(parents=True)
-        for file in {file.name: file for folder in folders for file in folder.iterdir()}.values():
-            (problems / file.name).symlink_to(file.resolve())
-        words = ["solve", f"pde={name}", f"time_limit={limit:g}", "name=timed"]
         began = time.perf_counter()
-        done = subprocess.run(
-            [sys.executable, "-P", "-m", "pinnsweep", *words],
-            cwd=work,
-            capture_output=True,
-            text=True,
-        )
-        seconds, results = (
-            time.perf_counter() - began,
-            Path(work, "outputs/sweeps/timed/results.csv"),
-        )
+        done = solved(name, folders, Path(work), limit)
+        seconds = time.perf_counter() - began
+        results = Path(work, "outputs/sweeps/timed/results.csv")
         if verbose or not results.exists():
             print(done.stderr, done.stdout, flush=True)
         if not results.exists():
@@ -79,10 +87,8 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--time-limit", type=float, default=60)
     parser.add_argument("--verbose", action="store_true", help="print each command's output")
     options = parser.parse_args(arguments)
-    built_in = [file.stem for file in sorted(ROOT.glob("conf/pde/*.yaml")) if file.stem in TARGETS]
-    extra = [file.stem for folder in options.folders for file in sorted(folder.glob("*.yaml"))]
     heading(f"pinnsweep solve, in {options.time_limit:g} s")
-    names = options.problem or [*built_in, *extra]
+    names = options.problem or problem_names(options.folders)
     table([solve(name, options.folders, options.time_limit, options.verbose) for name in names])
 
 

@@ -74,8 +74,8 @@ def _flow(mesh: Any, order: int, viscosity: float, inflow: Any, density: float =
     form = viscous + density * (ng.grad(u) * u) * v - ng.div(u) * q - ng.div(v) * p
     solution = ng.GridFunction(space)
     solution.components[0].Set((inflow, 0), definedon=mesh.Boundaries("left"))
-    matrix = ng.BilinearForm(form * ng.dx)
-    ng.solvers.Newton(matrix, solution, maxit=10, maxerr=1e-8, inverse="umfpack", printing=False)
+    matrix = ng.BilinearForm(form.Compile() * ng.dx)
+    ng.solvers.Newton(matrix, solution, maxit=10, maxerr=1e-5, inverse="umfpack", printing=False)
     return mesh, (*solution.components[0].components, solution.components[1])
 
 
@@ -152,8 +152,8 @@ def echo(order: int) -> Solved:
 
 def cylinder(order: int) -> Solved:
     post = _disc(0.2, 0.2, 0.05)
-    post.edges.maxh = 0.03
-    mesh = _mesh(_box(0, 2.2, 0, 0.41) - post, 0.12, order)
+    post.edges.maxh = 0.011
+    mesh = _mesh(_box(0, 2.2, 0, 0.41) - post, 0.075, order)
     return _flow(mesh, order, 1e-3, 1.2 * ng.y * (0.41 - ng.y) / 0.41**2)
 
 

@@ -37,13 +37,14 @@ def train(
     threads: int = 1,
     time_slice: TimeSlice | None = None,
     on_pause: OnPause | None = None,
+    clock: Callable[[], float] = perf_counter,
 ) -> tuple[Result, Artifacts]:
     """Train and score a run, going on from `checkpoint` if that holds anything.
 
     `threads` spreads the native engine's blocks of points and changes no result. Divergence is a
     result; `Interrupted` is raised after `checkpoint.request_stop()`. A time slice may end it.
     """
-    running = run(settings, checkpoint, threads, time_slice=time_slice, on_pause=on_pause)
+    running = run(settings, checkpoint, threads, clock, time_slice, on_pause)
     losses = None
     with one_thread():
         try:
