@@ -9,7 +9,6 @@ from math import ceil, radians
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import Delaunay, KDTree
 from sympy import Expr
 
 from pinnsweep.formulas import functions as f
@@ -53,6 +52,8 @@ def triangles(
 
     The edges of `tests` are interfaces. A node there stands once for each side.
     """
+    from scipy.spatial import Delaunay  # its import would slow the start of every worker
+
     low, high = domain.centre.copy(), domain.centre.copy()
     low[:2], high[:2] = domain.low[:2], domain.high[:2]
     step = (high - low)[:2] / lattice_shape(domain, (0, 1), side)
@@ -80,6 +81,8 @@ def _nodes(
     edges: Sequence[Locus], low: np.ndarray, high: np.ndarray, step: np.ndarray
 ) -> Iterator[np.ndarray]:
     """Yield the nodes of one box in the plane: those on the edges, and then the lattice's."""
+    from scipy.spatial import KDTree
+
     domain = edges[0].domain
     counts = np.maximum(np.ceil((high - low)[:2] / step - 1e-9), LEAST).astype(int)
     step = (high - low)[:2] / counts

@@ -21,7 +21,6 @@ _scorers: WeakKeyDictionary[Problem, Scorer] = WeakKeyDictionary()
 def scorer_of(problem: Problem) -> Scorer:
     """Return the problem's one scorer. The first call reads, and may refuse, what it scores."""
     from pinnsweep.problem.restatement import Restatement
-    from pinnsweep.scoring.features import FeatureScorer
     from pinnsweep.scoring.quantities import true_quantities
     from pinnsweep.scoring.scorer import Scorer
     from pinnsweep.scoring.truth import read_truth
@@ -34,7 +33,11 @@ def scorer_of(problem: Problem) -> Scorer:
             with about(problem.file):
                 truth = read_truth(problem.content, problem.files, problem.model)
             true_quantities(problem)
-        kind = FeatureScorer if problem.encoding else Scorer
+        kind = Scorer
+        if problem.encoding:
+            from pinnsweep.scoring.features import FeatureScorer  # imports SciPy
+
+            kind = FeatureScorer
         _scorers[problem] = kind(problem.validation, truth)
     return _scorers[problem]
 

@@ -18,6 +18,10 @@ def test_the_fork_server_is_started_before_any_large_import():
     assert not imported_by("pinnsweep.cli") & {"numpy", "hydra", "sympy", "torch"}
 
 
+def test_workers_start_without_scipy():
+    assert "scipy" not in imported_by("pinnsweep.runner.worker")
+
+
 @pytest.mark.parametrize(
     ("words", "dtypes"),
     [

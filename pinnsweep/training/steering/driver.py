@@ -28,7 +28,6 @@ from pinnsweep.training.history import joined
 from pinnsweep.training.hook import Hook, part_of, prefixed
 from pinnsweep.training.inheritance import as_part
 from pinnsweep.training.pinn import Pinn
-from pinnsweep.training.steering.coarse import coarse_extents
 from pinnsweep.training.steering.controllers import controller_for
 from pinnsweep.training.steering.rescaling import Rescaling
 from pinnsweep.training.steering.singularities import Singularities
@@ -82,7 +81,7 @@ class Driver:
             trainer.w[:] = self._kept[-1]["w"]
         measures = settings.steered and problem.least_squares and not self.whole.fixes_sizes
         measures &= len(self._extents) < MOST_RESCALINGS
-        measures = measures and not coarse_extents(self.whole)
+        measures = measures and not _coarse_extents(self.whole)
         self._rescaling = (
             Rescaling(trainer.pinn, may_shrink=len(self._extents) < 1) if measures else None
         )
@@ -188,7 +187,7 @@ class Driver:
     def _expected_extents(self) -> Extents:
         """Return a window's likely scales. An ODE's fields vary about their starting values."""
         if not self._kept:
-            return coarse_extents(self.whole) if self.settings.steered else {}
+            return _coarse_extents(self.whole) if self.settings.steered else {}
         last, controller = self._kept[-1], self.controller
         extents = dict(zip(self.whole.model.fields, map(tuple, last["extents"]), strict=True))
         if controller.warm_starts:
@@ -264,3 +263,9 @@ class Driver:
     def _template(self) -> Pinn:
         with seeded(self.settings.seed):
             return Pinn(self.settings)
+
+
+def _coarse_extents(problem: Problem) -> Extents:
+    from pinnsweep.training.steering.coarse import coarse_extents  # imports SciPy
+
+    return coarse_extents(problem)
