@@ -19,6 +19,7 @@ from pinnsweep.store.stop_reasons import StopReason
 
 LEAST_LOAD = 1e-3  # by which continuation goes on
 RESOLVED = 1e-3  # the residual under which continuation needs no finer boxes
+UNRESOLVED = 0.1  # a solution with a larger residual may be too far off to start Gauss-Newton from
 RESIZED = 5  # a fit is repeated if an output's size was wrong by this factor
 MOST_REPEATS = 3
 NEW_CELLS = 2  # that one refinement may make, for each cell that there is
@@ -64,6 +65,9 @@ class Steady(LocalSolver):
             self.increment = (load - self.load) / 4
             if self.increment < LEAST_LOAD:
                 self._start_again()
+            return
+        if not (fit.converged or weights) and self.best and self.best.residual > UNRESOLVED:
+            self._go_to_rest(increment=1 / 4)
             return
         system.store(fit.x)
         self.tail, self.load, self.increment = fit.x[system.tail], load, min(2 * self.increment, 1)
@@ -135,8 +139,12 @@ class Steady(LocalSolver):
         if self.best or self.starts + 1 == len(STARTS):
             self.end = StopReason.NO_CONVERGENCE
             return
-        self.load, self.increment, self.tail = 0.0, 1.0, self.equations.start
         self.starts, self.sizes = self.starts + 1, np.ones(self.equations.outputs)
+        self._go_to_rest(increment=1.0)
+
+    def _go_to_rest(self, increment: float) -> None:
+        """Start the continuation anew, on the present cells."""
+        self.load, self.increment, self.tail = 0.0, increment, self.equations.start
         for cell in self.cells:
             for k, subdomain in cell.subdomains.items():
                 subdomain.weights = np.zeros_like(subdomain.weights)

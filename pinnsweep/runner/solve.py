@@ -39,8 +39,9 @@ USUAL_PLANNING = 4.0  # seconds; what a reference's solver adds to them is off t
 SETTLED = 10  # times a run's tolerance: an error that no other network is asked to beat
 OUTCLASSED = 100  # times the best error, which is more than a final gains on a trial
 AGAIN, LEAST_SLICE = 2.0, 2.0  # a repeated run gets so many times the first's time, or seconds
+COARSER = 0.25  # of their time, in which local networks come within two refinements of their end
 SMOOTH = 4  # and so many times that again, to refine a smooth solution
-PROMISING = 1e-2  # the residual of a trial after which a network may reach any error
+PROMISING = 1e-3  # the residual of a trial after which a network may reach any error
 
 _Planning = Callable[[Sequence[tuple[Request, int]]], Plan]
 
@@ -287,7 +288,7 @@ class Contest:
     def _seek_other_solutions(self, answer: Answer, best: Contender, survey: Survey) -> None:
         """With time to spare, train the best network from other starts."""
         calls, first = self._calls, min(best.runs.values(), key=lambda run: run.seconds)
-        seconds = max(AGAIN * first.seconds, LEAST_SLICE)
+        seconds = max((COARSER if best.is_local else AGAIN) * first.seconds, LEAST_SLICE)
         starts = other_starts(best.words, survey)
         waves = int((self._deadline - self._clock()) / seconds)
         starts = starts[: max(waves, 0) * self._workers]

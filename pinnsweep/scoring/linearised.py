@@ -26,7 +26,7 @@ from pinnsweep.scoring.verdict import CONFLICT, GROWTH, Findings, Method, Spot
 
 LEVELS = 5  # nested bases
 RIDGE = 1e-12  # keeps R regular, and so bounds the amplification
-BOXES, ORDER = 200, 12  # on which a net residual is taken, and of their Gauss rules
+BOXES, ORDER = 100, 12  # on which a net residual is taken, and of their Gauss rules
 DENSE = 8192  # points of a boundary, on which its corners show
 POWER_STEPS = 6
 READINGS = 0.01  # their weight beside the physics, which must not bend to their noise
@@ -113,12 +113,16 @@ class Linearisation:
         """Return the largest net residual of a rule over these boxes of the inputs, and where.
 
         Local networks hold it at zero on each box if they can. A conflict is pushed into ever
-        smaller boxes, where it hardly moves the solution but keeps its net size.
+        smaller boxes, or spread over all, where it hardly moves the solution but keeps its net
+        size. So the smallest boxes are all summed, and a sample stands for the others.
         """
         specimen, domain = self._specimen, self._problem.model.domain
         lengths, worst, where = np.array(self._problem.readout.lengths), 0.0, None
-        smallest = np.argsort(halves.prod(axis=1), kind="stable")[:BOXES]
-        centres, halves = domain.centre + lengths * centres[smallest], lengths * halves[smallest]
+        order = np.argsort(halves.prod(axis=1), kind="stable")
+        stride = len(order) // BOXES + 1
+        chosen = np.concatenate([order[:BOXES], order[BOXES::stride]])
+        multiples = np.where(np.arange(len(chosen)) < BOXES, 1, stride)
+        centres, halves = domain.centre + lengths * centres[chosen], lengths * halves[chosen]
         for bundle in self._problem.bundles:
             if isinstance(place := bundle.source, Rows):
                 continue
@@ -135,7 +139,7 @@ class Linearisation:
             state = specimen.state_of(bundle, points)
             for rule, formula, _ in self._terms(bundle, state):
                 parts = np.nan_to_num(evaluate(formula, state)) * weights / self._usual[rule]
-                nets = abs(np.bincount(owners, parts, len(centres)))
+                nets = multiples * abs(np.bincount(owners, parts, len(centres)))
                 if not rule.margins and nets.sum() > worst:
                     worst, where = (
                         float(nets.sum()),

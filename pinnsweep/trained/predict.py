@@ -51,12 +51,13 @@ def predict(
     where = None
     cells: writers.Cells = None
     if points is not None:
-        path, unit = Path(points), 1.0
+        path, unit, positions = Path(points), 1.0, list[str]()
         if path.suffix.lower() in MESH_FILES:
-            unit = trained_files(records[0]).unit({})
+            files = trained_files(records[0])
+            unit, positions = files.unit({}), files.positions
             cells = [(block.kind, block.nodes) for block in read_mesh(path).trimmed().blocks]
         origin = partial(_origin, records[0])
-        table = read_table(path, readout.coordinates, origin=origin, unit=unit)
+        table = read_table(path, readout.coordinates, origin=origin, unit=unit, positions=positions)
         where = np.column_stack([table[name] for name in readout.coordinates])
         if warning := outside_warning(where, readout):
             print(f"Warning: {warning}", file=sys.stderr)
