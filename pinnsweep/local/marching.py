@@ -34,6 +34,7 @@ USUAL_GROWTH = 10  # of a disturbance, which any wave may show as it turns
 PARTED = 0.2  # of their variation: two passes so far apart no longer differ in proportion
 FIRST_WINDOW = 1 / 8  # of the span
 BRIEF = 1e-3  # of the span: the error of a shorter window counts for less
+TINY, STALL = 3e-5, 12  # of the span: so many windows this short show that a march will not end
 FACTORS = 5  # a window in which Gauss-Newton needs more is too long
 MERGING = 1e-2  # of a box's share of the squared tolerance: two that fit so well become one
 
@@ -124,6 +125,8 @@ class Marching(LocalSolver):
             self._end_pass()
         elif now.weights > self.limits.budget:
             self.end = StopReason.WEIGHT_BUDGET
+        elif self._is_stalled():
+            self.end = StopReason.STALLED
         else:
             self._merge({cell.box.path for cell in cells})
 
@@ -147,6 +150,17 @@ class Marching(LocalSolver):
         self.kept = [parts[name] for name in ("earlier", "last") if name in parts]
         self._tried, self._disturbance = parts.get("tried"), parts.get("disturbance")
         self._left = inf
+
+    def _is_stalled(self) -> bool:
+        """Return whether windows stay tiny around a tiny box, as where a field must jump.
+
+        After a start that disagrees with the boundary they are tiny too, but they grow.
+        """
+        if not self.space or len(ends := self.now.ends) <= 2 * STALL:
+            return False
+        earlier, later = np.diff(ends[-2 * STALL - 1 :: STALL])
+        sides = np.array([box.sides for box in self.now.boxes]) / self.mesher.whole.sides
+        return bool(later < min(2 * earlier, STALL * TINY) and sides[:, self.space].min() < TINY)
 
     def _time(self, share: float) -> float:
         return self.first * (1 - share) + self.last * share

@@ -193,12 +193,17 @@ class Contest:
         return sorted(others, key=lambda one: one.standing)
 
     def _is_settled(self) -> bool:
-        """Return whether a run has reached its tolerance, or has shown that none can be right."""
+        """Return whether a run has reached its tolerance, or has shown that none can be right.
+
+        The own estimate of local networks leaves out the noise of readings, which no run can lower.
+        """
         answers, is_local = self._calls.answers, [one and one.is_local for one in self._calls.busy]
         return any(not answer.is_posed for answer in answers.values()) or (
             not any(is_local)
             and any(
-                not answers[run].cause and answers[run].error <= SETTLED * one.settings.tolerance
+                not answers[run].cause
+                and min(answers[run].error, one.runs[run].estimate)
+                <= SETTLED * one.settings.tolerance
                 for one in self._portfolio
                 for run in one.runs.keys() & answers.keys()
             )

@@ -93,7 +93,9 @@ def judge(findings: Findings) -> Verdict:
         errors[name], cause = _error(findings, name, scale)
         shares[name] = errors[name] / scale
         causes |= {name: cause} if cause else {}
-    cause = causes[max(causes, key=shares.__getitem__)] if causes else ""
+    # An undetermined constant leaves the fields without a bound too, and is the one to name.
+    worst = max(causes, key=lambda k: (shares[k], len(findings.values[k]) == 1), default="")
+    cause = causes.get(worst, "")
     free, amplifications = findings.free, findings.amplifications
     if free and not is_settled(amplifications) and (findings.is_conclusive or not cause):
         return Verdict(

@@ -19,6 +19,7 @@ class StopReason(StrEnum):
     OUT_OF_MEMORY = "more weights would not fit in memory"
     FIXED_GRID = "the fixed subdomains were fitted"
     NO_CONVERGENCE = "Gauss-Newton did not converge, even in the smallest steps"
+    STALLED = "windows and subdomains shrank without end"
     # These end one optimiser's stage.
     PATIENCE = "the loss on fresh points or held-out data stopped falling"
     CONVERGED = "converged: the loss no longer falls, even at the least damping"

@@ -27,10 +27,11 @@ from pinnsweep.problem.validation import rms
 from pinnsweep.scoring.linearised import Linearisation
 from pinnsweep.scoring.references import solve
 from pinnsweep.scoring.specimen import Specimen
-from pinnsweep.scoring.verdict import SINGULAR, Findings, Method, Verdict, is_settled, judge
+from pinnsweep.scoring.verdict import SINGULAR, Findings, Method, Spot, Verdict, is_settled, judge
 from pinnsweep.settings.schema import Settings
 from pinnsweep.store.records import Record
 from pinnsweep.store.result import FAILED_ERROR, Result
+from pinnsweep.store.stop_reasons import StopReason
 from pinnsweep.support.errors import InputError
 from pinnsweep.trained.solution import Solution, fields_at, rebuild
 from pinnsweep.training.run import one_thread
@@ -68,6 +69,8 @@ def verdict_on(record: Record, integrable: bool = False, quantities: Sequence[st
     if result.status != "ok":
         return Verdict("the best solution diverged")
     problem, solution = stated(record.settings), rebuild(record)
+    if result.ended_by(StopReason.STALLED) and not result.refinement_errors:
+        return _stalled(problem, solution)
     typed = (*quantities, *scored_names(record.settings))
     quantities = [k for name in typed for k in problem.model.layouts.get(name, {"": name}).values()]
     with one_thread():
@@ -101,6 +104,21 @@ def is_refuted(record: Record) -> bool:
     finest = evidence.amplifications[-1:]
     verdict = judge(replace(evidence, unresolved=unbounded, amplifications=finest, conflict=0.0))
     return not verdict.is_posed or verdict.error > FAILED_ERROR
+
+
+def _stalled(problem: Problem, solution: Solution) -> Verdict:
+    """Return the verdict on a march that could not get on. Its smallest box shows where."""
+    assert isinstance(solution.network, Local)
+    domain, (centres, halves) = problem.model.domain, solution.network.boxes()
+    inputs = centres[halves.prod(axis=1).argmin()].round(3)
+    x = domain.centre + inputs * problem.readout.lengths
+    where = Spot("", dict(zip(domain.names, x.tolist(), strict=True))).near
+    return Verdict(
+        f"there is no smooth solution: the equations and conditions conflict{where}, unless a field "
+        "jumps there. A shock needs some viscosity. A source on a slice belongs in the equation, "
+        "as a narrow pulse",
+        is_posed=False,
+    )
 
 
 def _misfit(result: Result) -> str:

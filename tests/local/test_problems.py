@@ -166,6 +166,31 @@ def test_continuation_finds_what_gauss_newton_does_not_reach_from_rest(solved, m
     assert min(loads) < 1
 
 
+def test_continuation_starts_anew_where_a_coarse_solution_leads_nowhere(solved, monkeypatch):
+    loads, fit = [], steady.gauss_newton
+
+    def failing_once(*args, **keys):
+        loads.append(keys["load"])
+        return fit(*args, **keys)._replace(converged=len(loads) != 2)
+
+    monkeypatch.setattr(steady, "gauss_newton", failing_once)
+    monkeypatch.setattr(steady, "UNRESOLVED", 0)
+    problem = LINE | {"equations": {"rod": "u_xx = u^3 - x^3"}, "exact": {"u": "x"}}
+    assert solved(problem).centered_l2 < 1e-6
+    assert loads[:3] == [1, 1, 0.25]
+
+
+def test_the_first_boxes_are_no_longer_than_a_wave(solved):
+    problem = """
+        domain: {x: [0, 1]}
+        equations: {sound: u_xx + 200^2*u = 0}
+        conditions: {ends: u = sin(200*x) on boundary}
+        exact: {u: sin(200*x)}"""
+    result = solved(problem, tolerance=1e-3)
+    assert result.centered_l2 < 1e-3
+    assert result.steps <= 3
+
+
 def test_a_chaotic_problem_is_solved_as_well_as_it_says(settings):
     problem = """
         domain: {t: [0, 14]}

@@ -4,6 +4,8 @@ from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -17,6 +19,7 @@ from pinnsweep.scoring.verdict import Findings, Method, distances, judge
 from pinnsweep.settings.schema import LOCAL, NetSettings, Settings
 from pinnsweep.store.records import Store
 from pinnsweep.trained import evidence
+from pinnsweep.trained.solution import rebuild
 from pinnsweep.training.resolve import resolve
 from pinnsweep.training.run import train
 
@@ -38,8 +41,8 @@ def solved(tmp_path, monkeypatch):
     monkeypatch.setattr(evidence, "FUNCTIONS", 400)
     monkeypatch.setattr(evidence, "POINTS", 1024)
 
-    def solved(*parts, **more):
-        net = NetSettings("local", LOCAL, width=0, activation="sin", budget=2500)
+    def solved(*parts, budget=2500, grid="auto", **more):
+        net = NetSettings("local", LOCAL, width=0, activation="sin", budget=budget, subdomains=grid)
         wanted = Settings("own", content(*parts, **more), net=net, dtype="float64", tolerance=1e-4)
         settings, store = resolve(wanted).settings, Store(tmp_path)
         store.put("0" * 16, settings, *train(settings), {}, "problem")
@@ -116,6 +119,28 @@ def test_a_problem_without_one_solution_is_refused_with_the_cause(solved, parts,
 )
 def test_a_sensitive_problem_is_not_taken_for_a_wrong_one(solved, parts):
     assert evidence.verdict_on(solved(*parts)).is_posed
+
+
+def test_a_conflict_is_seen_however_many_boxes_it_is_spread_over(solved):
+    parts = LINE, ["-u_xx = 1.02"], ["u_x = 0 at x = 0", "u_x = -1 at x = 1", "u = 0 at x = 0"]
+
+    def conflict(boxes):
+        record = solved(*parts, grid=str(boxes))
+        problem, solution = evidence.stated(record.settings), rebuild(record)
+        network = partial(evidence._derivatives, solution)
+        basis = Linearisation(Specimen(problem, network, np.empty(0), (), 256), 20)
+        return basis.imbalance(*solution.network.boxes())[0]
+
+    assert conflict(600) == pytest.approx(conflict(10), rel=0.1)
+
+
+def test_a_field_that_must_jump_on_a_slice_is_located(solved):
+    equations = ["E_t = -H_x", "H_t = -E_x"]
+    conditions = ["E = t at x = 0.25", "E = 0 on boundary", "E = 0 at t = 0", "H = 0 at t = 0"]
+    record = solved(STRIP, equations, conditions, budget=10**6, fields=["E", "H"])
+    verdict = evidence.verdict_on(record)
+    assert "conflict near x = 0.25," in verdict.cause
+    assert not verdict.is_posed
 
 
 def specimen(stated, formula, points=1024):
