@@ -26,6 +26,7 @@ SAFETY = 2.0  # of an estimate, and squared for the first
 MOST_FALL = 30  # of the error from one level to the next, that an estimate may count on
 LEAST_GAIN = 0.01
 PRECISE = 3e-6  # below this estimate, a residual that no longer falls is rounding
+NEAR_ROUNDING = 1e-9  # and below this residual, so is one that falls by less than half
 
 Arrays = dict[str, np.ndarray]
 
@@ -172,7 +173,7 @@ class LocalSolver(ABC):
         self.best = level
         if level.is_within(self.limits.tolerance):
             self.end = StopReason.ERROR_TOLERANCE
-        elif before and level.estimate < PRECISE and level.residual > 0.9 * before.residual:
+        elif before and _is_rounding(before, level):
             self.end = StopReason.NO_GAIN
 
     def changes(
@@ -195,6 +196,13 @@ class LocalSolver(ABC):
             least = FLAT * problem.scales.sizes[name]
             found[name] = abs(value - earlier[name]) / max(abs(value), least)
         return {name: change if np.isfinite(change) else inf for name, change in found.items()}
+
+
+def _is_rounding(before: Approximation, level: Approximation) -> bool:
+    """Return whether a residual that is small, or leaves a small error, has stopped falling."""
+    if level.residual < NEAR_ROUNDING:
+        return level.residual > before.residual / 2
+    return level.estimate < PRECISE and level.residual > 0.9 * before.residual
 
 
 def _remainder(earlier: float, change: float) -> float:

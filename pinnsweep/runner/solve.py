@@ -195,19 +195,24 @@ class Contest:
     def _is_settled(self) -> bool:
         """Return whether a run has reached its tolerance, or has shown that none can be right.
 
-        The own estimate of local networks leaves out the noise of readings, which no run can lower.
+        Local networks that are still at work are waited for, unless another run has met their
+        tolerance. Only they estimate quantities. Their own estimate leaves out the noise of
+        readings, which no run can lower.
         """
-        answers, is_local = self._calls.answers, [one and one.is_local for one in self._calls.busy]
-        return any(not answer.is_posed for answer in answers.values()) or (
-            not any(is_local)
-            and any(
-                not answers[run].cause
-                and min(answers[run].error, one.runs[run].estimate)
-                <= SETTLED * one.settings.tolerance
-                for one in self._portfolio
-                for run in one.runs.keys() & answers.keys()
-            )
-        )
+        answers = self._calls.answers
+        if any(not answer.is_posed for answer in answers.values()):
+            return True
+        vouched = [
+            (one, min(answers[run].error, one.runs[run].estimate))
+            for one in self._portfolio
+            for run in one.runs.keys() & answers.keys()
+            if not answers[run].cause
+        ]
+        if working := [one.settings for one in self._calls.busy if one and one.is_local]:
+            rivals = (error for one, error in vouched if not one.is_local)
+            is_met = min(rivals, default=inf) <= working[0].tolerance
+            return is_met and not working[0].problem.get("quantities")
+        return any(error <= SETTLED * one.settings.tolerance for one, error in vouched)
 
     def _is_outclassed(self, one: Contender) -> bool:
         errors = (answer.error for answer in self._calls.answers.values() if not answer.cause)

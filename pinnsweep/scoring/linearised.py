@@ -26,7 +26,8 @@ from pinnsweep.scoring.verdict import CONFLICT, GROWTH, Findings, Method, Spot
 
 LEVELS = 5  # nested bases
 RIDGE = 1e-12  # keeps R regular, and so bounds the amplification
-BOXES, ORDER = 100, 12  # on which a net residual is taken, and of their Gauss rules
+BOXES = 100  # of the smallest, and as many others, on which a net residual is taken
+ORDER = {1: 12, 2: 12, 3: 6}  # of their Gauss rules, by the number of coordinates
 DENSE = 8192  # points of a boundary, on which its corners show
 POWER_STEPS = 6
 READINGS = 0.01  # their weight beside the physics, which must not bend to their noise
@@ -128,9 +129,8 @@ class Linearisation:
                 continue
             reach = halves * (1 if place.has_volume else 1 + 1e-7)
             boxes = zip(centres - reach, centres + reach, strict=True)
-            found = [
-                (k, piece) for k, box in enumerate(boxes) for piece in place.quadrature(*box, ORDER)
-            ]
+            rules = (place.quadrature(*box, ORDER[len(lengths)]) for box in boxes)
+            found = [(k, piece) for k, pieces in enumerate(rules) for piece in pieces]
             if not found:
                 continue
             points, weights = points_of(domain, [piece for _, piece in found])

@@ -129,7 +129,9 @@ class LocalRun:
         self._looked, checkpoint, time_slice = now, self._checkpoint, self._slice
         if self._on_pause:
             self._on_pause(self._standing)
-        is_over = time_slice is not None and time_slice.clock() >= time_slice.end
+        # Error bars may take as long as the fit did, and they too must end within a time slice.
+        spare = self._seconds()[0] if self.settings.uncertainty == "laplace" else 0.0
+        is_over = time_slice is not None and time_slice.clock() + spare >= time_slice.end
         if checkpoint and (checkpoint.due or is_over):
             facts, arrays = self.solver.snapshot()
             facts |= {
