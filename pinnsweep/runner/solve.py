@@ -40,7 +40,7 @@ SETTLED = 10  # times a run's tolerance: an error that no other network is asked
 OUTCLASSED = 100  # times the best error, which is more than a final gains on a trial
 AGAIN, LEAST_SLICE = 2.0, 2.0  # a repeated run gets so many times the first's time, or seconds
 COARSER = 0.25  # of their time, in which local networks come within two refinements of their end
-SMOOTH = 4  # and so many times that again, to refine a smooth solution
+SMOOTH = 4  # times those seconds, to refine a smooth solution
 PROMISING = 1e-3  # the residual of a trial after which a network may reach any error
 
 _Planning = Callable[[Sequence[tuple[Request, int]]], Plan]
@@ -173,7 +173,7 @@ class Contest:
         is_rivalled = any(one.residual <= PROMISING for one in self._ranked())
         is_there = last.estimate <= SETTLED * self._local[0].settings.tolerance
         is_smooth = last.residual <= OUTCLASSED * last.estimate
-        seconds = max(AGAIN * last.seconds, LEAST_SLICE) * (SMOOTH if is_smooth else 1)
+        seconds = max(AGAIN * last.seconds, LEAST_SLICE * (SMOOTH if is_smooth else 1))
         has_time = self._clock() + AGAIN * last.seconds < self._deadline
         if (is_quick or is_rivalled) and has_time and not is_there:
             self._train_local(min(self._clock() + seconds, self._deadline))
