@@ -1,7 +1,9 @@
-"""`make bench`: the comparisons behind the headline figures, in one invocation."""
+"""`make bench`: the figures of docs/benchmarks.md that need only a CPU, in one invocation."""
 
-from benchmarks import depth_width, rivals, scaling, second_order, startup, time_to_error
+from benchmarks.measure import python
 
-for benchmark in (rivals, time_to_error, startup, scaling, depth_width):
-    benchmark.main([])
-second_order.one_step()
+NAMES = "depth_width startup finite_elements subdomains rivals scaling time_to_error second_order auto"
+
+# Each has a process of its own, since a child's peak memory starts at its parent's size.
+for name in NAMES.split():
+    print(python("-m", f"benchmarks.{name}").output, flush=True)
