@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from pinnsweep.problem.corners import off_corners
 from pinnsweep.problem.validation import holds, rms
 from pinnsweep.runner import solve_work
 from pinnsweep.runner.calls import FoundReference, Survey, Tabulation
@@ -42,10 +41,8 @@ def tabulate(work: Tabulation) -> FoundReference:
     problem = stated(record.settings)
     model, points = problem.model, truth_of(problem).points
     found, table, accuracy = fields_at(rebuild(record), model.domain.array(points)), {}, 0.0
-    # On a corner where its boundary value jumps, a solution has no value.
-    counts = off_corners(model, points) if len(model.domain.space) == 2 else True
     for name in (name for name in found if name in answer.errors):
-        known = holds(name, points, model) & counts
+        known = holds(name, points, model)
         # A field that is zero within its error would give meaningless relative errors.
         if (size := rms(found[name][known])) > 3 * answer.errors[name]:
             table[name] = np.where(known, found[name], np.nan)

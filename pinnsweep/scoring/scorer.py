@@ -16,6 +16,7 @@ from pinnsweep.scoring.truth import Truth
 
 SUBSAMPLE = 512  # points for the error in a run's history
 FINGERPRINT = 48
+CORNER_SHARE = 0.002  # of the points: no more than these are ever left out of an error
 FLAT = 1e-9  # a reference that varies by less than this share of its size is a constant
 
 
@@ -81,9 +82,24 @@ class Scorer:
         found = self._validation.quantities(network, tail, points) if truths else {}
         errors, found = {}, found | self._joined(found)
         for name, true in self._joined(truths).items():
-            known = ~np.isnan(true)
-            errors[name] = rms(abs(found[name] - true)[known]) / (rms(abs(true[known])) or 1)
+            misses, known = abs(found[name] - true), ~np.isnan(true)
+            known &= ~self._on_singular_corners(points, np.where(known, misses**2, 0))
+            errors[name] = rms(misses[known]) / (rms(abs(true[known])) or 1)
         return errors
+
+    def _on_singular_corners(self, points: Points, squares: np.ndarray) -> np.ndarray:
+        """Return which points lie on corners, if those few hold most of the squared error.
+
+        A solution may be infinite there, like the pressure under a sliding lid, or have no value.
+        """
+        domain, few = self._model.domain, int(CORNER_SHARE * len(squares))
+        nowhere, half = np.zeros(len(squares), bool), squares.sum() / 2
+        if len(domain.space) != 2 or not few or not np.sort(squares)[-few:].sum() > half:
+            return nowhere
+        x, on_corner = domain.array(points)[:, domain.space], nowhere.copy()
+        for corner in domain.corners.x:
+            on_corner |= (abs(x - corner) <= 1e-6 * domain.half[domain.space]).all(axis=1)
+        return on_corner if on_corner.sum() <= few and squares[on_corner].sum() > half else nowhere
 
     def _joined(self, values: Points) -> Points:
         """Return the columns with both parts of a complex value as one."""
