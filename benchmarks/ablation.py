@@ -30,7 +30,7 @@ STEERING, STOPPING = "pinnsweep.training.steering", "pinnsweep.training.stopping
 RULES: dict[str, tuple[str, Any]] = {
     "corner weights": (f"{STEERING}.singularities.find_corners", lambda *_, **__: []),
     "rescaling restarts": (f"{STEERING}.rescaling.Rescaling.act", lambda *_: None),
-    "coarse scales": (f"{STEERING}.driver.coarse_extents", lambda _: {}),
+    "coarse scales": (f"{STEERING}.driver._coarse_extents", lambda _: {}),
     "equilibration": ("pinnsweep.problem.restatement.equilibrated", lambda model: model),
     "condition weights": ("pinnsweep.problem.restatement.condition_factors", lambda _: {}),
     "time windows": (f"{STEERING}.controllers.Controller.reject", lambda *_: False),

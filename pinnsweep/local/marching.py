@@ -289,7 +289,7 @@ class Marching(LocalSolver):
             tolerance, self._roots, first, [now.ends, factors.tolist()], now.floor, path
         )
         self.kept, self._disturbance, self._left = [], None, left
-        self.now.repeats = now.tolerance <= least  # only to measure this one's error
+        self.now.repeats = bool(now.tolerance <= least)  # only to measure this one's error
         if now.repeats:
             self.end = self.end or StopReason.NO_GAIN
 
