@@ -70,6 +70,18 @@ class Pass:
             self.tolerance / factors[np.searchsorted(until, self.covered, "right")], self.floor
         )
 
+    def is_spoilt(self, to_beat: float) -> bool:
+        """Return whether a pass that aims well below this residual is already close to it.
+
+        That happens where tiny windows chase the ripples that earlier ones have left.
+        """
+        return LEAST_TIGHTENING * self.tolerance < to_beat < 2 * _total(np.sqrt(self.errors))
+
+
+def _total(errors: np.ndarray) -> float:
+    """Return the residual of a pass: that of its worst window, or more if it has very many."""
+    return float(max(errors.max(), sqrt(FIRST_WINDOW) * np.linalg.norm(errors)))
+
 
 class Marching(LocalSolver):
     def __init__(self, mesher: Mesher, limits: Limits) -> None:
@@ -120,13 +132,17 @@ class Marching(LocalSolver):
             now.rejected, self._tried = float(indicator.sum()), solution
             return
         now.length = max(length * min(growth, 2), now.length * (end in self._stops))
-        self._keep(system, fit, solution, end, float(indicator.sum()) * tolerance**2)
+        # Only the error of a window just after a start is sure to fade.
+        relief = 1 if self._has_just_started(end) else self._relief(length)
+        self._keep(system, fit, solution, end, float(indicator.sum()) * tolerance**2 / relief)
         if end == 1:
             self._end_pass()
         elif now.weights > self.limits.budget:
             self.end = StopReason.WEIGHT_BUDGET
         elif self._is_stalled():
             self.end = StopReason.STALLED
+        elif self.best and now.is_spoilt(self.best.residual):
+            self.end = StopReason.NO_GAIN
         else:
             self._merge({cell.box.path for cell in cells})
 
@@ -204,13 +220,20 @@ class Marching(LocalSolver):
         return guess
 
     def _indicators(self, cells: Sequence[Cell], losses: np.ndarray, length: float) -> np.ndarray:
-        """Return them over the squared tolerance.
+        """Return the cells' error indicators, over the squared tolerance."""
+        found = refinement.indicators(cells, losses, self.mesher.whole, self.space)
+        return found * self._relief(length) / self.now.window_tolerance**2
+
+    def _relief(self, length: float) -> float:
+        """Return the factor by which a brief window's indicators count for less.
 
         A start that disagrees with the boundary leaves an error in any first window.
         """
-        relief = min(length / BRIEF, 1) if self.space else 1
-        found = refinement.indicators(cells, losses, self.mesher.whole, self.space)
-        return found * relief / self.now.window_tolerance**2
+        return min(length / BRIEF, 1) if self.space else 1
+
+    def _has_just_started(self, end: float) -> bool:
+        """Return whether a window ends soon after the start, or after the edge of a formula."""
+        return end - max(self._stops[self._stops < end], default=0.0) <= 2 * BRIEF
 
     def _splits(
         self, cells: Sequence[Cell], indicator: np.ndarray, rough: np.ndarray
@@ -268,7 +291,7 @@ class Marching(LocalSolver):
         unit = float((used / self.sizes).min())
         errors = unit * np.sqrt(now.errors)
         factors = np.maximum(handover.amplifications(now.growths) / USUAL_GROWTH, 1)
-        residual = float((errors * factors).max())
+        residual = _total(errors * factors)
         level = Approximation(solution, residual, now.points, len(now.ends))
         before, path = self.best, [now.ends, handover.accumulated(errors.tolist(), now.growths)]
         self.conclude(level)
