@@ -3,12 +3,14 @@
 Each problem is solved once. Where local networks win, no rule can cost anything. Elsewhere the
 winner is trained again for the same processor time, with each rule switched off in turn. Its error
 then competes with that of the local networks, as it does in `solve`.
+
+With `--alone`, the MLP that the manual recommends takes the winner's place, and has no rival.
 """
 
 import argparse
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, chdir, contextmanager
 from math import inf
 from pathlib import Path
 from pkgutil import resolve_name
@@ -16,19 +18,20 @@ from time import process_time
 from typing import Any
 from unittest.mock import patch
 
+from benchmarks.auto import NETWORK
 from benchmarks.measure import heading, table
-from benchmarks.solve import problem_names, solved
-from pinnsweep.optimizers.lm import LevenbergMarquardt
+from benchmarks.solve import link_problems, problem_names, solved
+from pinnsweep.runner.command import Command
 from pinnsweep.settings.schema import Settings
 from pinnsweep.store.records import Store
 from pinnsweep.store.result import Result
 from pinnsweep.store.sweeps import open_sweep
+from pinnsweep.training.resolve import resolve
 from pinnsweep.training.run import train
 
 STEERING, STOPPING = "pinnsweep.training.steering", "pinnsweep.training.stopping"
 # For each rule, the name of a function or a constant, and what takes its place.
 RULES: dict[str, tuple[str, Any]] = {
-    "corner weights": (f"{STEERING}.singularities.find_corners", lambda *_, **__: []),
     "rescaling restarts": (f"{STEERING}.rescaling.Rescaling.act", lambda *_: None),
     "coarse scales": (f"{STEERING}.driver._coarse_extents", lambda _: {}),
     "equilibration": ("pinnsweep.problem.restatement.equilibrated", lambda model: model),
@@ -37,10 +40,7 @@ RULES: dict[str, tuple[str, Any]] = {
     "window deadlines": (f"{STOPPING}.Deadline.act", lambda *_: None),
     "noise floor": (f"{STEERING}.noise.NoiseFloor.act", lambda *_: None),
     "penalty continuation": ("pinnsweep.training.trainer.Trainer._may_continue", lambda *_: False),
-    "longer stretch": (f"{STOPPING}.UNSOLVED", inf),
-    "rising gain": (f"{STOPPING}.LONG_RUN", (inf, inf)),
     "growth of points": ("pinnsweep.training.resampling.OVERFIT", inf),
-    "late QR": ("pinnsweep.optimizers.auto.Auto.least_damping", LevenbergMarquardt.least_damping),
 }
 
 
@@ -94,6 +94,12 @@ def costs(settings: Settings, of_local: float, rules: list[str]) -> dict[str, fl
     return found
 
 
+def alone(name: str, work: Path, rules: list[str]) -> dict[str, float]:
+    with chdir(work):
+        ((request, _),) = Command([f"pde={name}", *NETWORK, "max_seconds=60"]).grid()
+        return costs(resolve(request.settings).settings, inf, rules)
+
+
 def ablate(outputs: Path, rules: list[str]) -> dict[str, float]:
     """Return the costs for the one solve in a store, unless local networks won or nothing did."""
     store, sweep = Store(outputs), open_sweep(None, outputs)
@@ -110,12 +116,16 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("folders", nargs="*", type=Path, help="folders of further problem files")
     parser.add_argument("--problem", action="append", help="only this one; may be repeated")
     parser.add_argument("--rule", action="append", choices=RULES, help="likewise")
+    parser.add_argument("--alone", action="store_true", help="train one MLP, in place of solve")
     options = parser.parse_args(arguments)
-    heading("The error of solve without a rule, over the error with it")
+    heading("The error without a rule, over the error with it")
     rules, found = options.rule or list(RULES), {}
     for name in options.problem or problem_names(options.folders):
         with tempfile.TemporaryDirectory() as work:
-            if solved(name, options.folders, Path(work)).returncode == 0:
+            link_problems(options.folders, Path(work))
+            if options.alone:
+                found[name] = alone(name, Path(work), rules)
+            elif solved(name, Path(work)).returncode == 0:
                 found[name] = ablate(Path(work, "outputs"), rules)
     rows = []
     for rule in rules:

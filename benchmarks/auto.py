@@ -10,6 +10,7 @@ from pathlib import Path
 
 from benchmarks.measure import ROOT, heading, pinnsweep, table
 
+NETWORK = ("optimizer=auto", "shape=4x20", "init=glorot")
 CLOSED_FORMS = """advection heat helmholtz_wang klein_gordon kovasznay poisson poisson2d reaction
     wave clamped_beam find_dispersion l_shape long_span plucked_string ring_advection rotation
     thin_tissue"""
@@ -34,7 +35,7 @@ def main(arguments: list[str] | None = None) -> None:
         for source in (ROOT / "conf/pde", ROOT / "tests/problem/problems", *options.folders):
             shutil.copytree(source, problems, copy_function=shutil.copyfile, dirs_exist_ok=True)
         names = [name for name in options.problems if (problems / f"{name}.yaml").exists()]
-        words = ["optimizer=auto", "shape=4x20", "init=glorot", f"seed={options.seeds}"]
+        words = [*NETWORK, f"seed={options.seeds}"]
         _, runs = pinnsweep(f"pde={','.join(names)}", *words, folder=Path(folder))
     table([_row(name, [run for run in runs if run["pde"] == name]) for name in names])
     if missing := [name for name in options.problems if name not in names]:

@@ -34,14 +34,15 @@ def problem_names(folders: list[Path]) -> list[str]:
     return [*dict.fromkeys([*built_in, *extra])]
 
 
-def solved(
-    name: str, folders: list[Path], work: Path, limit: float = 60
-) -> subprocess.CompletedProcess[str]:
-    """Run the command in an empty folder, which is given the problems of these folders."""
+def link_problems(folders: list[Path], work: Path) -> None:
+    """Give an empty folder the problems of these folders."""
     problems = work / "conf/pde"
     problems.mkdir(parents=True)
     for file in {file.name: file for folder in folders for file in folder.iterdir()}.values():
         (problems / file.name).symlink_to(file.resolve())
+
+
+def solved(name: str, work: Path, limit: float = 60) -> subprocess.CompletedProcess[str]:
     words = ["solve", f"pde={name}", f"time_limit={limit:g}", "name=timed"]
     command = [sys.executable, "-P", "-m", "pinnsweep", *words]
     return subprocess.run(command, cwd=work, capture_output=True, text=True)
@@ -50,8 +51,9 @@ def solved(
 def solve(name: str, folders: list[Path], limit: float, verbose: bool) -> dict[str, str]:
     """Return the row of one problem."""
     with tempfile.TemporaryDirectory() as work:
+        link_problems(folders, Path(work))
         began = time.perf_counter()
-        done = solved(name, folders, Path(work), limit)
+        done = solved(name, Path(work), limit)
         seconds = time.perf_counter() - began
         results = Path(work, "outputs/sweeps/timed/results.csv")
         if verbose or not results.exists():

@@ -10,7 +10,9 @@ GRIDS = ("2x1", "30x6", "95x19")  # the first shows what any run takes
 def main(arguments: list[str] | None = None) -> None:
     argparse.ArgumentParser(description=__doc__).parse_args(arguments)
     heading("Local networks: cylinder on one core and on all, and cantilever on fixed grids")
-    alone, spread = (pinnsweep("pde=cylinder", "net=local", one_core=k)[1][0] for k in (True, False))
+    alone, spread = (
+        pinnsweep("pde=cylinder", "net=local", one_core=k)[1][0] for k in (True, False)
+    )
     one, every = float(alone["seconds"]), float(spread["seconds"])
     print(f"\n- cylinder takes {one:.1f} s on one core, and {every:.1f} s on all")
     verdict("Times faster on all cores", one / every, at_least=1.6)
@@ -19,7 +21,9 @@ def main(arguments: list[str] | None = None) -> None:
 
     seconds, megabytes = [], []
     for grid in GRIDS:
-        whole, (run,) = pinnsweep("pde=cantilever", "net=local", f"subdomains={grid}", one_core=True)
+        whole, (run,) = pinnsweep(
+            "pde=cantilever", "net=local", f"subdomains={grid}", one_core=True
+        )
         seconds.append(float(run["seconds"]))
         megabytes.append(whole.megabytes)
     rows = zip(GRIDS, seconds, megabytes, strict=True)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial, reduce
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
-from sympy import Expr, Symbol
+from sympy import Expr
 
 from pinnsweep.formulas import functions as f
 from pinnsweep.formulas.tape import Tape, operation, tape_of
@@ -181,8 +181,5 @@ class Locus:
         `point` gives the time and the parameters. The angle at an end is NaN.
         """
         domain, tape = self.domain, Tape.of([self.part])
-        faces = [(Symbol(domain.names[a]), f.number(v)) for a, v in self.at if a in domain.space]
-        tests = [f.all_of(f.le(x, value), f.le(value, x)) for x, value in faces]
-        locus = replace(self, at=(), test=reduce(f.all_of, tests, self.test))
-        edges = domain.edges([locus.test, self.part])
-        return find_kinks(domain, edges, point, partial(locus._sides, tape), least)
+        edges = domain.edges([self.test, self.part])
+        return find_kinks(domain, edges, point, partial(self._sides, tape), least)

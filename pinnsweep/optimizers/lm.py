@@ -45,9 +45,6 @@ class LevenbergMarquardt(Optimizer):
     def forget(self, state: State) -> None:
         state["reference"][()] = np.inf
 
-    def least_damping(self, system: DampedSystem, state: State) -> float:
-        return EPSILON**2 * system.trace
-
     def step(self, objective: Objective, w: Array, state: State, done: int) -> float:
         def residuals(move: Array | float) -> Array:
             return double(objective.residuals(cast(w + move, w.dtype)))
@@ -62,7 +59,7 @@ class LevenbergMarquardt(Optimizer):
             raise Stalled(StopReason.BAD_JACOBIAN)
         if not (loss and system.trace):
             raise Stalled(StopReason.ZERO_GRADIENT)
-        damping = max(float(state["damping"]), self.least_damping(system, state))
+        damping = max(float(state["damping"]), EPSILON**2 * system.trace)
         if loss < WORTHWHILE * state["reference"] or damping > NEARLY_UNDAMPED * system.trace:
             state["reference"][()], state["idle"][()] = loss, 0
         elif state["idle"] >= IDLE_STEPS:

@@ -44,11 +44,9 @@ class Problem:
     scope          what the names in its formulas mean
     files          its tables, with what a stored run keeps of them
     encoding       how a table's columns become the inputs, if it has `features`
-    corners        the singular corners, near which a restatement weights its residuals down
     """
 
     encoding: "Encoding | None" = None
-    corners: Sequence[list[float]] = ()
 
     def __init__(self, content: Mapping[str, Any], file: str) -> None:
         check_keys(content, PROBLEM_KEYS)

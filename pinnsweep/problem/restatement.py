@@ -1,12 +1,11 @@
 """A problem restated for one phase of training: on a time window, or under other scales."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from pinnsweep.problem import windows
-from pinnsweep.problem.corners import Corner, with_corner_weights
 from pinnsweep.problem.likelihoods import output_name
 from pinnsweep.problem.lowering import Lowering
 from pinnsweep.problem.model import Model
@@ -24,7 +23,7 @@ class Restatement(Problem):
 
     Scales are measured again, around any `extents`. Those that the problem's file sets are kept,
     except that a `conditioned` loss always divides a term by its measured size. If `mirrored`, the
-    network sees time reversed. Residuals are weighted down near any singular `corners`.
+    network sees time reversed.
     """
 
     def __init__(
@@ -35,17 +34,14 @@ class Restatement(Problem):
         extents: Extents,
         conditioned: bool,
         mirrored: bool = False,
-        corners: Sequence[Corner] = (),
     ) -> None:
         vars(self).update(vars(whole))
-        self.whole, self.span, self.corners = whole, span, corners
+        self.whole, self.span = whole, span
         model = windows.window(whole.model, span, start) if span else whole.model
         weights = {rule.name: whole.weights.get(rule.name, 1.0) for rule in model.rules}
         if conditioned:
             model = equilibrated(model)
             weights |= {k: weights[k] * factor for k, factor in condition_factors(model).items()}
-        if corners:
-            model = with_corner_weights(model, corners)
         sizes = {name: whole.scales.sizes[name] for name in model.unknowns}
         sizes |= {field: size for field, (_, size) in extents.items()}
         offsets = {field: middle for field, (middle, _) in extents.items()}

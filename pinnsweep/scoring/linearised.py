@@ -28,7 +28,6 @@ LEVELS = 5  # nested bases
 RIDGE = 1e-12  # keeps R regular, and so bounds the amplification
 BOXES = 100  # of the smallest, and as many others, on which a net residual is taken
 ORDER = {1: 12, 2: 12, 3: 6}  # of their Gauss rules, by the number of coordinates
-DENSE = 8192  # points of a boundary, on which its corners show
 POWER_STEPS = 6
 READINGS = 0.01  # their weight beside the physics, which must not bend to their noise
 SMOOTH = 0.9  # the share of a residual that a coarse basis must hold, for it to be a conflict
@@ -146,20 +145,6 @@ class Linearisation:
                         specimen.spot(rule.subject, points, nets[owners]),
                     )
         return worst, where
-
-    def boundary_residual(self) -> float:
-        """Return the largest mean absolute residual of a condition, on dense points.
-
-        Where a network rounds a jump over a width w, both this and its error are about w.
-        """
-        worst = 0.0
-        for bundle in self._problem.bundles:
-            place = bundle.source
-            if not isinstance(place, Rows) and place.dimensions and not place.has_volume:
-                state = self._specimen.state_of(bundle, place.draw(sobol, KEY, range(1), DENSE))
-                for _, formula, weights in self._terms(bundle, state):
-                    worst = max(worst, float(np.nanmean(abs(evaluate(formula, state)) * weights)))
-        return worst
 
     def _levels(self) -> list[int]:
         """Return the number of columns in each of the nested bases."""

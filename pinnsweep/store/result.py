@@ -102,7 +102,7 @@ class Result:
     # field's is relative to its variation, and an unknown's to its value.
     refinement_errors: dict[str, float] = field(default_factory=dict)
     refuted: bool = False  # it has no reference, and the verdict finds that it is no solution
-    corners: int = 0  # singular corners, near which `loss` and `residual` have less weight
+    corners: int = 0  # up to format 2: near so many, `loss` and `residual` had less weight
     # Each field at a few dozen points that all runs of a problem share, for comparing seeds.
     fingerprint: dict[str, list[float]] = field(default_factory=dict)
 

@@ -31,7 +31,6 @@ class StopReason(StrEnum):
     BAD_JACOBIAN = "the Jacobian is not finite"
     # After these, training starts again.
     RESCALED = "the scales were measured again"
-    SINGULAR_CORNER = "a corner is singular"
     NOISE_FLOOR = "the readings are noisy"
     # These follow another reason.
     SINGLE_PRECISION = "dtype=float64 goes further"

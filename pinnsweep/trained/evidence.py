@@ -159,10 +159,9 @@ def _evidence(specimen: Specimen, record: Record, network: torch.nn.Module) -> F
         return evidence
     if found and is_settled(evidence.amplifications) and (measured := correction(specimen)):
         evidence = replace(evidence, method=Method.LOCAL, step=measured[0], unresolved=measured[1])
-    # Neither step sees the jumps between windows, or the very tip of a singular corner.
+    # Neither step sees the jumps between windows.
     windows = result.windows or 1
     unseen = (result.residual or 0) * windows**0.5 if windows > 1 else 0.0
-    unseen += linearisation.boundary_residual() if result.corners else 0.0
     missed = {k: v + unseen * specimen.variation(k) for k, v in evidence.unresolved.items()}
     return replace(evidence, unresolved=missed)
 

@@ -90,11 +90,6 @@ class Cost:
         most = max(map(self.step_work, self.settings.stages)) / THREAD_WORK
         return max(min(most, machine.cores()), 1)
 
-    def core_seconds(self, stage: Stage) -> float:
-        """Return the seconds of a step on one core, whichever engine and device will take it."""
-        work = self.step_work(stage)
-        return BACKENDS["native"].dispatch_seconds + work / FLOPS[self.settings.dtype]
-
     @property
     def seconds(self) -> float:
         """Return the seconds of all the steps, ignoring `max_seconds`."""

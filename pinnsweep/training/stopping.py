@@ -10,13 +10,9 @@ from pinnsweep.store.stop_reasons import StopReason
 from pinnsweep.training.hook import Finish, Hook, Position
 from pinnsweep.training.watch import Watch
 
-# Training goes on while the latest stretch of steps divides the residual by this factor. The factor
-# rises with the square of the work so far, and is 2 after the steps and seconds of `LONG_RUN`.
-LEAST_GAIN, LONG_RUN = 1.2, (110, 40.0)  # steps, and estimated seconds
-# A stretch has 100 steps, or so many steps and estimated seconds. A run whose loss is still above
-# `UNSOLVED` gets the longer one, since it may be crossing a plateau.
-MOST_STEPS, STRETCH, LONGER_STRETCH = 100, (20, 10.0), (60, 25.0)
-UNSOLVED = 1e-4
+# Training goes on while so many steps divide the residual by this factor. Levenberg-Marquardt
+# crosses most plateaus in fewer.
+STRETCH, LEAST_GAIN = 60, 1.5
 
 
 def interval(stage: Stage) -> int:
@@ -40,38 +36,17 @@ class Tolerance(Hook):
 
 
 class DiminishingReturns(Watch):
-    """Ends a run whose latest stretch of work has gained little.
+    """Ends a run whose latest steps have gained little."""
 
-    Work is counted in estimated seconds and never timed, so that a run repeats bit for bit.
-    A run that `is_creeping` towards a singular solution needs less gain, and gets longer for it.
-    """
-
-    def __init__(
-        self,
-        loss: Callable[[np.ndarray], float],
-        w: np.ndarray,
-        step_seconds: Callable[[], float],
-        is_creeping: Callable[[np.ndarray], bool],
-    ) -> None:
+    def __init__(self, loss: Callable[[np.ndarray], float], w: np.ndarray) -> None:
         super().__init__(loss, w, patience=0)
-        self.every, self.step_seconds, self.is_creeping = 5, step_seconds, is_creeping
-        self.state["rows"] = np.zeros((0, 3))  # the step, the work so far and the lowest loss
-
-    @property
-    def work(self) -> float:
-        return float(self.state["rows"][-1:, 1].sum())
+        self.every, self.state["curve"] = 5, np.zeros(0)  # the lowest loss at each look
 
     def act(self, at: Position, w: np.ndarray) -> None:
         super().act(at, w)
-        row = [at.step, self.work + self.every * self.step_seconds(), float(self.state["lowest"])]
-        rows = self.state["rows"] = np.vstack([self.state["rows"], row])
-        steps, work = (rows[-1] - rows).T[:2]
-        fewest, least = LONGER_STRETCH if rows[-1, 2] > UNSOLVED else STRETCH
-        earlier = rows[((steps >= fewest) & (work >= least)) | (steps >= MOST_STEPS)]
-        gain = max(LEAST_GAIN, 1 + min(at.step / LONG_RUN[0], self.work / LONG_RUN[1]) ** 2)
-        if self.is_creeping(w):
-            earlier, gain = rows[steps >= MOST_STEPS], LEAST_GAIN
-        if len(earlier) and earlier[-1, 2] < gain**2 * rows[-1, 2]:
+        curve = self.state["curve"] = np.append(self.state["curve"], self.state["lowest"])
+        looks = STRETCH // self.every
+        if len(curve) > looks and curve[-1 - looks] < LEAST_GAIN**2 * curve[-1]:
             raise Finish(StopReason.NO_GAIN)
 
 

@@ -25,7 +25,6 @@ from pinnsweep.training.pinn import Pinn
 from pinnsweep.training.resampling import Resampling
 from pinnsweep.training.steering.continuation import PenaltyContinuation
 from pinnsweep.training.steering.noise import NoiseFloor
-from pinnsweep.training.steering.singularities import is_stuck
 from pinnsweep.training.stopping import DiminishingReturns, Tolerance
 from pinnsweep.training.uncertainty.evidence import PriorUpdate
 from pinnsweep.training.uncertainty.prior import Prior
@@ -137,12 +136,7 @@ class Trainer:
             readings = Readings(pinn.problem)
             if self._may_continue(readings) and (readings.is_inverse or self.is_noisy):
                 return PenaltyContinuation(self.objective, readings, pinn.fresh_terms, self.w)
-            return DiminishingReturns(
-                pinn.fresh_loss(),
-                self.w,
-                lambda: self.cost().core_seconds(last.stage),
-                lambda w: bool(pinn.problem.corners) and is_stuck(pinn.residual(w)),
-            )
+            return DiminishingReturns(pinn.fresh_loss(), self.w)
         if not (settings.patience or settings.keep == "best"):
             return None
         reweighed = settings.causal or settings.balance in BALANCES

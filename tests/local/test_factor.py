@@ -30,7 +30,11 @@ def system(seed, threads=1):
         blocks.append(rng.normal(size=(len(rows[k]), len(columns))))
         dense[np.ix_(rows[k], columns)] += blocks[-1]
     pattern = Pattern(elements, dense.shape[1], count)
-    return Factor(pattern, blocks, np.zeros(dense.shape[1]), lambda: None, TaskPool(threads)), dense, rng
+    return (
+        Factor(pattern, blocks, np.zeros(dense.shape[1]), lambda: None, TaskPool(threads)),
+        dense,
+        rng,
+    )
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -13,6 +13,7 @@ from pinnsweep.store.records import Store
 from pinnsweep.store.stop_reasons import StopReason
 from pinnsweep.support.errors import InputError
 from pinnsweep.trained.evidence import verdict_on
+from pinnsweep.trained.solution import fields_at, rebuild
 from pinnsweep.training.checkpoint import Checkpoint, Interrupted
 from pinnsweep.training.resolve import resolve
 from pinnsweep.training.run import rescore, train
@@ -252,40 +253,12 @@ def test_a_classifier_ends_by_itself():
     assert result.accuracy > 0.85
 
 
-def test_a_plate_with_one_hot_edge_is_solved_and_claims_no_more_than_it_can(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "conf/pde").mkdir(parents=True)
-    (tmp_path / "conf/pde/plate.yaml").write_text(PLATE)
-    rows = pinnsweep.sweep("pde=plate optimizer=auto shape=3x10 init=glorot seed=0,1,2,3")
-    runs = list(rows.sort_values("residual")["run"])  # the best first, as `solve` chooses
+def test_an_mlp_on_a_plate_with_one_hot_edge_claims_no_more_than_it_can(tmp_path):
+    settings, store = resolved(PLATE, "shape=3x10", "steps=60").settings, Store(tmp_path)
+    store.put("0" * 16, settings, *train(settings), {}, "problem")
+    record = store.get("0" * 16)
     x, y = np.random.default_rng(0).random((2, 200_000))
     exact = 2 / np.pi * np.arctan2(np.sin(np.pi * x), np.sinh(np.pi * y))
-    solved = pinnsweep.load(runs[0])(torch.from_numpy(np.column_stack([x, y]))).detach().numpy()
-    assert np.linalg.norm(solved[:, 0] - exact) < 8e-3 * np.linalg.norm(exact)
-    records = [Store("outputs").get(run) for run in runs]
-    assert all(record.result.corners >= 2 for record in records)
-    error = np.sqrt(np.mean((solved[:, 0] - exact) ** 2))
-    assert error / 2 < verdict_on(records[0]).errors["u"] < 3 * error
-
-
-def test_a_run_resumes_with_the_corners_that_it_has_found(tmp_path, monkeypatch):
-    settings = resolved(PLATE, "shape=3x10", "steps=50").settings
-    whole, _ = train(settings)
-    checkpoint = Checkpoint(tmp_path / "run.npz", 1e9)
-
-    def stop(standing):
-        if (trainer := standing()).pinn.problem.corners and trainer.at.step >= 10:
-            checkpoint.request_stop()
-
-    monkeypatch.setattr("pinnsweep.training.run._standing", lambda _, trainer: trainer)
-    with pytest.raises(Interrupted):
-        train(settings, checkpoint, on_pause=stop)
-    resumed, _ = train(settings, Checkpoint(tmp_path / "run.npz", 1e9))
-    assert (resumed.corners, resumed.residual) == (whole.corners, whole.residual)
-
-
-def test_a_smooth_solution_keeps_its_corners():
-    text = PLATE.partition("conditions")[0] + "conditions: {rim: u = exp(x)*sin(y) on boundary}"
-    result, _ = trained(text, "tolerance=1e-5")
-    assert result.corners == 0
-    assert result.residual < 1e-5
+    solved = fields_at(rebuild(record), np.column_stack([x, y]))["u"]
+    error = np.sqrt(np.mean((solved - exact) ** 2))
+    assert error / 2 < verdict_on(record).errors["u"] < 3 * error

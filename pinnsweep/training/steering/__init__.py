@@ -1,1 +1,1 @@
-"""What `optimizer=auto` and `windows` decide: scales, corners, time windows and penalty weights."""
+"""What `optimizer=auto` and `windows` decide: scales, time windows and penalty weights."""

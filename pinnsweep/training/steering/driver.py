@@ -1,7 +1,7 @@
 """Trains a run in attempts, and accepts or rejects each, as an adaptive integrator does steps.
 
-Most runs need one. More follow where scales are measured again, a corner is singular, readings
-are noisy, or time is cut into windows.
+Most runs need one. More follow where scales are measured again, readings are noisy, or time is cut
+into windows.
 """
 
 import json
@@ -17,7 +17,6 @@ from pinnsweep.nets.build import seeded
 from pinnsweep.nets.piecewise import Piecewise, Rescaled
 from pinnsweep.optimizers.base import State
 from pinnsweep.problem import load_problem, windows
-from pinnsweep.problem.corners import Corner
 from pinnsweep.problem.problem import Problem
 from pinnsweep.problem.readout import Readout
 from pinnsweep.problem.restatement import Extents, Restatement, state_readout
@@ -30,7 +29,6 @@ from pinnsweep.training.inheritance import as_part
 from pinnsweep.training.pinn import Pinn
 from pinnsweep.training.steering.controllers import controller_for
 from pinnsweep.training.steering.rescaling import Rescaling
-from pinnsweep.training.steering.singularities import Singularities
 from pinnsweep.training.stopping import Deadline
 from pinnsweep.training.trainer import Trainer
 
@@ -53,10 +51,8 @@ class Driver:
         self._extents: list[dict[str, tuple[float, float]]] = []  # each remeasuring of this window
         self._kept: list[State] = []  # each window's weights `w`, with its frame
         self._fallback: State = {}  # a discarded attempt at the whole span, with its `result`
-        self._corners: list[Corner] = []  # those that were found to be singular
         self._is_noisy = False  # whether the readings were found to be
         self._rescaling: Rescaling | None = None
-        self._singularities: Singularities | None = None
 
     def next_trainer(self) -> tuple[Trainer, list[Hook], float]:
         """Return the next trainer, its further hooks, and the seconds that it may take.
@@ -73,9 +69,7 @@ class Driver:
             start = self._state if self._kept else None
             extents = self._extents[-1] if self._extents else self._expected_extents()
             mirrored = len(self._kept) % 2 == 1
-            problem = Restatement(
-                problem, span, start, extents, settings.steered, mirrored, self._corners
-            )
+            problem = Restatement(problem, span, start, extents, settings.steered, mirrored)
         self._trainer = trainer = Trainer(settings, problem, self.threads, self._is_noisy)
         if warm:
             trainer.w[:] = self._kept[-1]["w"]
@@ -85,9 +79,7 @@ class Driver:
         self._rescaling = (
             Rescaling(trainer.pinn, may_shrink=len(self._extents) < 1) if measures else None
         )
-        looks = settings.steered and problem.least_squares
-        self._singularities = Singularities(trainer.pinn) if looks else None
-        hooks: list[Hook] = [hook for hook in (self._rescaling, self._singularities) if hook]
+        hooks: list[Hook] = [self._rescaling] if self._rescaling else []
         if controller.may_shorten and trainer.optimizers[-1].steered:
             hooks.append(
                 Deadline(lambda w: self._error(trainer.pinn.residual(w)), controller.deadlines)
@@ -109,12 +101,6 @@ class Driver:
             self._is_noisy = True
             return False
         hurried = at.ended_by(StopReason.OUT_OF_TIME)
-        if self._singularities and at.ended_by(StopReason.NO_GAIN):
-            self._singularities.last_resort(trainer.residual)
-        if self._singularities and self._singularities.corners:
-            self._corners = self._corners + self._singularities.corners
-            self._extents = self._extents[-1:]  # the solution will change, and so may its scales
-            return False
         self._extents = []
         error = self._error(trainer.residual) if self.controller.may_shorten else 0.0
         if self.controller.is_whole and self.controller.may_shorten and self.settings.steered:
@@ -151,7 +137,6 @@ class Driver:
             "controller": asdict(self.controller),
             "result": vars(self.result),
             "extents": self._extents,
-            "corners": self._corners,
             "is_noisy": self._is_noisy,
             "kept": len(self._kept),
         }
@@ -164,8 +149,7 @@ class Driver:
         facts = json.loads(str(state["facts"]))
         self.controller = replace(self.controller, **facts["controller"])
         self.result = Result(**facts["result"])
-        self._extents, self._corners = facts["extents"], facts["corners"]
-        self._is_noisy = facts["is_noisy"]
+        self._extents, self._is_noisy = facts["extents"], facts["is_noisy"]
         parts = (part_of(owner, state) for owner in range(2 + facts["kept"]))
         self.history, self._fallback, *self._kept = parts
 
@@ -225,7 +209,7 @@ class Driver:
             }
         )
         result.weights += trainer.pinn.layout.weights
-        result.windows, result.corners = len(self._kept), len(self._corners)
+        result.windows = len(self._kept)
         result.points_used = problem.points_inside(trainer.points.current()) or None
         if trainer.at.diverged:
             result.status, result.loss, result.residual = "diverged", None, None
