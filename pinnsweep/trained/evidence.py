@@ -114,9 +114,9 @@ def _stalled(problem: Problem, solution: Solution) -> Verdict:
     x = domain.centre + inputs * problem.readout.lengths
     where = Spot("", dict(zip(domain.names, x.tolist(), strict=True))).near
     return Verdict(
-        f"there is no smooth solution: the equations and conditions conflict{where}, unless a field "
-        "jumps there. A shock needs some viscosity. A source on a slice belongs in the equation, "
-        "as a narrow pulse",
+        f"there is no smooth solution: the equations and conditions conflict{where}, unless a "
+        "field jumps there. A shock needs some viscosity. A source on a slice belongs in the "
+        "equation, as a narrow pulse",
         is_posed=False,
     )
 
