@@ -16,6 +16,7 @@ STEP = {"region": {"step": "x <= 0.5 or y <= 0.5"}}
 LAYERS = {"define": {"k": "where(x < 0.5, 1, 10)"}}
 UV, UVP = {"fields": ["u", "v"]}, {"fields": ["u", "v", "p"]}
 LAPLACE = "u_xx + u_yy = 0"
+HEAT = "u_t = u_xx + u_yy"
 STOKES = "p_x = u_xx + u_yy; p_y = v_xx + v_yy; u_x + v_y = 0"
 UNSTEADY = "u_t + p_x = u_xx + u_yy; v_t + p_y = v_xx + v_yy; u_x + v_y = 0"
 WALLS = "u = y on boundary; v = 0 on boundary"
@@ -64,6 +65,9 @@ WRONG = [
     ("x", "u_xxxx = 1", "u = 0 on boundary", {}, "1, where the equations need 2", "'u_n = 0"),
     ("xy", LAPLACE, ENDS, {}, "no condition at y = 0 or at y = 1", "'periodic in y'"),
     ("xy", LAPLACE, "u = x on boundary if y < 0.5", {}, "a part of the face", ""),
+    ("xy", LAPLACE, "u = x on boundary if x < 1", {}, "no condition at x = 1", ""),
+    ("xyt", HEAT, "u = x on boundary; u = x at t = 0 if x < 0.6", {}, "on 40% of the region", ""),
+    ("xt", "u_tt = u_xx", ENDS + "; u = x at t = 0; u_t = 0 at t = 0 if x < 0.5", {}, "50%", ""),
     ("xy", LAPLACE, "u = x on box", WEDGE, "no condition on wall", "'u = 0 on wall'"),
     ("xy", LAPLACE, "u = x on box", HOLE, "no condition on hole", "'u = 0 on hole'"),
     ("xy", "u_xx + u_x/x + u_yy = 1", "u = 0 at y = 0; u = 0 at y = 1", {}, "at x = 1, where", ""),
@@ -79,6 +83,7 @@ WRONG = [
     ("xyt", UNSTEADY, f"{WALLS}; {STARTS}; p = 0 at t = 0", UVP, "function of t", "x = 0, y = 0'"),
 ]
 RIGHT = [
+    ("xt", "u_t = u_xx", ENDS + "; u = 0 at t = 0 if x < 0.5; u = 1 at t = 0 if x > 0.5", {}),
     ("x", "-u_xx = E*u", "u = 0 on boundary; integral(u^2) = 1; u >= 0", {"unknowns": {"E": 9}}),
     ("x", "u_xx = k", "u = 0 on boundary", FAMILY),
     ("x", "u_xx = 1", "u = 0 at x = 0; integral(u) = 0", {}),

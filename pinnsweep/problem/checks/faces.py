@@ -53,9 +53,13 @@ def faces_of(domain: Domain) -> Iterator[Face]:
 
 
 def holds_on(face: Face, rule: Rule, domain: Domain) -> np.ndarray:
-    """Return the face's points at which a condition holds, allowing for rounding in its test."""
+    """Return the face's points at which a condition holds.
+
+    Points on a side of the box lie exactly on it. Those of the region are allowed their rounding.
+    """
     on, at, test, *_ = rule.where
-    sides = (evaluate(test, face.points(domain, inward)) != 0 for inward in (0, NEARER, -NEARER))
+    steps = (0, NEARER, -NEARER) if face.cut else (0,)
+    sides = (evaluate(test, face.points(domain, inward)) != 0 for inward in steps)
     holds = np.any(list(sides), axis=0)
     for axis, value in at:
         holds &= abs(face.x[:, axis] - value) <= NEARER * domain.half[axis]

@@ -4,11 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from pinnsweep.formulas.tape import count, evaluate
 from pinnsweep.geometry.places import SURVEY
 from pinnsweep.problem.checks.faces import NEAR, NEARER
 from pinnsweep.problem.checks.systems import constrains_integral, governing_equations, systems
 from pinnsweep.problem.model import Model, Rule
 from pinnsweep.problem.scales.measure import Scales
+
+NOTICED = 0.02  # of the region: a smaller part may be left out to keep clear of a jump
 
 
 def few_initial_conditions(model: Model, scales: Scales) -> Iterator[str]:
@@ -27,12 +30,37 @@ def few_initial_conditions(model: Model, scales: Scales) -> Iterator[str]:
         started = model.ansatz or any(
             rule.kind == "data" or time in dict(rule.where.at) for rule in model.rules
         )
-        if order > max(given, bool(started)) and all(rule.kind != "data" for rule in rules):
+        if any(rule.kind == "data" for rule in rules):
+            continue
+        if order > max(given, bool(started)):
             yield (
                 f"{field} has a time derivative of order {order} but {given} initial "
                 f"condition{'s' * (given != 1)}, so many solutions fit. Add one such as "
                 f"'{field}{'_' * bool(given)}{'t' * given} = 0 at t = {model.domain.low[time]:g}'."
             )
+        elif 0 < order <= given:
+            yield from _gaps(field, rules, order, model)
+
+
+def _gaps(field: str, rules: list[Rule], order: int, model: Model) -> Iterator[str]:
+    """Warn if the field's initial conditions leave out a part of the region."""
+    domain, points = model.domain, model.interior.survey
+    initial = [rule for rule in rules if _is_initial(rule, field, model)]
+    if any(rule.where.on for rule in initial) or len({rule.where.at for rule in initial}) > 1:
+        return
+    time = dict(initial[0].where.at)[domain.names.index("t")]
+    points = points | {"t": np.full(count(points), time)}
+    places = (place for rule, place in governing_equations(model).items() if rule in rules)
+    evolves = np.any([evaluate(place.test, points) != 0 for place in places], axis=0)
+    given = sum(evaluate(rule.where.test, points) != 0 for rule in initial)
+    bare = domain.inside(points) & evolves & (given < order)
+    if bare.mean() > NOTICED:
+        axes = (domain.names[axis] for axis in model.jets.reads[field] if axis != domain.time)
+        where = ", ".join(f"{x} = {points[x][bare.argmax()]:.3g}" for x in axes)
+        yield (
+            f"{field} lacks an initial condition on {bare.mean():.0%} of the region, as at "
+            f"{where}, so many solutions fit. Give one there too, even if it is zero."
+        )
 
 
 def _determined_otherwise(model: Model, scales: Scales) -> Iterator[str]:
