@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 from scipy.spatial import ConvexHull, Delaunay
 
+import pinnsweep
 from pinnsweep.problem import load_problem
 from pinnsweep.problem.reading.content import read_model
 from pinnsweep.support.errors import InputError
+from pinnsweep.trained.predict import predict
 
 
 @pytest.fixture
@@ -82,3 +84,15 @@ def test_a_mesh_file_may_be_the_place_of_a_material(shaped, plate):
     shape = shaped({}, materials=materials)
     assert shape.measure("in insert") == pytest.approx(2 / 16)
     assert shape.measure("between insert and rest") == pytest.approx(6 / 4)
+
+
+def test_the_points_of_predict_have_the_coordinates_of_the_region(plate, sharing_workers):
+    problem = f"""
+        region: {{plate: {{mesh: {plate}, coordinates: [b, a]}}}}
+        equations: {{heat: u_aa + u_bb = 0}}
+        conditions: {{rim: u = b + 10*a on plate}}"""
+    with sharing_workers(turned=problem) as folder:
+        (run,) = pinnsweep.sweep("pde=turned net=local subdomains=1x1")["run"]
+        predict([run], plate, out=folder / "turned.csv")
+    found = np.genfromtxt(folder / "turned.csv", delimiter=",", names=True, encoding="utf-8-sig")
+    assert found["u"] == pytest.approx(meshio.read(plate).point_data["u"], abs=1e-6)
