@@ -59,7 +59,7 @@ class Locus:
             self._cache[key] = Cutter(domain, [*dict.fromkeys(edges)]), Tape.of([self.part, *key])
         cutter, tape = self._cache[key]
         low, high = np.maximum(low, domain.low), np.minimum(high, domain.high)
-        if (low > high).any():
+        if (low > high).any() or self._is_far_from(low, high):
             return []
         if self.is_surface:
             pieces = cutter.surface(low, high, order, partial(self._sides, tape))
@@ -91,6 +91,15 @@ class Locus:
             if axis in domain.space:
                 outward[axis] = int(value == domain.high[axis]) - int(value == domain.low[axis])
         return outward * (np.count_nonzero(outward) == 1)
+
+    def _is_far_from(self, low: np.ndarray, high: np.ndarray) -> bool:
+        """Return whether it lies on a shape that has no edge in the box."""
+        if self.on in (None, "boundary", "box") or self.beyond is not None:
+            return False
+        shape, margin = self.domain.shape_of(str(self.on)), 4 * self.domain.slack
+        return not (
+            shape.covered or any(e.levels(low - margin, high + margin) for e in shape.edges)
+        )
 
     def _labels(self, tape: Tape, x: np.ndarray) -> np.ndarray:
         """Return 0 outside the part, and elsewhere a hash of which breaks hold."""

@@ -26,7 +26,8 @@ from pinnsweep.problem.windows import whole_span
 from pinnsweep.store.stop_reasons import StopReason
 
 FIRST_TOLERANCE = {1: 1e-4, 2: 1e-3, 3: 1e-1}  # by the number of coordinates
-LEAST_TIGHTENING, TIGHTENING = 4.0, 30.0  # from one pass to the next
+# From one pass to the next. The most is less where the work grows faster with the accuracy.
+LEAST_TIGHTENING, MOST_TIGHTENING = 4.0, {1: 30.0, 2: 30.0, 3: 8.0}
 SPARE = 0.8  # of the time that is left, which a pass is planned to take
 ROUNDING = 3e-10  # in the rows, so no tolerance is tighter
 NOISY = 1e-7  # under this tolerance, a residual that refinement does not lower is rounding too
@@ -297,11 +298,11 @@ class Marching(LocalSolver):
         self.conclude(level)
         if before and max(level.changes.values(), default=0) > PARTED:
             self._estimate_from_the_start(before, level, path)
-        left, tightening = limits.seconds_left(), TIGHTENING
+        left, tightening = limits.seconds_left(), MOST_TIGHTENING[self.equations.inputs]
         if left < self._left < inf:  # the work goes with the number of boxes
             order = self.mesher.features.degree / self.equations.inputs / 2
             affordable = (SPARE * max(left, 0) / (self._left - left)) ** order
-            tightening = min(max(affordable, LEAST_TIGHTENING), TIGHTENING)
+            tightening = min(max(affordable, LEAST_TIGHTENING), tightening)
         least = max(now.floor, limits.tolerance / 1e3 / max([1, *level.gains.values()]))
         # Where errors grow, those of all windows add up, which the first pass could not know.
         tightening *= 1 if before else min(factors.max(), LEAST_TIGHTENING)
