@@ -83,6 +83,8 @@ WRONG = [
     ("xyt", UNSTEADY, f"{WALLS}; {STARTS}; p = 0 at t = 0", UVP, "function of t", "x = 0, y = 0'"),
 ]
 RIGHT = [
+    ("xt", "u_t = u_xx if x < 0.5; u_xx = 0 if x > 0.5", ENDS + "; u = x at t = 0 if x < 0.5", {}),
+    ("xt", "where(x < 0.5, 1, 0)*u_t = u_xx", ENDS + "; u = x at t = 0 if x < 0.5", {}),
     ("xt", "u_t = u_xx", ENDS + "; u = 0 at t = 0 if x < 0.5; u = 1 at t = 0 if x > 0.5", {}),
     ("x", "-u_xx = E*u", "u = 0 on boundary; integral(u^2) = 1; u >= 0", {"unknowns": {"E": 9}}),
     ("x", "u_xx = k", "u = 0 on boundary", FAMILY),

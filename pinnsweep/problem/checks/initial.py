@@ -4,9 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pinnsweep.formulas.tape import count, evaluate
+from pinnsweep.formulas.calculus import partial
+from pinnsweep.formulas.tape import Points, count, evaluate
 from pinnsweep.geometry.places import SURVEY
 from pinnsweep.problem.checks.faces import NEAR, NEARER
+from pinnsweep.problem.checks.states import generic_state
 from pinnsweep.problem.checks.systems import constrains_integral, governing_equations, systems
 from pinnsweep.problem.model import Model, Rule
 from pinnsweep.problem.scales.measure import Scales
@@ -39,21 +41,19 @@ def few_initial_conditions(model: Model, scales: Scales) -> Iterator[str]:
                 f"'{field}{'_' * bool(given)}{'t' * given} = 0 at t = {model.domain.low[time]:g}'."
             )
         elif 0 < order <= given:
-            yield from _gaps(field, rules, order, model)
+            yield from _gaps(field, rules, model, scales)
 
 
-def _gaps(field: str, rules: list[Rule], order: int, model: Model) -> Iterator[str]:
-    """Warn if the field's initial conditions leave out a part of the region."""
+def _gaps(field: str, rules: list[Rule], model: Model, scales: Scales) -> Iterator[str]:
+    """Warn if the field's initial conditions leave out a part of the region where it evolves."""
     domain, points = model.domain, model.interior.survey
     initial = [rule for rule in rules if _is_initial(rule, field, model)]
     if any(rule.where.on for rule in initial) or len({rule.where.at for rule in initial}) > 1:
         return
     time = dict(initial[0].where.at)[domain.names.index("t")]
     points = points | {"t": np.full(count(points), time)}
-    places = (place for rule, place in governing_equations(model).items() if rule in rules)
-    evolves = np.any([evaluate(place.test, points) != 0 for place in places], axis=0)
     given = sum(evaluate(rule.where.test, points) != 0 for rule in initial)
-    bare = domain.inside(points) & evolves & (given < order)
+    bare = domain.inside(points) & (given < _time_orders(field, points, model, scales))
     if bare.mean() > NOTICED:
         axes = (domain.names[axis] for axis in model.jets.reads[field] if axis != domain.time)
         where = ", ".join(f"{x} = {points[x][bare.argmax()]:.3g}" for x in axes)
@@ -61,6 +61,22 @@ def _gaps(field: str, rules: list[Rule], order: int, model: Model) -> Iterator[s
             f"{field} lacks an initial condition on {bare.mean():.0%} of the region, as at "
             f"{where}, so many solutions fit. Give one there too, even if it is zero."
         )
+
+
+def _time_orders(field: str, points: Points, model: Model, scales: Scales) -> np.ndarray:
+    """Return the order of the field's highest time derivative at each point.
+
+    It may differ from place to place, as between a conductor and the air around it.
+    """
+    found, time = np.zeros(count(points), int), model.domain.names.index("t")
+    for rule, place in governing_equations(model).items():
+        state = generic_state(rule.residual, points, model, scales)
+        for symbol, (name, orders) in model.jets.used(rule.residual).items():
+            if name == field and orders[time]:
+                acts = evaluate(partial(rule.residual, symbol), state) != 0
+                acts &= evaluate(place.test, points) != 0
+                found = np.maximum(found, orders[time] * acts)
+    return found
 
 
 def _determined_otherwise(model: Model, scales: Scales) -> Iterator[str]:
