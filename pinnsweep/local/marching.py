@@ -5,6 +5,7 @@ between two is the error of the earlier. A window whose errors grew in the last 
 chaotic problem do, is held to a tolerance that is as many times tighter.
 """
 
+from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -134,7 +135,7 @@ class Marching(LocalSolver):
             return
         now.length = max(length * min(growth, 2), now.length * (end in self._stops))
         # Only the error of a window just after a start is sure to fade.
-        relief = 1 if self._has_just_started(end) else self._relief(length)
+        relief = 1 if end - self._latest_start(end) <= 2 * BRIEF else self._relief(length)
         self._keep(system, fit, solution, end, float(indicator.sum()) * tolerance**2 / relief)
         if end == 1:
             self._end_pass()
@@ -171,9 +172,12 @@ class Marching(LocalSolver):
     def _is_stalled(self) -> bool:
         """Return whether windows stay tiny around a tiny box, as where a field must jump.
 
-        After a start that disagrees with the boundary they are tiny too, but they grow.
+        After an initial value that disagrees with the boundary, or a jump in a formula, they are
+        tiny too, but they grow. So only the windows since the latest such time are compared.
         """
-        if not self.space or len(ends := self.now.ends) <= 2 * STALL:
+        start = self._latest_start(self.now.covered)
+        ends = self.now.ends[bisect(self.now.ends, start) :]
+        if not self.space or len(ends) <= 2 * STALL:
             return False
         earlier, later = np.diff(ends[-2 * STALL - 1 :: STALL])
         sides = np.array([box.sides for box in self.now.boxes]) / self.mesher.whole.sides
@@ -232,9 +236,9 @@ class Marching(LocalSolver):
         """
         return min(length / BRIEF, 1) if self.space else 1
 
-    def _has_just_started(self, end: float) -> bool:
-        """Return whether a window ends soon after the start, or after the edge of a formula."""
-        return end - max(self._stops[self._stops < end], default=0.0) <= 2 * BRIEF
+    def _latest_start(self, end: float) -> float:
+        """Return the last time before `end` at which a formula jumps, or else the initial time."""
+        return float(max(self._stops[self._stops < end], default=0.0))
 
     def _splits(
         self, cells: Sequence[Cell], indicator: np.ndarray, rough: np.ndarray
@@ -306,7 +310,9 @@ class Marching(LocalSolver):
         least = max(now.floor, limits.tolerance / 1e3 / max([1, *level.gains.values()]))
         # Where errors grow, those of all windows add up, which the first pass could not know.
         tightening *= 1 if before else min(factors.max(), LEAST_TIGHTENING)
-        tolerance = max(min(unit * now.tolerance, residual) / tightening, least)
+        tolerance = min(unit * now.tolerance, residual) / tightening
+        # A thin layer raises the sizes in every pass, so `unit` alone could undo the tightening.
+        tolerance = max(min(tolerance, now.tolerance / LEAST_TIGHTENING if before else inf), least)
         # Windows of another length keep the next pass from repeating this one's errors.
         first = FIRST_WINDOW * 0.8 ** len(level.residuals)
         self.now = Pass(
