@@ -1,8 +1,9 @@
-"""Measures in local bases whether a problem determines its solution.
+"""Measures, in local bases, whether a problem determines its solution.
 
-The amplification comes from inverse iteration with the block factor. The boxes that hold its mode
-are split, so a small gap in the conditions shows. Time is tested on two short windows, in which an
-unstable solution cannot grow enough to pass for an undetermined one.
+The amplification is the inverse of the Jacobian's smallest singular value, found by inverse
+iteration. The boxes where its mode is largest are split, so that a small gap in the conditions
+shows. A time-dependent problem is tested on two short windows, in which an unstable solution cannot
+grow enough to look undetermined.
 """
 
 from collections.abc import Iterator, Sequence
@@ -27,11 +28,11 @@ DEGREES = {1: (6, 12), 2: (6, 10), 3: (4, 6)}  # by the number of coordinates
 SPLITS = {1: (4, 4), 2: (6, 6), 3: (2,)}  # the most boxes that each further basis splits
 MOST_WEIGHTS = 30_000
 WINDOW = 1 / 16  # of the span
-SHARP = 5  # the peak of a mode that lies at a gap in the conditions, over its root mean square
+SHARP = 5  # a mode whose peak is so many times its root mean square marks a gap in the conditions
 
 
 class Probe(NamedTuple):
-    """What one sequence of bases shows."""
+    """The amplifications in a sequence of ever finer bases."""
 
     amplifications: list[float]
     free: Spot  # where the last basis has its most amplified change
@@ -40,11 +41,11 @@ class Probe(NamedTuple):
 class _Level(NamedTuple):
     amplification: float
     mode: Expansion
-    masses: np.ndarray  # of the mode, in each cell
+    masses: np.ndarray  # the mode's squared norm in each cell
 
 
 def probes(specimen: Specimen) -> Iterator[Probe]:
-    """Yield a probe of the whole domain, or of two windows. There is none of too many boxes."""
+    """Yield a probe of the whole domain, or of two windows, unless it needs too many weights."""
     equations = Formulation(specimen.problem)
     order = max(sum(d.orders) for terms in equations.terms for d in terms.derivatives)
     degrees = [degree + max(order - 2, 0) for degree in DEGREES[equations.inputs]]
@@ -72,7 +73,7 @@ def mesher_of(equations: Formulation, degree: int) -> Mesher:
 
 
 def _grids(equations: Formulation, whole: Box) -> Iterator[tuple[list[Box], list[Terms]]]:
-    """Yield boxes, with the terms that hold the state at the start of a later window."""
+    """Yield each grid to probe, with the initial conditions that a later window needs."""
     model, axes = equations.problem.model, list(range(equations.inputs))
     if windows.obstacle(model) or (time := model.domain.time) is None:
         yield first_grid(equations, whole, axes), []

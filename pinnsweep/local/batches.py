@@ -12,9 +12,10 @@ from pinnsweep.local.subdomains import Subdomain
 
 
 class Batch:
-    """Rows run over points and then terms. The balance rows of all patches follow them.
+    """The rows are ordered by point and then by term. The patches' balance rows follow them.
 
-    `scales` is [patches, terms], and multiplies both kinds. `base` is added to the derivatives.
+    `scales` is [patches, terms], and multiplies both kinds of row. `base` is added to the
+    derivatives, so that the weights can be a correction to another solution.
     """
 
     def __init__(
@@ -43,7 +44,8 @@ class Batch:
             for output, orders in terms.derivatives
         ]
         orders = np.array(terms.orders, int).reshape(-1, equations.inputs)
-        self._stretch = {}  # by support: from derivatives in a subdomain to those by the inputs
+        # By support: the chain rule's factors, from a subdomain's coordinates to the inputs.
+        self._stretch = {}
         for k in {support for support, _, _ in self._sources}:
             halves = [p.owners[k].half if k in p.owners else np.inf * p.box.sides for p in patches]
             stretch = ((equations.lengths / np.array(halves))[:, None] ** orders).prod(axis=2)
@@ -83,10 +85,11 @@ class Batch:
         return np.concatenate([weighted.ravel(), moments.ravel()])
 
     def linearise(self, x: np.ndarray) -> np.ndarray:
-        """Take the slopes at x, and return how much each term changes with each output.
+        """Evaluate the slopes at x, and return each term's sensitivity to each output.
 
-        That is [patches, terms, outputs], for an error of size 1 at the scale of the patch's box.
-        The unknown constants count as one more output.
+        The result is [patches, terms, outputs]. It is the change that an error of size 1 causes, if
+        that error varies on the scale of the patch's box. The unknown constants count as one more
+        output.
         """
         state = self._state(x)
         self._slopes = [np.broadcast_to(s, len(self.x)) for s in self.terms.tapes[1](state)]
@@ -103,7 +106,7 @@ class Batch:
         return np.sqrt(squares)
 
     def blocks(self) -> Iterator[dict[Subdomain | None, np.ndarray]]:
-        """Yield each patch's rows of the Jacobian, by subdomain. None has the unknown constants."""
+        """Yield each patch's Jacobian by subdomain. The key None is for the unknown constants."""
         weights, count = self._row_weights(), len(self.terms.orders)
         outputs = {k: len(self.equations.supports[k].outputs) for k in self._stretch}
         slopes = {k: np.zeros((len(self.x), self.width, n, count)) for k, n in outputs.items()}

@@ -1,13 +1,12 @@
-"""Measures a network's error, by solving for what it lacks in finer local bases."""
+"""Measures a network's error by solving for a correction to it, in finer local bases."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
 
 import numpy as np
 from sympy import Symbol
 
-from pinnsweep.formulas.tape import Points
 from pinnsweep.local.amplification import DEGREES, mesher_of
 from pinnsweep.local.equations import Formulation, Terms
 from pinnsweep.local.features import width_of
@@ -17,22 +16,22 @@ from pinnsweep.local.solver import Full, Limits
 from pinnsweep.local.steady import Steady
 from pinnsweep.local.subdomains import Expansion
 from pinnsweep.local.system import LeastSquares
-from pinnsweep.problem.terms import Derivative
 from pinnsweep.problem.validation import rms
 from pinnsweep.scoring.specimen import Specimen
 from pinnsweep.scoring.verdict import Values
 from pinnsweep.settings.schema import Settings
 
 MOST_WEIGHTS, MOST_FACTORS = 12_000, 12
-MOST_WINDOWS, MOST_BYTES = 400, 2e8  # of a whole solve at a higher degree
-TAIL = 3  # times the last change: at a singular corner each is nearly as large as the one before
-SETTLED = 0.3  # of the step: a refinement that changes it by less has resolved it
+MOST_WINDOWS, MOST_BYTES = 400, 2e8  # limits on the solve at a higher degree
+# The error left is so many times the last change, as changes fall slowly at a singular corner.
+TAIL = 3
+SETTLED = 0.3  # a correction is resolved once a refinement changes it by less than this share
 
-Measured = tuple[Values, dict[str, float]]  # a step, and how much more the error may be
+Measured = tuple[Values, dict[str, float]]  # a correction, and a bound on the error that it misses
 
 
 class _Correction(Steady):
-    """Its outputs are added to those of the specimen."""
+    """A solver whose outputs are added to those of the specimen."""
 
     def __init__(self, specimen: Specimen) -> None:
         equations = Formulation(specimen.problem)
@@ -59,7 +58,7 @@ class _Correction(Steady):
 
 
 def correction(specimen: Specimen) -> Measured | None:
-    """Return a smooth network's step, refined until it stops changing, unless it never does."""
+    """Return the correction to a smooth network, or None if it does not settle on refinement."""
     before, residual = None, 0.0
     for level in _Correction(specimen).levels(MOST_FACTORS):
         step = _step(specimen, level.expansion, is_added=True)
@@ -75,9 +74,10 @@ def correction(specimen: Specimen) -> Measured | None:
 
 
 def enrichment(specimen: Specimen, settings: Settings, estimate: float) -> Measured | None:
-    """Return the step from local networks to ones of a higher degree, which are solved anew.
+    """Return the change from local networks to a new solution whose degree is higher by 2.
 
-    Those must reach a lower `estimate`. They may share a part of the error, as at a corner.
+    Return None unless the new one's estimated error is below `estimate`. Both may have a part of
+    their error in common, as at a corner, so half of the change is added as a margin.
     """
     inputs = len(specimen.problem.coordinates)
     degree = next(n for n in count(2) if width_of(n, inputs) >= settings.net.width)
@@ -92,11 +92,4 @@ def enrichment(specimen: Specimen, settings: Settings, estimate: float) -> Measu
 
 
 def _step(specimen: Specimen, expansion: Expansion, is_added: bool) -> Values:
-    equations = expansion.equations
-
-    def outputs(inputs: np.ndarray, wanted: Mapping[Symbol, Derivative]) -> Points:
-        x = equations.domain.centre + inputs * equations.lengths
-        found = expansion.derivatives(x, list(wanted.values()))
-        return dict(zip(map(str, wanted), found, strict=True))
-
-    return specimen.change(outputs, expansion.tail, is_added)
+    return specimen.change(expansion.network, expansion.tail, is_added)

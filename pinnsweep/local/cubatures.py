@@ -1,4 +1,4 @@
-"""Gauss rules for the places in a box, asked of the geometry as seldom as possible."""
+"""Gauss rules for the part of a place that lies in a box. They are cached, as cutting is slow."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -17,7 +17,7 @@ Breaks = tuple[Expr, ...]
 
 
 class Cubatures:
-    """A place that does not change along the `marched` axis is cut once, for all windows."""
+    """Makes the rules. A place that is fixed along the `marched` axis is cut only once."""
 
     def __init__(self, whole: Box, order: int, marched: int | None) -> None:
         self.whole, self.order, self._axis = whole, order, marched
@@ -32,7 +32,7 @@ class Cubatures:
     def of(
         self, place: Place, low: np.ndarray, high: np.ndarray, breaks: Breaks = ()
     ) -> Sequence[Quadrature]:
-        """Return the pieces of a place in a box. A volume is one, unless `breaks` split it."""
+        """Return a place's pieces in a box. A volume is one piece, unless `breaks` split it."""
         if (axis := self._axis) is None:
             return self._thinned(place, self._asked(place, low, high, breaks), breaks)
         always = Box(low, high).along(axis, self.whole.low[axis], self.whole.high[axis])
@@ -54,7 +54,7 @@ class Cubatures:
     def _section(
         self, place: Place, low: bytes, high: bytes, breaks: Breaks
     ) -> list[Quadrature] | None:
-        """Return the place's pieces at one time, unless they change with time."""
+        """Return the place's pieces at one time, or None if they change with time."""
         assert self._axis is not None
         nodes, weights = gauss(self.order, 1)
         axis, span, found = self._axis, self.whole.sides[self._axis], []
@@ -71,7 +71,7 @@ class Cubatures:
     def _asked(
         self, place: Place, low: np.ndarray, high: np.ndarray, breaks: Breaks
     ) -> list[Quadrature]:
-        """A wall or a slice that misses one box misses all that lie in it."""
+        """Ask the geometry for the pieces, unless the place has missed a box around this one."""
         if place.has_volume:
             return place.quadrature(low, high, self.order, breaks)
         ends = np.concatenate([-low, high])

@@ -1,4 +1,4 @@
-"""A problem's terms with their slopes, and what they imply for the faces between subdomains."""
+"""A problem's terms with their slopes, and the continuity that they need between subdomains."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -39,12 +39,13 @@ class Terms:
     formulas: tuple[Expr, ...]
     derivatives: tuple[Derivative, ...]
     source: Place | Rows
-    columns: Callable[[Points], Points]  # whatever else the formulas read, from the point
+    columns: Callable[[Points], Points]  # gives the known functions that the formulas read
     unknowns: int = 0
     bounds: tuple[bool, ...] = ()  # for each formula, whether it is an inequality's violation
-    pinned: tuple[tuple[int, float], ...] = ()  # axes along which the source has one position
-    breaks: tuple[Expr, ...] = ()  # tests at whose slanted or curved edges the formulas jump
-    slice_at: tuple[int, float] | None = None  # an axis and a position that the source is cut at
+    pinned: tuple[tuple[int, float], ...] = ()  # the axes and values that the place fixes
+    breaks: tuple[Expr, ...] = ()  # tests whose slanted or curved edges are jumps of the formulas
+    # The axis and position of a slice to which the place is restricted.
+    slice_at: tuple[int, float] | None = None
 
     @property
     def is_data(self) -> bool:
@@ -80,7 +81,7 @@ class Terms:
         return names.isdisjoint(self.variables)
 
     def governing(self) -> Iterator[tuple[int, Derivative]]:
-        """Yield each equation's position with each derivative that it holds."""
+        """Yield each equation's index with each derivative that appears in it."""
         for term, variable in self.slopes if self.has_volume else ():
             if variable < len(self.derivatives) and not (self.bounds and self.bounds[term]):
                 yield term, self.derivatives[variable]
@@ -110,7 +111,7 @@ class Formulation:
             for k, support in enumerate(self.supports)
             for position, output in enumerate(support.outputs)
         }
-        self.terms += [terms for support in self.supports for terms in self._level(support)]
+        self.terms += [terms for support in self.supports for terms in self._constancy(support)]
         self.is_linear = all(terms.is_linear for terms in self.terms)
         self.jumps = [[self._jumps(o, k) for k in range(self.inputs)] for o in range(self.outputs)]
 
@@ -119,10 +120,10 @@ class Formulation:
 
     @cached_property
     def rest(self) -> np.ndarray:
-        """Return each output's value where nothing drives the problem.
+        """Return each output's value in the state of rest, from which a solve starts.
 
-        That is a field's zero, unless its stated values lie far from zero, as in kelvin, or the
-        problem's file sets its offset.
+        That is where the field is zero. It is the field's offset instead if the field's values lie
+        far from zero, as in kelvin, if it has an ansatz, or if the problem's file fixes the scales.
         """
         model, scales = self.problem.model, self.problem.scales
         if self.problem.fixes_sizes:
@@ -131,16 +132,18 @@ class Formulation:
         return np.where((abs(zeros) > 2) | [k in model.ansatz for k in model.fields], 0, zeros)
 
     def _test_of(self, output: int) -> Expr:
+        """Return the test for the part of the region in which an output's equations hold."""
         tests = [
             bundle.rules[term].where.test
             for bundle, terms in zip(self.problem.bundles, self.terms, strict=True)
             for term, derivative in terms.governing()
             if derivative.output == output
         ]
-        is_level = len(self.problem.reads[output]) < self.inputs
-        return reduce(f.any_of, dict.fromkeys(tests)) if tests and not is_level else f.ONE
+        is_constant = len(self.problem.reads[output]) < self.inputs
+        return reduce(f.any_of, dict.fromkeys(tests)) if tests and not is_constant else f.ONE
 
-    def _level(self, support: Support) -> Iterator[Terms]:
+    def _constancy(self, support: Support) -> Iterator[Terms]:
+        """Yield the equations that keep outputs constant along the coordinates they ignore."""
         ignored = tuple(
             Derivative(output, tuple(int(k == axis) for k in range(self.inputs)))
             for output, axis in product(support.outputs, range(self.inputs))
@@ -150,9 +153,9 @@ class Formulation:
             yield Terms(names, tuple(map(Symbol, names)), ignored, support.place, lambda _: {})
 
     def _jumps(self, output: int, axis: int) -> tuple[Orders, ...]:
-        """Return the derivatives that must not jump across a face normal to the axis.
+        """Return the derivatives that must be continuous across a face normal to the axis.
 
-        If one did, a derivative in the equations would hold a delta function on that face.
+        If one jumped, a derivative in the equations would contain a delta function on that face.
         """
         held = {d.orders for t in self.terms for _, d in t.governing() if d.output == output}
         ranges = ([range(n + (k != axis)) for k, n in enumerate(orders)] for orders in held)

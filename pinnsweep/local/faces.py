@@ -13,20 +13,21 @@ from pinnsweep.local.features import Features, Orders, exponents, gauss
 from pinnsweep.local.subdomains import Subdomain, joined
 
 # Plain least squares lets force and heat leak a little from every subdomain. A residual disturbs
-# the solution far away through its low moments alone, so those count more. Degrees 0 and 1 hold
-# almost exactly, and the weight then falls with each degree.
+# the solution far away only through its low moments, so those get rows of their own with a large
+# weight: the balance rows. Degrees 0 and 1 have the weight `BALANCE`, and the weight then falls
+# with each degree.
 BALANCE = 3000.0
 WAVENUMBER = 3.0  # of a typical error, in the coordinates of its box
 
 
 class Facet(NamedTuple):
-    """The jumps are the sum over both sides of `scales * (table @ weights)`."""
+    """A face's rows. The jumps are the sum over both sides of `scales * (table @ weights)`."""
 
     sides: tuple[Subdomain, Subdomain]
     tables: tuple[np.ndarray, np.ndarray]
     scales: tuple[np.ndarray, np.ndarray]
-    outputs: np.ndarray  # of each row
-    weights: np.ndarray  # likewise: its `balance`
+    outputs: np.ndarray  # the output of each row
+    weights: np.ndarray  # the `balance` of each row
     axis: int
 
 
@@ -86,7 +87,11 @@ class Joiner:
         )
 
     def _list_rows(self, support: int, axis: int) -> _Rows:
-        """A derivative along the face follows from the others, so only its balance is added."""
+        """Return the rows of a face normal to the axis.
+
+        A tangential derivative is continuous if the normal ones are, so it gets only its moments of
+        degrees 0 and 1.
+        """
         jumps = [self.equations.jumps[o][axis] for o in self.equations.supports[support].outputs]
         wanted = tuple(sorted({orders for each in jumps for orders in each}))
         degrees = exponents(self.equations.inputs - 1, self.features.degree).sum(axis=1)
@@ -110,9 +115,10 @@ class Joiner:
 
 
 def balance(degree: int, of_features: int) -> float:
-    """Return the weight of a residual's moments of this degree.
+    """Return the weight of a residual's moments of this degree, given the features' degree.
 
-    The features' highest degrees are left free to meet the other rows. Few features need more.
+    The weight is 1 for the highest degrees, which leaves them free to meet the other rows. Features
+    of a low degree need more such degrees.
     """
     highest = max(of_features - (5 if of_features <= 12 else 3), 1)
     return BALANCE ** min(max(1 - (degree - 1) / highest, 0), 1)

@@ -2,9 +2,10 @@
 
 The normal equations are factored by the multifrontal method, along the tree of cuts that made the
 boxes, which is a nested dissection. A row that two elements share would couple all their columns.
-So each such row gets an unknown of its own, its trace t: the least of 2(a - t)^2 + 2(b + t)^2 is
-(a + b)^2. Columns are then eliminated inside their elements, and fronts hold only traces, which
-are a third as many. Conjugate gradients on the rows restore the digits that squaring loses.
+So each such row gets an unknown of its own, its trace t: the minimum over t of 2(a - t)^2 + 2(b +
+t)^2 is (a + b)^2. Columns are then eliminated inside their elements, and fronts hold only traces,
+which are a third as many. Conjugate gradients on the rows restore the digits that forming the
+normal equations loses.
 """
 
 from collections.abc import Callable, Sequence
@@ -22,13 +23,14 @@ from pinnsweep.optimizers.algebra import blas
 from pinnsweep.support.tasks import TaskPool
 
 MOST_ITERATIONS = 30
-SHIFTS = (1e-15, 1e-13, 1e-11, 1e-8)  # of the diagonal, tried in turn against rounding
+# Relative shifts of the diagonal, tried in turn until Cholesky succeeds.
+SHIFTS = (1e-15, 1e-13, 1e-11, 1e-8)
 
 _Update = tuple[np.ndarray, np.ndarray]  # positions, and a symmetric matrix to add there
 
 
 class Element(NamedTuple):
-    """Where a dense block lies. Its last rows are shared with other elements."""
+    """The position of a dense block in the matrix. Its last rows are shared with other elements."""
 
     path: str  # of its box in the tree: a 0 or a 1 for each cut
     columns: np.ndarray
@@ -38,7 +40,7 @@ class Element(NamedTuple):
 
 @dataclass(eq=False)
 class _Front:
-    """A node of the tree. It eliminates the unknowns at `start:end`, which touch the `rest`."""
+    """A node of the elimination tree. It eliminates `start:end`, and updates the `rest`."""
 
     start: int
     end: int
@@ -52,9 +54,10 @@ class _Front:
 
 
 class Pattern:
-    """The order of elimination, which serves all matrices of the same elements.
+    """The order of elimination, which serves all matrices with the same elements.
 
-    Unknowns are the columns, and after them a trace for each row, of which the shared ones count.
+    The unknowns are the columns, followed by a trace for each row. Only the traces of shared rows
+    are used.
     """
 
     def __init__(self, elements: Sequence[Element], columns: int, rows: int) -> None:
@@ -95,7 +98,7 @@ class Pattern:
             unknowns = np.union1d(children[0].rest, children[1].rest)
             # A front that eliminates nothing would only copy its children's matrices.
             children = [each for c in children for each in (c.children if c.is_idle else [c])]
-            # In the order of their elements, those of a subtree make up few runs.
+            # Sorted by element, a subtree's unknowns form few contiguous runs.
             unknowns = unknowns[np.argsort(self._first[unknowns], kind="stable")]
         is_own = (self._first[unknowns] >= first) & (self._last[unknowns] < end)
         start, self.size = self.size, self.size + int(is_own.sum())
@@ -161,10 +164,11 @@ class Factor:
         force: np.ndarray | float = 0.0,
         rough: bool = False,
     ) -> np.ndarray:
-        """Return the x whose product is nearest to the target.
+        """Return the x that minimises |A x - target|, by preconditioned conjugate gradients.
 
-        A `force` is added to the right-hand side of the normal equations. It ends when an
-        iteration changes x by less than `accuracy`, and the residual too unless it may be `rough`.
+        `force` is added to the right-hand side of the normal equations. The iteration ends once a
+        step changes x by less than the share `accuracy`. Unless `rough` is set, the squared
+        residual must have settled likewise.
         """
         x, direction = np.zeros((2, self.pattern.columns))
         residual, before = target.copy(), np.inf
@@ -189,7 +193,8 @@ class Factor:
         """Return each front with its rows of the factor, as a triangle and the block beside it.
 
         Threads take the leaves in turn. The one that finishes a front's last child goes on to that
-        front. Children are always added in the same order, so threads change no bit.
+        front. Children are always added in the same order, so the result is the same to the bit on
+        any number of threads. Only the calling thread calls `pause`.
         """
         fronts, caller, failed = self.pattern.fronts, get_ident(), Event()
         parents = {child: front for front in fronts for child in front.children}
@@ -242,8 +247,11 @@ class Factor:
         return self.pattern.positions[self.pattern.unknowns[k]], whole.T
 
     def _normal(self, k: int, shift: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return an element's normal matrix, as the blocks of its columns, of both and of its
-        traces. The first is an upper triangle."""
+        """Return an element's normal matrix as three blocks.
+
+        They are columns by columns (only the upper triangle), traces by columns, and traces by
+        traces.
+        """
         element, block = self.pattern.elements[k], self.blocks[k]
         own, shared = np.split(block, [len(block) - len(element.sides)])
         normal = np.zeros((len(element.columns),) * 2, order="F")
@@ -257,9 +265,9 @@ class Factor:
 
 
 def _joined(front: _Front, updates: list[_Update]) -> list[np.ndarray]:
-    """Add symmetric matrices into a front's three blocks, a run of positions at a time.
+    """Add symmetric matrices into a front's three blocks, a contiguous run of positions at a time.
 
-    One whose positions ascend needs only its upper triangle.
+    If a matrix's positions ascend, only its upper triangle is needed.
     """
     own, others = front.end - front.start, len(front.rest)
     shapes = (own, own), (own, others), (others, others)

@@ -26,17 +26,17 @@ ACTIVATIONS: dict[str, Callable[[Expr], Expr]] = {
     "softplus": lambda z: f.log(1 + f.exp(z)),
     "gelu": lambda z: z * (1 + f.erf(z / sqrt(2))) / 2,
 }
-# The features are nearly dependent, and this is the size of what the last adds to the others. A
-# larger one limits the accuracy to itself, and a smaller one loses digits to cancellation.
+# The features are nearly linearly dependent, and this is the size of the last one's independent
+# part. A larger value would limit the accuracy, and a smaller one loses digits to cancellation.
 LAST_FEATURE = 1e-13
 NEGLIGIBLE = 1e-14  # a combination of features that is smaller on a subdomain is rounding noise
-TABLE_BYTES = 2**27  # that one basis remembers
+TABLE_BYTES = 2**27  # the size of one basis's cache
 OVERSAMPLING = 1.85  # points for each feature, at least
 CANDIDATES = 6  # for each hidden unit
 
 
 def width_of(degree: int, inputs: int) -> int:
-    """Return the hidden units that approximate as well as polynomials of this degree."""
+    """Return how many hidden units approximate as well as polynomials of this degree."""
     return comb(degree + inputs, inputs) - inputs - 1
 
 
@@ -56,7 +56,7 @@ def gauss(points: int, inputs: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 class Features:
-    """A 1, the inputs and `width` hidden units, on [-1, 1] along each input.
+    """The constant 1, the inputs and `width` hidden units, on [-1, 1] along each input.
 
     The units are the most independent of many random ones, as a pivoted QR ranks them. Their
     frequencies are so low that together they approximate like the polynomials of `degree`.
@@ -73,7 +73,7 @@ class Features:
         radius = 4 * (LAST_FEATURE * factorial(self.degree) / 2) ** (1 / self.degree)
         if activation == "sin":
             self.phases = pi / 2 * (np.arange(count) % 2)
-        else:  # they have poles nearby, so their parts fall more slowly with the degree
+        else:  # other activations have poles nearby, so their expansions converge more slowly
             radius, self.phases = radius / 4, rng.uniform(-1, 1, count)
         directions = rng.normal(size=(inputs, count))
         lengths = radius * rng.random(count) ** (1 / inputs)
@@ -94,7 +94,7 @@ class Features:
     def snapped(self, x: np.ndarray, rounding: np.ndarray) -> np.ndarray:
         """Return the points, moved onto any Gauss node or end that is within rounding of them.
 
-        Subdomains of one shape then have the very same points, and share their tables.
+        Subdomains of one shape then have identical points, and share their tables.
         """
         nodes = self._nodes[((self._nodes[1:] + self._nodes[:-1]) / 2).searchsorted(x)]
         return np.where(abs(x - nodes) <= rounding, nodes, x)
@@ -120,7 +120,7 @@ class Features:
 class Basis:
     """Combinations of the features that are orthonormal under a quadrature rule.
 
-    The first is the constant 1. It remembers the tables at points that are asked for `often`.
+    The first is the constant 1. A table is cached if it is asked for with `often`.
     """
 
     def __init__(self, features: Features, x: np.ndarray, weights: np.ndarray) -> None:
@@ -149,7 +149,7 @@ class Basis:
 
 
 def _triangle(matrix: np.ndarray) -> np.ndarray:
-    """Return the R of its QR factorisation."""
+    """Return the R of the matrix's QR factorisation."""
     return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 

@@ -18,14 +18,15 @@ from pinnsweep.local.features import Orders
 from pinnsweep.local.partition import Box
 from pinnsweep.support.errors import InputError
 
-BOXES = {1: 4, 2: 12, 3: 4}  # about so many, by the number of coordinates that are divided
-LONGEST = 64  # boxes along one coordinate
+BOXES = {1: 4, 2: 12, 3: 4}  # the least number of boxes, by the number of divided coordinates
+LONGEST = 64  # the most boxes along one coordinate
 MOST_CUTS = 40  # for the edges of formulas, along one coordinate
 MOST_BOXES = 1500  # past this, shapes are left to refinement
-PULSE = 0.005  # of a side: features of a formula that lie closer might fall between points
-SHARP = np.radians(30)  # a corner that turns by less is mild
-CURVATURE = 4  # radii of its boundary that a box may span
-_LEVELS = {f.exp: -3, f.cosh: 2, f.tanh: 0, f.erf: 0, f.erfc: 0}  # of an argument, at such an edge
+PULSE = 0.005  # a pulse narrower than this share of a side might fall between the points
+SHARP = np.radians(30)  # a corner that turns by less needs no cut
+CURVATURE = 4  # a box may span so many radii of curvature of a wall
+# The argument at which each of these functions is taken to have the edge of its peak or step.
+_LEVELS = {f.exp: -3, f.cosh: 2, f.tanh: 0, f.erf: 0, f.erfc: 0}
 
 
 class _Cut(NamedTuple):
@@ -135,7 +136,7 @@ def _crosses(cut: _Cut, low: np.ndarray, high: np.ndarray, margin: np.ndarray) -
 
 
 def _unevenness(cut: _Cut, box: Box, sides: np.ndarray) -> float:
-    """Return less for a cut that leaves its smaller part wider."""
+    """Return a key for choosing a cut, which is lowest where the narrower part is widest."""
     position, axis = cut.low[cut.axis], cut.axis
     return -min(position - box.low[axis], box.high[axis] - position) / sides[axis]
 
@@ -161,7 +162,7 @@ def _too_long(box: Box, points: np.ndarray, sides: np.ndarray) -> list[int]:
 
 
 def _sides(equations: Formulation, whole: Box, axes: Sequence[int]) -> np.ndarray:
-    """Return the sides of a box in which the highest derivatives along space count alike."""
+    """Return the sides of a first box, on which the highest derivatives in space weigh alike."""
     counts = np.ones(equations.inputs)
     space = [axis for axis in axes if axis in equations.domain.space]
     reaches = _reaches(equations, space)
@@ -178,9 +179,10 @@ def _sides(equations: Formulation, whole: Box, axes: Sequence[int]) -> np.ndarra
 
 
 def _reaches(equations: Formulation, space: Sequence[int]) -> dict[int, float]:
-    """Return the root of the highest derivative's coefficient along each axis, in the inputs.
+    """Return a length scale for each axis: the n-th root of the n-th derivative's coefficient.
 
-    They come from the equation and the output that have the same order along the most axes.
+    The coefficients are those of the equation and the output whose derivatives have the same order
+    n along the most axes. The lengths are in the network's inputs.
     """
     best: dict[int, float] = {}
     for coefficients in _coefficients(equations):
@@ -196,7 +198,7 @@ def _reaches(equations: Formulation, space: Sequence[int]) -> dict[int, float]:
 def _wavenumbers(equations: Formulation, space: Sequence[int]) -> dict[int, float]:
     """Return k along each axis on which a linear equation has the terms u_xx + k^2 u.
 
-    A fit on boxes of more than a wavelength is noise, and shows nothing of where to refine.
+    A fit on boxes longer than a wavelength is noise, and does not show where to refine.
     """
     found: dict[int, float] = {}
     flat, is_steady = (0,) * equations.inputs, equations.domain.time is None

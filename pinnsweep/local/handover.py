@@ -1,4 +1,4 @@
-"""What one time window hands to the next: its state, and a small disturbance of that."""
+"""What one time window passes to the next: its final state, and a perturbation of that state."""
 
 from functools import partial
 from math import exp, log
@@ -15,13 +15,13 @@ from pinnsweep.local.system import LeastSquares
 from pinnsweep.problem.readout import derivative_name
 from pinnsweep.problem.terms import Derivative
 
-FADED = 1e-6  # a disturbance that a window shrinks so much is mostly rounding
+FADED = 1e-6  # a perturbation that a window shrinks by this factor is mostly rounding
 
 
 def conditions(
     equations: Formulation, last: Expansion | None, axis: int, time: float
 ) -> list[Terms]:
-    """Return the conditions that a window starts as the `last` one ends, or else at zero."""
+    """Return a window's initial conditions: the state of the `last` one, or zero if it is None."""
 
     def before(held: tuple[Derivative, ...], points: Points) -> Points:
         x = equations.domain.array(points)
@@ -43,7 +43,7 @@ def conditions(
 
 
 def state(solution: Expansion, axis: int, time: float, support: int, x: np.ndarray) -> np.ndarray:
-    """Return a support's outputs at one time, under these points."""
+    """Return a support's outputs at these points, with their time replaced by `time`."""
     places = np.delete(x, axis, axis=1) @ np.array([1, 1j])[: x.shape[1] - 1]  # a number for each
     _, first, again = np.unique(places, return_index=True, return_inverse=True)
     x = x[first]
@@ -54,10 +54,11 @@ def state(solution: Expansion, axis: int, time: float, support: int, x: np.ndarr
 def disturbed(
     mesher: Mesher, system: LeastSquares, factor: Factor, sizes: np.ndarray, last: Expansion | None
 ) -> tuple[Expansion, float]:
-    """Carry a disturbance of size 1 through a window's linearised equations.
+    """Carry a perturbation of norm 1 through a window's linearised equations.
 
-    Return it at size 1 again, and the logarithm of its growth. It turns towards the fastest growing
-    one, as in the usual computation of a Lyapunov exponent. The cells keep it as their weights.
+    Return it normalised again, with the logarithm of its growth. It turns towards the fastest
+    growing mode, as in the usual computation of a Lyapunov exponent. This overwrites the cells'
+    weights.
     """
     target, metric = np.zeros(system.rows), system.metric(sizes)
     for batch in system.batches:
@@ -81,6 +82,6 @@ def accumulated(errors: list[float], growths: list[float]) -> list[float]:
 
 
 def amplifications(growths: list[float]) -> np.ndarray:
-    """Return, for each window, the most that an error made in it or after it grows later on."""
+    """Return, for each window, the largest later growth of an error made in or after it."""
     path = np.cumsum(growths)[::-1]
     return np.exp(np.maximum.accumulate(np.maximum.accumulate(path) - path)[::-1].clip(max=50))

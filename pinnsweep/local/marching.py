@@ -1,8 +1,8 @@
 """Marches an initial-value problem through time windows, each one box thick.
 
-A pass covers all of the time at one tolerance. Passes are repeated at tighter ones, and the change
-between two is the error of the earlier. A window whose errors grew in the last pass, as those of a
-chaotic problem do, is held to a tolerance that is as many times tighter.
+A pass covers the whole time span at one tolerance. Passes are repeated at tighter tolerances, and
+the change between two passes estimates the error of the earlier. If a window's errors grew by some
+factor in the last pass, as those of a chaotic problem do, its tolerance is tighter by that factor.
 """
 
 from bisect import bisect
@@ -29,37 +29,42 @@ from pinnsweep.store.stop_reasons import StopReason
 FIRST_TOLERANCE = {1: 1e-4, 2: 1e-3, 3: 1e-1}  # by the number of coordinates
 # From one pass to the next. The most is less where the work grows faster with the accuracy.
 LEAST_TIGHTENING, MOST_TIGHTENING = 4.0, {1: 30.0, 2: 30.0, 3: 8.0}
-SPARE = 0.8  # of the time that is left, which a pass is planned to take
-ROUNDING = 3e-10  # in the rows, so no tolerance is tighter
-NOISY = 1e-7  # under this tolerance, a residual that refinement does not lower is rounding too
-USUAL_GROWTH = 10  # of a disturbance, which any wave may show as it turns
-PARTED = 0.2  # of their variation: two passes so far apart no longer differ in proportion
+SPARE = 0.8  # the share of the remaining time that a pass is planned to take
+ROUNDING = 3e-10  # the rounding error of the rows, and so the tightest tolerance
+NOISY = 1e-7  # below this tolerance, a residual that refinement does not lower counts as rounding
+USUAL_GROWTH = 10  # a perturbation of a stable wave may grow by this factor too, so it is ignored
+PARTED = 0.2  # passes that differ by this share of the variation have diverged from each other
 FIRST_WINDOW = 1 / 8  # of the span
-BRIEF = 1e-3  # of the span: the error of a shorter window counts for less
-TINY, STALL = 3e-5, 12  # of the span: so many windows this short show that a march will not end
-FACTORS = 5  # a window in which Gauss-Newton needs more is too long
-MERGING = 1e-2  # of a box's share of the squared tolerance: two that fit so well become one
+BRIEF = 1e-3  # the error of a window shorter than this share of the span counts for less
+# A march stalls after `STALL` windows that average less than `TINY` of the span.
+TINY, STALL = 3e-5, 12
+FACTORS = 5  # a window is too long if Gauss-Newton needs more factorisations
+# Two boxes merge if one would have less than this fraction of a box's allowed squared error.
+MERGING = 1e-2
 
 
 @dataclass
 class Pass:
-    """Times are shares of the span, from its start. Errors are sums of indicators."""
+    """The state of one pass. Times are shares of the span, and errors are sums of indicators."""
 
     tolerance: float
     boxes: list[Box]
     length: float = FIRST_WINDOW
-    tighter: list[list[float]] = field(default_factory=lambda: [[1], [1]])  # until, and how much
+    # The ends of the last pass's windows, and the factor that tightens the tolerance in each.
+    tighter: list[list[float]] = field(default_factory=lambda: [[1], [1]])
     floor: float = ROUNDING  # of a window's tolerance
     earlier: list[list[float]] = field(default_factory=list)  # the last pass's accumulated errors
     ends: list[float] = field(default_factory=list)  # of the windows that were kept
     errors: list[float] = field(default_factory=list)
-    growths: list[float] = field(default_factory=list)  # logarithms, of a disturbance
-    repeats: bool = False  # the last pass was as tight as is of use
+    # The logarithm of a perturbation's growth in each.
+    growths: list[float] = field(default_factory=list)
+    # The last pass had the tightest useful tolerance, so this is the final one.
+    repeats: bool = False
     points: int = 0
     weights: int = 0
     rejected: float = 0.0  # the error of the last try, over its squared tolerance
     merging: float = MERGING  # falls while merged boxes have to be split again
-    merged: list[str] = field(default_factory=list)  # the paths of the last
+    merged: list[str] = field(default_factory=list)  # the paths of the boxes that were merged last
 
     @property
     def covered(self) -> float:
@@ -73,15 +78,15 @@ class Pass:
         )
 
     def is_spoilt(self, to_beat: float) -> bool:
-        """Return whether a pass that aims well below this residual is already close to it.
+        """Return whether this pass, which aims well below `to_beat`, can no longer get there.
 
-        That happens where tiny windows chase the ripples that earlier ones have left.
+        That happens where tiny windows resolve the oscillations that earlier windows have left.
         """
         return LEAST_TIGHTENING * self.tolerance < to_beat < 2 * _total(np.sqrt(self.errors))
 
 
 def _total(errors: np.ndarray) -> float:
-    """Return the residual of a pass: that of its worst window, or more if it has very many."""
+    """Return a pass's residual: that of its worst window, or more if it has very many windows."""
     return float(max(errors.max(), sqrt(FIRST_WINDOW) * np.linalg.norm(errors)))
 
 
@@ -98,7 +103,7 @@ class Marching(LocalSolver):
         self.kept: list[Expansion] = []
         self._tried: Expansion | None = None  # a longer or coarser solution of this window
         self._disturbance: Expansion | None = None
-        self._cells: list[Cell] = []  # keeps their bases alive for the next window
+        self._cells: list[Cell] = []  # holding them keeps their bases cached for the next window
         self._left = limits.seconds_left()  # at the start of this pass
 
     @property
@@ -134,7 +139,7 @@ class Marching(LocalSolver):
             now.rejected, self._tried = float(indicator.sum()), solution
             return
         now.length = max(length * min(growth, 2), now.length * (end in self._stops))
-        # Only the error of a window just after a start is sure to fade.
+        # Only just after a start is a window's error sure to decay, so elsewhere it counts fully.
         relief = 1 if end - self._latest_start(end) <= 2 * BRIEF else self._relief(length)
         self._keep(system, fit, solution, end, float(indicator.sum()) * tolerance**2 / relief)
         if end == 1:
@@ -187,7 +192,7 @@ class Marching(LocalSolver):
         return self.first * (1 - share) + self.last * share
 
     def _next_end(self) -> float:
-        """Return the end of a window of about the wanted length. None crosses a formula's edge."""
+        """Return the next window's end. No window crosses a jump in a formula."""
         now = self.now
         stop = float(self._stops[self._stops.searchsorted(now.covered, "right")])
         windows = ceil((stop - now.covered) / now.length - 0.1)
@@ -205,7 +210,7 @@ class Marching(LocalSolver):
         )
 
     def _guess(self, start: float) -> Guess | None:
-        """Return where Gauss-Newton starts: at the state, which changes as in the last pass."""
+        """Return the initial guess: the last state, plus its change in the previous pass."""
         if self.equations.is_linear:
             return None
         if self._tried:
@@ -230,9 +235,10 @@ class Marching(LocalSolver):
         return found * self._relief(length) / self.now.window_tolerance**2
 
     def _relief(self, length: float) -> float:
-        """Return the factor by which a brief window's indicators count for less.
+        """Return the factor, at most 1, that scales down the indicators of a brief window.
 
-        A start that disagrees with the boundary leaves an error in any first window.
+        An initial value that disagrees with the boundary leaves an error in the first window,
+        however short that is.
         """
         return min(length / BRIEF, 1) if self.space else 1
 
@@ -243,7 +249,7 @@ class Marching(LocalSolver):
     def _splits(
         self, cells: Sequence[Cell], indicator: np.ndarray, rough: np.ndarray
     ) -> dict[int, list[Box]]:
-        """Return the parts of the cells to split in space, a little before that is needed."""
+        """Return the parts of the cells to split in space, shortly before they fail."""
         if not self.space or indicator.sum() < 0.25:
             return {}
         now, rough = self.now, rough * (np.arange(rough.shape[1]) != self.axis)
@@ -274,7 +280,7 @@ class Marching(LocalSolver):
         now.points, now.weights = now.points + system.points, now.weights + system.size
 
     def _merge(self, fitted: set[str]) -> None:
-        """Join each two halves whose state one box can hold."""
+        """Merge each pair of sibling boxes whose state their parent box can represent."""
         now, boxes = self.now, {box.path: box for box in self.now.boxes}
         free = (fitted & boxes.keys()) - {box.path for box in self._roots}
         cells = self.mesher.cells(sibling_pairs([box for box in now.boxes if box.path in free]))
@@ -326,10 +332,10 @@ class Marching(LocalSolver):
     def _estimate_from_the_start(
         self, before: Approximation, level: Approximation, path: list[list[float]]
     ) -> None:
-        """Estimate a pass's error although the last one parted from it, as in a chaotic problem.
+        """Estimate a pass's error although the last pass diverged from it, as in chaos.
 
-        While the two were still close, their distance shows how the accumulated error of a pass
-        turns into a true one. A `path` is the ends of the windows, and that error in each.
+        While the two were still close, their distance shows the ratio of the true error to the
+        accumulated one. A `path` is the ends of the windows, and the accumulated error at each.
         """
         shares = (self.compared[:, self.axis] - self.first) / (self.last - self.first)
         old, new = (

@@ -20,7 +20,7 @@ from pinnsweep.problem.model import Rows
 
 @dataclass(eq=False)
 class Cell:
-    """A box with what lies in it. It remembers its patches and the faces to its neighbours."""
+    """A box with its subdomains. It caches its patches and the faces to its neighbours."""
 
     box: Box
     subdomains: dict[int, Subdomain]  # by support
@@ -64,7 +64,7 @@ class Mesher:
         return cells
 
     def project(self, cells: Sequence[Cell], guess: Guess, sizes: np.ndarray) -> np.ndarray:
-        """Give the cells these outputs, and return the mean square that each misses."""
+        """Project `guess` onto the cells, and return each cell's mean square error."""
         missed = np.zeros(len(cells))
         for k, (_, outputs) in enumerate(self.equations.supports):
             if own := {i: c.subdomains[k] for i, c in enumerate(cells) if k in c.subdomains}:
@@ -75,7 +75,7 @@ class Mesher:
         return missed
 
     def children(self, parent: Cell, boxes: Sequence[Box]) -> list[Cell]:
-        """Return the cells of these parts of a cell, with its solution."""
+        """Return cells for these parts of a cell, with its solution projected onto them."""
         cells = [self._cell(box, parent) for box in boxes]
         for cell in cells:
             for k, subdomain in cell.subdomains.items():
@@ -89,7 +89,7 @@ class Mesher:
     def rows(
         self, cells: Sequence[Cell], further: Sequence[Terms], pause: Callable[[], None]
     ) -> tuple[list[tuple[int, Patch]], list[tuple[int, int, Facet]]]:
-        """Return all patches and faces, each after the positions of its cells."""
+        """Return all patches and faces, each preceded by the indices of its cells."""
         patches: list[tuple[int, Patch]] = []
         for terms in (*self.equations.terms, *further):
             if isinstance(terms.source, Rows):
@@ -113,7 +113,7 @@ class Mesher:
         return patches, faces
 
     def _cell(self, box: Box, parent: Cell | None = None) -> Cell:
-        """What misses or fills the parent's box does the same to this one."""
+        """Return a box's cell. A support that misses or fills the `parent` needs no cutting."""
         cell, volume = Cell(box, {}), box.sides.prod()
         for k in parent.subdomains if parent else range(len(self.equations.supports)):
             place, outputs = self.equations.supports[k]

@@ -1,7 +1,8 @@
-"""Gauss-Newton on one system.
+"""The Gauss-Newton method on one least-squares system.
 
-A step is judged by the step that the same factor would take next (natural monotonicity; Deuflhard
-2004), and not by the loss: the heavy balance rows raise that even on a step that is nearly right.
+A step is accepted if the next step with the same Jacobian would be shorter (the natural
+monotonicity test; Deuflhard 2004). The loss is no guide, since the heavily weighted balance rows
+raise it even on a step that is nearly right.
 """
 
 from collections.abc import Callable, Mapping
@@ -14,9 +15,9 @@ from pinnsweep.local.factor import Factor
 from pinnsweep.local.system import LeastSquares
 
 MOST_FACTORS = 12
-SHORTEST = 1 / 16  # of a step
-WILD = 1e8  # times its size, for a step of an unknown constant
-FACTOR_COST = 6  # in steps with an old factor, which is kept while so many would do
+SHORTEST = 1 / 16  # the smallest share of a step that is tried
+WILD = 1e8  # an unknown constant's step of so many times its size comes from rounding
+FACTOR_COST = 6  # a factorisation costs so many steps, and is reused while they would converge
 
 
 class Fit(NamedTuple):
@@ -40,10 +41,10 @@ def gauss_newton(
     rest: np.ndarray | None = None,
     patience: int = MOST_FACTORS,
 ) -> Fit:
-    """Step from x until what is left is below `accuracy`, or `relative` to the distance covered.
+    """Step from x until a step is below `accuracy`, or `relative` times the distance covered.
 
-    Under a `load` below 1, only that share of the residual at `rest` is removed. That scales all
-    that drives the problem, so a nonlinear one becomes nearly linear.
+    With a `load` below 1, only that share of the residual at `rest` is removed. That scales down
+    all sources and boundary values, so a nonlinear problem becomes nearly linear.
     """
     metric, start, equations = system.metric(sizes), x, system.equations
     residual, factor = np.full(system.rows, np.inf), None
@@ -74,7 +75,7 @@ def gauss_newton(
             x = x + factor.least_squares(-residual)
             return Fit(x, True, rows(x), factor, steps)
         step = factor.least_squares(-residual, 1e-2, rough=not readings)
-        # A constant that multiplies a field at rest has no slope but rounding, so it waits a step.
+        # A constant that multiplies a field at rest has no slope yet, so it waits for one step.
         if (is_wild := abs(step[system.tail]) > WILD).any():
             step[system.tail][is_wild] = 0
             x = x + step
@@ -88,7 +89,7 @@ def gauss_newton(
             if (share := share / 2) < SHORTEST:
                 return Fit(x, False, residual, factor, steps)
         x, residual = x + share * step, tried
-        # Where readings leave a residual, or a constant is sought, only a new Jacobian is right.
+        # With readings or unknown constants, an old Jacobian leads to the wrong minimum.
         if readings or len(equations.start):
             if length <= max(accuracy, relative * norm(x - start)):
                 return Fit(x, True, residual, factor, steps)

@@ -7,12 +7,15 @@ from itertools import product
 
 import numpy as np
 
-SMALLEST = 1e-9  # of the domain: a narrower box has too few digits left for its points
+SMALLEST = 1e-9  # a box narrower than this share of the domain has too few digits for its points
 
 
 @dataclass(frozen=True, eq=False)
 class Box:
-    """`toward` is -1 or 1 along each axis on which it is the low or the high end of its family."""
+    """A box in the tree of cuts. The boxes that one refinement makes of a box are a family.
+
+    `toward` has -1 or 1 for each axis on which the box is the low or the high part of its family.
+    """
 
     low: np.ndarray
     high: np.ndarray
@@ -70,7 +73,7 @@ class Box:
 
 
 def sibling_pairs(boxes: Sequence[Box]) -> list[Box]:
-    """Return the boxes that two of these were cut from."""
+    """Return the parent of each pair of these boxes that one cut made."""
     highs = {box.path[:-1]: box.high for box in boxes if box.path.endswith("1")}
     lows = {box.path[:-1]: box.low for box in boxes if box.path.endswith("0")}
     return [Box(low, highs[path], path, path) for path, low in lows.items() if path in highs]
@@ -79,9 +82,9 @@ def sibling_pairs(boxes: Sequence[Box]) -> list[Box]:
 def neighbours(
     boxes: Sequence[Box], whole: Box, periodic: Sequence[int]
 ) -> Iterator[tuple[int, int, int]]:
-    """Yield each axis, with two boxes that meet across it: first the one below the face.
+    """Yield an axis and the indices of two boxes that meet across it, the lower box first.
 
-    Both got the face's position from the same cut, so it is the very same number.
+    Both got the face's position from the same cut, so positions can be compared exactly.
     """
     low, high = np.array([box.low for box in boxes]), np.array([box.high for box in boxes])
     for axis in range(low.shape[1]):

@@ -1,4 +1,4 @@
-"""The points at which terms are held, box by box."""
+"""The collocation points of the terms, box by box."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,7 +7,6 @@ from functools import lru_cache
 import numpy as np
 from numpy.polynomial.legendre import legvander
 
-from pinnsweep.formulas.calculus import normal
 from pinnsweep.formulas.tape import Points
 from pinnsweep.geometry.places import Place
 from pinnsweep.geometry.quadrature import Quadrature
@@ -18,8 +17,8 @@ from pinnsweep.local.features import exponents
 from pinnsweep.local.partition import Box
 from pinnsweep.local.subdomains import Subdomain, joined
 
-INSIDE = 3.0  # the weight of an equation, beside a condition's
-NUDGE = 1e-7  # of a box, by which it is widened to take in a slice on its own face
+INSIDE = 3.0  # the weight of an equation, relative to a condition
+NUDGE = 1e-7  # a box is widened by this share, to include a slice that lies on its face
 
 Owners = Mapping[int, Subdomain]  # by support
 
@@ -33,19 +32,20 @@ class Patch:
     owners: Owners
     x: np.ndarray
     points: Points
-    roots: np.ndarray  # of the points' weights, as shares of the box's own volume or section
-    moments: np.ndarray  # [moments, points]: the balance rows, from weighted residuals
+    # Square roots of the weights, which are shares of the box's volume or section.
+    roots: np.ndarray
+    moments: np.ndarray  # [moments, points]: maps weighted residuals to the balance rows
     tables: dict[int, np.ndarray]  # by support: [points, terms.orders, basis functions]
 
 
 class Placer:
-    """Makes patches."""
+    """Makes the patches of terms in a box, between two boxes, or at readings."""
 
     def __init__(self, equations: Formulation, cubatures: Cubatures, degree: int) -> None:
         self.equations, self.cubatures, self.degree = equations, cubatures, degree
 
     def within(self, terms: Terms, box: Box, own: Owners) -> Iterator[Patch]:
-        """Yield the terms' patches in a box: one for each way that the boundary faces there.
+        """Yield the terms' patches in a box, one for each direction that the boundary faces.
 
         Pieces that need a neighbour's outputs are left to `between`.
         """
@@ -118,8 +118,7 @@ class Placer:
 
     def _points(self, piece: Quadrature) -> Points:
         domain = self.equations.domain
-        normals = {normal(name).name: v for name, v in domain.points(piece.normals).items()}
-        return domain.points(piece.x) | normals
+        return domain.points(piece.x) | domain.named_normals(piece.normals)
 
     def _patch(self, terms: Terms, box: Box, owners: Owners, pieces: list[Quadrature]) -> Patch:
         whole = joined(pieces)
@@ -143,7 +142,8 @@ def _section(piece: Quadrature, box: Box) -> float:
 def _polynomials(points: bytes, roots: bytes, of_features: int) -> np.ndarray:
     """Return the polynomials that are orthonormal on a patch, as rows, each times its `balance`.
 
-    One that lower degrees nearly match there, as some are on any flat patch, is left out.
+    A polynomial is left out if it nearly depends on those of lower degrees there, as some do on any
+    flat patch.
     """
     highest = sum(balance(degree, of_features) > 1 for degree in range(1, of_features))
     root = np.frombuffer(roots, np.float32).astype(float)

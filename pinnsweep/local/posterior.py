@@ -9,17 +9,18 @@ import numpy as np
 
 from pinnsweep.local.factor import Factor
 
-BATCH, MOST_DIRECTIONS = 6, 144  # of readings' directions
-SPENT = 0.05  # the leverage under which a direction is not one that the readings determine
-WIDEST = 1e6  # the deviation of a direction that nothing bears on, over the solution's size
+BATCH, MOST_DIRECTIONS = 6, 144  # directions sampled from the readings: at once, and in all
+SPENT = 0.05  # the readings determine a direction if its leverage is above this
+WIDEST = 1e6  # the standard deviation of an unconstrained direction, over the solution's size
 
 
 def posterior_modes(
     factor: Factor, metric: np.ndarray, unknowns: int, readings: np.ndarray, unit: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return independent changes of x by one deviation, and their images in the `readings` rows.
+    """Return the posterior's modes, and the change that each causes in the `readings` rows.
 
-    Both have a row for each change. A loss of `unit` is one unit of chi-square.
+    A mode is an independent change of x by one standard deviation. Both arrays have a row for each
+    mode. A loss of `unit` is one unit of chi-square.
     """
     size, rows, rng = factor.pattern.columns, factor.pattern.rows, np.random.default_rng(0)
     forces = np.eye(unknowns, size, size - unknowns)

@@ -8,17 +8,18 @@ from pinnsweep.local.mesh import Cell, Mesher
 from pinnsweep.local.partition import SMALLEST, Box
 from pinnsweep.local.subdomains import ROUGH
 
-MARKED = 0.99  # of the sum of the indicators
-DOMINANT = 10  # times its siblings' indicator: then a box has a singularity at its outer end
-GRADING = 0.25  # of a side, cut off towards a singularity
+MARKED = 0.99  # the marked cells make up this share of the sum of the indicators
+DOMINANT = 10  # a box with so many times its siblings' indicator has a singularity at its outer end
+GRADING = 0.25  # the share of a side that is cut off towards a singularity
 
 
 def indicators(
     cells: Sequence[Cell], losses: np.ndarray, whole: Box, axes: Sequence[int]
 ) -> np.ndarray:
-    """Return each cell's loss times the size of a face of its box.
+    """Return each cell's error indicator: its loss times the size of a face of its box.
 
-    A boundary value that jumps keeps its loss at every level, but disturbs less and less.
+    Where a boundary value jumps, the loss stays the same at every level, but the error that it
+    causes shrinks with the box.
     """
     shares = (
         np.reshape([cell.box.sides for cell in cells], (-1, len(whole.low)))[:, axes]
@@ -41,7 +42,7 @@ def roughness(cell: Cell, mesher: Mesher, sizes: np.ndarray) -> np.ndarray:
 
 
 def rough_axes(box: Box, rough: np.ndarray, mesher: Mesher) -> list[int]:
-    """Return the roughest axis, and those that would be as rough once it is nearly halved."""
+    """Return the axes to split: the roughest, and those that are nearly as rough."""
     is_rough = ~(rough < rough.max() / 2 ** (ROUGH - 1.5))
     return np.flatnonzero(is_rough & (box.sides > SMALLEST * mesher.whole.sides)).tolist()
 
@@ -69,7 +70,7 @@ def _is_dominant(box: Box, axis: int, siblings: Sequence[tuple[Box, float]]) -> 
 
 
 def _parts(box: Box, axes: list[int], singular: list[int]) -> list[Box]:
-    """Halve a box. Towards a singularity cut off a quarter, and twice if that was done before."""
+    """Halve a box, or cut off a quarter towards a singularity. A graded box is cut twice."""
     if set(singular) != set(axes):
         return box.split(dict.fromkeys(axes, 0.5))
     shares = {axis: 0.5 + box.toward[axis] * (0.5 - GRADING) for axis in singular}

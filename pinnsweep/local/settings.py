@@ -1,4 +1,4 @@
-"""From a run's settings to its solver."""
+"""Checks the settings of a run of local networks, and makes its solver."""
 
 from dataclasses import replace
 from math import inf, prod
@@ -16,7 +16,7 @@ from pinnsweep.quantities.reading import quantities_of
 from pinnsweep.settings.schema import Resolution, Settings
 from pinnsweep.support.errors import InputError
 
-DEGREES = {1: 12, 2: 10, 3: 7}  # that the features match, by the number of coordinates
+DEGREES = {1: 12, 2: 10, 3: 7}  # the features' default degree, by the number of coordinates
 HIGHEST_DEGREE = {1: 40, 2: 24, 3: 14}
 MOST_SUBDOMAINS = 20_000  # of a fixed grid
 TOLERANCE = 1e-6
@@ -40,7 +40,7 @@ def resolve_local(settings: Settings, problem: Problem) -> Resolution:
             f"Choose from: {', '.join(ACTIVATIONS)}."
         )
     order = max(sum(d.orders) for group in problem.groups for d in group.derivatives.values())
-    # Faces take up more of the features as the order rises.
+    # A higher order needs more continuity across faces, and so more features.
     width = net.width or width_of(DEGREES[inputs] + max(order - 2, 0) * (4 - inputs), inputs)
     least, most = width_of(max(2 * order, 3), inputs), width_of(HIGHEST_DEGREE[inputs], inputs)
     if not least <= width <= most:

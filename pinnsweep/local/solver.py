@@ -22,11 +22,11 @@ from pinnsweep.support.tasks import TaskPool
 
 COMPARED = 4096  # points on which two solutions are compared
 FLAT = 1e-7  # a field that varies by less than this share of its size is a constant
-SAFETY = 2.0  # of an estimate, and squared for the first
-MOST_FALL = 30  # of the error from one level to the next, that an estimate may count on
-LEAST_GAIN = 0.01
+SAFETY = 2.0  # the safety factor of an error estimate; the first estimate has it twice
+MOST_FALL = 30  # an estimate assumes that one level divides the error by at most this
+LEAST_GAIN = 0.01  # the least error that is assumed for a unit of residual
 PRECISE = 3e-6  # below this estimate, a residual that no longer falls is rounding
-NEAR_ROUNDING = 1e-9  # and below this residual, so is one that falls by less than half
+NEAR_ROUNDING = 1e-9  # below this, a residual that falls by less than half is rounding
 
 Arrays = dict[str, np.ndarray]
 
@@ -48,7 +48,10 @@ class Limits:
 
 @dataclass
 class Approximation:
-    """A solution of the whole problem. Each dict has the fields and the unknown constants."""
+    """A solution of the whole problem, at one level of refinement.
+
+    `changes`, `gains` and `errors` have an entry for each field and each unknown constant.
+    """
 
     expansion: Expansion
     residual: float  # the root of the sum of the indicators
@@ -58,7 +61,7 @@ class Approximation:
     gains: dict[str, float] = field(default_factory=dict)  # the error for a unit of `residual`
     errors: dict[str, float] = field(default_factory=dict)  # estimated, over the variation
     residuals: list[float] = field(default_factory=list)  # of every level so far
-    quantities: dict[str, list[float]] = field(default_factory=dict)  # and their values there
+    quantities: dict[str, list[float]] = field(default_factory=dict)  # their values at every level
 
     @property
     def estimate(self) -> float:
@@ -75,9 +78,9 @@ class Approximation:
 
 
 class LocalSolver(ABC):
-    """`advance` does a little more work, until `end` says why there is no more to do.
+    """Each call of `advance` does a little more work, until `end` gives a reason to stop.
 
-    Its state changes only after the last pause of an `advance`, so any pause may save or end it.
+    The state is consistent at every call of `limits.pause`, so a run can be saved or ended there.
     """
 
     def __init__(self, mesher: Mesher, limits: Limits) -> None:
@@ -97,7 +100,7 @@ class LocalSolver(ABC):
 
     @abstractmethod
     def unfinished(self) -> Approximation:
-        """Return what there is before the first solution of the whole problem."""
+        """Return the partial solution, for a run that ends before it has a whole one."""
 
     @property
     def covered(self) -> float:
@@ -136,7 +139,7 @@ class LocalSolver(ABC):
         return system
 
     def measured_sizes(self, expansion: Expansion) -> np.ndarray:
-        """Return how much each output varies. One that does not keeps the problem's own size."""
+        """Return each output's standard deviation, or 1 for an output that is constant."""
         sizes = self.sizes.copy()
         for k, (_, outputs) in enumerate(self.equations.supports):
             if (rows := self._supported[k]).any():
@@ -145,12 +148,12 @@ class LocalSolver(ABC):
         return np.where(np.isfinite(sizes), sizes, self.sizes)
 
     def conclude(self, level: Approximation) -> None:
-        """Make it the best solution, estimate its errors, and end if they are small enough.
+        """Make this level the best solution, estimate its errors, and end if they are small.
 
-        The error is taken to fall as the residual does. So the change from the level before, over
-        the fall of the residual, is the error for a unit of residual. One change may be small by
-        chance, so the larger of the last two counts. At an edge the residual may hardly fall
-        although the changes do, and then their own series says more.
+        The error is assumed to be proportional to the residual. The ratio, or gain, is the change
+        from the previous level over the fall of the residual. One change may be small by chance, so
+        the larger of the last two gains is used. At a singular edge the changes may fall while the
+        residual hardly does, and then the sum of their geometric series is the better estimate.
         """
         if before := self.best:
             fall = max(before.residual - level.residual, level.residual / 3, 1e-300)
@@ -179,9 +182,9 @@ class LocalSolver(ABC):
     def changes(
         self, before: Expansion, after: Expansion, within: np.ndarray | bool = True
     ) -> dict[str, float]:
-        """Return the change of each field over its variation, and of each unknown over itself.
+        """Return each field's change over its variation, and each unknown's relative change.
 
-        `within` picks among the points `compared`.
+        `within` is a mask of the points `compared`.
         """
         problem, found = self.equations.problem, {}
         old, new = (expansion.quantities(self.compared) for expansion in (before, after))
@@ -199,14 +202,14 @@ class LocalSolver(ABC):
 
 
 def _is_rounding(before: Approximation, level: Approximation) -> bool:
-    """Return whether a residual that is small, or leaves a small error, has stopped falling."""
+    """Return whether the residual has stopped falling because of rounding errors."""
     if level.residual < NEAR_ROUNDING:
         return level.residual > before.residual / 2
     return level.estimate < PRECISE and level.residual > 0.9 * before.residual
 
 
 def _remainder(earlier: float, change: float) -> float:
-    """Return the sum of the changes to come, if they fall as these two did, but at most by half."""
+    """Return the sum of all later changes, as a geometric series whose ratio is at least 1/2."""
     if change >= earlier:
         return inf
     ratio = max(change / earlier, 1 / 2)

@@ -17,20 +17,20 @@ from pinnsweep.local.system import LeastSquares
 from pinnsweep.problem.readings import Readings
 from pinnsweep.store.stop_reasons import StopReason
 
-LEAST_LOAD = 1e-3  # by which continuation goes on
+LEAST_LOAD = 1e-3  # continuation gives up at a smaller increment of the load
 RESOLVED = 1e-3  # the residual under which continuation needs no finer boxes
 UNRESOLVED = 0.1  # a solution with a larger residual may be too far off to start Gauss-Newton from
 RESIZED = 5  # a fit is repeated if an output's size was wrong by this factor
 MOST_REPEATS = 3
-NEW_CELLS = 2  # that one refinement may make, for each cell that there is
-STARTS = (0.0, 1.0)  # added to each output at rest, in turn
-# Readings pull at the solution, and the equations must not give way. So the weight of the
-# equations beside them starts at 1, and rises from level to level.
+NEW_CELLS = 2  # a refinement makes at most so many cells for each existing one
+STARTS = (0.0, 1.0)  # initial guesses, tried in turn, as offsets from the state of rest
+# The equations must not be bent to fit noisy readings. So their weight relative to the readings
+# starts at 1, and rises by a factor at each level, up to a limit.
 STIFFENING, STIFFEST = 100, 1e6
 
 
 class Steady(LocalSolver):
-    """Where Gauss-Newton fails from rest, the `load` that drives the problem rises in steps.
+    """If Gauss-Newton fails from rest, continuation raises the `load` from 0 to 1 in steps.
 
     `last` is the system of the best solution, and its fit.
     """
@@ -56,7 +56,7 @@ class Steady(LocalSolver):
         system, load = self.system(self.cells), min(self.load + self.increment, 1.0)
         x, weights = system.weights(self.tail), self.data_weights()
         rest, pause = system.constant(self._rest, self.equations.start), self.limits.pause
-        relative = 1e-9 if self.limits.grid else 1e-2  # a finer level goes on from the last
+        relative = 1e-9 if self.limits.grid else 1e-2  # the next level refits anyway
         fit = gauss_newton(
             system, x, self.sizes, weights, pause, load=load, rest=rest, relative=relative
         )
@@ -135,7 +135,7 @@ class Steady(LocalSolver):
         return self.equations.rest + STARTS[self.starts]
 
     def _start_again(self) -> None:
-        """Rest may be a poor start: a norm or a power of the gradient has no slope there."""
+        """Try the next initial guess. A norm or a power of a gradient has no slope at rest."""
         if self.best or self.starts + 1 == len(STARTS):
             self.end = StopReason.NO_CONVERGENCE
             return

@@ -17,16 +17,17 @@ from pinnsweep.nets.local import nearest
 from pinnsweep.problem.terms import Derivative
 from pinnsweep.quantities.fields import Fields
 
-PADDING = 0.03  # of a part's extent: more than Gauss points stay away from its edge
-ROUGH = 4  # the order of the derivative that shows where to refine; higher ones show only the error
-AT_ONCE = 2048  # points, whose features stay in the cache
-SLIVER = 1e-10  # of its box: a smaller part is rounding in the region's edge
+# A margin, as a share of the extent, that covers the gap from Gauss points to the edge.
+PADDING = 0.03
+ROUGH = 4  # the order of the derivative that shows along which axis to refine
+AT_ONCE = 2048  # so many points are evaluated together, so that their features fit in the cache
+SLIVER = 1e-10  # a part smaller than this share of its box is rounding in the region's edge
 
 Guess = Callable[[int, np.ndarray], np.ndarray]  # from a support and points, to its outputs there
 
 
 class Subdomain:
-    """Its own coordinates run from -1 to 1 over the box that just holds it."""
+    """The part of a box in one support. Its coordinates span [-1, 1] on its bounding box."""
 
     def __init__(
         self, box: Box, support: int, outputs: int, rule: Quadrature, features: Features
@@ -64,8 +65,10 @@ class Subdomain:
         return self.basis.features.values((x - self.centre) / self.half) @ raw
 
     def project(self, values: np.ndarray) -> np.ndarray:
-        """Set the weights that best give these outputs at its points, and return the mean square
-        of what each output misses."""
+        """Fit the weights to these values at the rule's points, by least squares.
+
+        Return each output's mean square error.
+        """
         table = self.table(self.rule.x, ((0,) * len(self.half),))[:, 0]
         shares, missed = self.rule.weights / self.volume, values
         self.weights = np.zeros_like(self.weights)
@@ -99,7 +102,7 @@ class Layers(NamedTuple):
 
 @dataclass(frozen=True)
 class Expansion:
-    """A solution, apart from the subdomains that it was fitted on."""
+    """A solution as plain arrays, which no longer needs the subdomains that it was fitted on."""
 
     equations: Formulation
     features: Features
@@ -161,21 +164,21 @@ class Expansion:
         found = {(support, orders): self.outputs(support, x, orders) for support, orders in keys}
         return [found[support, orders][:, position] for (support, position), orders in homes]
 
+    def network(self, inputs: np.ndarray, wanted: Mapping[Symbol, Derivative]) -> Points:
+        """Return the wanted derivatives at the network's inputs, by the names of their symbols."""
+        x = self.equations.domain.centre + inputs * self.equations.lengths
+        return dict(zip(map(str, wanted), self.derivatives(x, [*wanted.values()]), strict=True))
+
     def quantities(self, x: np.ndarray) -> dict[str, np.ndarray]:
         """Return the fields and all that is defined from them, in the user's units."""
         readout = self.equations.problem.readout
         return readout.quantities(x, self.derivatives(x, readout.derivatives), self.tail)
 
     def fields(self, level: int) -> Fields:
-        """Return it as quantities read it."""
-        equations, readout = self.equations, self.equations.problem.readout
-
-        def network(inputs: np.ndarray, wanted: Mapping[Symbol, Derivative]) -> Points:
-            x = equations.domain.centre + inputs * equations.lengths
-            return dict(zip(map(str, wanted), self.derivatives(x, [*wanted.values()]), strict=True))
-
+        """Return the solution in the form from which quantities are computed."""
+        problem, readout = self.equations.problem, self.equations.problem.readout
         ends = np.concatenate([readout.ends(each.centres, each.halves) for each in self.layers])
-        return Fields.of(equations.problem, network, self.tail, ends, level)
+        return Fields.of(problem, self.network, self.tail, ends, level)
 
     def state(self) -> dict[str, np.ndarray]:
         """Return the `state_dict` of its module, and the `unknowns`."""

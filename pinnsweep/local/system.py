@@ -1,9 +1,10 @@
 """The least-squares problem of one set of cells: its weights, residuals and Jacobian.
 
-Each row is divided by the size of its parts in its box's own coordinates. That weighs an equation
-by h^2 and a flux by h, so a singular corner costs little and does not spoil the rest. An output's
-`stiffness` in a subdomain is how much the scaled equations change with it, and weighs its jumps
-and its conditions: those of a pressure then fade with h, as they should.
+Each row is divided by the size of its terms in its box's own coordinates. That weights a
+second-order equation by h^2 and a flux by h, so a singular corner costs little and does not spoil
+the rest. An output's `stiffness` in a subdomain is the sensitivity of the scaled equations to it.
+It weights the output's jumps and conditions, so that those of a pressure scale with h, as they
+should.
 """
 
 from collections import Counter
@@ -19,7 +20,7 @@ from pinnsweep.local.mesh import Cell, Mesher
 from pinnsweep.local.subdomains import Subdomain
 from pinnsweep.support.tasks import TaskPool
 
-DAMPING = 1e-14  # holds still the combinations of features that no row sees
+DAMPING = 1e-14  # regularises the combinations of features on which no row depends
 
 
 @dataclass
@@ -80,7 +81,7 @@ class LeastSquares:
         return np.concatenate([spread, np.full(self.size - len(spread), tail)])
 
     def metric(self, sizes: np.ndarray) -> np.ndarray:
-        """Return the factors that make a step's norm its root mean square over the sizes."""
+        """Return the factors that turn a step's norm into its root mean square over `sizes`."""
         volumes = np.array([each.volume for each in self.subdomains])
         return self.by_output(np.sqrt(volumes / volumes.sum())[:, None] / sizes, 1.0)
 
@@ -101,10 +102,10 @@ class LeastSquares:
         return np.concatenate(parts)
 
     def losses(self, residual: np.ndarray) -> np.ndarray:
-        """Return each cell's share of the squares.
+        """Return each cell's sum of squared residuals.
 
-        Readings are left out, as they may be noisy. Balance rows lose their weight, which would
-        magnify their rounding.
+        Readings are left out, as they may be noisy. Balance rows count without their weight, which
+        would magnify their rounding.
         """
         found = np.zeros(len(self.cells))
         for batch, homes in zip(self.batches, self._homes, strict=True):
@@ -236,5 +237,5 @@ class LeastSquares:
 
 
 def _inverse(sizes: np.ndarray) -> np.ndarray:
-    """A term that does not change with anything just now keeps the problem's own scale."""
+    """Return the reciprocals. A term whose sensitivity is zero keeps the scale 1."""
     return 1 / np.where(sizes > 0, sizes, 1)

@@ -11,8 +11,8 @@ from numpy.polynomial.legendre import legvander
 from pinnsweep.geometry.quadrature import Quadrature
 from pinnsweep.local.features import exponents
 
-POINTS = 3.5  # for each polynomial
-EXACT = 1e-11  # of the rule's own measure
+POINTS = 3.5  # points kept for each polynomial
+EXACT = 1e-11  # the error allowed in an integral, as a share of the rule's total weight
 NEWTON_STEPS = 12
 
 

@@ -1,4 +1,4 @@
-"""Further solutions of a nonlinear problem. A network starts at its fields' offsets."""
+"""Further solutions of a nonlinear problem, found by changing the offsets where training starts."""
 
 from collections.abc import Sequence
 
@@ -24,7 +24,7 @@ def other_starts(words: Sequence[str], survey: Survey) -> list[tuple[str, ...]]:
 
 
 def differ(one: Record, other: Record) -> bool:
-    """Return whether two runs are too far apart to be one solution that is vouched for."""
+    """Return whether two runs are too far apart to be trusted copies of one solution."""
     return max(distances(_fields(one), _fields(other)).values(), default=0) > 3 * TRUSTED
 
 

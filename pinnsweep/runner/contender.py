@@ -9,7 +9,7 @@ from pinnsweep.settings.schema import Settings
 from pinnsweep.store.records import Record
 from pinnsweep.store.sweeps import Job
 
-SCREENING = 1 / 3  # of the time
+SCREENING = 1 / 3  # the share of the time that goes to trials
 SHORTEST_TRIAL = 6.0  # seconds; in fewer, a second-order run has hardly begun to converge
 
 
@@ -17,24 +17,24 @@ class Stored(NamedTuple):
     """A run that a time slice has left in the store."""
 
     residual: float
-    estimate: float  # that local networks give of their own error
+    estimate: float  # the error that local networks estimate for themselves
     seconds: float
     max_seconds: float
     is_cut: bool
-    covered: float | None  # of the span, if it ran out of time between windows
+    covered: float | None  # the share of the span solved, if time ran out between windows
 
 
 @dataclass(eq=False)
 class Contender:
-    """`job` is the one of its `runs` that the table shows."""
+    """A network of the portfolio, with its stored `runs`. `job` names the one that is shown."""
 
     words: tuple[str, ...]
     job: Job
     settings: Settings
     pending: Pending | None  # None once it has ended
     runs: dict[str, Stored] = field(default_factory=dict)  # the latest last
-    # Its error if that was measured, or else its latest residual times the share of the span that
-    # is still to be covered.
+    # Its rank: the error if that was measured, or else the latest residual times the share of the
+    # span that is still to be covered.
     standing: float = inf
 
     @property

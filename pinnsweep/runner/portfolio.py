@@ -16,9 +16,9 @@ from pinnsweep.support.errors import InputError, about, suggest
 LOCAL = "net=local"
 _SECTIONS = ("shared", "networks", "one_coordinate")
 _FREQUENCIES = "frequencies"
-# The keys of a member that a key of the user's would contradict.
+# Each key that a user may give, with the keys of a member that would contradict it.
 _OVERRULED = {"shape": ("depth", "width", "budget"), "width": ("budget",), "budget": ("width",)}
-# Whoever gives one of these asks for other networks than local ones.
+# A user who gives one of these keys wants ordinary networks, so local ones are left out.
 _OF_OTHERS = {"net", "shape", "depth", "width", "activation", "optimizer", "start_from"}
 
 Member = dict[str, Any]
@@ -44,7 +44,10 @@ class Portfolio:
         held: Collection[str],
         survey: Survey,
     ) -> list[tuple[str, ...]]:
-        """Return each member's words with each of the user's, whose keys and `held` prevail."""
+        """Return the overrides of each member, combined with each of the user's `grid`.
+
+        A member's key is dropped if the user gives it too, or if it is among those `held`.
+        """
         members = self._on_a_line if survey.coordinates == 1 else self._usual
         local = [one for one in members if one.get("net") == "local"]
 

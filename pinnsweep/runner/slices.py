@@ -26,9 +26,10 @@ from pinnsweep.store.sweeps import Answer
 
 
 class Dispatcher:
-    """The calls of one problem. A run that ends by itself, or is of local networks, is judged.
+    """Sends one problem's calls to the workers, and handles their results.
 
-    `on_run` hears of each contender that has a new run, with the seconds it spent compiling.
+    A run is judged if it ended by itself or is of local networks. `on_run` is called with each
+    contender that has a new run, and the seconds that it spent compiling.
     """
 
     def __init__(
@@ -51,7 +52,7 @@ class Dispatcher:
 
     @property
     def busy(self) -> list[Contender | None]:
-        """Return whose calls have not ended."""
+        """Return the contender of each call that has not ended, or None for a compilation."""
         return [owner for owner, _ in self._calls.values()]
 
     def prepare(self, dtype: str) -> None:
@@ -66,7 +67,7 @@ class Dispatcher:
         )
 
     def trained(self, one: Contender, outcome: Outcome | Failure | None) -> None:
-        """Take in a time slice's result. A run that was stopped from outside has none."""
+        """Record a time slice's result. A run that was stopped from outside has none."""
         if isinstance(outcome, Failure):
             say(f"{' '.join(one.words)} failed, and leaves the portfolio: {outcome.cause}")
             one.pending, one.standing = None, inf
@@ -77,7 +78,7 @@ class Dispatcher:
                 self.judge(one, record.run)
 
     def judge(self, one: Contender, run: str, ranks: bool = True) -> None:
-        """Have a run judged. If it `ranks`, its error then stands in for its residual."""
+        """Have a run judged. If `ranks` is set, the contender is then ranked by that error."""
 
         def judged(answer: Answer | Failure) -> None:
             if isinstance(answer, Failure):

@@ -1,6 +1,6 @@
-"""Runs `solve`: local networks go on while they gain, and beside them other networks have trials.
+"""Runs `solve`: local networks refine while that helps, and other networks compete in trials.
 
-Every time slice ends in a stored run. One that was cut short is stored with its `max_seconds`.
+Every time slice ends in a stored run. A run that was cut short is stored with its `max_seconds`.
 """
 
 import time
@@ -33,21 +33,26 @@ from pinnsweep.store.sweeps import FINAL, TIME_LIMIT, TRIAL, Answer, Job, Sweep,
 from pinnsweep.support import machine
 from pinnsweep.support.errors import InputError
 
-SHORTEST_FINAL = 0.15  # of the time, for a further network to be worth starting
+SHORTEST_FINAL = 0.15  # no further finalist starts with less than this share of the time left
 WRAPPING_UP = 5.0  # seconds for scoring the last runs and judging them, or a quarter of the time
-USUAL_PLANNING = 4.0  # seconds; what a reference's solver adds to them is off the clock
-SETTLED = 10  # times a run's tolerance: an error that no other network is asked to beat
-OUTCLASSED = 100  # times the best error, which is more than a final gains on a trial
-AGAIN, LEAST_SLICE = 2.0, 2.0  # a repeated run gets so many times the first's time, or seconds
-COARSER = 0.25  # of their time, in which local networks come within two refinements of their end
-SMOOTH = 4  # times those seconds, to refine a smooth solution
-PROMISING = 1e-3  # the residual of a trial after which a network may reach any error
+USUAL_PLANNING = 4.0  # seconds; any more are spent on a reference's solver, and do not count
+SETTLED = 10  # a solve ends once a run's error is within so many times its tolerance
+OUTCLASSED = 100  # a network with so many times the best error cannot catch up in the final
+# A repeated run gets `AGAIN` times the first run's time, and at least `LEAST_SLICE` seconds.
+AGAIN, LEAST_SLICE = 2.0, 2.0
+# In this share of their time, local networks come within two refinements of their end.
+COARSER = 0.25
+SMOOTH = 4  # a smooth solution gets so many times `LEAST_SLICE` to be refined further
+PROMISING = 1e-3  # a network whose trial reaches this residual may beat local networks in the final
 
 _Planning = Callable[[Sequence[tuple[Request, int]]], Plan]
 
 
 class Contest:
-    """`plan` checks jobs, and `enlist` adds those of a plan to the sweep that it returns."""
+    """Shares a solve's time among the networks of a portfolio, and chooses the answer.
+
+    `plan` checks jobs. `enlist` adds a plan's jobs to the sweep, and returns the sweep.
+    """
 
     def __init__(
         self,
@@ -98,7 +103,7 @@ class Contest:
         self._calls.workers = int(min(self._workers, self._pool.most_workers(devices)))
         seconds = (self._end - self._clock()) / problems
         seconds -= min(WRAPPING_UP, seconds / 4)
-        self._spare = self._end - self._clock() - seconds  # which compiling leaves as it is
+        self._spare = self._end - self._clock() - seconds  # stays the same when `_end` moves
         self._start_local(seconds)
         self._compile()
         if len(self._ranked()) <= sizes[-1]:
@@ -122,7 +127,7 @@ class Contest:
         wanted = [self._command.job(words) for words in members]
         start, plan, known = self._clock(), self._plan(wanted), len(self._portfolio)
         reference = wanted[0][0].settings.problem.get("reference")
-        if isinstance(reference, dict) and "solver" in reference:  # it only scores, and is kept
+        if isinstance(reference, dict) and "solver" in reference:  # it is not on the clock
             self._end += max(self._clock() - start - USUAL_PLANNING, 0)
         self._sweep = self._enlist(replace(plan, pending={}))
         for words, job in zip(members, plan.jobs, strict=True):
@@ -158,16 +163,16 @@ class Contest:
         self._end += compiling / self._workers
         if one.job.phase == FINAL and one.is_local and not one.pending and self._local:
             self._aim_lower([*one.runs.values()][-1])
-        # Any solution shows a missing condition, which local networks might refine for a minute.
+        # A first verdict can show a missing condition, and so end a futile refinement early.
         is_first = one.pending and not (self._calls.answers or one.is_local)
         if is_first and any(other and other.is_local for other in self._calls.busy):
             self._calls.judge(one, str(one.job.run), ranks=False)
         self._save(self._portfolio)
 
     def _aim_lower(self, last: Stored) -> None:
-        """Start the next local networks, which have a lower tolerance, after some that met theirs.
+        """Start the portfolio's next local networks, whose tolerance is lower than the last.
 
-        That is done where it costs little, or where another network might otherwise do better.
+        That is done only if it costs little, or if another network might otherwise do better.
         """
         is_quick = last.seconds <= LEAST_SLICE
         is_rivalled = any(one.residual <= PROMISING for one in self._ranked())
@@ -193,11 +198,12 @@ class Contest:
         return sorted(others, key=lambda one: one.standing)
 
     def _is_settled(self) -> bool:
-        """Return whether a run has reached its tolerance, or has shown that none can be right.
+        """Return whether a run has reached its tolerance, or shown the problem to be ill posed.
 
-        Local networks that are still at work are waited for, unless another run has met their
-        tolerance. Only they estimate quantities. Their own estimate leaves out the noise of
-        readings, which no run can lower.
+        The solve waits for local networks that are still training, unless another run has met their
+        tolerance. It always waits if there are quantities, whose errors only they estimate. Their
+        own estimate counts if it is below the verdict's, since it leaves out the noise of readings,
+        which no run can lower.
         """
         answers = self._calls.answers
         if any(not answer.is_posed for answer in answers.values()):
@@ -219,7 +225,7 @@ class Contest:
         return OUTCLASSED * min(errors, default=inf) < one.standing < inf
 
     def _wait(self, is_done: Callable[[], bool]) -> None:
-        """Take in the calls that end, until this holds or the problem is settled."""
+        """Handle calls as they end, until `is_done` or until the problem is settled."""
         calls = self._calls
         if calls.busy and not (is_done() or self._is_settled()):
             with Countdown(len(calls.busy), max(self._deadline - self._clock(), 0)) as bar:
@@ -227,7 +233,7 @@ class Contest:
                     calls.wait(lambda: bar.show(self._pool.heartbeats()))
 
     def _trials(self, chosen: Sequence[Contender], seconds: float) -> None:
-        """Give each the same time. It is less while local networks hold a worker."""
+        """Train each chosen network for the same time, or less while workers are busy."""
         calls, waiting = self._calls, [one for one in chosen if one.pending]
         if not waiting or self._is_settled():
             return
@@ -246,7 +252,7 @@ class Contest:
         going = [one for one in self._ranked() if one.pending]
         paused = [one for one in self._portfolio if one.is_local and one.pending and one.runs]
         if paused and going and going[0].runs and not self._is_settled():
-            calls.judge(going[0], str(going[0].job.run))  # a residual is no match for an error
+            calls.judge(going[0], str(going[0].job.run))  # to compare an error with an error
             self._wait(lambda: going[0] not in calls.busy)
         leaders = sorted([*paused[:1], *going[:size]], key=lambda one: one.standing)
         # A network that has not been tried promises more than one that has lost its trial.

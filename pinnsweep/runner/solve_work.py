@@ -1,6 +1,6 @@
-"""A worker's part in `solve`: what it reads off the problem, and the verdict on the runs.
+"""A worker's part in `solve`: the survey of the problem, and the verdicts on the runs.
 
-The problem is loaded without `exact` and `reference`, and no run's error is read.
+The problem is loaded without `exact` and `reference`, and no run's true error is read.
 """
 
 from math import inf, log2
@@ -22,9 +22,10 @@ from pinnsweep.store.sweeps import Answer
 from pinnsweep.support.errors import InputError
 from pinnsweep.trained.evidence import obstacle, stated, verdict_on
 
-MOST_STOPS = 200  # an integrator starts anew at each, and with more would take all of the time
-STARTS = (2, -2, 4, -4)  # times the size at which a field acts nonlinearly
-MOST_TIME = 100  # times as much, for more time to be worth suggesting
+MOST_STOPS = 200  # an integrator restarts at each jump in a formula, and more would take too long
+# Other initial guesses, in units of the size at which a field acts nonlinearly.
+STARTS = (2, -2, 4, -4)
+MOST_TIME = 100  # more time is suggested only if less than so many times as much would do
 
 
 def survey(settings: Settings) -> Survey:

@@ -19,7 +19,7 @@ _scorers: WeakKeyDictionary[Problem, Scorer] = WeakKeyDictionary()
 
 
 def scorer_of(problem: Problem) -> Scorer:
-    """Return the problem's one scorer. The first call reads, and may refuse, what it scores."""
+    """Return the problem's scorer. The first call reads the truth, and raises if it is invalid."""
     from pinnsweep.problem.restatement import Restatement
     from pinnsweep.scoring.quantities import true_quantities
     from pinnsweep.scoring.scorer import Scorer

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 NUDGE = 1e-5  # the length of a change in the weights, for a central difference
-LINEAR_NUDGE = 1e-2  # the same in standard deviations
+LINEAR_NUDGE = 1e-2  # the same for a linear network, in standard deviations
 
 
 def deviations_of(
@@ -14,10 +14,11 @@ def deviations_of(
     modes: np.ndarray,
     is_linear: bool = False,
 ) -> dict[str, np.ndarray]:
-    """Return the deviation of each of the `values`: the root sum of squares of its slopes at `w`.
+    """Return the standard deviation of each of the `values`, linearised about `w`.
 
-    Each row of `modes` is an independent change of the weights by one standard deviation. A network
-    that `is_linear` in its weights takes longer steps, as they may cancel over many digits.
+    Each row of `modes` is an independent change of the weights by one standard deviation. If the
+    network `is_linear` in its weights, the differences use longer steps, since its weights may
+    cancel over many digits.
     """
     variances: dict[str, np.ndarray] = {}
     for mode in modes:

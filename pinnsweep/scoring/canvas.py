@@ -21,11 +21,11 @@ from pinnsweep.scoring.truth import Truth, mesh
 
 SIDES = {1: 257, 2: 65}  # points along each axis of a grid
 CELLS = {2: 48, 3: 28}  # along each axis of a mesh that fits the region
-BITS = 8  # of a cell, to which a body's surface is found
+BITS = 8  # bisections of a cell, to locate a body's surface
 IN_SUBDOMAIN = 9  # points along one coordinate
-MARKERS = 400  # measurements of one quantity
+MARKERS = 400  # the most measurements of one quantity that are drawn
 VARIED = 2  # parameters whose two ends are pictured too
-COARSEST = 16  # a reference table's own grid is used if it has so many along each
+COARSEST = 16  # a reference table's own grid is used if it has so many points along each axis
 SURFACE = "surface/"  # starts the keys of the picture of a body's surface
 
 
@@ -123,7 +123,7 @@ class Canvas:
 
 
 def interfaces(model: Model) -> list[Expr]:
-    """Return the tests that part the region into places with equations of their own."""
+    """Return the tests that divide the region into places with equations of their own."""
     places = (rule.source for rule in model.rules if rule.governs)
     tests = (place.test for place in places if isinstance(place, Place) and place.has_volume)
     found = dict.fromkeys([*(part.test for part in model.parts), *tests])
@@ -141,7 +141,7 @@ def ticks(domain: Domain, number: int, subdomains: np.ndarray | None) -> np.ndar
 
 
 def _plane(model: Model, shown: tuple[str, ...], subdomains: np.ndarray | None) -> Points:
-    """Return the axes of a grid, or nodes and triangles. A shape that varies has no one mesh."""
+    """Return the axes of a grid, or nodes and triangles. A shape with parameters gets a grid."""
     domain, tests = model.domain, interfaces(model)
     if len(shown) == 1:
         return {f"axis.{shown[0]}": ticks(domain, SIDES[1], subdomains)}
@@ -170,7 +170,8 @@ def _surface(domain: Domain) -> tuple[Points, Points]:
 def _vectors(model: Model) -> list[list[str]]:
     """Return a heading with the coordinates of space, and each real vector's name and columns.
 
-    Components along an angle point another way at each point, so those frames have none.
+    No vectors are listed if a coordinate is an angle, since the basis then turns from point to
+    point.
     """
     space = [model.domain.names[axis] for axis in model.domain.space]
     is_straight = {"theta", "θ", "phi", "φ"}.isdisjoint(space)

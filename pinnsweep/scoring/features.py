@@ -1,4 +1,4 @@
-"""Pictures a fit to features."""
+"""The pictures of a fit to a table of features: confusion matrices and parity plots."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Unknown functions against their own arguments: their pictures, and the errors of laws."""
+"""Pictures of unknown functions, and the errors of laws, which are functions of the fields."""
 
 from collections.abc import Callable
 
@@ -10,7 +10,7 @@ from pinnsweep.problem.validation import rms
 from pinnsweep.scoring.canvas import SIDES
 from pinnsweep.scoring.truth import mesh
 
-BEYOND = 0.15  # of the range that a field takes: how far past each end a law is drawn
+BEYOND = 0.15  # a law is drawn past each end of its argument's range, by this share of the range
 
 Solution = Callable[[Points], Points]  # from points, to every quantity there
 

@@ -1,8 +1,8 @@
-"""Findings from a problem's linearisation in one global basis. It serves in any dimension.
+"""Findings from a problem's linearisation in one global basis, which works in any dimension.
 
-With J the Jacobian of the scaled residuals and F that of the fields, J = QR gives all of it. The
-amplification is the norm of F/R, and the Gauss-Newton step is -(F/R)Q'r. Leading columns give the
-same for a coarser basis.
+Let J = QR be the Jacobian of the scaled residuals r, and F that of the fields. The amplification is
+the norm of F R^-1, and the Gauss-Newton step is -F R^-1 Q^T r. The leading columns give the same
+for a coarser basis.
 """
 
 from collections.abc import Iterator
@@ -26,11 +26,11 @@ from pinnsweep.scoring.verdict import CONFLICT, GROWTH, Findings, Method, Spot
 
 LEVELS = 5  # nested bases
 RIDGE = 1e-12  # keeps R regular, and so bounds the amplification
-BOXES = 100  # of the smallest, and as many others, on which a net residual is taken
-ORDER = {1: 12, 2: 12, 3: 6}  # of their Gauss rules, by the number of coordinates
+BOXES = 100  # the net residual is taken on so many of the smallest boxes, and on as many others
+ORDER = {1: 12, 2: 12, 3: 6}  # the order of their Gauss rules, by the number of coordinates
 POWER_STEPS = 6
-READINGS = 0.01  # their weight beside the physics, which must not bend to their noise
-SMOOTH = 0.9  # the share of a residual that a coarse basis must hold, for it to be a conflict
+READINGS = 0.01  # the weight of readings relative to the equations, which must not bend to noise
+SMOOTH = 0.9  # a residual is a conflict if a coarse basis represents this share of its square
 
 
 class _Block(NamedTuple):
@@ -43,13 +43,13 @@ class _Block(NamedTuple):
 
 
 class Linearisation:
-    """Columns are the unknowns, then at most so many `functions` of the basis."""
+    """The columns are the unknown constants, and then at most `functions` basis functions."""
 
     def __init__(self, specimen: Specimen, functions: int) -> None:
         self._specimen, self._problem = specimen, specimen.problem
         self._lowering = specimen.problem.validation.lowering
         self._basis = Polynomials(self._problem, functions)
-        self._unknowns = len(self._problem.model.unknowns)  # an unknown function is held as it is
+        self._unknowns = len(self._problem.model.unknowns)  # unknown functions stay fixed
         self._size = self._unknowns + len(self._basis)
         self._usual: dict[Rule, float] = {}  # the mean size of each rule's parts
 
@@ -60,7 +60,7 @@ class Linearisation:
         readings = [block for block in blocks if block.rule.kind == "data"]
         rows = (np.column_stack([block.jacobian, block.residual]) for block in physics)
         r = exact = _factor([*rows, RIDGE * np.eye(self._size, self._size + 1)])
-        if readings:  # they hold the solution in place; their misfit may be noise
+        if readings:  # they constrain the solution, but their misfit may be noise
             r = _factor([r, *(np.pad(block.jacobian, [(0, 0), (0, 1)]) for block in readings)])
         jacobians = {k: self._jacobian(specimen.formulas[k], v) for k, v in specimen.states.items()}
         responses = {name: _over(jacobian, r) for name, jacobian in jacobians.items()}
@@ -72,7 +72,7 @@ class Linearisation:
         }
         every = np.vstack(list(scaled.values()))
         levels = [(k, *_largest(every[:, :k])) for k in self._levels()]
-        # Readings pin only the smooth changes, and the solution is taken to have no others.
+        # Readings constrain only smooth changes, so the rougher levels are dropped.
         while readings and len(levels) > 2 and levels[-1][1] > GROWTH / 3 * levels[1][1]:
             levels.pop()
         k, _, mode = levels[-1]
@@ -110,11 +110,12 @@ class Linearisation:
         )
 
     def imbalance(self, centres: np.ndarray, halves: np.ndarray) -> tuple[float, Spot | None]:
-        """Return the largest net residual of a rule over these boxes of the inputs, and where.
+        """Return the largest sum of a rule's absolute integrals over the boxes, and where.
 
-        Local networks hold it at zero on each box if they can. A conflict is pushed into ever
-        smaller boxes, or spread over all, where it hardly moves the solution but keeps its net
-        size. So the smallest boxes are all summed, and a sample stands for the others.
+        Local networks keep the residual's integral over each box at zero if they can. A conflict
+        between the rules is pushed into ever smaller boxes, or spread over all of them. There it
+        hardly moves the solution, but its integral stays. So all of the smallest boxes are summed,
+        and a sample stands for the others.
         """
         specimen, domain = self._specimen, self._problem.model.domain
         lengths, worst, where = np.array(self._problem.readout.lengths), 0.0, None
@@ -213,9 +214,9 @@ class Linearisation:
                     yield column, slope * max(abs(self._specimen.tail[column]), 1)
 
     def _smooth(self, block: _Block, residual: np.ndarray) -> float:
-        """Return the square of the part of a residual that a coarse basis holds.
+        """Return the squared norm of a residual's projection onto a coarse basis.
 
-        A residual that is left because the basis is too coarse has almost no such part.
+        It is nearly zero for a residual that remains only because the basis is too coarse.
         """
         basis, output = self._basis, int(np.bincount(self._basis.outputs).argmax())
         inputs = self._lowering.inputs(block.points)
@@ -228,7 +229,7 @@ class Linearisation:
 def _fitted(physics: np.ndarray, readings: list[_Block]) -> tuple[np.ndarray, np.ndarray]:
     """Return the step that fits the readings as well as the physics allows.
 
-    Also return a root of its covariance, with each reading's misfit taken as its noise.
+    Also return a square root of its covariance, with each reading's misfit taken as its noise.
     """
     jacobian = READINGS * np.vstack([block.jacobian[:, : len(physics)] for block in readings])
     misfit = READINGS * np.concatenate([block.residual for block in readings])
@@ -239,13 +240,14 @@ def _fitted(physics: np.ndarray, readings: list[_Block]) -> tuple[np.ndarray, np
 
 
 def _factor(rows: list[np.ndarray]) -> np.ndarray:
-    """Return R, with Q'r as a last column, of rows that have r as theirs."""
+    """Return [R, Q^T r] from blocks of rows of [J, r], where J = QR."""
     stacked = np.nan_to_num(np.vstack(rows), copy=False)
     r = linalg.qr(stacked, overwrite_a=True, mode="raw", check_finite=False)[1]
     return r[: stacked.shape[1] - 1]
 
 
 def _over(matrix: np.ndarray, r: np.ndarray) -> np.ndarray:
+    """Return the matrix times the inverse of R, for a result of `_factor`."""
     return linalg.solve_triangular(r[:, :-1], matrix.T, "T", check_finite=False).T
 
 

@@ -1,13 +1,13 @@
-"""Finds narrow features, which a few thousand even points can miss.
+"""Finds narrow features, which a few thousand evenly spread points can miss.
 
-They are the peaks of a source or a coefficient, and small pieces that a formula or a shape names.
+They are the peaks of a source or a coefficient, and the small pieces that a formula's tests or a
+shape mark out.
 """
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from pinnsweep.formulas.calculus import normal
 from pinnsweep.formulas.tape import Points, count, select
 from pinnsweep.geometry.domain import Domain
 from pinnsweep.geometry.places import Place
@@ -17,10 +17,11 @@ from pinnsweep.problem.validation import subsample
 from pinnsweep.support.errors import InputError
 
 DENSE = 2**20  # points of a place, on which its known functions are searched
-CHECKED = 1024  # of those at peaks, on which a solution's residual is taken
-MOST_COLUMNS = 16  # an unknown function adds hundreds, and then fewer points bound the memory
+CHECKED = 1024  # the residual is taken on so many of the points that lie on peaks
+# With more known functions than this, fewer points are searched, to bound the memory.
+MOST_COLUMNS = 16
 ORDER = 3  # of the Gauss rule on a piece
-NARROW = 0.01  # of its place, for a piece
+NARROW = 0.01  # a piece is narrow if it is less than this share of its place
 
 
 def narrow_features(bundle: Bundle) -> list[tuple[Points, np.ndarray]]:
@@ -31,15 +32,14 @@ def narrow_features(bundle: Bundle) -> list[tuple[Points, np.ndarray]]:
 def points_of(domain: Domain, pieces: Sequence[Quadrature]) -> tuple[Points, np.ndarray]:
     """Return the pieces' points with their normals, and their weights."""
     x, normals, weights = (np.concatenate(parts) for parts in zip(*pieces, strict=True))
-    return domain.points(x) | {
-        normal(k).name: v for k, v in domain.points(normals).items()
-    }, weights
+    return domain.points(x) | domain.named_normals(normals), weights
 
 
 def _pieces(bundle: Bundle) -> Iterator[tuple[Points, np.ndarray]]:
     """Yield Gauss points of the narrow pieces, with their weights.
 
-    A piece of boundary counts as much as any other, since a held wire sets the field around it.
+    A small piece of boundary counts as much as a large one, since a thin wire at a fixed potential
+    sets the field all around it.
     """
     place = bundle.source
     if not (isinstance(place, Place) and place.dimensions):

@@ -9,7 +9,7 @@ from numpy.polynomial.legendre import legder, legvander
 from pinnsweep.problem.problem import Problem
 from pinnsweep.problem.terms import Derivative
 
-HIGHEST = 60  # degree; even points no longer resolve a higher one near the ends
+HIGHEST = 60  # evenly spread points do not resolve a higher degree near the ends
 
 
 class Polynomials:

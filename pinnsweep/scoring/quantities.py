@@ -39,8 +39,8 @@ def quantity_scores(
 ) -> dict[str, Any]:
     """Return a run's quantities with their errors, by the names of the result's attributes.
 
-    The `estimates` are of `coarse` values, from coarser rules. What finer ones change adds to them,
-    and so does the precision of the search for a peak.
+    The `estimates` are errors of the `coarse` values, which come from coarser quadrature rules. The
+    change to the finer rules is added to them, and so is the precision of the search for a peak.
     """
     values, peaks = measure(quantities_of(problem), fields)
     truths = true_quantities(problem)

@@ -16,7 +16,7 @@ from pinnsweep.scoring.truth import Truth
 
 SUBSAMPLE = 512  # points for the error in a run's history
 FINGERPRINT = 48
-CORNER_SHARE = 0.002  # of the points: no more than these are ever left out of an error
+CORNER_SHARE = 0.002  # at most this share of the points is left out of an error
 FLAT = 1e-9  # a reference that varies by less than this share of its size is a constant
 
 
@@ -112,8 +112,8 @@ class Scorer:
     def _centering(self, name: str) -> float:
         """Return the factor that turns a field's error into one over the reference's variation.
 
-        A constant has no variation, and keeps its relative error. A zero has no size either, so
-        its error is taken over the field's automatic size.
+        A constant reference has no variation, so its error stays relative to its size. If the
+        reference is zero, the error is taken over the field's automatic size.
         """
         true = self._joined(self.truth.values)[name]
         true = true[~np.isnan(true)]
@@ -123,7 +123,7 @@ class Scorer:
         return size / variation if variation > max(FLAT, self.truth.accuracy or 0) * size else 1.0
 
     def _fit(self, network: Evaluator, tail: np.ndarray) -> dict[str, float]:
-        """Return `nll` and `accuracy` on held-out rows. A plain fit without any uses its own."""
+        """Return `nll` and `accuracy` on held-out rows, or on a plain fit's training rows."""
         tables = [(b, b.source) for b in self._validation.bundles if isinstance(b.source, Rows)]
         judged = [(bundle, rows, rows.held) for bundle, rows in tables if rows.held]
         if not judged and len(tables) == len(self._validation.bundles):

@@ -16,8 +16,8 @@ from pinnsweep.scoring.verdict import FLAT, Spot, Values, variation
 # From the network's inputs to these derivatives of its outputs, by the names of their symbols.
 Network = Callable[[np.ndarray, Mapping[Symbol, Derivative]], Points]
 
-KEY = (4, 0)  # of points that no run trains on, or is steered by
-EDGE = 0.03  # of a coordinate's range: a point this near to an end is said to be at it
+KEY = (4, 0)  # the random key of points that no run trains on, or is steered by
+EDGE = 0.03  # a point within this share of a range from its end is reported as at the end
 
 
 class Specimen:
@@ -51,7 +51,11 @@ class Specimen:
         return np.column_stack(list(self.network(inputs, wanted).values()))
 
     def change(self, other: Network, tail: np.ndarray, is_added: bool) -> Values:
-        """Return how the values change with these unknowns and outputs, added or in their place."""
+        """Return the change in the values under other outputs and unknowns.
+
+        The outputs of `other` are added to the solution's if `is_added`, and otherwise replace
+        them.
+        """
         lowering, changes = self.problem.validation.lowering, {}
         unknowns = {s.name: np.float64(w) for s, w in zip(lowering.tail, tail, strict=True)}
         for name, formula in self.formulas.items():
@@ -64,7 +68,7 @@ class Specimen:
         return changes
 
     def shares(self, errors: Mapping[str, float]) -> dict[str, float]:
-        """Return each error over the variation of what it is an error of."""
+        """Return each error divided by the variation of its field, quantity or unknown."""
         return {name: error / self.variation(name) for name, error in errors.items()}
 
     def variation(self, name: str) -> float:
@@ -85,7 +89,7 @@ class Specimen:
     def spot(self, name: str, points: Points, sizes: np.ndarray) -> Spot:
         """Return where the sizes are largest, in the coordinates that `name` depends on.
 
-        Sizes that are much the same everywhere have no such point.
+        The point is left empty if the sizes are much the same everywhere.
         """
         model, point = self.problem.model, {}
         is_even = len(sizes) > 2 and sizes.max() < 1.5 * np.median(sizes)
@@ -98,7 +102,7 @@ class Specimen:
         return Spot(name, point)
 
     def remedy(self, free: Spot) -> str:
-        """Return what the problem lacks, if this is free to change."""
+        """Return advice on what the problem lacks, given what it leaves undetermined."""
         model, name = self.problem.model, free.name
         if name in model.unknowns:
             return "Add readings that depend on it, or fix another unknown"

@@ -1,9 +1,9 @@
-"""The one verdict on a solution: how large its error is, or why it cannot be trusted.
+"""The verdict on a solution: how large its error is, or why it cannot be trusted.
 
-It rests on two measurements of the problem, linearised about the solution. A Gauss-Newton step in
-a finer basis is the solution's error. The amplification is the largest ratio of a change in the
-fields to the change in the scaled residuals that it causes. It settles as the basis grows if the
-problem determines its solution, and otherwise it does not. `exact` and `reference` play no part.
+It rests on two measurements of the problem, linearised about the solution. A Gauss-Newton step in a
+finer basis estimates the solution's error. The amplification is the largest ratio of a change in
+the fields to the change in the scaled residuals that it causes. It converges as the basis grows
+only if the problem determines its solution. `exact` and `reference` play no part.
 """
 
 from collections.abc import Mapping, Sequence
@@ -17,10 +17,10 @@ import numpy as np
 Values = Mapping[str, np.ndarray]
 
 TRUSTED = 0.03  # the largest error, over the variation, that is vouched for
-NOISY = 0.5  # and the largest that noise in the data may cause in a field
+NOISY = 0.5  # the largest error that noise in the data may cause in a field, likewise
 FLAT = 1e-4  # a field that varies by less than this share of its size is a constant
 GROWTH = 30  # an amplification that grows so many times with the basis has not settled
-SINGULAR = 1e10  # nor has one this large, whose growth only rounding has stopped
+SINGULAR = 1e10  # an amplification this large has not settled either: only rounding bounds it
 CONFLICT = 1e-4  # a smaller irremovable residual may come from rounded constants
 
 
@@ -57,16 +57,17 @@ class Findings:
 
     method: Method
     values: Values
-    sizes: Mapping[str, float]  # the automatic ones, against which a constant is judged
+    sizes: Mapping[str, float]  # the automatic sizes, against which a constant is judged
     step: Values  # what a finer basis adds to the values
     unresolved: Mapping[str, float]  # a bound on the error that the step misses
     noise: Mapping[str, float] = field(default_factory=dict)  # the error that noisy data cause
     amplifications: Sequence[float] = ()  # in a coarse basis first, and in the finest last
     free: Spot | None = None  # the change that is amplified most
-    remedy: str = ""  # for that
+    remedy: str = ""  # advice on how to determine `free`
     residual: Spot | None = None  # where most of the residual is left after the step
     conflict: float = 0.0  # the scaled residual that no basis removes
-    is_conclusive: bool = True  # a nonlinear problem may be otherwise near a better solution
+    # False for a poor solution of a nonlinear problem, whose linearisation may mislead.
+    is_conclusive: bool = True
 
 
 @dataclass(frozen=True)
@@ -86,14 +87,18 @@ class Verdict:
 
 
 def judge(findings: Findings) -> Verdict:
-    """A problem that is wrongly posed comes first, unless the solution is too poor to show that."""
+    """Return the verdict on these findings.
+
+    A wrongly posed problem is reported in preference to a large error, unless the solution is too
+    poor to show that the problem is at fault.
+    """
     errors, shares, causes = {}, {}, dict[str, str]()
     for name, values in findings.values.items():
         scale = variation(values, findings.sizes.get(name, 0.0), findings.step[name])
         errors[name], cause = _error(findings, name, scale)
         shares[name] = errors[name] / scale
         causes |= {name: cause} if cause else {}
-    # An undetermined constant leaves the fields without a bound too, and is the one to name.
+    # An undetermined constant makes the fields' errors infinite too, so it wins a tie.
     worst = max(causes, key=lambda k: (shares[k], len(findings.values[k]) == 1), default="")
     cause = causes.get(worst, "")
     free, amplifications = findings.free, findings.amplifications
@@ -124,7 +129,7 @@ def _error(findings: Findings, name: str, scale: float) -> tuple[float, str]:
     """Return the error of one name in its own units, and why it is too large if it is."""
     values, noise = findings.values[name], findings.noise.get(name, 0.0)
     measured, missed = _rms(findings.step[name]), findings.unresolved[name]
-    if findings.method == Method.GLOBAL:  # a step within twice the noise only follows it
+    if findings.method == Method.GLOBAL:  # up to twice the noise, the step only fits the noise
         measured = max(measured - 2 * noise, 0)
     error = float(np.nan_to_num(measured + missed + noise, nan=inf, posinf=inf))
     if noise == inf or (noise > NOISY * scale and len(values) > 1):

@@ -36,9 +36,9 @@ from pinnsweep.support.errors import InputError
 from pinnsweep.trained.solution import Solution, fields_at, rebuild
 from pinnsweep.training.run import one_thread
 
-SMALL = 6000  # weights of local networks, which take about a second
-SOLVED = 1e-3  # a residual or an error, about which a linearisation shows the problem itself
-FUNCTIONS, POINTS = 800, 3072  # of the global basis, and on which it is used
+SMALL = 6000  # local networks with so many weights take about a second
+SOLVED = 1e-3  # below this residual or error, a linearisation about the solution is reliable
+FUNCTIONS, POINTS = 800, 3072  # the size of the global basis, and its collocation points
 QUICK = 150, 600  # the same, for each run of a sweep
 
 
@@ -107,7 +107,7 @@ def is_refuted(record: Record) -> bool:
 
 
 def _stalled(problem: Problem, solution: Solution) -> Verdict:
-    """Return the verdict on a march that could not get on. Its smallest box shows where."""
+    """Return the verdict on a march that stalled. Its smallest box shows where."""
     assert isinstance(solution.network, Local)
     domain, (centres, halves) = problem.model.domain, solution.network.boxes()
     inputs = centres[halves.prod(axis=1).argmin()].round(3)
@@ -122,7 +122,7 @@ def _stalled(problem: Problem, solution: Solution) -> Verdict:
 
 
 def _misfit(result: Result) -> str:
-    """Return why a solution of the equations is none of the readings, if it is not."""
+    """Return why the solution does not fit the readings, or "" if it does."""
     if not result.freedom or result.residual_beyond_noise != result.residual:
         return ""
     if result.chi_square is None:
@@ -134,7 +134,7 @@ def _misfit(result: Result) -> str:
 
 
 def _evidence(specimen: Specimen, record: Record, network: torch.nn.Module) -> Findings:
-    """Return the evidence of the global basis, with what local ones measure better."""
+    """Return the findings of the global basis, improved by local bases where they apply."""
     problem, result = specimen.problem, record.result
     has_data = any(rule.kind == "data" for rule in problem.model.rules)
     found = []
@@ -150,7 +150,7 @@ def _evidence(specimen: Specimen, record: Record, network: torch.nn.Module) -> F
         conflict, where = linearisation.imbalance(*network.boxes())
         evidence = replace(evidence, conflict=conflict, residual=where)
         evidence = _with_refinement(evidence, result, specimen)
-        # That estimate is often far above the error. A small run can afford a finer solution.
+        # That estimate is often far above the error. A small run can afford a sharper one.
         own = max(result.refinement_errors.get(name, inf) for name in problem.model.own_fields)
         is_small = found and result.weights <= SMALL and not judge(evidence).cause
         if is_small and (measured := enrichment(specimen, record.settings, own)):
@@ -167,9 +167,11 @@ def _evidence(specimen: Specimen, record: Record, network: torch.nn.Module) -> F
 
 
 def _with_probes(evidence: Findings, found: Sequence[Probe], specimen: Specimen) -> Findings:
-    """The global basis has the wider range, and so still shows what is exactly free.
+    """Replace the global amplifications by local ones, unless they show a singular problem.
 
-    Over a long time it may take a mode that only grows, and peaks at the end, for a free one.
+    The global basis can measure larger amplifications, so it still shows what is exactly
+    undetermined. But over a long time span it may mistake a growing mode, which peaks at the end,
+    for an undetermined one.
     """
     ends = specimen.problem.model.domain.bounds.get("t", (0, inf))
     grows = len(found) > 1 and evidence.free and evidence.free.point.get("t") == ends[1]
@@ -183,9 +185,10 @@ def _with_probes(evidence: Findings, found: Sequence[Probe], specimen: Specimen)
 
 
 def _with_refinement(evidence: Findings, result: Result, specimen: Specimen) -> Findings:
-    """Local networks have taken the step already, at each refinement.
+    """Replace the step by the errors that local networks estimated from their refinements.
 
-    A defined quantity's error is in the proportion to the fields' that the global basis bounds.
+    They estimate none for a defined quantity. Its error is the global basis's bound for it, scaled
+    by the ratio of the fields' estimates to their bounds.
     """
     own, bounds = result.refinement_errors, specimen.shares(evidence.unresolved)
     known = [name for name in evidence.values if name in own]

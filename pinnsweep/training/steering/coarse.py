@@ -1,7 +1,7 @@
 """Measures a steady problem's fields by a coarse solve with local networks.
 
-The scales that are read off a problem miss a lever or a wavelength, and may be wrong by so much
-that a network collapses before its own solution can be measured.
+The scales that are estimated from a problem's formulas miss effects such as a lever arm or a
+wavelength. They may be so wrong that a network collapses before its own solution can be measured.
 """
 
 from functools import lru_cache
@@ -19,8 +19,8 @@ from pinnsweep.problem.validation import holds
 
 MOST_FACTORS, MOST_BYTES = 30, 3e8  # limits of work, so that the result repeats on any machine
 AGREED = 1.5  # the factor by which a refinement may change a field's range
-TOO_SMALL, TOO_LARGE = 5, 15  # times, for an automatic size to be replaced
-FLAT = 1e-6  # of its automatic size: a field that varies less keeps that
+TOO_SMALL, TOO_LARGE = 5, 15  # an automatic size is replaced if it is off by these factors
+FLAT = 1e-6  # a field that varies by less than this share of its automatic size keeps that size
 
 
 @lru_cache(maxsize=8)

@@ -1,7 +1,8 @@
 """Penalty continuation, for an inverse problem: the weight of the physics rises in stages.
 
-While the equations are a soft penalty, the network bends them to follow the noise, and that biases
-the constants. The bias falls as the weight rises, until the network can meet them no better.
+While the equations are a soft penalty, the network violates them to follow the noise, and that
+biases the constants. The bias falls as the weight rises, until the network can satisfy the
+equations no better.
 """
 
 from collections.abc import Callable
@@ -22,13 +23,16 @@ from pinnsweep.training.watch import Watch
 
 FIRST, RISE, LAST = 1e-2, 10.0, 1e12  # the weight of the physics, over that of the data
 LEAD = 15  # the most steps of a stage in which the data weigh more than the physics
-STILL = 0.1  # of its deviation: how far a constant may move in a stage, or that deviation fall
-MET = 0.02  # of chi-square: equations that are bent by less cannot bias the constants
+# A constant has settled once a stage changes it, and its standard deviation, by less than this
+# share of that deviation.
+STILL = 0.1
+MET = 0.02  # equations whose loss is below this many units of chi-square cannot bias the constants
 LEAST_GAIN = 2  # what a stage should divide the loss of the physics by
-# A stage is over when 5 steps gain this much chi-square or less, or when a stretch of steps gains
-# less than a share of the physics' loss. While that is `UNSOLVED`, it may be crossing a plateau.
+# A stage is over when 5 steps gain less than `NEGLIGIBLE` units of chi-square, or when `STRETCH`
+# steps gain less than a `SHARE` of the physics' loss. While that loss is above `UNSOLVED`, training
+# may be crossing a plateau, and gets the `LONGER_STRETCH`.
 NEGLIGIBLE, SHARE, STRETCH, LONGER_STRETCH, UNSOLVED = 0.2, 0.4, 15, 40, 1e-3
-SOLVED = 1e-4  # a loss of the physics that will do, if the network can meet it no better
+SOLVED = 1e-4  # a loss of the physics that is small enough, if the network can do no better
 
 
 class PenaltyContinuation(Watch):
@@ -121,11 +125,11 @@ class PenaltyContinuation(Watch):
         return bool(has_gained and unit < unmet < unit * self.readings.rows.sum() / 2)
 
     def _is_at_capacity(self, unmet: float) -> bool:
-        """Return whether the physics is met as well as a network beside an unknown function can.
+        """Return whether, with an unknown function, the network can fit the physics no better.
 
-        Bending costs ten times less chi-square at each stage, and the network's own error does not.
-        Held tighter, a network cannot follow a change in the function, which then looks far better
-        known than it is.
+        Each stage divides the violation that noise causes by `RISE`, but leaves the network's own
+        approximation error. If the weight rose further, the network could not follow a change in
+        the function, whose error bars would then be far too small.
         """
         is_judged = self.prior is not None and "before.w" in self.state
         return is_judged and self.state["unmet"] / (LEAST_GAIN * RISE) < unmet < SOLVED

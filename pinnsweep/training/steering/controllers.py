@@ -1,4 +1,4 @@
-"""Choose the lengths of time windows, as a step-size controller does for an integrator.
+"""Chooses the lengths of time windows, as a step-size controller does for an integrator.
 
 Times are shares of the span, from 0 where the problem starts to 1.
 """
@@ -34,9 +34,10 @@ class Controller(ABC):
     tolerance: float
     length: float = 1.0
     is_fixed: bool = False  # every window has this length, and is accepted
-    jumps: Sequence[float] = ()  # of the forcing; no window but the whole span reaches across one
+    # Times at which the forcing jumps; only a window of the whole span crosses one.
+    jumps: Sequence[float] = ()
     start: float = 0.0
-    attempts: float = 0  # an accepted one counts a quarter
+    attempts: float = 0  # an accepted attempt counts a quarter
     rejected: float = inf  # the least error of a longer window from this start
 
     @abstractmethod
@@ -58,7 +59,7 @@ class Controller(ABC):
 
     @property
     def end(self) -> float:
-        """Return the window's end. It takes in a remainder of under a third of its length."""
+        """Return the window's end. A remainder under a third of its length is included."""
         ahead = [
             jump for jump in self.jumps if jump > self.start and (self.start or self.length < 1)
         ]

@@ -48,10 +48,11 @@ class Driver:
         self.controller = controller_for(settings, self.whole.model)
         self.result = Result("ok", engine=settings.engine, device=settings.device, cpu_seconds=0.0)
         self.history: State = {}
-        self._extents: list[dict[str, tuple[float, float]]] = []  # each remeasuring of this window
+        # The fields' extents at each rescaling of this window.
+        self._extents: list[dict[str, tuple[float, float]]] = []
         self._kept: list[State] = []  # each window's weights `w`, with its frame
         self._fallback: State = {}  # a discarded attempt at the whole span, with its `result`
-        self._is_noisy = False  # whether the readings were found to be
+        self._is_noisy = False  # whether the readings were found to be noisy
         self._rescaling: Rescaling | None = None
 
     def next_trainer(self) -> tuple[Trainer, list[Hook], float]:
@@ -154,14 +155,14 @@ class Driver:
         self.history, self._fallback, *self._kept = parts
 
     def _alone(self, trainer: Trainer) -> State:
-        """Return what would be kept, and the result, if the run ended with this attempt."""
+        """Return the window and the result that the run would have if this attempt were final."""
         other = copy(self)
         other.result, other._kept = replace(self.result), []
         other._keep(trainer)
         return other._kept[0] | {"result": np.array(json.dumps(vars(other.result)))}
 
     def _fall_back(self) -> None:
-        """Take the whole span's network, if time has run out before the windows could beat it."""
+        """Return to the whole span's network, if time ran out before the windows beat it."""
         spent, whole = self.result, Result(**json.loads(str(self._fallback["result"])))
         if not (spent.residual or np.inf) <= (whole.residual or np.inf):
             work = {key: vars(spent)[key] for key in ("steps", "seconds", "cpu_seconds")}
@@ -191,7 +192,7 @@ class Driver:
         return self.controller.error(residual, self._trainer.pinn.problem)
 
     def _keep(self, trainer: Trainer) -> None:
-        """A run's loss and residual are those of its worst window."""
+        """Keep an accepted window. A run's loss and residual are those of its worst window."""
         result, problem = self.result, trainer.pinn.problem
         before, after = problem.frame() if isinstance(problem, Restatement) else np.zeros((2, 0))
         scales = problem.scales

@@ -1,4 +1,4 @@
-"""Notices that readings are noisy, in a problem that has no unknowns to say that they may be."""
+"""Detects noisy readings in a problem without unknowns, where they are first taken as exact."""
 
 import numpy as np
 
@@ -7,8 +7,8 @@ from pinnsweep.problem.readings import Readings
 from pinnsweep.store.stop_reasons import StopReason
 from pinnsweep.training.hook import Finish, Hook, Position
 
-DOMINANT = 10  # times the loss of the physics, for that of the data to be what is left
-STALLED = 0.9  # of the data's loss at the last look
+DOMINANT = 10  # the misfit dominates the loss if it is so many times the loss of the physics
+STALLED = 0.9  # the misfit has stopped falling if it is above this share of its last value
 
 
 class NoiseFloor(Hook):

@@ -1,4 +1,4 @@
-"""Measures the fields of a rough solution, since the scales read off a problem are a guess."""
+"""Measures the fields of a rough solution, since the automatic scales are only a guess."""
 
 import numpy as np
 
@@ -9,12 +9,12 @@ from pinnsweep.training.hook import Finish, Hook, Position
 from pinnsweep.training.pinn import Pinn
 
 LOOKS = (15, 30, 60)  # the steps at which a solution is measured
-MISMATCH = 6  # times too large or too small, for a scale to be worth starting again for
-SIGNIFICANT = 3  # times the residual: a field that varies less may only be unfinished
+MISMATCH = 6  # training starts again if a scale is off by this factor
+SIGNIFICANT = 3  # a field that varies by less than so many times the residual may be undertrained
 
 
 class Rescaling(Hook):
-    """Ends the attempt once a field is far from its scale, and leaves the new `extents`."""
+    """Ends the attempt once a field is far from its scale. `extents` then has the new scales."""
 
     def __init__(self, pinn: Pinn, may_shrink: bool) -> None:
         super().__init__()
