@@ -147,7 +147,7 @@ class Marching(LocalSolver):
         elif now.weights > self.limits.budget:
             self.end = StopReason.WEIGHT_BUDGET
         elif self._is_stalled():
-            self.end = StopReason.STALLED
+            self.end = StopReason.NO_GAIN if self.best else StopReason.STALLED
         elif self.best and now.is_spoilt(self.best.residual):
             self.end = StopReason.NO_GAIN
         else:

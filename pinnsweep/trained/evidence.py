@@ -69,7 +69,7 @@ def verdict_on(record: Record, integrable: bool = False, quantities: Sequence[st
     if result.status != "ok":
         return Verdict("the best solution diverged")
     problem, solution = stated(record.settings), rebuild(record)
-    if result.ended_by(StopReason.STALLED) and not result.refinement_errors:
+    if result.ended_by(StopReason.STALLED):
         return _stalled(problem, solution)
     typed = (*quantities, *scored_names(record.settings))
     quantities = [k for name in typed for k in problem.model.layouts.get(name, {"": name}).values()]

@@ -12,6 +12,7 @@ from pinnsweep.local.settings import solver_of
 from pinnsweep.local.solver import Approximation, Full, Limits
 from pinnsweep.local.steady import Steady
 from pinnsweep.local.subdomains import Expansion
+from pinnsweep.local.system import LeastSquares
 from pinnsweep.nets.local import Local
 from pinnsweep.optimizers.base import State
 from pinnsweep.problem import load_problem
@@ -52,6 +53,8 @@ class LocalRun:
         self._checkpoint, self._slice, self._on_pause = checkpoint, time_slice, on_pause
         self._clock, self._began, self._looked = clock, np.array([clock(), process_time()]), -inf
         self.rows: list[dict[str, float]] = []
+        self._has_bars = settings.uncertainty == "laplace"
+        self._fitted: tuple[Steady, LeastSquares, np.ndarray] | None = None  # for the error bars
         limits = Limits(
             memory=lambda: MEMORY_SHARE * machine.free_memory(),
             seconds_left=self._seconds_left,
@@ -67,15 +70,15 @@ class LocalRun:
     @machine.keeping_memory()
     def train(self) -> tuple[Pinn, np.ndarray, Result, State, np.ndarray | None]:
         """Return the best solution's network, weights, result, history and posterior modes."""
-        solver, fitted = self.solver, None
+        solver = self.solver
         try:
             while not solver.end:
                 before = solver.best
                 solver.advance()
                 if solver.best and solver.best is not before:
                     self._record(solver.best)
-                    if self.settings.uncertainty == "laplace" and isinstance(solver, Steady):
-                        fitted = solver.last and (solver, solver.last[0], solver.last[1].x)
+                    if self._has_bars and isinstance(solver, Steady) and solver.last:
+                        self._fitted = solver, solver.last[0], solver.last[1].x
         except Finish:
             solver.end = StopReason.OUT_OF_TIME
         except Full:
@@ -110,7 +113,7 @@ class LocalRun:
             unbounded=[k for k, v in level.quantities.items() if diverges(level.residuals, v)],
         )
         history = {key: np.array([row[key] for row in self.rows]) for key in self.rows[-1]}
-        result, modes = with_error_bars(result, *fitted) if fitted else (result, None)
+        result, modes = with_error_bars(result, *self._fitted) if self._fitted else (result, None)
         return pinn, w, result, history, modes
 
     def _seconds(self) -> np.ndarray:
@@ -129,9 +132,13 @@ class LocalRun:
         self._looked, checkpoint, time_slice = now, self._checkpoint, self._slice
         if self._on_pause:
             self._on_pause(self._standing)
-        # Error bars may take as long as the fit did, and they too must end within a time slice.
-        spare = self._seconds()[0] if self.settings.uncertainty == "laplace" else 0.0
-        is_over = time_slice is not None and time_slice.clock() + spare >= time_slice.end
+        # Error bars need the system of the last fit, which a resumed run has yet to make. They may
+        # take as long as the fits did, and they too must end within a time slice.
+        may_end = not (self._has_bars and self.solver.best and not self._fitted)
+        spare = self._seconds()[0] if self._has_bars else 0.0
+        is_over = (
+            may_end and time_slice is not None and time_slice.clock() + spare >= time_slice.end
+        )
         if checkpoint and (checkpoint.due or is_over):
             facts, arrays = self.solver.snapshot()
             facts |= {
@@ -147,7 +154,7 @@ class LocalRun:
                 raise Interrupted
         if time_slice and is_over:
             time_slice.cut = True
-        if is_over or self._seconds_left() <= 0:
+        if is_over or (may_end and self._seconds_left() <= 0):
             raise Finish(StopReason.OUT_OF_TIME)
 
     def _standing(self) -> RunProgress:

@@ -1,5 +1,6 @@
 """A run of local networks is stored, resumed, loaded and exported like any other."""
 
+from dataclasses import replace
 from itertools import count
 
 import numpy as np
@@ -42,6 +43,31 @@ def test_a_run_resumes_with_the_same_weights(settings, tmp_path, problem, share)
     with pytest.raises(Interrupted):
         run(checkpoint, lambda _: next(left) or checkpoint.request_stop())
     assert np.array_equal(run(Checkpoint(tmp_path / "run.npz", 1e9)), whole)
+
+
+def test_a_resumed_run_whose_time_is_over_still_has_error_bars(settings, tmp_path):
+    x = np.linspace(0, 1, 30)
+    readings = np.c_[x, np.exp(-x) + 0.01 * np.random.default_rng(0).normal(size=30)]
+    np.savetxt(table := tmp_path / "u.csv", readings, delimiter=",", header="x,u", comments="")
+    problem = f"""
+        domain: {{x: [0, 1]}}
+        unknowns: {{k: 2}}
+        equations: {{decay: u_x = -k*u}}
+        conditions: {{start: u = 1 at x = 0}}
+        data: {{readings: {table}}}"""
+    chosen = replace(settings(problem), uncertainty="laplace")
+    checkpoint = Checkpoint(tmp_path / "run.npz", 1e9)
+
+    def stop(_):
+        if first.solver.best:
+            checkpoint.request_stop()
+
+    first = LocalRun(chosen, checkpoint, None, stop, count().__next__)
+    with pytest.raises(Interrupted):
+        first.train()
+    late = replace(chosen, max_seconds=1e-9)
+    result = LocalRun(late, Checkpoint(tmp_path / "run.npz", 1e9), None, None).train()[2]
+    assert 0.003 < result.deviations["k"] < 0.02
 
 
 @pytest.fixture
