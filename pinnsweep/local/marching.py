@@ -328,6 +328,8 @@ class Marching(LocalSolver):
         self.now.repeats = bool(now.tolerance <= least)  # only to measure this one's error
         if now.repeats:
             self.end = self.end or StopReason.NO_GAIN
+        if self.end == StopReason.NO_GAIN:  # passes that rounding limits share most of their error
+            level.errors = {name: SAFETY**2 * error for name, error in level.errors.items()}
 
     def _estimate_from_the_start(
         self, before: Approximation, level: Approximation, path: list[list[float]]

@@ -138,6 +138,17 @@ def test_it_reaches_the_tolerance_and_knows_its_error(solved, name):
     assert result.centered_l2 <= max(3 * estimate, 1e-7) and estimate <= 1e-4
 
 
+def test_a_march_that_rounding_limits_knows_its_error(solved):
+    problem = """
+        domain: {x: [0, 2*pi], t: [0, 1]}
+        define: {bump: exp(-8*(x/pi - 1)^2)}
+        equations: {growth: u_t = 5*u*(1 - u)}
+        conditions: {start: u = bump at t = 0}
+        exact: {u: bump/(bump + (1 - bump)*exp(-5*t))}"""
+    result = solved(problem, tolerance=1e-10)
+    assert result.centered_l2 < 3 * result.refinement_errors["u"] < 1e-6
+
+
 @pytest.mark.parametrize("source", ["exp(-r2/a^2)", "where(r2 < a^2, 1, 0)"])
 def test_a_source_far_narrower_than_the_first_boxes_is_found(solved, source):
     problem = f"""
