@@ -1,4 +1,4 @@
-"""`make bench`: the figures of docs/benchmarks.md that need only a CPU, in one invocation."""
+"""`make bench`: the main figures of docs/benchmarks.md, in one invocation."""
 
 from benchmarks.measure import python
 
