@@ -96,6 +96,10 @@ class Objective(ABC):
     groups in order. Vectors go in and come out as NumPy arrays of `dtype`, and every array that
     comes out is the caller's to keep. Given weights from `place`, the methods that optimisers
     call return arrays of that kind instead: `loss_and_gradient`, `residuals` and `jacobian`.
+    So an optimiser is written once, with `backends/arrays.py` and an `Algebra`.
+
+    Results depend on neither earlier calls nor the number of threads. A value that is not finite
+    is returned, never raised.
     """
 
     def __init__(self, layout: Layout, groups: Sequence[Group], dtype: str) -> None:
