@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from pinnsweep.report import advice, statistics
 from pinnsweep.report.comparison import Comparison, Row
-from pinnsweep.report.wording import counted, decimal, listed
+from pinnsweep.report.wording import counted, decimal, listed, scientific
 from pinnsweep.store.sweeps import Sweep
 
 USEFUL_SEEDS = 10  # at the bare minimum, only rows that do not overlap at all can be told apart
@@ -70,6 +70,12 @@ def conclude(comparison: Comparison, sweeps: Sequence[Sweep]) -> Conclusion:
 def _unverified(comparison: Comparison, sweeps: Sequence[Sweep]) -> Conclusion:
     """Return the verdict of a table that has nothing to measure errors against."""
     best, noun = comparison.best, comparison.measure.noun
+    estimates = [run.error_estimate for run in best.runs if run.error_estimate is not None]
+    if len(comparison.rows) == 1 and len(estimates) == len(best.runs):
+        return Conclusion(
+            f"{best.label} has an estimated error of {scientific(max(estimates))}.",
+            "That holds if the problem has one solution, which `pinnsweep solve` checks.",
+        )
     if len(comparison.rows) == 1:
         finding = f"{best.label} reaches {_score(comparison, best)}. This is unverified"
     else:

@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 import torch
 
+import pinnsweep
 from pinnsweep.nets.local import nearest
+from pinnsweep.report.wording import scientific
 from pinnsweep.runner.hashing import versions
 from pinnsweep.store.records import Store
 from pinnsweep.trained.export import export
@@ -106,3 +108,10 @@ def test_many_points_find_the_same_boxes_as_a_few():
     x = torch.rand(3000, 2, generator=torch.Generator().manual_seed(0)).double() ** 3
     own = nearest(x, centres, halves)
     assert ((x - centres[own]).abs() <= halves[own]).all()
+
+
+def test_a_lone_run_without_a_reference_is_judged_by_its_estimate(sharing_workers, capsys):
+    with sharing_workers(notched=STEADY.partition("exact")[0]):
+        (estimate,) = pinnsweep.sweep("pde=notched net=local tolerance=1e-3")["error_estimate"]
+    printed = " ".join(capsys.readouterr().out.split())
+    assert f"has an estimated error of {scientific(estimate)}." in printed
