@@ -218,7 +218,11 @@ class Contest:
             rivals = (error for one, error in vouched if not one.is_local)
             is_met = min(rivals, default=inf) <= working[0].tolerance
             return is_met and not working[0].problem.get("quantities")
-        return any(error <= SETTLED * one.settings.tolerance for one, error in vouched)
+        # The tolerance of local networks is an error already, and that of the others a residual.
+        return any(
+            error <= (1 if one.is_local else SETTLED) * one.settings.tolerance
+            for one, error in vouched
+        )
 
     def _is_outclassed(self, one: Contender) -> bool:
         errors = (answer.error for answer in self._calls.answers.values() if not answer.cause)
