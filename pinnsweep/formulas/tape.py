@@ -8,7 +8,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial, reduce
+from functools import cached_property, lru_cache, partial, reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -24,6 +24,7 @@ Points = dict[str, np.ndarray]  # the same, with one entry a point
 Make = Callable[..., Any]
 
 _OPERATORS: dict[str, Any] = {"Pow": operator.pow, "lt": operator.lt, "le": operator.le}
+_FOLDS = {"Add": operator.add, "Mul": operator.mul}
 _SCIPY_NAMES = {"erf": "erf", "erfc": "erfc", "besselj": "jv", "besseli": "iv"}
 _SHARED_NAMES = {
     *("exp", "log", "abs", "sign", "atan2", "where", "logical_and", "logical_or", "logical_not"),
@@ -46,7 +47,11 @@ def operation(name: str, lib: Any = np) -> Callable[..., Any]:
     from scipy import special
 
     function = getattr(special, _SCIPY_NAMES[name])
-    return lambda *args: lib.asarray(function(*map(np.asarray, args)))
+    return function if lib is np else lambda *args: lib.asarray(function(*map(np.asarray, args)))
+
+
+def _folded(function: Callable[[Any, Any], Any], *args: Any) -> Any:
+    return reduce(function, args)
 
 
 @dataclass(frozen=True)
@@ -92,9 +97,42 @@ class Tape:
 
     def __call__(self, values: Values, lib: Any = np) -> list[Any]:
         """Return each formula's value in float64. Undefined values are silently NaN or infinite."""
-        number = partial(lib.asarray, dtype=lib.float64)
         with np.errstate(all="ignore"):
-            return self.run(values, number, lambda name, *args: operation(name, lib)(*args), number)
+            if lib is not np:
+                new = partial(lib.asarray, dtype=lib.float64)
+                return self.run(values, new, lambda name, *args: operation(name, lib)(*args), new)
+            numbers, symbols, calls = self._program
+            done = numbers.copy()
+            for position, name in symbols:
+                done[position] = values[name]
+            for position, function, read in calls:
+                done[position] = function(*read(done))
+        return [done[k] if numbers[k] is None else done[k].copy() for k in self.results]
+
+    @cached_property
+    def _program(self) -> tuple[list[Any], list[tuple[int, str]], list[tuple[int, Make, Make]]]:
+        """Return each step's number or None, the symbols, and NumPy's calls with their readers.
+
+        On a few points, looking these up would take longer than the arithmetic.
+        """
+        numbers: list[Any] = [None] * len(self.steps)
+        symbols: list[tuple[int, str]] = []
+        calls: list[tuple[int, Make, Make]] = []
+        for position, (name, detail) in enumerate(self.steps):
+            if name == "Symbol":
+                symbols.append((position, detail))
+            elif name == "Number":
+                numbers[position] = np.asarray(detail, np.float64)
+            else:
+                function: Make = _FOLDS.get(name) or operation(name)
+                if name == "Table":
+                    which, orders, *detail = detail
+                    function = partial(self.tables[which], orders)
+                elif name in _FOLDS and len(detail) != 2:
+                    function = partial(_folded, function)
+                read = detail if len(detail) > 1 else [slice(detail[0], detail[0] + 1)]
+                calls.append((position, function, operator.itemgetter(*read)))
+        return numbers, symbols, calls
 
     def run(self, values: Values, number: Make, call: Make, exponent: Make = float) -> list[Any]:
         """Return each formula's value, computed with any type that has `+` and `*`.
@@ -116,8 +154,8 @@ class Tape:
             if name == "Table":
                 which, orders, *args = detail
                 return call(name, self.tables[which], orders, *map(visit, args))
-            if name in ("Add", "Mul"):
-                return reduce(operator.add if name == "Add" else operator.mul, map(visit, detail))
+            if name in _FOLDS:
+                return reduce(_FOLDS[name], map(visit, detail))
             if name == "Pow" and (power := self.steps[detail[1]])[0] == "Number":
                 return call(name, visit(detail[0]), exponent(power[1]))
             return call(name, *map(visit, detail))

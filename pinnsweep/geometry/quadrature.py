@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cache, cached_property, lru_cache, partial
 from itertools import product
+from operator import gt
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,9 +17,14 @@ from pinnsweep.formulas import functions as f
 from pinnsweep.formulas.tape import Tape, operation, tape_of
 from pinnsweep.geometry.domain import Domain
 from pinnsweep.geometry.exact.corners import Corners, find_kinks
-from pinnsweep.geometry.exact.cutting import Cutter
+from pinnsweep.geometry.exact.cutter import Cutter, cutter_of
+from pinnsweep.geometry.exact.cutting import Corner, Division, Surface, Volume
+from pinnsweep.geometry.exact.gauss import block
 from pinnsweep.geometry.exact.switches import edges_of
 from pinnsweep.support.errors import InputError
+
+DIVISIONS = 512  # that a place keeps: one of the whole domain, and others of lines or planes in it
+CORNERS = 100_000  # of uncut boxes, that a place keeps
 
 
 class Quadrature(NamedTuple):
@@ -37,7 +43,7 @@ class Locus:
     test: Expr = f.ONE  # after `if`: it holds on the place itself
     part: Expr = f.ONE  # holds on the place's inner side
     beyond: Expr | None = None  # holds on the outer side, if the place is an interface
-    _cache: dict[Any, tuple[Cutter, Tape]] = field(default_factory=dict, init=False, repr=False)
+    _holds: dict[tuple[float, ...], bool] = field(default_factory=dict, init=False, repr=False)
 
     def quadrature(
         self, low: np.ndarray, high: np.ndarray, order: int, breaks: Sequence[Expr] = ()
@@ -48,35 +54,84 @@ class Locus:
         pieces. The rules of boxes that tile the domain count each part of the place once. A box
         that is flat along an axis is a face, which counts where the place is on both its sides.
         """
-        domain, key = self.domain, tuple(breaks)
-        if key not in self._cache:
-            edges = domain.edges(
-                [self.test, self.part, f.ONE if self.beyond is None else self.beyond]
-            )
-            for test in key:
-                with suppress(InputError):  # a break removes nothing, so a rule can do without it
-                    edges += edges_of(test, domain)
-            self._cache[key] = Cutter(domain, [*dict.fromkeys(edges)]), Tape.of([self.part, *key])
-        cutter, tape = self._cache[key]
-        low, high = np.maximum(low, domain.low), np.minimum(high, domain.high)
-        if (low > high).any() or self._is_far_from(low, high):
+        domain, breaks = self.domain, tuple(breaks)
+        start, end = np.maximum(low, domain.low).tolist(), np.minimum(high, domain.high).tolist()
+        if any(map(gt, start, end)):
             return []
-        if self.is_surface:
-            pieces = cutter.surface(low, high, order, partial(self._sides, tape))
-        elif self.at:
-            start, end = low.copy(), high.copy()
-            for axis, value in self.at:
-                slack = domain.slack[axis]
-                if not low[axis] - slack <= value <= high[axis] + slack:
-                    return []
-                start[axis] = end[axis] = value
-            pieces = cutter.volume(start, end, order, partial(self._slice, tape, low, high))
-            for piece in pieces:
-                piece.normals[:] = self.normal
-        else:
-            flat = np.flatnonzero(low == high).tolist()
-            pieces = cutter.volume(low, high, order, partial(self._volume, tape, flat))
+        if not (self.at or self.is_surface) and self._is_uncut(start, end, breaks):
+            spans = [(k, start[k], end[k]) for k in reversed(range(len(end))) if end[k] > start[k]]
+            holds = self._holds_in(start, end, breaks)
+            return [Quadrature(*block(start, spans, order, 1)[:3])] if holds else []
+        if self._is_far_from(start, end):
+            return []
+        owns = []  # for each fixed axis, whether the box holds the upper and the lower side
+        for axis, value in () if self.is_surface else self.at:
+            a, b, slack = start[axis], end[axis], domain.slack.item(axis)
+            if not a - slack <= value <= b + slack:
+                return []
+            owns.append(tuple(a == b or a <= value + side * slack <= b for side in (2, -2)))
+            start[axis] = end[axis] = float(value)
+        flat = tuple([(axis, value) for axis, value in enumerate(start) if value == end[axis]])
+        pieces = self._divisions(breaks, flat, tuple(owns)).pieces(start, end, order)
+        for piece in pieces if owns else ():
+            piece.normals[:] = self.normal
         return [Quadrature(*piece[:3]) for piece in pieces]
+
+    @cached_property
+    def _cutters(self) -> Callable[[tuple[Expr, ...]], tuple[Cutter, Tape]]:
+        return cache(self._cutter)
+
+    @cached_property
+    def _divisions(self) -> Callable[..., Division]:
+        return lru_cache(DIVISIONS)(self._division)
+
+    def _cutter(self, breaks: tuple[Expr, ...]) -> tuple[Cutter, Tape]:
+        domain = self.domain
+        edges = domain.edges([self.test, self.part, f.ONE if self.beyond is None else self.beyond])
+        for test in breaks:
+            with suppress(InputError):  # a break removes nothing, so a rule can do without it
+                edges += edges_of(test, domain)
+        return cutter_of(domain, tuple(dict.fromkeys(edges))), Tape.of([self.part, *breaks])
+
+    def _division(
+        self,
+        breaks: tuple[Expr, ...],
+        flat: tuple[tuple[int, float], ...],
+        owns: tuple[tuple[bool, ...], ...],
+    ) -> Division:
+        """Return the place in the whole domain, with the `flat` axes held at their values."""
+        cutter, tape = self._cutters(breaks)
+        low, high = self.domain.low.tolist(), self.domain.high.tolist()
+        for axis, value in flat:
+            low[axis] = high[axis] = value
+        if self.is_surface:
+            return Surface(cutter, low, high, partial(self._sides, tape))
+        if self.at:
+            owned = np.array([all(sides) for sides in product(*owns)])
+            return Volume(cutter, low, high, partial(self._slice, tape, owned))
+        return Volume(cutter, low, high, partial(self._volume, tape, [axis for axis, _ in flat]))
+
+    def _is_uncut(self, low: Corner, high: Corner, breaks: tuple[Expr, ...]) -> bool:
+        """Return whether no edge reaches the box, and it is no face on the domain's boundary."""
+        domain, (cutter, _) = self.domain, self._cutters(breaks)
+        low, high = low.copy(), high.copy()
+        for axis, slack in enumerate(cutter.slack):
+            is_flat = low[axis] == high[axis]
+            low[axis], high[axis] = low[axis] - 2 * slack, high[axis] + 2 * slack
+            if is_flat and (low[axis] < domain.low[axis] or high[axis] > domain.high[axis]):
+                return False
+        return cutter.is_clear(low, high)
+
+    def _holds_in(self, low: Corner, high: Corner, breaks: tuple[Expr, ...]) -> bool:
+        """Return whether an uncut box is in the place. Two that share a corner are alike."""
+        corners, known = list(product(*zip(low, high, strict=True))), self._holds
+        holds = next((known[corner] for corner in corners if corner in known), None)
+        if holds is None:
+            holds = bool(self._volume(self._cutters(breaks)[1], [], np.add([low], [high]) / 2))
+        if len(known) > CORNERS:
+            known.clear()
+        known.update(dict.fromkeys(corners, holds))
+        return holds
 
     @property
     def is_surface(self) -> bool:
@@ -92,14 +147,13 @@ class Locus:
                 outward[axis] = int(value == domain.high[axis]) - int(value == domain.low[axis])
         return outward * (np.count_nonzero(outward) == 1)
 
-    def _is_far_from(self, low: np.ndarray, high: np.ndarray) -> bool:
+    def _is_far_from(self, low: Corner, high: Corner) -> bool:
         """Return whether it lies on a shape that has no edge in the box."""
         if self.on in (None, "boundary", "box") or self.beyond is not None:
             return False
         shape, margin = self.domain.shape_of(str(self.on)), 4 * self.domain.slack
-        return not (
-            shape.covered or any(e.levels(low - margin, high + margin) for e in shape.edges)
-        )
+        low, high = (low - margin).tolist(), (high + margin).tolist()
+        return not (shape.covered or any(edge.levels(low, high) for edge in shape.edges))
 
     def _labels(self, tape: Tape, x: np.ndarray) -> np.ndarray:
         """Return 0 outside the part, and elsewhere a hash of which breaks hold."""
@@ -151,10 +205,11 @@ class Locus:
             labels.all(axis=0) & self._passes(around, self.normal)
         )
 
-    def _slice(self, tape: Tape, low: np.ndarray, high: np.ndarray, x: np.ndarray) -> np.ndarray:
+    def _slice(self, tape: Tape, owned: np.ndarray, x: np.ndarray) -> np.ndarray:
         """Return the labels of points on a slice, which only one of two adjacent boxes may count.
 
-        That is the box which holds the first side of the slice that is in the region.
+        That is the box which holds the first side of the slice that is in the region. `owned` says
+        which sides this box holds.
         """
         domain, axes = self.domain, [axis for axis, _ in self.at]
         around = self._around(x, axes)
@@ -162,17 +217,16 @@ class Locus:
         inside = in_frame & domain.in_shapes(around)
         if len(axes) == len(domain.names) and not inside.any():  # at a sharp tip, or rounded
             inside = in_frame & domain.inside(domain.points(x))
-        side = around[inside.argmax(axis=0), np.arange(len(x))]
-        owned = (((low <= side) & (side <= high)) | (low == high))[:, axes].all(axis=1)
-        return self._labels(tape, side) * (
-            inside.any(axis=0) & owned & self._passes(around, self.normal)
+        first = inside.argmax(axis=0)
+        return self._labels(tape, around[first, np.arange(len(x))]) * (
+            inside.any(axis=0) & owned[first] & self._passes(around, self.normal)
         )
 
     def _sides(
         self, tape: Tape, behind: np.ndarray, ahead: np.ndarray, normals: np.ndarray
     ) -> np.ndarray:
         """Return the labels of a surface between these points, positive if `ahead` is outside."""
-        domain, both = self.domain, np.stack([behind, ahead])
+        domain, both = self.domain, np.array([behind, ahead])
         inside = domain.box.contains(both) & domain.in_shapes(both)
         if self.beyond is not None:
             parted = (inside & (tape_of(self.beyond)(domain.points(both))[0] != 0))[::-1]

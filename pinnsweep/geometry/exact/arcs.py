@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 Pair = Sequence[float]  # a point of the plane, or a length along each of its axes
+Vector = Sequence[float] | np.ndarray  # the same in all coordinates
 # Intervals are sampled off their middle, where symmetric shapes tend to touch.
 OFF_CENTRE = 0.4376
 
@@ -33,7 +34,7 @@ class Level:
     def gradient(self, x: np.ndarray) -> np.ndarray:
         return self.jet(x)[1]
 
-    def roots(self, point: np.ndarray, axis: int) -> Sequence[float]:
+    def roots(self, point: Vector, axis: int) -> Sequence[float]:
         """Return its zeros on the line through the point."""
         raise NotImplementedError
 
@@ -89,15 +90,17 @@ class Conic(Curve):
     def height(self, axis: int, along: Any) -> Any:
         a, b, c, d, e, f = swapped(self.terms, axis)
         u, sign = along - self.anchor[axis], self.signs[1 - axis]
-        linear, constant = b * u + e, (a * u + d) * u + f
+        linear, constant = b * u + e if b else e, (a * u + d) * u + f
         if not c:
             return self.anchor[1 - axis] - constant / linear
         root = sign * abs(linear * linear - 4 * c * constant) ** 0.5
-        if not (b or e):
-            return self.anchor[1 - axis] + root / (2 * c)
-        with np.errstate(all="ignore"):  # of two equal formulas, take the one that does not cancel
-            v = np.where(linear * sign > 0, np.divide(-2 * constant, root + linear), 0)
-        return self.anchor[1 - axis] + np.where(linear * sign > 0, v, (root - linear) / (2 * c))[()]
+        cancels = linear * sign > 0  # of two equal formulas, take the one that does not cancel
+        if isinstance(cancels, np.ndarray):
+            with np.errstate(all="ignore"):
+                v = np.where(cancels, -2 * constant / (root + linear), (root - linear) / (2 * c))
+        else:
+            v = -2 * constant / (root + linear) if cancels else (root - linear) / (2 * c)
+        return self.anchor[1 - axis] + v
 
     def gradient(self, x: Any, y: Any) -> tuple[Any, Any]:
         (a, b, c, d, e, _), u, v = self.terms, x - self.anchor[0], y - self.anchor[1]
@@ -188,11 +191,11 @@ class Arcs:
     def __init__(self, arcs: Sequence[Arc]) -> None:
         self.all = arcs
         ends = np.array([arc[:2] for arc in arcs]).reshape(-1, 2, 2)
-        self.low, self.high = ends.min(axis=1), ends.max(axis=1)
+        self._bounds = np.array([*-ends.min(axis=1).T, *ends.max(axis=1).T])
 
     def touching(self, low: Pair, high: Pair, slack: Pair) -> list[int]:
-        meets = (self.low <= np.add(high, slack)) & (self.high >= np.subtract(low, slack))
-        return np.flatnonzero(meets[:, 0] & meets[:, 1]).tolist()
+        least = (-high[0] - slack[0], -high[1] - slack[1], low[0] - slack[0], low[1] - slack[1])
+        return np.logical_and.reduce(self._bounds >= np.array(least)[:, None]).nonzero()[0].tolist()
 
     def within(self, low: Pair, high: Pair, slack: Pair) -> list[Arc]:
         clipped = (clip(self.all[i], low, high, slack) for i in self.touching(low, high, slack))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pinnsweep.formulas.bodies import ANCHOR, DEVIATION, GRADIENT, HESSIAN, VALUE, Body
-from pinnsweep.geometry.exact.arcs import Arc, Conic, Curve, Level, Straight, clip
+from pinnsweep.geometry.exact.arcs import Arc, Conic, Curve, Level, Straight, Vector, clip
 from pinnsweep.geometry.exact.levels import Edge, Outline, Quadric
 from pinnsweep.geometry.frame import Frame
 
@@ -78,11 +78,13 @@ class Bounded(Quadric):
         self.boxes[..., self.own] = boxes
         self.extent = np.array([self.boxes[:, 0].min(axis=0), self.boxes[:, 1].max(axis=0)])
 
-    def levels(self, low: np.ndarray, high: np.ndarray) -> Sequence[Level]:
+    def levels(self, low: Vector, high: Vector) -> Sequence[Level]:
+        if not super().levels(low, high):
+            return ()
         meets = ((self.boxes[:, 0] <= high) & (low <= self.boxes[:, 1])).all(axis=1).any()
-        return super().levels(low, high) if meets else ()
+        return (self,) if meets else ()
 
-    def arcs(self, point: np.ndarray, axes: Sequence[int]) -> Sequence[Arc]:
+    def arcs(self, point: Vector, axes: Sequence[int]) -> Sequence[Arc]:
         low, high, slack = (each[list(axes)].tolist() for each in (*self.extent, self.frame.slack))
         return [part for arc in super().arcs(point, axes) if (part := clip(arc, low, high, slack))]
 
@@ -99,13 +101,13 @@ class Faceted(Level):
         self.normals = np.cross(*(self.corners[:, k] - self.corners[:, 0] for k in (1, 2)))
         self._slice = lru_cache(256)(self._cut)
 
-    def _within(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    def _within(self, low: Vector, high: Vector) -> np.ndarray:
         low, high = (
             (end + k * self.frame.slack)[list(self.axes)] for k, end in ((-1, low), (1, high))
         )
         return np.asarray(((self.low <= high) & (low <= self.high)).all(axis=1))
 
-    def levels(self, low: np.ndarray, high: np.ndarray) -> Sequence[Level]:
+    def levels(self, low: Vector, high: Vector) -> Sequence[Level]:
         return (self,) if self._within(low, high).any() else ()
 
     def survey(self, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -115,11 +117,11 @@ class Faceted(Level):
             end[list(self.axes)] = value
         return slopes, np.array(ends)
 
-    def roots(self, point: np.ndarray, axis: int) -> Sequence[float]:
+    def roots(self, point: Vector, axis: int) -> Sequence[float]:
         plane = sorted([axis, next(other for other in self.axes if other != axis)])
         return Outline(self.frame, plane, self.arcs(point, plane)).roots(point, axis)
 
-    def arcs(self, point: np.ndarray, axes: Sequence[int]) -> Sequence[Arc]:
+    def arcs(self, point: Vector, axes: Sequence[int]) -> Sequence[Arc]:
         (across,) = (k for k, axis in enumerate(self.axes) if axis not in axes)
         return self._slice(across, float(point[self.axes[across]]))
 

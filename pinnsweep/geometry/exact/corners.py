@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pinnsweep.geometry.exact.cutting import Cutter
+from pinnsweep.geometry.exact.cutter import Cutter
 from pinnsweep.geometry.exact.levels import Edge, Quadric
 from pinnsweep.geometry.exact.plane import Across, Rectangle
 from pinnsweep.geometry.frame import Frame

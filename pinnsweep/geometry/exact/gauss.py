@@ -2,14 +2,20 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cache
+from itertools import accumulate, islice, pairwise
 from math import acos, e
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+
+from pinnsweep.geometry.exact.arcs import Vector
 
 HALVINGS = 10  # of an interval, at most
 ROUGH = 1e-3  # the tolerance where a surface has small kinks
 Key = TypeVar("Key")
+Span = tuple[int, float, float]  # an axis, and the ends of an interval along it
+# Gives arrays with a row for each node. The first has the integrands that test a rule.
+Sample = Callable[[np.ndarray], Sequence[np.ndarray]]
 
 
 class Piece(NamedTuple):
@@ -22,19 +28,23 @@ class Piece(NamedTuple):
 
 
 @cache
-def _legendre(order: int) -> tuple[np.ndarray, np.ndarray]:
-    nodes, weights = np.polynomial.legendre.leggauss(order)
+def legendre(*orders: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the nodes and weights of these rules on the unit interval, one after another."""
+    if len(orders) > 1:
+        nodes, weights = map(np.concatenate, zip(*map(legendre, orders), strict=True))
+        return nodes, weights
+    nodes, weights = np.polynomial.legendre.leggauss(*orders)
     return (nodes + 1) / 2, weights / 2
 
 
 def gauss(
-    start: float, end: float, order: int, singular: Iterable[float] = ()
+    start: float, end: float, *orders: int, singular: Iterable[float] = ()
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return nodes and weights for an integrand that may have square roots at `singular` points.
 
     The nearest on each side are removed by the substitution x = centre - radius cos(angle).
     """
-    nodes, weights = _legendre(order)
+    nodes, weights = legendre(*orders)
     length = end - start
     far, middle = 3 * length, (start + end) / 2
     left, right = start - far, end + far
@@ -53,12 +63,32 @@ def gauss(
     return along, weights * np.sin(angles) * (radius * (last - first))
 
 
-def extrude(piece: Piece, axis: int, start: float, end: float, order: int) -> Piece:
-    nodes, weights = gauss(start, end, order)
-    x = piece.x.repeat(order, axis=0)
-    x.reshape(-1, order, x.shape[1])[:, :, axis] = nodes
-    normals = piece.normals.repeat(order, axis=0)
-    return Piece(x, normals, (piece.weights[:, None] * weights).ravel(), piece.label)
+@cache
+def _unit_block(order: int, axes: tuple[int, ...], columns: int) -> tuple[np.ndarray, np.ndarray]:
+    nodes, weights = legendre(order)
+    rows = np.indices([order] * len(axes)).reshape(len(axes), order ** len(axes))
+    x = np.zeros((rows.shape[1], columns))
+    x[:, axes] = nodes[rows].T
+    return x, weights[rows].prod(axis=0)
+
+
+def block(point: Vector, spans: Sequence[Span], order: int, label: Hashable) -> Piece:
+    """Return the product rule of these intervals through a point. The last varies fastest."""
+    low, widths, size = list(point), [0.0] * len(point), 1.0
+    for axis, start, end in spans:
+        low[axis], widths[axis], size = start, end - start, size * (end - start)
+    x, weights = _unit_block(order, tuple([span[0] for span in spans]), len(low))
+    return Piece(x * widths + low, np.zeros(x.shape), weights * size, label)
+
+
+def extrude(piece: Piece, spans: Sequence[Span], order: int) -> Piece:
+    for axis, start, end in spans:
+        nodes, weights = gauss(start, end, order)
+        x = piece.x.repeat(order, axis=0)
+        x.reshape(-1, order, x.shape[1])[:, :, axis] = nodes
+        normals = piece.normals.repeat(order, axis=0)
+        piece = Piece(x, normals, (piece.weights[:, None] * weights).ravel(), piece.label)
+    return piece
 
 
 def joined(pieces: Iterable[Piece]) -> list[Piece]:
@@ -93,49 +123,67 @@ class Accuracy:
     """
 
     def __init__(
-        self, low: np.ndarray, high: np.ndarray, order: int, tolerance: float, noise: float
+        self, low: Vector, high: Vector, order: int, tolerance: float, noise: float
     ) -> None:
         self.order, self.tolerance, self.noise, self.low = order, tolerance, noise, low
         fastest = 4 * order / e * tolerance ** (0.5 / order)
-        self.wave = np.divide(fastest, high - low, out=np.zeros(len(low)), where=high > low)
+        self.wave = [fastest / (b - a) if b > a else 0.0 for a, b in zip(low, high, strict=True)]
+
+    def integrands(self, x: np.ndarray, normals: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Return a row for each point: its weight times 1, the wave, and the wave's fluxes."""
+        found = np.empty((len(x), 2 + x.shape[1]), complex)
+        waves = weights * np.exp(1j * ((x - self.low) @ self.wave))
+        found[:, 0], found[:, 1], found[:, 2:] = weights, waves, waves[:, None] * normals
+        return found
 
     def fit(
         self,
-        rule: Callable[[np.ndarray, np.ndarray], list[Piece]],
-        start: float,
-        end: float,
+        sample: Sample,
+        span: tuple[float, float],
         singular: Sequence[float],
+        together: int,
         halvings: int = 0,
         allowed: float = 0.0,
-    ) -> list[Piece]:
-        """Return the pieces that `rule` builds on a Gauss rule from `start` to `end`.
+    ) -> list[np.ndarray]:
+        """Return the weights of a rule over the span, and the other arrays of `sample` on it.
 
-        Nodes are added, and then the interval is halved, until the moments converge.
+        Nodes are added, and then the interval is halved, until the integrals converge. So many
+        rules are sampled `together`.
         """
-        nodes = self.order
-        pieces = rule(*gauss(start, end, nodes, singular))
-        moments = self._moments(pieces)
-        while nodes <= self.order + 20:
-            nodes += 2 + nodes // 5
-            finer = rule(*gauss(start, end, nodes, singular))
-            better = self._moments(finer)
+        trials = self._trials(sample, span, singular, together)
+        moments, rule, rows = next(trials)
+        for better, *finer in trials:
             allowed = max(allowed, self.tolerance * abs(better[0]) + self.noise)
-            if abs(moments - better).max() <= allowed:
-                return pieces
-            pieces, moments = finer, better
-        if halvings == (HALVINGS if self.tolerance < ROUGH else 1):
-            return pieces
-        middle = (start + end) / 2
-        halves = ((start, middle), (middle, end))
-        return joined(
-            p for h in halves for p in self.fit(rule, *h, singular, halvings + 1, allowed)
-        )
+            if all(abs(a - b) <= allowed for a, b in zip(moments, better, strict=True)):
+                break
+            moments, (rule, rows) = better, finer
+        else:
+            if halvings < (HALVINGS if self.tolerance < ROUGH else 1):
+                middle = sum(span) / 2
+                halves = (
+                    self.fit(sample, half, singular, together, halvings + 1, allowed)
+                    for half in ((span[0], middle), (middle, span[1]))
+                )
+                return [np.concatenate(both) for both in zip(*halves, strict=True)]
+        return [column[rows] for column in rule]
 
-    def _moments(self, pieces: list[Piece]) -> np.ndarray:
-        total = np.zeros(2 + len(self.low), complex)
-        for x, normals, weights, _ in pieces:
-            waves = weights * np.exp(1j * ((x - self.low) @ self.wave))
-            total[0] += weights.sum()
-            total[1] += waves.sum()
-            total[2:] += waves @ normals
-        return total
+    def _trials(
+        self, sample: Sample, span: tuple[float, float], singular: Sequence[float], together: int
+    ) -> Iterator[tuple[list[complex], Any, Any]]:
+        """Yield the integrals of ever finer rules, each with arrays and its own slice of them."""
+        sequence = iter(_orders(self.order))
+        while orders := tuple(islice(sequence, together)):
+            along, weights = gauss(*span, *orders, singular=singular)
+            (integrands, *columns), starts = sample(along), [0, *accumulate(orders)]
+            totals = np.add.reduceat(integrands * weights[:, None], starts[:-1]).tolist()
+            for moments, ends in zip(totals, pairwise(starts), strict=True):
+                yield moments, [weights, *columns], slice(*ends)
+
+
+@cache
+def _orders(least: int) -> list[int]:
+    """Return the numbers of nodes that are tried before an interval is halved."""
+    orders = [least]
+    while orders[-1] <= least + 20:
+        orders.append(orders[-1] + 2 + orders[-1] // 5)
+    return orders

@@ -13,7 +13,7 @@ from sympy import Expr, Symbol
 from pinnsweep.formulas.calculus import partial, parts, replace, symbols_in
 from pinnsweep.formulas.functions import ZERO
 from pinnsweep.formulas.tape import Tape
-from pinnsweep.geometry.exact.arcs import Arc, Curve, Level, near, placed
+from pinnsweep.geometry.exact.arcs import Arc, Curve, Level, Vector, near, placed
 from pinnsweep.geometry.exact.intervals import clusters, may_vanish, narrow_down
 from pinnsweep.geometry.frame import Frame
 from pinnsweep.support.errors import InputError
@@ -64,7 +64,7 @@ class Implicit(Level):
     def gradient(self, x: np.ndarray) -> np.ndarray:
         return self._columns(self._first, x)[..., 1:]
 
-    def levels(self, low: np.ndarray, high: np.ndarray) -> Sequence[Level]:
+    def levels(self, low: Vector, high: Vector) -> Sequence[Level]:
         box = (low - self.frame.slack)[None], (high + self.frame.slack)[None]
         return (self,) if may_vanish(self.tape, self.frame.names, *box)[0] else ()
 
@@ -110,14 +110,14 @@ class Implicit(Level):
             x[:, axis] = self.solve(x, axis, low[:, axis], high[:, axis], x[:, axis])
         return x
 
-    def roots(self, point: np.ndarray, axis: int) -> Sequence[float]:
+    def roots(self, point: Vector, axis: int) -> Sequence[float]:
         return self._roots(self._key(point, [axis]), axis)
 
-    def arcs(self, point: np.ndarray, axes: Sequence[int]) -> Sequence[Arc]:
+    def arcs(self, point: Vector, axes: Sequence[int]) -> Sequence[Arc]:
         return self._arcs(self._key(point, axes), *axes)
 
-    def _key(self, point: np.ndarray, free: Sequence[int]) -> tuple[float, ...]:
-        return tuple(v * (i in self.axes and i not in free) for i, v in enumerate(point.tolist()))
+    def _key(self, point: Vector, free: Sequence[int]) -> tuple[float, ...]:
+        return tuple(v * (i in self.axes and i not in free) for i, v in enumerate(point))
 
     def _find_roots(self, point: tuple[float, ...], axis: int) -> list[float]:
         return self._zeros(self.tape, np.array([point]), [axis])[:, axis].tolist()

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property
-from itertools import islice, product
+from itertools import combinations, islice, product
 from math import copysign
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from pinnsweep.geometry.exact.arcs import (
     Level,
     Pair,
     Straight,
+    Vector,
     placed,
     quadratic_roots,
     swapped,
@@ -24,18 +25,18 @@ from pinnsweep.geometry.exact.arcs import (
 from pinnsweep.geometry.frame import Frame
 
 
-class Edge(Protocol):
+class Edge(Hashable, Protocol):
     """A surface across which something may change. `point` gives the coordinates held fixed."""
 
     axes: tuple[int, ...]  # that it depends on
 
-    def levels(self, low: np.ndarray, high: np.ndarray) -> Sequence[Level]:
+    def levels(self, low: Vector, high: Vector) -> Sequence[Level]:
         """Return the smooth parts of it that may touch the box."""
 
-    def roots(self, point: np.ndarray, axis: int) -> Sequence[float]:
+    def roots(self, point: Vector, axis: int) -> Sequence[float]:
         """Return where a line along the axis meets it."""
 
-    def arcs(self, point: np.ndarray, axes: Sequence[int]) -> Sequence[Arc]:
+    def arcs(self, point: Vector, axes: Sequence[int]) -> Sequence[Arc]:
         """Return where a plane meets it. It must depend on both axes."""
 
 
@@ -59,36 +60,44 @@ class Quadric(Level):
         gradient = self.slope + u @ self.curvature
         return self.value + (u * (self.slope + gradient)).sum(-1) / 2, gradient, self.curvature
 
-    @cached_property
-    def _terms(self) -> tuple[list[list[float]], list[tuple[int, int, float]]]:
-        columns = (self.anchor, self.slope, self.curvature.diagonal() / 2, self.frame.slack)
-        pairs = zip(*np.nonzero(np.triu(self.curvature, 1)), strict=True)
-        mixed = [(int(i), int(j), float(self.curvature[i, j])) for i, j in pairs]
-        return np.transpose(columns).tolist(), mixed
+    def gradient(self, x: np.ndarray) -> np.ndarray:
+        return self.slope + (x - self.anchor) @ self.curvature
 
-    def levels(self, low: np.ndarray, high: np.ndarray) -> Sequence[Level]:
+    @cached_property
+    def _terms(self) -> tuple[list[tuple[int, float, float, float, float]], list[Any]]:
+        """Return each axis with its anchor, slope, square and slack, and the mixed terms."""
+        columns: Any = (self.anchor, self.slope, self.curvature, self.frame.slack)
+        anchor, slope, h, slack = (each.tolist() for each in columns)
+        mixed = [(i, j, h[i][j]) for i, j in combinations(self.axes, 2) if h[i][j]]
+        return [(i, anchor[i], slope[i], h[i][i] / 2, slack[i]) for i in self.axes], mixed
+
+    def levels(self, low: Vector, high: Vector) -> Sequence[Level]:
         (own, mixed), least, most, ends = self._terms, self.value, self.value, {}
-        for axis in self.axes:
-            anchor, slope, square, slack = own[axis]
-            a, b = float(low[axis]) - anchor - slack, float(high[axis]) - anchor + slack
-            turn = min(max(-slope / (2 * square), a), b) if square else a
-            values = [(slope + square * u) * u for u in (a, b, turn)]
-            least, most, ends[axis] = least + min(values), most + max(values), (a, b)
+        for axis, anchor, slope, square, slack in own:
+            ends[axis] = a, b = low[axis] - anchor - slack, high[axis] - anchor + slack
+            lower, upper = (slope + square * a) * a, (slope + square * b) * b
+            if lower > upper:
+                lower, upper = upper, lower
+            if square and a < (turn := -slope / (2 * square)) < b:
+                lower, upper = (
+                    (slope * turn / 2, upper) if square > 0 else (lower, slope * turn / 2)
+                )
+            least, most = least + lower, most + upper
         for i, j, factor in mixed:
             values = [factor * u * v for u in ends[i] for v in ends[j]]
             least, most = least + min(values), most + max(values)
         return (self,) if least <= 0 <= most else ()
 
-    def roots(self, point: np.ndarray, axis: int) -> Sequence[float]:
-        start = point.copy()
+    def roots(self, point: Vector, axis: int) -> Sequence[float]:
+        start = np.array(point)
         start[axis] = self.anchor[axis]
         value, gradient, _ = self.jet(start)
         touching = float(abs(gradient) @ self.frame.slack) / 2
         a, b, c = map(float, (self.curvature[axis, axis] / 2, gradient[axis], value))
         return [float(start[axis]) + u for u in quadratic_roots(a, b, c, touching)]
 
-    def arcs(self, point: np.ndarray, axes: Sequence[int]) -> Sequence[Arc]:
-        (i, j), start, frame = axes, point.copy(), self.frame
+    def arcs(self, point: Vector, axes: Sequence[int]) -> Sequence[Arc]:
+        (i, j), start, frame = axes, np.array(point), self.frame
         start[i], start[j] = anchor = (float(self.anchor[i]), float(self.anchor[j]))
         value, gradient, h = self.jet(start)
         found = (h[i, i] / 2, h[i, j], h[j, j] / 2, gradient[i], gradient[j], value)
@@ -210,12 +219,13 @@ class Outline:
                 )
         return cls(frame, axes, arcs)
 
-    def levels(self, low: np.ndarray, high: np.ndarray) -> Sequence[Level]:
+    def levels(self, low: Vector, high: Vector) -> Sequence[Level]:
         i, j = self.axes
         near = self.index.touching((low[i], low[j]), (high[i], high[j]), self.slack)
-        return [self.index.all[k].curve.level for k in near]
+        levels: list[Any] = [self.index.all[k].curve.level for k in near]
+        return [level for level in levels if level.levels(low, high)]
 
-    def roots(self, point: np.ndarray, axis: int) -> Sequence[float]:
+    def roots(self, point: Vector, axis: int) -> Sequence[float]:
         across = 1 - self.axes.index(axis)
         at = float(point[self.axes[across]])
         line = (placed(across, at, -np.inf), placed(across, at, np.inf))
@@ -225,5 +235,5 @@ class Outline:
             found += ends or [float(arc.curve.height(across, at))]
         return found
 
-    def arcs(self, point: np.ndarray, axes: Sequence[int]) -> Sequence[Arc]:
+    def arcs(self, point: Vector, axes: Sequence[int]) -> Sequence[Arc]:
         return self.index.all

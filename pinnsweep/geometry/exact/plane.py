@@ -7,12 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from pinnsweep.geometry.exact.arcs import OFF_CENTRE, Arc, Pair, Straight, near, placed
-from pinnsweep.geometry.exact.gauss import Accuracy, Piece, gauss, runs
+from pinnsweep.geometry.exact.arcs import OFF_CENTRE, Arc, Straight, Vector, near, placed
+from pinnsweep.geometry.exact.gauss import Accuracy, Piece, Sample, block, gauss, legendre, runs
 
+Ends = tuple[float, float]
 Label = Callable[[np.ndarray], np.ndarray]  # gives each point a number, or 0 to leave it out
 # Labels an edge, given points just behind and ahead of it and its unit normal, which points ahead.
+# One normal may stand for all the points.
 Across = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+TOGETHER = 4  # trial rules that are sampled at once, as that costs little more than one
 
 
 def distinct(low: float, values: Sequence[float], high: float, slack: float) -> list[float]:
@@ -27,11 +30,9 @@ def distinct(low: float, values: Sequence[float], high: float, slack: float) -> 
 class Rectangle:
     """The box from `low` to `high`, which has extent along just two axes."""
 
-    def __init__(
-        self, low: np.ndarray, high: np.ndarray, axes: list[int], slack: np.ndarray
-    ) -> None:
-        self.point, self.axes = low, axes
-        self.low, self.high, self.slack = (each[axes].tolist() for each in (low, high, slack))
+    def __init__(self, low: Vector, high: Vector, axes: Sequence[int], slack: Vector) -> None:
+        self.point, self.axes, (i, j) = low, axes, axes
+        self.low, self.high, self.slack = [(float(v[i]), float(v[j])) for v in (low, high, slack)]
         self.widths = (self.high[0] - self.low[0], self.high[1] - self.low[1])
 
     def embed(self, x: Any, y: Any) -> np.ndarray:
@@ -72,23 +73,22 @@ class Rectangle:
                 kept.append((arc, label))
         return kept
 
-    def parts(self, arcs: Sequence[Arc], label: Label | None) -> Sequence[Arc]:
+    def parts(self, arcs: Sequence[Arc], label: Label) -> list[tuple[Arc, int]]:
         """Return the arcs that have different labels on their two sides.
 
         Several distances from the arc are tried, because labels on a face are evaluated slightly
         off its plane.
         """
-        if not (arcs and label):
-            return arcs
+        if not arcs:
+            return []
         first, second = self.sides(arcs)
         x = first + np.multiply.outer([0, -1e3, -1e6, 1, 1e3, 1e6], second - first)
         behind, ahead = label(x.reshape(-1, len(self.point))).reshape(2, 3, -1)
         parted = (behind != ahead).any(axis=0) | [arc.curve.level.blurred for arc in arcs]
-        return [arc for arc, _ in self.rejoined(arcs, parted.tolist())]
+        return self.rejoined(arcs, parted.tolist())
 
     def cells(self, arcs: Sequence[Arc], label: Label, accuracy: Accuracy) -> Iterator[Piece]:
-        """Yield the curved trapezoids between the arcs that separate different labels."""
-        arcs = self.parts(arcs, label)
+        """Yield the labelled curved trapezoids between the arcs."""
         curved = [arc for arc in arcs if not isinstance(arc.curve, Straight)] or arcs
         extents = [sum(abs(a.end[k] - a.start[k]) for a in curved) / self.widths[k] for k in (0, 1)]
         axis = int(extents[1] > extents[0])
@@ -96,76 +96,87 @@ class Rectangle:
         spans = [arc.span(axis) for arc in arcs]
         ends = [end for span in spans for end in span]
         ends = distinct(self.low[axis], ends, self.high[axis], self.slack[axis])
-        slabs, samples, (firsts, lasts) = [], [], np.reshape(spans, (-1, 2)).T
+        ahead = sorted(range(len(arcs)), key=spans.__getitem__, reverse=True)
+        slabs, samples, crossing = [], [], []
         for start, end in pairwise(ends):
             at = start + OFF_CENTRE * (end - start)
-            crossing = np.flatnonzero((firsts < at) & (at < lasts)).tolist()
-            stack = sorted((float(arcs[k].curve.height(axis, at)), k) for k in crossing)
+            while ahead and spans[ahead[-1]][0] < at:
+                crossing.append(ahead.pop())
+            crossing = [k for k in crossing if at < spans[k][1]]
+            stack = sorted([(float(arcs[k].curve.height(axis, at)), k) for k in crossing])
             stack = [(floor, -1), *(s for s in stack if floor + slack < s[0] < ceiling - slack)]
             pairs = [(a, b) for a, b in pairwise([*stack, (ceiling, -1)]) if b[0] - a[0] > slack]
             slabs.append([(a[1], b[1]) for a, b in pairs])
             samples += [placed(axis, at, a[0] + OFF_CENTRE * (b[0] - a[0])) for a, b in pairs]
-        labels = iter(label(self.embed(*np.reshape(samples, (-1, 2)).T)).tolist())
+        labels = iter(label(self.embed(*zip(*samples, strict=True))).tolist() if samples else ())
         contents = [[(*pair, own) for pair in slab if (own := next(labels))] for slab in slabs]
         for (below, above, own), start, end in runs(ends, contents):
-            bounds = [arcs[k] if k >= 0 else None for k in (below, above)]
-            yield from self._cell(axis, (start, end), bounds, own, accuracy)
+            if below == above == -1:
+                sides = (self.axes[axis], start, end), (self.axes[1 - axis], floor, ceiling)
+                yield block(self.point, sides, accuracy.order, own)
+            else:
+                bounds = [arcs[k] if k >= 0 else None for k in (below, above)]
+                yield self._cell(axis, (start, end), bounds, own, accuracy)
 
     def _cell(
-        self, axis: int, span: Pair, bounds: list[Arc | None], label: int, accuracy: Accuracy
-    ) -> list[Piece]:
-        across, shares = gauss(0, 1, accuracy.order)
-        faces = (self.low[1 - axis], self.high[1 - axis])
+        self, axis: int, span: Ends, bounds: list[Arc | None], label: int, accuracy: Accuracy
+    ) -> Piece:
+        (lower, upper), floor, ceiling = bounds, self.low[1 - axis], self.high[1 - axis]
+        forward, upward = accuracy.wave[self.axes[axis]], accuracy.wave[self.axes[1 - axis]]
 
-        def rule(along: np.ndarray, weights: np.ndarray) -> list[Piece]:
-            bottom, top = (
-                arc.curve.height(axis, along) if arc else np.full(len(along), face)
-                for arc, face in zip(bounds, faces, strict=True)
-            )
-            depth = abs(top - bottom)
-            heights = (bottom[:, None] + depth[:, None] * across).ravel()
-            x = self.embed(*placed(axis, along.repeat(len(across)), heights))
-            return [
-                Piece(x, np.zeros(x.shape), ((weights * depth)[:, None] * shares).ravel(), label)
-            ]
+        def columns(along: np.ndarray) -> tuple[np.ndarray, ...]:
+            bottom = lower.curve.height(axis, along) if lower else np.full(len(along), floor)
+            depth = abs((upper.curve.height(axis, along) if upper else ceiling) - bottom)
+            return along, bottom, depth
 
-        return _along(rule, axis, span, [arc for arc in bounds if arc], accuracy)
+        def sample(along: np.ndarray) -> tuple[np.ndarray, ...]:
+            """The wave's integral from bottom to top is known in closed form."""
+            _, bottom, depth = found = columns(along)
+            half, integrands = upward / 2 * depth, np.empty((len(along), 2), complex)
+            phases = forward * (along - span[0]) + upward * (bottom - floor) + half
+            integrands[:, 0] = depth
+            integrands[:, 1] = np.exp(1j * phases) * (np.sin(half) * (2 / upward))
+            return integrands, *found
 
-    def facets(
-        self, arcs: Sequence[Arc], sides: Across, space: np.ndarray, accuracy: Accuracy
-    ) -> Iterator[Piece]:
-        """Yield a rule along each labelled arc.
+        arcs = [arc for arc in bounds if arc]
+        weights, along, bottom, depth = _along(columns, sample, axis, span, arcs, accuracy)
+        across, shares = legendre(accuracy.order)
+        heights = (bottom[:, None] + depth[:, None] * across).ravel()
+        x = self.embed(*placed(axis, along.repeat(len(across)), heights))
+        return Piece(x, np.zeros(x.shape), ((weights * depth)[:, None] * shares).ravel(), label)
+
+    def facet(self, arc: Arc, label: int, space: np.ndarray, accuracy: Accuracy) -> Piece:
+        """Return a rule along a labelled arc.
 
         The weights are areas of the whole surface in space, per unit length of the other axes.
         """
-        for arc, label in self.rejoined(arcs, self.across(arcs, sides, space).tolist()):
-            yield from self._facet(arc, label, space, accuracy)
+        axis, curve, (i, j) = arc.longer_axis(self.widths), arc.curve, self.axes
 
-    def _facet(self, arc: Arc, label: int, space: np.ndarray, accuracy: Accuracy) -> list[Piece]:
-        axis, curve = arc.longer_axis(self.widths), arc.curve
-        start = self.embed(*np.transpose([arc.sample(self.widths)]))
-        ahead = curve.slopes(start)[0, self.axes] @ curve.gradient(*start[0, self.axes])
-
-        def rule(along: np.ndarray, weights: np.ndarray) -> list[Piece]:
+        def columns(along: np.ndarray) -> tuple[np.ndarray, ...]:
             x = self.embed(*placed(axis, along, curve.height(axis, along)))
-            gradient = curve.slopes(x)
+            gradient, middle = curve.slopes(x), len(x) // 2
+            gx, gy = curve.gradient(x.item(middle, i), x.item(middle, j))
+            ahead = gx * gradient.item(middle, i) + gy * gradient.item(middle, j)
             normals = gradient * space
-            sizes = np.sqrt((normals * normals).sum(axis=1))
-            weights = weights * sizes / abs(gradient[:, self.axes[1 - axis]])
+            sizes = np.sqrt(np.add.reduce(normals * normals, 1))
             normals /= (sizes if label * ahead > 0 else -sizes)[:, None]
-            return [Piece(x, normals, weights, (curve.level, label))]
+            return x, normals, sizes, abs(gradient[:, self.axes[1 - axis]])
 
-        return _along(rule, axis, arc.span(axis), [arc], accuracy)
+        def sample(along: np.ndarray) -> tuple[np.ndarray, ...]:
+            x, normals, sizes, slopes = found = columns(along)
+            return accuracy.integrands(x, normals, sizes / slopes), *found
+
+        found = _along(columns, sample, axis, arc.span(axis), [arc], accuracy)
+        weights, x, normals, sizes, slopes = found
+        return Piece(x, normals, weights * sizes / slopes, (curve.level, label))
 
 
 def _along(
-    rule: Callable[[np.ndarray, np.ndarray], list[Piece]],
-    axis: int,
-    span: Pair,
-    arcs: list[Arc],
-    accuracy: Accuracy,
-) -> list[Piece]:
+    columns: Sample, sample: Sample, axis: int, span: Ends, arcs: list[Arc], accuracy: Accuracy
+) -> list[np.ndarray]:
+    """Return the weights of a rule along the arcs, and `columns` at its nodes."""
     if all(isinstance(arc.curve, Straight) for arc in arcs):
-        return rule(*gauss(span[0], span[1], accuracy.order))
+        along, weights = gauss(*span, accuracy.order)
+        return [weights, *columns(along)]
     singular = [point for arc in arcs for point in arc.curve.singular[axis]]
-    return accuracy.fit(rule, span[0], span[1], singular)
+    return accuracy.fit(sample, span, singular, TOGETHER)

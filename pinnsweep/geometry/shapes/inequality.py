@@ -9,7 +9,8 @@ from sympy import Expr, Symbol
 
 from pinnsweep.formulas.calculus import partial
 from pinnsweep.formulas.tape import Points, evaluate, select, tape_of
-from pinnsweep.geometry.exact.cutting import Cutter
+from pinnsweep.geometry.exact import cutting
+from pinnsweep.geometry.exact.cutter import cutter_of
 from pinnsweep.geometry.exact.gauss import Piece
 from pinnsweep.geometry.exact.levels import Edge, Quadric
 from pinnsweep.geometry.exact.switches import edges_of
@@ -132,7 +133,9 @@ class InequalityShape(Shape):
             inside = self.contains(both) * ((frame.low <= both) & (both <= frame.high)).all((0, 2))
             return inside[0].astype(int) - inside[1]
 
-        return Cutter(frame, self.edges).surface(low, high, 32 if len(self.axes) < 3 else 8, sides)
+        cutter = cutter_of(frame, tuple(self.edges))
+        surface = cutting.Surface(cutter, low.tolist(), high.tolist(), sides)
+        return surface.pieces(surface.low, surface.high, 32 if len(self.axes) < 3 else 8)
 
     def turns(self, axis: int, points: Points) -> bool:
         frame, margin = self.frame, self.form.margin
