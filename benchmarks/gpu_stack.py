@@ -4,6 +4,7 @@ The host's part is timed with the launches left out, so it needs no GPU.
 """
 
 import argparse
+import gc
 from dataclasses import replace
 from time import perf_counter, process_time
 from unittest.mock import patch
@@ -35,6 +36,7 @@ def host_seconds(settings: Settings, runs: int) -> float:
         patch.object(choose, "compiles", lambda _: True),  # as on a GPU
     ):
         list(train_stack(seeds[:2]))
+        gc.freeze()  # as the fork server does with its imports
         start = process_time()
         assert all(result.steps == 5000 for _, result, _ in train_stack(seeds))
     return (process_time() - start) / runs

@@ -76,8 +76,8 @@ def create(
     threads: int = 1,
     scoring: bool = False,
 ) -> Objective:
-    """Return the objective for chosen settings. For `scoring` it is float64, without dropout."""
-    net, dtype = settings.net, "float64" if scoring else settings.dtype
+    """Return the objective for chosen settings. For `scoring` it is without dropout."""
+    net, dtype = settings.net, settings.dtype
     common = (module, layout, groups, dtype, settings.device)
     is_small = layout.size <= HOST_WEIGHTS
     if compiles(settings) and (settings.engine != "torch" or (is_small and is_traced(net, ports))):
@@ -107,6 +107,15 @@ def create(
 
 def is_traced(net: NetSettings, ports: Ports) -> bool:
     return not isinstance(_shared_trace(net, ports), str)
+
+
+@lru_cache(maxsize=256)
+def varies_only_in_weights(net: NetSettings, ports: Ports) -> bool:
+    """Return whether the same trained weights make every seed's network the same function."""
+    if not isinstance(traced := _shared_trace(net, ports), Trace):
+        return False
+    with seeded(0):
+        return traced.tensors(build(net, ports)).keys() <= traced.constants.keys()
 
 
 def is_noisy(net: NetSettings, ports: Ports) -> bool:

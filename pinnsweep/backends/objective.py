@@ -159,13 +159,25 @@ class Objective(ABC):
         """Take back a Jacobian that the caller has done with. Its memory may serve the next one."""
 
     def loss(self, w: np.ndarray) -> float:
-        pairs = enumerate(zip(self.terms, self.values(w), strict=True))
+        return self.loss_of(self.values(w))
+
+    def loss_of(self, values: Sequence[np.ndarray]) -> float:
+        pairs = enumerate(zip(self.terms, values, strict=True))
         return float(sum(self.shares(i) @ (v * v if t.squared else v) for i, (t, v) in pairs))
 
+    def values_for_each(self, weights: np.ndarray) -> list[np.ndarray]:
+        """Return each term's `values` for each row of weights, as [rows, points]."""
+        return [np.array(rows) for rows in zip(*map(self.values, weights), strict=True)]
+
     def term_losses(self, w: np.ndarray) -> np.ndarray:
-        """Return each term's unweighted mean square, or its mean if it is not `squared`."""
-        pairs = zip(self.terms, self.values(w), strict=True)
-        return np.array([(v * v if t.squared else v).sum(dtype=float) / len(v) for t, v in pairs])
+        """Return each term's unweighted mean square, or its mean if it is not `squared`.
+
+        Given rows of weights, it returns [terms, rows].
+        """
+        pairs = zip(
+            self.terms, (self.values if w.ndim == 1 else self.values_for_each)(w), strict=True
+        )
+        return np.array([(v * v if t.squared else v).mean(axis=-1, dtype=float) for t, v in pairs])
 
     def term_gradients(self, w: np.ndarray) -> np.ndarray:
         """Return each term's gradient as a row, with point weights but no term weight."""

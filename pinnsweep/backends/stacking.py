@@ -49,10 +49,11 @@ def unstack(
     requests: Sequence[AdamCall], losses: np.ndarray, states: np.ndarray
 ) -> list[np.ndarray]:
     """Copy back each run's row of `states`, and return its losses up to any non-finite one."""
-    results = []
-    for request, row, state in zip(requests, losses, states, strict=False):
-        request.w[:], request.mean[:], request.square[:] = state
-        own = row[: len(request.steps.rates)]
-        finite = np.isfinite(own)
-        results.append((own if finite.all() else own[: finite.argmin() + 1]).astype(float))
+    results, is_finite = [], np.isfinite(losses).all(axis=1)
+    for request, row, state, healthy in zip(requests, losses, states, is_finite, strict=False):
+        request.w[:], request.mean[:], request.square[:] = state[0], state[1], state[2]
+        own = row[: len(request.steps.rates)].astype(float)
+        if not healthy and len(bad := np.flatnonzero(~np.isfinite(own))):
+            own = own[: bad[0] + 1]
+        results.append(own)
     return results

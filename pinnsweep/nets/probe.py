@@ -3,8 +3,8 @@
 Both watch torch's function calls, so they serve any module, traceable or not.
 """
 
-from collections.abc import Callable, Iterator
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ _DEAD_BELOW = 0.01  # a unit whose output ranges over less than this passes on n
 _PRODUCTS = ("linear", "matmul", "mm", "addmm")
 
 
+@cache
 def layer_name(parameter: str) -> str:
     """Return a short name for the layer that owns a parameter, such as `hidden.0` or `output`."""
     *path, own = (part for part in parameter.split(".") if part != "body")
@@ -38,10 +39,17 @@ def units(
     A unit is saturated at a point where the activation's slope is under 5% of its largest. A unit
     is dead if its output hardly changes from point to point.
     """
-    weights = {name: torch.from_numpy(a).requires_grad_() for name, a in parameters.items()}
-    x = torch.from_numpy(inputs[:: -(-len(inputs) // _POINTS)]).to(next(iter(weights.values())))
-    with torch.enable_grad(), _Units(weights) as watcher:
-        torch.func.functional_call(module, weights, x)
+    weights = {name: p for name, p in module.named_parameters() if name in parameters}
+    own = [p.data for p in weights.values()]
+    x = torch.from_numpy(inputs[:: -(-len(inputs) // _POINTS)]).to(own[0])
+    try:
+        for name, p in weights.items():
+            p.data = torch.from_numpy(parameters[name])
+        with torch.enable_grad(), _Units(weights) as watcher:
+            module(x)
+    finally:
+        for p, data in zip(weights.values(), own, strict=True):
+            p.data = data
     return watcher.shares
 
 
@@ -70,12 +78,14 @@ def _tensors(args: Any) -> Iterator[Tensor]:
 
 def _unused(name: str, taken: dict[str, Any]) -> str:
     """Return the name, with a number added if it is taken."""
-    names = (f"{name} ({i})" if i > 1 else name for i in range(1, len(taken) + 2))
-    return next(name for name in names if name not in taken)
+    unused, number = name, 1
+    while unused in taken:
+        unused = f"{name} ({(number := number + 1)})"
+    return unused
 
 
 class _Units(TorchFunctionMode):
-    def __init__(self, weights: dict[str, Tensor]) -> None:
+    def __init__(self, weights: Mapping[str, Tensor]) -> None:
         super().__init__()
         self.matrices = {id(t): name for name, t in weights.items() if t.dim() == 2}
         self.latest = "input"

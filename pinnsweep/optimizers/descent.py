@@ -18,6 +18,8 @@ _DECAY = {
 
 def rates(stage: Stage, done: int, count: int) -> np.ndarray:
     """Return the next steps' learning rates. Warm-up is linear, and decay starts after it."""
+    if stage.schedule == "none" and done >= stage.warmup:
+        return np.full(count, stage.lr, float)
     steps = np.arange(done, done + count, dtype=float)
     decay = _DECAY[stage.schedule](stage, np.maximum(steps - stage.warmup, 0))
     return stage.lr * decay * np.minimum((steps + 1) / max(stage.warmup, 1), 1)

@@ -31,10 +31,19 @@ class Scorer:
         """Return `rel_l2` on a subsample of its points."""
         return _worst(self._errors(network, tail, *self._subsample))
 
+    def errors(self, networks: Evaluator, tails: np.ndarray) -> np.ndarray:
+        """Return `error` for several networks at once, or NaN if there is no reference.
+
+        Their values are [networks, points], and `tails` is [unknowns, networks, 1].
+        """
+        errors = self._errors(networks, tails, *self._subsample).values()
+        return np.max(np.broadcast_arrays(*errors or [np.nan]), axis=0)
+
     def scores(self, network: Evaluator, tail: np.ndarray) -> dict[str, Any]:
         """Return the scores of a run, by name."""
         truth, exact = self.truth, self._model.exact
-        errors = self._errors(network, tail, truth.points, truth.values)
+        found = self._errors(network, tail, truth.points, truth.values)
+        errors = {name: float(error) for name, error in found.items()}
         laws = law_errors(self._model, partial(self._validation.quantities, network, tail))
         unknowns = self._validation.readout.constants(tail)
         truths = {name: float(exact[name]) for name in unknowns if name in exact}
@@ -77,14 +86,20 @@ class Scorer:
 
     def _errors(
         self, network: Evaluator, tail: np.ndarray, points: Points, truths: Points
-    ) -> dict[str, float]:
+    ) -> dict[str, np.ndarray]:
         """Return relative errors, or absolute ones where the reference is zero."""
         found = self._validation.quantities(network, tail, points) if truths else {}
         errors, found = {}, found | self._joined(found)
         for name, true in self._joined(truths).items():
-            misses, known = abs(found[name] - true), ~np.isnan(true)
-            known &= ~self._on_singular_corners(points, np.where(known, misses**2, 0))
-            errors[name] = rms(misses[known]) / (rms(abs(true[known])) or 1)
+            with np.errstate(all="ignore"):
+                known = ~np.isnan(true)
+                squares = np.where(known, abs(found[name] - true) ** 2, 0)
+                known = known & ~self._on_singular_corners(points, squares)
+                miss, size = (
+                    np.sqrt(np.where(known, each, 0).sum(axis=-1) / known.sum(axis=-1))
+                    for each in (squares, abs(true) ** 2)
+                )
+                errors[name] = miss / np.where(size, size, 1)
         return errors
 
     def _on_singular_corners(self, points: Points, squares: np.ndarray) -> np.ndarray:
@@ -92,14 +107,17 @@ class Scorer:
 
         A solution may be infinite there, like the pressure under a sliding lid, or have no value.
         """
-        domain, few = self._model.domain, int(CORNER_SHARE * len(squares))
-        nowhere, half = np.zeros(len(squares), bool), squares.sum() / 2
-        if len(domain.space) != 2 or not few or not np.sort(squares)[-few:].sum() > half:
-            return nowhere
-        x, on_corner = domain.array(points)[:, domain.space], nowhere.copy()
+        domain, few = self._model.domain, int(CORNER_SHARE * squares.shape[-1])
+        on_corner, half = np.zeros(squares.shape[-1], bool), squares.sum(axis=-1) / 2
+        if len(domain.space) != 2 or not few:
+            return on_corner
+        if not (np.sort(squares)[..., -few:].sum(axis=-1) > half).any():
+            return on_corner
+        x = domain.array(points)[:, domain.space]
         for corner in domain.corners.x:
             on_corner |= (abs(x - corner) <= 1e-6 * domain.half[domain.space]).all(axis=1)
-        return on_corner if on_corner.sum() <= few and squares[on_corner].sum() > half else nowhere
+        is_singular = (on_corner.sum() <= few) & (squares[..., on_corner].sum(axis=-1) > half)
+        return on_corner & is_singular[..., None]
 
     def _joined(self, values: Points) -> Points:
         """Return the columns with both parts of a complex value as one."""
@@ -164,5 +182,5 @@ class Scorer:
         return [evaluate(term.formula, values) for term in group.terms]
 
 
-def _worst(errors: dict[str, float]) -> float | None:
+def _worst(errors: dict[str, Any]) -> float | None:
     return float(np.max(list(errors.values()))) if errors else None

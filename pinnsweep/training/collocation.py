@@ -53,6 +53,8 @@ class Collocation(Hook):
 
     def draws(self, step: int, count: int) -> np.ndarray:
         """Which of the loaded draws each of the next steps uses."""
+        if self.ahead == 1:
+            return np.zeros(count, int)
         return np.arange(step, step + count) // self.period % self.ahead
 
     def select(self, step: int) -> bool:

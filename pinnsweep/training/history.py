@@ -1,6 +1,8 @@
 """Records a run's curves and layer statistics. Nothing here feeds back into training."""
 
-from collections.abc import Callable, Mapping
+from abc import abstractmethod
+from bisect import bisect_left
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -11,21 +13,48 @@ from pinnsweep.settings.schema import Stage
 from pinnsweep.training.hook import Hook, Position
 
 RECORDS = 20  # evenly spaced in each stage, after early ones at powers of two
+WAITING_WEIGHTS = 2**17  # about the most that a recorder holds copies of
 
 
 class Recorder(Hook):
-    """Keeps a table with a row for each step at which it acts, and the step in the first column."""
+    """Keeps a table with a row for each step at which it acts: the step, the seconds, and more.
+
+    While the objective `is_steady`, with the same points and no noise, it only copies the weights.
+    It measures many copies later, which is several times quicker than one at a time.
+    """
 
     timed = False
 
-    def __init__(self, measure: Callable[[Position, np.ndarray], list[float]]) -> None:
+    def __init__(self, is_steady: bool) -> None:
         super().__init__()
-        self.measure = measure
+        self.is_steady = is_steady
+        self.rows: dict[int, list[float]] = {}  # by step
+        self._waiting: dict[int, np.ndarray] = {}
+
+    @abstractmethod
+    def measure(self, weights: np.ndarray) -> Sequence[list[float]]:
+        """Return the rest of the table's row for each row of weights."""
 
     def act(self, at: Position, w: np.ndarray) -> None:
-        row = np.array([[at.step, *self.measure(at, w)]], float)
-        rows = self.state.get("rows", row[:0])
-        self.state["rows"] = np.concatenate([rows[rows[:, 0] < at.step], row])
+        self.rows[at.step], self._waiting[at.step] = [at.step, at.seconds], w.copy()
+        if not self.is_steady or len(self._waiting) * len(w) > WAITING_WEIGHTS:
+            self.catch_up()
+
+    def catch_up(self) -> None:
+        waiting, self._waiting = self._waiting, {}
+        if waiting:
+            for step, row in zip(waiting, self.measure(np.array([*waiting.values()])), strict=True):
+                self.rows[step] += row
+
+    def table(self) -> np.ndarray:
+        self.catch_up()
+        return np.array([*self.rows.values()], float)
+
+    def snapshot(self) -> State:
+        return self.state | {"rows": self.table()}
+
+    def restore(self, state: State) -> None:
+        self.rows = {int(row[0]): row for row in state["rows"].tolist()}
 
 
 class Curves(Recorder):
@@ -34,40 +63,43 @@ class Curves(Recorder):
     def __init__(
         self,
         objective: Objective,
-        error: Callable[[np.ndarray], float | None],
+        is_steady: bool,
+        errors: Callable[[np.ndarray], np.ndarray],
         problem: str,
         open_ended: bool = False,
         further: Mapping[str, Callable[[np.ndarray], float]] | None = None,
     ) -> None:
-        super().__init__(self._measure)
+        super().__init__(is_steady)
         self.state["problem"] = np.array(problem)
-        self.objective, self.error, self.open_ended = objective, error, open_ended
+        self.objective, self.errors, self.open_ended = objective, errors, open_ended
         self.further = further or {}  # other curves, by name
         self.given = np.array([term.weight for term in objective.terms])
 
     def wait(self, at: Position, stage: Stage) -> int:
-        gap, due = max(stage.steps // RECORDS, 1), 0
+        gap = max(stage.steps // RECORDS, 1)
         if self.open_ended:  # it may end at any step, so record 8 times per doubling of the steps
             return -at.done % min(gap, 1 << max(at.done.bit_length() - 4, 0))
-        while due < min(at.done, gap):
-            due += max(due, 1)
-        return due - at.done if at.done <= due < gap else -at.done % gap
+        due = at.done and 1 << (at.done - 1).bit_length()
+        return due - at.done if due < gap else -at.done % gap
 
-    def _measure(self, at: Position, w: np.ndarray) -> list[float]:
-        terms, error = self.objective.term_losses(w), self.error(w)
-        others = [*terms, *(curve(w) for curve in self.further.values())]
-        return [at.seconds, self.given @ terms, *others, np.nan if error is None else error]
+    def measure(self, weights: np.ndarray) -> list[list[float]]:
+        terms = self.objective.term_losses(weights)
+        rows = zip(weights, terms.T.copy(), self.errors(weights), strict=True)
+        return [
+            [self.given @ own, *own, *(curve(w) for curve in self.further.values()), error]
+            for w, own, error in rows
+        ]
 
     def restore(self, state: State) -> None:
         """Forget the errors so far, if the reference has changed since the checkpoint."""
-        if "rows" in state and state["problem"] != self.state["problem"]:
-            state["rows"][:, -1] = np.nan
-        self.state = state | {"problem": self.state["problem"]}
+        super().restore(state)
+        for row in self.rows.values() if state["problem"] != self.state["problem"] else ():
+            row[-1] = np.nan
 
     def arrays(self) -> dict[str, np.ndarray]:
         terms = [f"term.{term.name}" for term in self.objective.terms]
         names = ["step", "seconds", "loss", *terms, *self.further, "rel_l2"]
-        columns = dict(zip(names, self.state["rows"].T, strict=True))
+        columns = dict(zip(names, self.table().T, strict=True))
         if np.isnan(columns["rel_l2"]).all():
             del columns["rel_l2"]
         return columns | {"step": columns["step"].astype(int)}
@@ -82,11 +114,12 @@ class Probes(Recorder):
     def __init__(
         self,
         objective: Objective,
+        is_steady: bool,
         units: Callable[[np.ndarray], Mapping[str, tuple[float, float]]],
         steps: int,
         brief: bool,
     ) -> None:
-        super().__init__(self._measure)
+        super().__init__(is_steady)
         self.objective, self.units = objective, units
         self.steps = (steps,) if brief else (0, steps // 5, steps)
         self.unit_names: list[str] = []
@@ -95,9 +128,17 @@ class Probes(Recorder):
             self.layers.setdefault(layer_name(name), []).append(part)
 
     def wait(self, at: Position, stage: Stage) -> int:
-        return min(due - at.step for due in self.steps if due >= at.step)
+        return self.steps[bisect_left(self.steps, at.step)] - at.step
 
-    def _measure(self, at: Position, w: np.ndarray) -> list[float]:
+    def act(self, at: Position, w: np.ndarray) -> None:
+        super().act(at, w)
+        if not at.step:  # an engine's first gradient is slow, and this keeps it off the run's clock
+            self.catch_up()
+
+    def measure(self, weights: np.ndarray) -> list[list[float]]:
+        return list(map(self._row, weights))
+
+    def _row(self, w: np.ndarray) -> list[float]:
         squares = np.square(self.objective.loss_and_gradient(w)[1], dtype=float)
         norms = [sum(squares[p].sum() for p in parts) ** 0.5 for parts in self.layers.values()]
         units = self.units(w)
@@ -105,11 +146,11 @@ class Probes(Recorder):
         return [*norms, *(share for pair in units.values() for share in pair)]
 
     def arrays(self) -> dict[str, np.ndarray]:
-        rows, end = self.state["rows"], 1 + len(self.layers)
+        rows, end = self.table(), 2 + len(self.layers)
         return {
             "layers.step": rows[:, 0].astype(int),
             "layers.name": np.array(list(self.layers), str),
-            "layers.gradient": rows[:, 1:end],
+            "layers.gradient": rows[:, 2:end],
             "units.name": np.array(self.unit_names, str),
             "units.saturated": rows[:, end::2],
             "units.dead": rows[:, end + 1 :: 2],

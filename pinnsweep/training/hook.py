@@ -42,7 +42,7 @@ class Hook(ABC):
     """Something that the training loop calls between steps.
 
     When it acts must depend on the settings alone, so that a resumed run pauses at the same steps
-    as an uninterrupted one. All that it remembers must be in `state`, which a checkpoint saves.
+    as an uninterrupted one. All that it remembers must be in its `snapshot`, for checkpoints.
     """
 
     every = 1
@@ -58,6 +58,9 @@ class Hook(ABC):
 
     @abstractmethod
     def act(self, at: Position, w: np.ndarray) -> None: ...
+
+    def snapshot(self) -> State:
+        return self.state
 
     def restore(self, state: State) -> None:
         self.state = state

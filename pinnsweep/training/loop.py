@@ -125,8 +125,8 @@ class Loop:
                     hook.act(at, self.weights.on_host())
                 if hook.changes_loss:
                     optimizer.forget(self.state)
-        after = replace(at, done=at.done + 1, step=at.step + 1)
-        return 1 + min(hook.wait(after, stage) for hook in self.hooks)
+        after = Position(at.stage, at.done + 1, at.step + 1)
+        return 1 + min([hook.wait(after, stage) for hook in self.hooks])
 
     @contextmanager
     def _timed(self) -> Iterator[None]:
@@ -154,7 +154,7 @@ class Loop:
     def _snapshot(self) -> State:
         own = {key: to_host(array) for key, array in self.state.items()}
         arrays = {"w": self.weights.on_host(), "progress": np.array(json.dumps(asdict(self.at)))}
-        for owner, state in enumerate([own, *(hook.state for hook in self.hooks)]):
+        for owner, state in enumerate([own, *(hook.snapshot() for hook in self.hooks)]):
             arrays |= prefixed(owner, state)
         return arrays
 

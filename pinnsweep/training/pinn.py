@@ -1,24 +1,26 @@
 """A problem joined to a network: the objective to train, and the scores of any weights.
 
-Only `error`, `scored` and `artifacts` look at the reference solution, and they only report.
+Only `errors`, `scored` and `artifacts` look at the reference solution, and they only report.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property, partial
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 import torch
 from torch import nn
 
-from pinnsweep.backends.choose import create, precompile
+from pinnsweep.backends.choose import create, precompile, varies_only_in_weights
 from pinnsweep.backends.objective import Layout, Objective
 from pinnsweep.backends.traits import BACKENDS
 from pinnsweep.geometry.places import SURVEY
 from pinnsweep.nets import probe
 from pinnsweep.nets.build import build
 from pinnsweep.nets.local import Local
+from pinnsweep.nets.names import Ports
 from pinnsweep.nets.network import clone
 from pinnsweep.nets.piecewise import Piecewise
 from pinnsweep.optimizers.names import optimizer_class
@@ -34,8 +36,12 @@ from pinnsweep.scoring.functions import function_pictures
 from pinnsweep.scoring.quantities import quantity_scores
 from pinnsweep.settings.schema import Settings
 from pinnsweep.store.result import Artifacts, Result
+from pinnsweep.training.evaluation import Evaluation
 from pinnsweep.training.inheritance import Parent
 from pinnsweep.training.resolve import ports_of
+
+# Those in use, for the runs of a stack to share.
+_evaluations: WeakValueDictionary[Hashable, Evaluation] = WeakValueDictionary()
 
 
 class Pinn:
@@ -57,7 +63,11 @@ class Pinn:
             module, self._unknowns = parent.module(self.problem, settings.dtype), parent.unknowns()
         self.module = build(settings.net, self.ports, settings.dtype) if module is None else module
         self.layout = Layout.of(self.module, len(self.problem.start))
-        self._probed = np.empty(0)  # the points that `_probe` holds
+        self._parts = settings, self.ports, self.module, self.layout, threads
+        self._evaluation = Evaluation(partial(_objective, *self._parts), self.problem.validation)
+        if module is None and varies_only_in_weights(settings.net, self.ports):
+            key = self.problem, settings.net, settings.engine, settings.device, threads
+            self._evaluation = _evaluations.setdefault(key, self._evaluation)
 
     @classmethod
     def around(cls, module: nn.Module, settings: Settings) -> "Pinn":
@@ -69,7 +79,7 @@ class Pinn:
         settings = self.settings
         least_squares = any(optimizer_class(s.optimizer).least_squares for s in settings.stages)
         jacobian = ["jacobian"] if least_squares or settings.balance == "ntk" else []
-        return self._objective(self.problem.groups, "gradient", *jacobian)
+        return _objective(*self._parts, self.problem.groups, settings.dtype, "gradient", *jacobian)
 
     def start(self) -> np.ndarray:
         return self.layout.pack(self.module, self._unknowns, self.settings.dtype)
@@ -92,9 +102,10 @@ class Pinn:
         """Return the data's loss on training rows and on held-out rows, both without dropout."""
         losses: dict[str, Callable[[np.ndarray], float]] = {}
         # A traced network has no dropout, so the precision of training will do.
-        quick = ["values"] * BACKENDS[self.settings.engine].needs_trace
+        is_traced = BACKENDS[self.settings.engine].needs_trace
+        dtype = self.settings.dtype if is_traced else "float64"
         for name, samples in self.problem.validation.splits.items():
-            objective = self._objective(list(samples), *quick)
+            objective = _objective(*self._parts, list(samples), dtype)
             objective.load(list(samples.values()))
             losses[f"data.{name}"] = partial(_loss, objective)
         return losses
@@ -105,7 +116,7 @@ class Pinn:
 
     def in_double(self, groups: Sequence[Group]) -> Objective:
         """Return another objective of this network, in float64 and without dropout."""
-        return self._objective(groups)
+        return _objective(*self._parts, groups, "float64")
 
     def picture(self, w: np.ndarray) -> dict[str, np.ndarray]:
         subdomains = subdomains_of(self.module, self.problem.readout)
@@ -117,12 +128,25 @@ class Pinn:
         own = None if modes is None else modes[:, self.layout.weights :]
         return function_pictures(self.problem.model, solution, tail, own)
 
-    def error(self, w: np.ndarray) -> float | None:
-        """Return a quick estimate of `rel_l2`, on a few hundred points."""
-        return scorer_of(self.problem).error(*self._network(w))
+    def errors(self, weights: np.ndarray) -> np.ndarray:
+        """Return a quick estimate of `rel_l2` for each row, or NaN if there is no reference.
+
+        It takes a few hundred points, and runs the network in the precision of training.
+        """
+
+        def networks(sample: Sample) -> list[np.ndarray]:
+            objective = self._evaluation.probe(sample, self.settings.dtype)
+            return [values.astype(float) for values in objective.values_for_each(weights)]
+
+        tails = self._tail(weights.T)[..., None]
+        return np.broadcast_to(scorer_of(self.problem).errors(networks, tails), len(weights))
 
     def residual(self, w: np.ndarray) -> float | None:
-        return self.problem.validation.residual(self._fresh.values(w.astype(float)))
+        return self.residual_and_fresh_loss(w)[0]
+
+    def residual_and_fresh_loss(self, w: np.ndarray) -> tuple[float | None, float]:
+        values = self._fresh.values(w.astype(float))
+        return self.problem.validation.residual(values), self._fresh.loss_of(values)
 
     def term_residuals(self, w: np.ndarray) -> list[float]:
         return self.problem.validation.term_residuals(self._fresh.values(w.astype(float)))
@@ -179,36 +203,33 @@ class Pinn:
     def _fields(self, w: np.ndarray) -> Fields:
         return Fields.of_module(self.problem, self.trained(w).eval(), self._tail(w).astype(float))
 
-    @cached_property
+    @property
     def _fresh(self) -> Objective:
-        objective = self._objective(self.problem.groups)
-        objective.load(self.problem.validation.fresh)
-        return objective
-
-    @cached_property
-    def _probe(self) -> Objective:
-        return self._objective([self.problem.validation.probe])
-
-    def _objective(self, groups: Sequence[Group], *derivatives: str) -> Objective:
-        """Return a compiled objective. Without `derivatives` it is for scoring, in float64."""
-        arguments = self.settings, self.ports, self.module, self.layout, groups
-        objective = create(*arguments, threads=self.threads, scoring=not derivatives)
-        precompile(objective, self.settings, self.ports, "values", *derivatives)
-        return objective
+        return self._evaluation.fresh
 
     def _network(self, w: np.ndarray) -> tuple[Evaluator, np.ndarray]:
         w = w.astype(float)
-
-        def network(sample: Sample) -> list[np.ndarray]:
-            if not np.array_equal(sample.inputs, self._probed):
-                self._probe.load([sample])
-                self._probed = sample.inputs
-            return self._probe.values(w)
-
-        return network, self._tail(w)
+        return lambda sample: self._evaluation.probe(sample).values(w), self._tail(w)
 
     def _tail(self, w: np.ndarray) -> np.ndarray:
         return w[self.layout.weights :]
+
+
+def _objective(
+    settings: Settings,
+    ports: Ports,
+    module: nn.Module,
+    layout: Layout,
+    threads: int,
+    groups: Sequence[Group],
+    dtype: str,
+    *derivatives: str,
+) -> Objective:
+    """Return a compiled objective. Without `derivatives` it is for scoring."""
+    settings = replace(settings, dtype=dtype)
+    objective = create(settings, ports, module, layout, groups, threads, scoring=not derivatives)
+    precompile(objective, settings, ports, "values", *derivatives)
+    return objective
 
 
 def _loss(objective: Objective, w: np.ndarray) -> float:

@@ -5,6 +5,7 @@ from time import perf_counter
 
 import numpy as np
 
+from pinnsweep.backends import choose
 from pinnsweep.backends.objective import AdamCall
 from pinnsweep.nets.build import seeded
 from pinnsweep.optimizers.base import State
@@ -74,11 +75,18 @@ class Trainer:
         """Train with these `further` hooks, going on from `saved` if that is given."""
         settings, pinn, points, w, cost = self.settings, self.pinn, self.points, self.w, self.cost()
         open_ended = bool(settings.max_seconds or settings.tolerance or settings.steered)
+        is_steady = not (points.sampling.every or choose.is_noisy(settings.net, pinn.ports))
         curves = Curves(
-            pinn.objective, pinn.error, digest(settings.problem), open_ended, pinn.split_losses()
+            pinn.objective,
+            is_steady,
+            pinn.errors,
+            digest(settings.problem),
+            open_ended,
+            pinn.split_losses(),
         )
         probes = Probes(
             pinn.objective,
+            is_steady,
             lambda w: pinn.units(w, points.current()[0].inputs),
             sum(stage.steps for stage in settings.stages),
             brief=cost.seconds < BRIEF_SECONDS,
@@ -104,9 +112,8 @@ class Trainer:
         if self.watch and settings.keep == "best" and not at.ended_by(StopReason.TOLERANCE):
             self.w = self.watch.best(w)
         self.loss = float(curves.given @ pinn.objective.term_losses(self.w))
-        self.residual = pinn.residual(self.w)
-        if pinn.problem.least_squares:
-            self.fresh_loss = pinn.fresh_loss()(self.w)
+        self.residual, fresh_loss = pinn.residual_and_fresh_loss(self.w)
+        self.fresh_loss = fresh_loss if pinn.problem.least_squares else None
 
     def _hooks(self) -> Iterator[Hook]:
         settings, objective = self.settings, self.pinn.objective

@@ -16,6 +16,7 @@ from pinnsweep.backends.torch.traced import TracedObjective
 from pinnsweep.backends.traits import Card
 from pinnsweep.runner.schedule import stack_key
 from pinnsweep.settings.schema import NetSettings, Settings, Stage
+from pinnsweep.training import pinn
 from pinnsweep.training.checkpoint import Checkpoint, Interrupted
 from pinnsweep.training.resolve import resolve
 from pinnsweep.training.run import train
@@ -59,6 +60,18 @@ def test_each_run_follows_its_trajectory_under_plain_autograd(device, monkeypatc
     monkeypatch.setattr(StackedObjective, "nested_autograd", True)
     for run, found in zip(runs, together, strict=True):
         assert_same(found, train(replace(run, device="cpu")))
+
+
+@pytest.mark.parametrize(("embedding", "count"), [("none", 1), ("fourier", 3)])
+def test_runs_share_their_scoring_only_if_they_differ_in_nothing_but_weights(embedding, count):
+    runs = [settings(seed, net=replace(NET, embedding=embedding)) for seed in range(3)]
+    models = [pinn.Pinn(run) for run in runs]
+    assert len({model._evaluation for model in models}) == count
+    del models
+    for (result, artifacts), run in zip(stacked(runs), runs, strict=True):
+        alone, own = train(run)
+        assert (result.rel_l2, result.residual) == pytest.approx((alone.rel_l2, alone.residual))
+        np.testing.assert_allclose(artifacts.history["rel_l2"], own.history["rel_l2"], rtol=1e-9)
 
 
 def test_a_run_that_diverges_leaves_and_the_others_go_on():
@@ -154,6 +167,7 @@ def test_a_small_run_asks_its_gpu_for_nothing_but_the_steps(monkeypatch):
     runs = [settings(seed, **choices) for seed in range(2)]
     expected = stacked(runs)
     monkeypatch.setattr(choose, "compiles", lambda _: True)  # as on a GPU
+    monkeypatch.setattr(pinn, "_evaluations", {})  # none that was made for the CPU
     with monkeypatch.context() as patch:
         patch.delattr(TracedObjective, "_run")
         patch.delattr(TorchObjective, "_run")

@@ -11,6 +11,7 @@ from torch import nn
 from pinnsweep.optimizers.names import OPTIMIZERS
 from pinnsweep.settings.schema import Stage
 from pinnsweep.store.stop_reasons import StopReason
+from pinnsweep.training import history
 from pinnsweep.training.run import one_thread, run, train
 
 
@@ -166,6 +167,14 @@ def test_keep_best_returns_the_weights_with_the_lowest_loss(settings):
     before_the_damage = train(settings("heat", stages[0]))[0]
     assert (best.loss, best.rel_l2) == (before_the_damage.loss, before_the_damage.rel_l2)
     assert best.loss < last.loss
+
+
+@pytest.mark.parametrize("keys", [{}, {"dtype": "float32"}, {"resample": 3}, {"dropout": 0.2}])
+def test_curves_that_are_measured_later_are_those_measured_at_once(settings, monkeypatch, keys):
+    later = train(settings(**keys))[1].history
+    monkeypatch.setattr(history, "WAITING_WEIGHTS", 0)
+    at_once = train(settings(**keys))[1].history
+    np.testing.assert_equal(later | {"seconds": 0}, at_once | {"seconds": 0})
 
 
 def test_the_history_holds_named_terms_and_layers(settings):

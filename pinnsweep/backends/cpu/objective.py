@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -42,6 +43,12 @@ def schedules_of(
     return [_schedule(graph, key, layout.size, group, lanes) for group in groups]
 
 
+class _Job(NamedTuple):
+    record: np.ndarray
+    address: int
+    groups: np.ndarray  # which the record points to
+
+
 class NativeObjective(Objective):
     """An objective that runs as machine code. `tensors` holds the graph's untrained tensors."""
 
@@ -67,7 +74,7 @@ class NativeObjective(Objective):
         self._gradients = np.empty((0, 0))
         self._spare: np.ndarray | None = None
         self._packed: list[PackedPoints] = []
-        self._jobs: dict[str, tuple[np.ndarray, np.ndarray]] = {}
+        self._jobs: dict[str, _Job] = {}
 
     def compile(self, *parts: str) -> None:
         for part in parts:
@@ -101,7 +108,17 @@ class NativeObjective(Objective):
 
     def values(self, w: np.ndarray) -> list[np.ndarray]:
         self._run(self._job("values"), w)
-        return [values for packed in self._packed for values in packed.term_values()]
+        return [values for packed in self._packed for values in packed.by_term(packed.values)]
+
+    def values_for_each(self, weights: np.ndarray) -> list[np.ndarray]:
+        job = self._job("values")
+        found = [np.empty((len(weights), *one.values.shape), self.dtype) for one in self._packed]
+        for row, w in enumerate(weights):
+            self._run(job, w)
+            for packed, rows in zip(self._packed, found, strict=False):
+                rows[row] = packed.values
+        pairs = zip(self._packed, found, strict=True)
+        return [values for packed, rows in pairs for values in packed.by_term(rows)]
 
     def loss_and_gradient(self, w: np.ndarray) -> tuple[float, np.ndarray]:
         self._run(self._job("gradient"), w)
@@ -114,7 +131,7 @@ class NativeObjective(Objective):
         if result is None:
             result = np.empty((sum(self.counts), self.layout.size), self.dtype, order="F")
         job = self._job("jacobian")
-        job["jacobian"], job["residuals"] = result.ctypes.data, len(result)
+        job.record["jacobian"], job.record["residuals"] = result.ctypes.data, len(result)
         self._run(job, w)
         return result
 
@@ -140,21 +157,21 @@ class NativeObjective(Objective):
             record["done"], record["count"] = steps.done + first, count
             for name, array in (("rates", rates), ("draws", draws), ("losses", losses)):
                 record[name] = array[first:].ctypes.data
-            scratch = self._runner.scratch[0]
-            return int(core.take_steps(job.ctypes.data, scratch, record.ctypes.data, run_shards))
+            scratch = self._runner.scratch()
+            return int(core.take_steps(job.address, scratch, record.ctypes.data, run_shards))
 
         if min(self.pool.threads, self._shards) == 1:
             taken = take(0, len(draws), core.run_shards_address)
         else:
             taken = 0
             while taken < len(draws) and np.isfinite(losses[:taken][-1:]).all():
-                job["draw"] = draws[taken]
-                self._runner.run(job.ctypes.data, self._shards)
+                job.record["draw"] = draws[taken]
+                self._runner.run(job.address, self._shards)
                 taken += take(taken, 1, 0)
         w[:], mean[:], square[:] = self._w, *moments
         return losses[:taken]
 
-    def _job(self, part: str) -> np.ndarray:
+    def _job(self, part: str) -> _Job:
         if part not in self._jobs:
             self.compile(part)
             rows = [self._group_row(part, number) for number in range(len(self.groups))]
@@ -163,11 +180,11 @@ class NativeObjective(Objective):
             job["weights"], job["tensors"] = self._w.ctypes.data, self._tensors.ctypes.data
             job["gradients"], job["shards"] = self._gradients.ctypes.data, self._shards
             job["gradient_step"] = self._gradients.strides[0]
-            self._jobs[part] = job, groups
+            self._jobs[part] = _Job(job, job.ctypes.data, groups)
             if part == "gradient":
                 job["size"] = self.layout.size + 1
                 self._skip_weightless()
-        return self._jobs[part][0]
+        return self._jobs[part]
 
     def _group_row(self, part: str, number: int) -> tuple[int, ...]:
         program, packed = self._programs[part][number], self._packed[number]
@@ -182,15 +199,15 @@ class NativeObjective(Objective):
 
     def _skip_weightless(self) -> None:
         """Skip groups whose terms all have weight zero, so `term_gradients` costs about a pass."""
-        self._jobs["gradient"][1]["vectors"] = [
+        self._jobs["gradient"].groups["vectors"] = [
             packed.vectors if self.term_weights[numbers.start : numbers.stop].any() else 0
             for packed, numbers in zip(self._packed, self._term_numbers, strict=True)
         ]
 
-    def _run(self, job: np.ndarray, w: np.ndarray) -> None:
+    def _run(self, job: _Job, w: np.ndarray) -> None:
         self._check_draws(self.draw, self.draw)
-        self._w[:], job["draw"] = w, self.draw
-        self._runner.run(job.ctypes.data, self._shards)
+        self._w[:], job.record["draw"] = w, self.draw
+        self._runner.run(job.address, self._shards)
 
     def _check_draws(self, lowest: int, highest: int) -> None:
         """Refuse a draw that is not loaded, because compiled code does not check bounds."""

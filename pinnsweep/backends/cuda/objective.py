@@ -127,12 +127,10 @@ class FusedStack:
             self._held[:runs] = wanted
         state = np.array([request.state for request in requests], wanted[0].dtype)
         rates, draws = np.zeros((runs, longest), state.dtype), np.zeros((runs, longest), np.int32)
-        for run, (objective, *_, steps) in enumerate(requests):
-            objective._check_draws(steps.draws.min(), steps.draws.max())
-            rates[run, : len(steps.rates)], draws[run, : len(steps.rates)] = (
-                steps.rates,
-                steps.draws,
-            )
+        for run, (*_, steps) in enumerate(requests):
+            count = len(steps.rates)
+            rates[run, :count], draws[run, :count] = steps.rates, steps.draws
+        requests[0].objective._check_draws(draws.min(), draws.max())  # all have as many
         progress = np.array([(r.steps.done, len(r.steps.rates)) for r in requests], np.int64)
         on_device, *plan = map(self._upload, (state, rates, draws, progress))
         losses = on_device.new_empty(runs, longest)
