@@ -5,6 +5,7 @@ parts are searched from the inside out, each with close samples around what the 
 """
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 import numpy as np
 import sympy
@@ -16,8 +17,10 @@ from pinnsweep.formulas.tape import evaluate
 from pinnsweep.support.errors import InputError
 
 SAMPLES = 2**15
+FEW_SAMPLES = 65  # are enough if every part is linear between its jumps
 MOST = 5000  # sign changes of one part
 _CLOSE = np.outer([-1, 1], 4.0 ** -np.arange(7, 25)).ravel()  # offsets, as shares of the span
+_SIXTEENTHS = np.arange(16) / 16
 
 
 def stopping_times(
@@ -27,10 +30,35 @@ def stopping_times(
 
     They are the forcing's jumps, and those zeros, extrema and inflections that lie close together.
     """
+    forcing = dict.fromkeys(part for one in formulas for part in _forcing(one, Symbol(time)))
+    if not forcing:
+        return np.empty(0), 0.0
+    edges, rows, turns, loss = _events(tuple(forcing), time, tuple(span))
+    features = [rows]
+    for found in turns:
+        near = np.diff([span[0], *found, span[1]]) < 2 * longest_step
+        features.append(found[near[:-1] | near[1:]])
+    return np.union1d(edges, _distinct(np.concatenate(features))), loss
+
+
+@lru_cache(4096)
+def _forcing(formula: Expr, time: Symbol) -> tuple[Expr, ...]:
+    """Return the parts of the formula that depend on the time alone, each after its own."""
+    if time not in (symbols := symbols_in(formula)):
+        return ()
+    inner = dict.fromkeys(part for arg in formula.args for part in _forcing(arg, time))
+    return (*inner, formula) if len(symbols) == 1 else tuple(inner)
+
+
+@lru_cache(16)
+def _events(
+    forcing: tuple[Expr, ...], time: str, span: tuple[float, float]
+) -> tuple[np.ndarray, np.ndarray, list[np.ndarray], float]:
+    """Return the jumps, the tables' rows, each smooth part's turns, and the loss to rounding."""
     symbol, (low, high) = Symbol(time), span
-    forcing = dict.fromkeys(p for one in formulas for p in parts(one) if symbols_in(p) == (symbol,))
-    samples = np.unique([*np.linspace(low, high, SAMPLES), *_around(np.array(span), span)])
-    jumps, features, errors = [np.empty(0)], [np.empty(0)], [np.empty(0)]
+    even = np.linspace(low, high, FEW_SAMPLES if all(map(_is_linear, forcing)) else SAMPLES)
+    samples = _merged(even, _around(np.array(span), span))
+    jumps, rows, errors, turns = [np.empty(0)], [np.empty(0)], [np.empty(0)], []
     for part in forcing:
         if part.func in (f.lt, f.le, f.sign):
             found = _changes(part, time, samples, is_switch=True)
@@ -39,34 +67,50 @@ def stopping_times(
         elif part.func in f.TESTS or part.is_Symbol:
             found = np.zeros(int(part.is_Symbol and low < 0 < high))
         elif isinstance(part, f.Tabulated):
-            rows = part.interpolant.points[:, 0]
-            joints = (rows[1:] + rows[:-1]) / 2 if part.interpolant.method == "nearest" else rows
+            knots = part.interpolant.points[:, 0]
+            joints = (knots[1:] + knots[:-1]) / 2 if part.interpolant.method == "nearest" else knots
             found = joints[(low < joints) & (joints < high)]
-            features.append(found)
+            rows.append(found)
         else:
             slope = _slope(part, symbol)
             shapes = (part, slope, _slope(slope, symbol))
             found = _distinct(np.concatenate([_changes(one, time, samples) for one in shapes]))
-            near = np.diff([low, *found, high]) < 2 * longest_step
-            features.append(found[near[:-1] | near[1:]])
-        samples = np.union1d(samples, _around(found, span))
+            turns.append(found)
+        samples = _merged(samples, _around(found, span))
     every, edges = np.concatenate(jumps), _distinct(np.concatenate(jumps))
     gaps = np.diff(edges, prepend=-np.inf, append=np.inf)
     nearest = np.minimum(gaps[:-1], gaps[1:])[edges.searchsorted(every, "right") - 1]
-    outermost = forcing.keys() - {inner for part in forcing for inner in part.args}
+    outermost = set(forcing) - {inner for part in forcing for inner in part.args}
+    steps = np.diff(samples), np.spacing(abs(samples[1:]))
     shares = [
         *np.concatenate(errors) / nearest,
-        *(_rounding_loss(p, time, samples) for p in outermost),
+        *(_rounding_loss(evaluate(part, {time: samples}), *steps) for part in outermost),
     ]
-    return np.union1d(edges, _distinct(np.concatenate(features))), float(np.max([0, *shares]))
+    return edges, np.concatenate(rows), turns, float(np.max([0, *shares]))
 
 
-def _rounding_loss(forcing: Expr, time: str, samples: np.ndarray) -> float:
+def _is_linear(part: Expr) -> bool:
+    """Return whether the part is a test, or linear in its arguments."""
+    if part.is_Mul:
+        return sum(bool(symbols_in(factor)) for factor in part.args) == 1
+    return bool(part.is_Symbol or part.is_Add or part.func in f.TESTS)
+
+
+def _merged(samples: np.ndarray, more: np.ndarray) -> np.ndarray:
+    """Return the union in order. A stable sort is quick on samples that are in order already."""
+    if not len(more):
+        return samples
+    both = np.sort(np.concatenate([samples, more]), kind="stable")
+    return both[np.concatenate([[True], both[1:] != both[:-1]])]
+
+
+def _rounding_loss(forcing: np.ndarray, steps: np.ndarray, rounding: np.ndarray) -> float:
     """Return the relative error in a forcing's integral that rounding of the times may cause."""
-    values = evaluate(forcing, {time: samples}).astype(float)
-    if not 0 < (area := np.trapezoid(abs(values), samples)) < np.inf:
+    values = forcing.astype(float)
+    sizes = abs(values)
+    if not 0 < (area := (sizes[1:] + sizes[:-1]) @ steps / 2) < np.inf:
         return 0.0  # a pole: either another factor cancels it, or the integrators stall
-    return float(abs(np.diff(values)) @ np.spacing(abs(samples[1:])) / area)
+    return float(abs(np.diff(values)) @ rounding / area)
 
 
 def _jump_errors(switch: Expr, time: Symbol, jumps: np.ndarray) -> np.ndarray:
@@ -111,22 +155,29 @@ def _around(times: np.ndarray, span: tuple[float, float]) -> np.ndarray:
 
 
 def _changes(formula: Expr, time: str, samples: np.ndarray, is_switch: bool = False) -> np.ndarray:
-    """Return the times at which the formula changes sign, or a switch its value, by bisection."""
+    """Return the times at which the formula changes sign, or a switch its value."""
 
     def side(times: np.ndarray) -> np.ndarray:
-        return np.nan_to_num(np.sign(evaluate(formula, {time: times}).astype(float)))
+        values = evaluate(formula, {time: times})
+        return np.subtract(values > 0, values < 0, dtype=np.int8)
 
+    if not symbols_in(formula):
+        return np.empty(0)
     sides = side(samples)
     if not is_switch:  # the tail of a pulse underflows to zero, which is no change of sign
         samples, sides = samples[sides != 0], sides[sides != 0]
-    changed = np.flatnonzero(np.diff(sides))
+    changed = np.flatnonzero(sides[1:] != sides[:-1])
     if len(changed) > MOST:
         raise InputError(f"its forcing turns or jumps more than {MOST:,} times")
-    before, after = samples[changed], samples[changed + 1]
-    for _ in range(64 if len(changed) else 0):
-        middle = (before + after) / 2
-        same = side(middle) == sides[changed]
-        before, after = np.where(same, middle, before), np.where(same, after, middle)
+    before, after, first = samples[changed], samples[changed + 1], sides[changed, None]
+    rows, times = np.arange(len(changed)), np.empty((len(changed), 17))
+    for _ in range(16 if len(changed) else 0):  # each step narrows the brackets by four bits
+        times[:, :-1] = before[:, None] + (after - before)[:, None] * _SIXTEENTHS
+        times[:, -1] = after
+        differs = side(times[:, 1:]) != first
+        differs[:, -1] = True
+        last = differs.argmax(axis=1)
+        before, after = times[rows, last], times[rows, last + 1]
     return after
 
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import and_
 
 import numpy as np
 from sympy import Expr, Symbol
@@ -72,11 +73,15 @@ class Domain(Frame):
 
     def named_normals(self, normals: np.ndarray) -> Points:
         """Return the components of normals under the names that formulas have for them."""
-        return {normal(x).name: column for x, column in self.points(normals).items()}
+        return {name: normals[..., axis] for axis, name in enumerate(self._normal_names)}
+
+    @cached_property
+    def _normal_names(self) -> list[str]:
+        return [normal(x).name for x in self.names]
 
     def normals(self, points: Points) -> np.ndarray:
         """Return the normals that points of a surface carry, as one array."""
-        return np.column_stack([points[normal(x).name] for x in self.names])
+        return np.column_stack([points[name] for name in self._normal_names])
 
     def inside(self, points: Points) -> np.ndarray:
         """Return whether points of the box are in the region, its edge included."""
@@ -87,10 +92,8 @@ class Domain(Frame):
 
     def in_shapes(self, x: np.ndarray) -> np.ndarray:
         """Return whether points are inside every shape, with no allowance for rounding."""
-        result = np.ones(x.shape[:-1], bool)
-        for shape in self.shapes:
-            result &= shape.contains(x)
-        return result
+        found = [shape.contains(x) for shape in self.shapes]
+        return reduce(and_, found) if found else np.ones(x.shape[:-1], bool)
 
     def tests(self) -> Iterator[Expr]:
         """Yield tests that all hold inside the region."""

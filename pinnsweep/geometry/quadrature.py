@@ -16,10 +16,11 @@ from sympy import Expr
 from pinnsweep.formulas import functions as f
 from pinnsweep.formulas.tape import Tape, operation, tape_of
 from pinnsweep.geometry.domain import Domain
-from pinnsweep.geometry.exact.corners import Corners, find_kinks
+from pinnsweep.geometry.exact.corners import find_kinks
 from pinnsweep.geometry.exact.cutter import Cutter, cutter_of
-from pinnsweep.geometry.exact.cutting import Corner, Division, Surface, Volume
+from pinnsweep.geometry.exact.cutting import Division, Surface, Volume
 from pinnsweep.geometry.exact.gauss import block
+from pinnsweep.geometry.exact.plane import Corner
 from pinnsweep.geometry.exact.switches import edges_of
 from pinnsweep.support.errors import InputError
 
@@ -62,8 +63,6 @@ class Locus:
             spans = [(k, start[k], end[k]) for k in reversed(range(len(end))) if end[k] > start[k]]
             holds = self._holds_in(start, end, breaks)
             return [Quadrature(*block(start, spans, order, 1)[:3])] if holds else []
-        if self._is_far_from(start, end):
-            return []
         owns = []  # for each fixed axis, whether the box holds the upper and the lower side
         for axis, value in () if self.is_surface else self.at:
             a, b, slack = start[axis], end[axis], domain.slack.item(axis)
@@ -72,7 +71,10 @@ class Locus:
             owns.append(tuple(a == b or a <= value + side * slack <= b for side in (2, -2)))
             start[axis] = end[axis] = float(value)
         flat = tuple([(axis, value) for axis, value in enumerate(start) if value == end[axis]])
-        pieces = self._divisions(breaks, flat, tuple(owns)).pieces(start, end, order)
+        division = self._divisions(breaks, flat, tuple(owns))
+        if not division.is_reused and self._is_far_from(start, end):
+            return []
+        pieces = division.pieces(start, end, order)
         for piece in pieces if owns else ():
             piece.normals[:] = self.normal
         return [Quadrature(*piece[:3]) for piece in pieces]
@@ -133,7 +135,7 @@ class Locus:
         known.update(dict.fromkeys(corners, holds))
         return holds
 
-    @property
+    @cached_property
     def is_surface(self) -> bool:
         """Return whether it is a boundary or an interface."""
         return bool(self.on) or self.beyond is not None
@@ -152,13 +154,15 @@ class Locus:
         if self.on in (None, "boundary", "box") or self.beyond is not None:
             return False
         shape, margin = self.domain.shape_of(str(self.on)), 4 * self.domain.slack
-        low, high = (low - margin).tolist(), (high + margin).tolist()
-        return not (shape.covered or any(edge.levels(low, high) for edge in shape.edges))
+        box = low - margin, high + margin
+        return not (shape.covered or any(edge.levels(*box) for edge in shape.edges))
 
     def _labels(self, tape: Tape, x: np.ndarray) -> np.ndarray:
         """Return 0 outside the part, and elsewhere a hash of which breaks hold."""
-        part, *breaks = tape(self.domain.points(x))
         labels = np.ones(x.shape[:-1], int)
+        if len(tape.results) == 1 and self.part is f.ONE:
+            return labels
+        part, *breaks = tape(self.domain.points(x))
         for holds in breaks:
             labels = (2 * labels + (holds != 0)) % 1_000_000_000_039 + 1
         return labels * (part != 0)
@@ -168,7 +172,7 @@ class Locus:
 
         A comparison that differs between the sides is an equality there: `<=` holds and `<` fails.
         """
-        if self.test == 1:
+        if self.test is f.ONE:
             return True
 
         def call(name: str, *args: Any) -> Any:
@@ -183,10 +187,7 @@ class Locus:
 
     def _around(self, x: np.ndarray, axes: Sequence[int]) -> np.ndarray:
         """Return [sides, points, coordinates], just off `x` along these axes, upper side first."""
-        domain = self.domain
-        steps = np.zeros((2 ** len(axes), len(domain.names)))
-        steps[:, axes] = list(product((2, -2), repeat=len(axes)))
-        return x + (steps * domain.slack)[:, None]
+        return x + _steps(tuple(axes), x.shape[1]) * self.domain.slack
 
     def _volume(self, tape: Tape, flat: list[int], x: np.ndarray) -> np.ndarray:
         """Return the labels of points in a volume, or on a face across the `flat` axes."""
@@ -196,8 +197,8 @@ class Locus:
                 domain.in_shapes(x) & self._passes(x[None], self.normal)
             )
         around = self._around(x, flat)
-        ends = [axis for axis in flat if axis not in domain.walls]
-        around[..., ends] = around[..., ends].clip(domain.low[ends], domain.high[ends])
+        if ends := [axis for axis in flat if axis not in domain.walls]:
+            around[..., ends] = around[..., ends].clip(domain.low[ends], domain.high[ends])
         labels = self._labels(tape, around) * (
             domain.in_shapes(around) & domain.box.contains(around)
         )
@@ -238,11 +239,17 @@ class Locus:
         labels = labels[0] - labels[1]
         return labels * self._passes(both, np.sign(labels)[:, None] * normals)
 
-    def kinks(self, point: np.ndarray, least: float) -> Corners:
-        """Return where a place on the boundary turns by over `least` radians, or ends.
+    def kinks(self, point: np.ndarray, least: float) -> np.ndarray:
+        """Return where a boundary or an interface turns by over `least` radians, or ends.
 
-        `point` gives the time and the parameters. The angle at an end is NaN.
+        `point` gives the time and the parameters.
         """
-        domain, tape = self.domain, Tape.of([self.part])
-        edges = domain.edges([self.test, self.part])
-        return find_kinks(domain, edges, point, partial(self._sides, tape), least)
+        cutter, tape = self._cutters(())
+        return find_kinks(self.domain, cutter.edges, point, partial(self._sides, tape), least).x
+
+
+@cache
+def _steps(axes: tuple[int, ...], columns: int) -> np.ndarray:
+    steps = np.zeros((2 ** len(axes), columns))
+    steps[:, axes] = list(product((2, -2), repeat=len(axes)))
+    return steps[:, None]

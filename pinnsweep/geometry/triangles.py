@@ -59,7 +59,7 @@ def triangles(
     step = (high - low)[:2] / lattice_shape(domain, (0, 1), side)
     edges = [Locus(domain, on="boundary")]
     edges += [Locus(domain, part=test, beyond=f.negation(test)) for test in tests]
-    found = [edge.kinks(low, STRAIGHT).x for edge in edges if domain.space == [0, 1]]
+    found = [edge.kinks(low, STRAIGHT) for edge in edges if domain.space == [0, 1]]
     boxes = [(low, high)] if subdomains is None else parted(low, high, subdomains, FINEST)
     plane = np.vstack([*found, *(x for box in boxes for x in _nodes(edges, *box, step))])
     nodes = np.column_stack([plane, np.tile(low[2:], (len(plane), 1))])

@@ -7,6 +7,7 @@ weights are tilted by the exponential of a polynomial until all integrals are as
 
 import numpy as np
 from numpy.polynomial.legendre import legvander
+from scipy.linalg import blas, lapack
 
 from pinnsweep.geometry.quadrature import Quadrature
 from pinnsweep.local.features import exponents
@@ -18,7 +19,9 @@ NEWTON_STEPS = 12
 
 def thinned(rule: Quadrature, degree: int) -> Quadrature:
     """Return a rule on some of these points that is as exact up to a degree, or the rule itself."""
-    spans = np.ptp(rule.x, axis=0)
+    if len(rule.x) <= 2 * degree:  # a Gauss rule of this degree has fewer
+        return rule
+    spans = np.array([column.max() - column.min() for column in rule.x.T])
     powers = exponents(int(np.count_nonzero(spans)), degree)
     if len(rule.x) < 2 * POINTS * len(powers) / (1 + rule.normals.any()):
         return rule
@@ -27,9 +30,9 @@ def thinned(rule: Quadrature, degree: int) -> Quadrature:
     for column, each in zip(unit.T, powers.T, strict=True):
         values *= legvander(column, degree).T[each]
     scaled = values * np.sqrt(shares)
-    squares, directions = np.linalg.eigh(scaled @ scaled.T)
-    kept = squares > 1e-13 * squares[-1]
-    basis = (directions[:, kept] / np.sqrt(squares[kept])).T @ values
+    gram = scaled @ scaled.T
+    factor, pivots, rank, _ = lapack.dpstrf(gram, tol=1e-13 * gram.diagonal().max())
+    basis = blas.dtrsm(1.0, factor[:rank, :rank], values[pivots[:rank] - 1].T, side=1).T
     integrals, leverage = basis @ shares, shares * (basis**2).sum(axis=0)
     count = POINTS * len(basis)
     while 1.5 * count < len(unit):
@@ -49,7 +52,12 @@ def _tilted(basis: np.ndarray, weights: np.ndarray, integrals: np.ndarray) -> np
     for _ in range(NEWTON_STEPS):
         if np.linalg.norm(missed := integrals - basis @ weights) < EXACT:
             return weights
-        gram = (basis * weights) @ basis.T
-        tilt = np.linalg.solve(gram + 1e-14 * np.eye(len(gram)), missed) @ basis
+        scaled = basis * np.sqrt(weights)
+        gram = scaled @ scaled.T
+        gram.flat[:: len(gram) + 1] += 1e-14
+        _, step, failed = lapack.dposv(gram.T, missed, overwrite_a=True)
+        if failed:
+            break
+        tilt = step @ basis
         weights = weights * np.exp(tilt / max(abs(tilt).max() / 2, 1))
     return None

@@ -1,10 +1,12 @@
 """The rules of cut boxes: the divergence theorem, true measures, and who owns a shared face."""
 
+from dataclasses import replace
 from math import gamma, pi, sqrt
 
 import numpy as np
 import pytest
-from scipy.special import ellipe
+from scipy.optimize import brentq
+from scipy.special import ellipe, j0
 
 from pinnsweep.formulas.parser import parse_formula
 
@@ -202,3 +204,41 @@ def test_corners_come_with_their_angles(shaped, region, angles):
     assert sorted(np.degrees(corners.angles)) == pytest.approx(angles)
     if angles[-2:] == [90, 270]:
         assert corners.x[corners.angles.argmax()].tolist() == [0, 0]
+
+
+def test_an_interface_has_kinks_at_its_ends(shaped):
+    shape = shaped({})
+    ends = shape.place().edge(shape.test("x < 0.13")).kinks(shape.domain.centre, 1e-3)
+    assert sorted(ends.tolist()) == [[0.13, -1], [0.13, 1]]
+
+
+def test_two_walls_may_cross(shaped):
+    shape = shaped("(x^2 + y^2 - 0.64)*(y - 0.3*x - 0.2) >= 0")
+    distance = 0.2 / sqrt(1.09)
+    cap = 0.64 * np.arccos(distance / 0.8) - distance * sqrt(0.64 - distance**2)
+    for cells in (1, 3, 8):
+        assert shape.measure(cells=cells) == pytest.approx(1.6 - 2 * cap + 0.64 * pi, rel=1e-10)
+
+
+@pytest.mark.parametrize("place", ["", "on boundary", "at x = -1"])
+def test_many_boxes_need_few_tests_of_membership(shaped, monkeypatch, place):
+    shape = shaped(PLANE["holes"])
+    place, (holes,), calls = replace(shape.place(place).locus), shape.domain.shapes, []
+    contains = holes.contains
+    monkeypatch.setattr(holes, "contains", lambda x: calls.append(x) or contains(x))
+    assert shape.measure(place, cells=20) == pytest.approx(shape.measure(place), rel=1e-10)
+    assert 0 < len(calls) < 20**2 / 10
+
+
+def test_an_edge_that_bounds_miss_in_the_whole_domain_is_found_in_small_boxes(shaped):
+    half = brentq(lambda x: j0(7 * x) - 0.9, 0, 0.3)
+    shape = shaped("besselj(0, 7*(x - 0.5)) >= 0.9")
+    assert shape.measure(cells=16) == pytest.approx(4 * half, rel=1e-10)
+
+
+def test_two_oblique_breaks_may_cross(shaped):
+    shape = shaped({})
+    breaks = [shape.test(text) for text in ("y < 0.5*x", "y < -0.5*x")]
+    pieces = shape.place().quadrature([-1, -1], [0.6, 1], 4, breaks)
+    total = sum(q.weights @ (abs(q.x[:, 1]) < 0.5 * abs(q.x[:, 0])) for q in pieces)
+    assert total == pytest.approx(0.5 + 0.18, rel=1e-12)

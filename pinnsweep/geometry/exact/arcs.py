@@ -17,6 +17,7 @@ Pair = Sequence[float]  # a point of the plane, or a length along each of its ax
 Vector = Sequence[float] | np.ndarray  # the same in all coordinates
 # Intervals are sampled off their middle, where symmetric shapes tend to touch.
 OFF_CENTRE = 0.4376
+MANY = 100  # arcs, above which NumPy searches them faster than a loop
 
 
 class Level:
@@ -24,6 +25,7 @@ class Level:
 
     axes: tuple[int, ...]  # that it depends on
     rough = False  # whether it has small kinks, so that no rule over it is exact
+    sampled = False  # whether its bounds are estimates, which may miss it in a large box
     blurred = False  # whether the true edge follows it only approximately
     extent: np.ndarray | None = None  # the low and high corner of the box in which it matters
 
@@ -90,7 +92,7 @@ class Conic(Curve):
     def height(self, axis: int, along: Any) -> Any:
         a, b, c, d, e, f = swapped(self.terms, axis)
         u, sign = along - self.anchor[axis], self.signs[1 - axis]
-        linear, constant = b * u + e if b else e, (a * u + d) * u + f
+        linear, constant = b * u + e if b else e, (a * u + d if d else a * u) * u + f
         if not c:
             return self.anchor[1 - axis] - constant / linear
         root = sign * abs(linear * linear - 4 * c * constant) ** 0.5
@@ -168,16 +170,15 @@ class Arc(NamedTuple):
 def clip(arc: Arc, low: Pair, high: Pair, slack: Pair) -> Arc | None:
     """Return the part of the arc in the closed box. An end within `slack` of the box is kept."""
     start, end, curve = arc
-    for axis in (0, 1):
-        for side, face in ((1, low[axis]), (-1, high[axis])):
-            first, last = side * (start[axis] - face), side * (end[axis] - face)
-            if min(first, last) >= -slack[axis]:
-                continue
-            if max(first, last) <= slack[axis]:
-                return None
-            ends = sorted((start[1 - axis], end[1 - axis]))
-            cut = placed(axis, face, min(max(float(curve.height(axis, face)), ends[0]), ends[1]))
-            start, end = (cut, end) if first < last else (start, cut)
+    for axis, side, face in ((0, 1, low[0]), (0, -1, high[0]), (1, 1, low[1]), (1, -1, high[1])):
+        first, last, gap = side * (start[axis] - face), side * (end[axis] - face), slack[axis]
+        if first >= -gap and last >= -gap:
+            continue
+        if first <= gap and last <= gap:
+            return None
+        height = sorted((start[1 - axis], end[1 - axis], float(curve.height(axis, face))))[1]
+        cut = placed(axis, face, height)
+        start, end = (cut, end) if first < last else (start, cut)
     return None if near(start, end, slack) else Arc(start, end, curve)
 
 
@@ -190,12 +191,21 @@ class Arcs:
 
     def __init__(self, arcs: Sequence[Arc]) -> None:
         self.all = arcs
-        ends = np.array([arc[:2] for arc in arcs]).reshape(-1, 2, 2)
-        self._bounds = np.array([*-ends.min(axis=1).T, *ends.max(axis=1).T])
+        self._boxes = [(*arc.span(0), *arc.span(1)) for arc in arcs]
+        self._columns = np.array(self._boxes).T.copy() if len(arcs) > MANY else None
 
     def touching(self, low: Pair, high: Pair, slack: Pair) -> list[int]:
-        least = (-high[0] - slack[0], -high[1] - slack[1], low[0] - slack[0], low[1] - slack[1])
-        return np.logical_and.reduce(self._bounds >= np.array(least)[:, None]).nonzero()[0].tolist()
+        x0, x1, y0, y1 = (
+            low[0] - slack[0],
+            high[0] + slack[0],
+            low[1] - slack[1],
+            high[1] + slack[1],
+        )
+        if self._columns is None:
+            boxes = enumerate(self._boxes)
+            return [k for k, (a, b, c, d) in boxes if a <= x1 and b >= x0 and c <= y1 and d >= y0]
+        a, b, c, d = self._columns
+        return ((a <= x1) & (b >= x0) & (c <= y1) & (d >= y0)).nonzero()[0].tolist()
 
     def within(self, low: Pair, high: Pair, slack: Pair) -> list[Arc]:
         clipped = (clip(self.all[i], low, high, slack) for i in self.touching(low, high, slack))

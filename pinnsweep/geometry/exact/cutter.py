@@ -16,12 +16,12 @@ class Cutter:
         self.frame, self.edges = frame, sorted(edges, key=lambda edge: len(edge.axes))
         self.space = np.array([axis in frame.space for axis in range(len(frame.names))])
         self.slack: list[float] = frame.slack.tolist()
-        self._is_rough = any(isinstance(edge, Level) and edge.rough for edge in edges)
+        self.is_sampled = any(isinstance(edge, Level) and edge.sampled for edge in edges)
         self.arrangement = lru_cache(16)(self._arrangement)
 
     def is_clear(self, low: Vector, high: Vector) -> bool:
         """Return whether it is certain that no edge reaches the box."""
-        return not (self._is_rough or any(edge.levels(low, high) for edge in self.edges))
+        return not (self.is_sampled or any(edge.levels(low, high) for edge in self.edges))
 
     def arcs(self, box: Rectangle, edges: Sequence[Edge]) -> list[Arc]:
         """Return the arcs in a rectangle, split where they meet.
@@ -34,7 +34,7 @@ class Cutter:
         return self._arranged(box, edges)
 
     def _arrangement(self, axes: tuple[int, ...]) -> Arcs:
-        whole = Rectangle(self.frame.low, self.frame.high, list(axes), self.frame.slack)
+        whole = Rectangle(self.frame.low.tolist(), self.frame.high.tolist(), axes, self.slack)
         return Arcs(self._arranged(whole, self.edges))
 
     def _arranged(self, box: Rectangle, edges: Sequence[Edge]) -> list[Arc]:

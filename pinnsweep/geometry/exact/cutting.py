@@ -34,17 +34,16 @@ from pinnsweep.geometry.exact.gauss import (
     joined,
     runs,
 )
-from pinnsweep.geometry.exact.levels import Edge, Outline
-from pinnsweep.geometry.exact.plane import Across, Label, Rectangle, distinct
+from pinnsweep.geometry.exact.levels import Outline
+from pinnsweep.geometry.exact.plane import UNKNOWN, Across, Corner, Label, Rectangle, distinct
 from pinnsweep.geometry.exact.solid import critical_points
 from pinnsweep.support.errors import InputError
 
 TOLERANCE = {2: 1e-11, 3: 1e-8}  # of a curved piece's rule, by the number of axes tied together
 _AROUND = 1e-6 * np.array(list(product((-1, 0.13, 1.1), (-1.2, 0.07, 1), (-0.9, -0.1, 1.3))))
 
-Corner = list[float]  # a box is flat along an axis where its low and high corners agree
 Cell = tuple[int, ...]  # the number of an interval along each loose axis
-Marked = list[tuple[Arc, int]]  # the arcs that matter, with their labels
+Marked = list[tuple[Arc, Any]]  # the arcs that matter, with their labels
 
 
 class TooManyAxes(InputError):
@@ -52,18 +51,21 @@ class TooManyAxes(InputError):
 
 
 class Division:
-    """A box as the edges divide it. Its other free axes than the tied ones are loose."""
+    """A box as the edges divide it. A free axis that is tied to no other is loose.
+
+    It gives the rules of any box inside it. Where it cannot be reused, it divides that box anew.
+    """
 
     codimension: int  # of the pieces
 
     def __init__(self, cutter: Cutter, low: Corner, high: Corner) -> None:
         self.cutter = cutter
-        self._divide(low, high, cutter.edges)
+        self._divide(low, high)
 
-    def _divide(self, low: Corner, high: Corner, edges: Sequence[Edge]) -> None:
+    def _divide(self, low: Corner, high: Corner) -> None:
         self.low, self.high = low, high
         self.free = [axis for axis in range(len(low)) if high[axis] > low[axis]]
-        near = {edge: levels for edge in edges if (levels := edge.levels(low, high))}
+        near = {edge: levels for edge in self.cutter.edges if (levels := edge.levels(low, high))}
         self.edges = list(near)
         self.levels = {
             level: [axis for axis in level.axes if axis in self.free]
@@ -76,16 +78,19 @@ class Division:
                 tied.update(edge.axes)
         self.tied, self.loose = sorted(tied), [axis for axis in self.free if axis not in tied]
         # A label holds all along an arc only if the arc follows its edge exactly.
-        self.is_exact = not any(level.rough or level.blurred for level in self.levels)
+        self._is_rough = any(level.rough for level in self.levels)
+        self._is_exact = not (self._is_rough or any(level.blurred for level in self.levels))
+        self.is_reused = self._is_exact and len(tied) < 3 and not self.cutter.is_sampled
         self._ends: list[list[float]] = []
-        self._known: dict[Cell, Any] = {}  # each cell's label, or its marked arcs if axes are tied
+        self._plain: dict[Cell, int] = {}  # the label of each cell that no arc divides
+        self._arcs: dict[Cell, tuple[Arcs, Marked]] = {}
 
     def pieces(self, low: Corner, high: Corner, order: int) -> list[Piece]:
         """Return the labelled pieces in a box that lies in this one, and is flat where it is."""
-        if self.is_exact and len(self.tied) < 3:
+        if self.is_reused:
             return self._pieces(low, high, order)
         smaller = copy(self)
-        smaller._divide(low, high, self.edges)
+        smaller._divide(low, high)
         return smaller._pieces(low, high, order)
 
     def _marked(self, box: Rectangle, arcs: list[Arc]) -> Marked:
@@ -100,6 +105,8 @@ class Division:
 
     def _pieces(self, low: Corner, high: Corner, order: int) -> list[Piece]:
         """Cut the loose axes, and extrude along them what the tied ones hold."""
+        if self.tied and not self.loose:
+            return self._section((), low, high, order)
         slack, grid, ranges = self.cutter.slack, [], []
         if not self._ends:
             for axis in self.loose:
@@ -112,17 +119,17 @@ class Division:
             ranges.append(range(first - 1, last))
         cells = list(product(*ranges))
         if not self.tied:
-            if new := [cell for cell in cells if cell not in self._known]:
+            if new := [cell for cell in cells if cell not in self._plain]:
                 found = self._labels(np.array([self._point(cell, self.low) for cell in new]))
-                self._known.update(zip(new, found.tolist(), strict=True))
-            labels = [[own] if (own := self._known[cell]) else [] for cell in cells]
+                self._plain.update(zip(new, found.tolist(), strict=True))
+            labels = [[own] if (own := self._plain[cell]) else [] for cell in cells]
             return [block(low, spans, order, own) for own, spans in _merged(labels, grid)]
         keys, pieces = [], {}
         for cell in cells:
-            own = self._section(cell, low, high, order)
-            for piece in own if len(cells) > 1 else ():
+            section = self._section(cell, low, high, order)
+            for piece in section if len(cells) > 1 else ():
                 piece.x[:, self.loose] = 0
-            keyed = {(p.label, p.x.tobytes()) if len(cells) > 1 else id(p): p for p in own}
+            keyed = {(p.label, p.x.tobytes()) if len(cells) > 1 else id(p): p for p in section}
             keys.append(list(keyed))
             pieces.update(keyed)
         return [extrude(pieces[key], spans, order) for key, spans in _merged(keys, grid)]
@@ -140,28 +147,39 @@ class Division:
         if len(axes) not in TOLERANCE:
             names = ", ".join(self.cutter.frame.names[axis] for axis in axes)
             raise TooManyAxes(f"the region and its tests tie {names} together, and the limit is 3.")
-        low, high = self._point(cell, low), self._point(cell, high)
+        if cell:
+            low, high = self._point(cell, low), self._point(cell, high)
         if len(axes) == 3:
             return self._solid(np.array(low), np.array(high), self._accuracy(low, high, order))
-        if cell not in self._known:
+        if cell not in self._arcs:
             whole = Rectangle(self._point(cell, self.low), self.high, axes, slack)
             marked = self._marked(whole, self.cutter.arcs(whole, self.edges))
-            self._known[cell] = Arcs([arc for arc, _ in marked]), marked
-        box, (index, marked) = Rectangle(low, high, axes, slack), self._known[cell]
-        near = [marked[k] for k in index.touching(box.low, box.high, box.slack)]
-        marked = [
-            (cut, own) for arc, own in near if (cut := clip(arc, box.low, box.high, box.slack))
-        ]
-        if self.codimension and not marked:
+            self._arcs[cell] = Arcs([arc for arc, _ in marked]), marked
+            if not (marked or self.codimension):  # all its edges are hidden
+                x, y = (
+                    a + OFF_CENTRE * size for a, size in zip(whole.low, whole.widths, strict=True)
+                )
+                self._plain[cell] = self._labels(whole.embed([x], [y])).item()
+        if cell in self._plain:
+            spans, own = [(axis, low[axis], high[axis]) for axis in axes], self._plain[cell]
+            return [block(low, spans, order, own)] if own else []
+        index, marked = self._arcs[cell]
+        if not marked:
             return []
-        return list(self._rules(box, marked, self._accuracy(low, high, order)))
+        box, inside = Rectangle(low, high, axes, slack), []
+        for k in index.touching(box.low, box.high, box.slack):
+            if arc := clip(marked[k][0], box.low, box.high, box.slack):
+                inside.append((arc, marked[k][1]))
+        if self.codimension and not inside:
+            return []
+        return list(self._rules(box, inside, self._accuracy(low, high, order)))
 
     def _accuracy(self, low: Corner, high: Corner, order: int) -> Accuracy:
-        widths = [high[axis] - low[axis] for axis in self.tied]
-        share = max(self.cutter.slack[axis] / (high[axis] - low[axis]) for axis in self.tied)
+        widths, slack = [high[axis] - low[axis] for axis in self.tied], self.cutter.slack
+        share = max([slack[axis] / (high[axis] - low[axis]) for axis in self.tied])
         noise = 0.1 * share * prod(sorted(widths)[self.codimension :])
-        is_rough = not self.is_exact and any(level.rough for level in self.levels)
-        return Accuracy(low, high, order, ROUGH if is_rough else TOLERANCE[len(widths)], noise)
+        tolerance = ROUGH if self._is_rough else TOLERANCE[len(widths)]
+        return Accuracy(low, high, order, tolerance, noise)
 
     def _solid(self, low: np.ndarray, high: np.ndarray, accuracy: Accuracy) -> list[Piece]:
         """Return the pieces of a box with three tied axes, from those of its slices."""
@@ -169,15 +187,15 @@ class Division:
         levels = list(dict.fromkeys(each for edge in self.edges for each in edge.levels(low, high)))
         height = self._height(levels, low, high)
         plane, widths = [axis for axis in axes if axis != height], high - low
-        tolerance = ROUGH if accuracy.tolerance == ROUGH else accuracy.tolerance / 10
+        tolerance = ROUGH if self._is_rough else accuracy.tolerance / 10
         inner = Accuracy(
             accuracy.low, high.tolist(), order, tolerance, accuracy.noise / widths[height]
         )
 
         def section(at: float) -> tuple[Rectangle, list[Arc]]:
-            point = low.copy()
+            point = low.tolist()
             point[height] = at
-            box = Rectangle(point, high, plane, slack)
+            box = Rectangle(point, high.tolist(), plane, self.cutter.slack)
             return box, self.cutter.arcs(box, self.edges)
 
         @cache
@@ -207,7 +225,7 @@ class Division:
         heights += [z for level in levels for z in level.survey(low, high)[1][:, height]]
         singular, pieces = x[turns, height].tolist(), []
         for start, end in pairwise(distinct(low[height], heights, high[height], margin[height])):
-            box, arcs = section(start + OFF_CENTRE * (end - start))
+            box, arcs = section(float(start + OFF_CENTRE * (end - start)))
             if arcs if self.codimension else self._marked(box, arcs):
                 weights, along = accuracy.fit(sample, (start, end), singular, 1)
             else:
@@ -240,10 +258,11 @@ class Volume(Division):
         return self.label(x)
 
     def _marked(self, box: Rectangle, arcs: list[Arc]) -> Marked:
-        return box.parts(arcs, self.label)
+        parts = box.parts(arcs, self.label)
+        return parts if self._is_exact else [(arc, UNKNOWN) for arc, _ in parts]
 
     def _rules(self, box: Rectangle, marked: Marked, accuracy: Accuracy) -> Iterable[Piece]:
-        return box.cells([arc for arc, _ in marked], self.label, accuracy)
+        return box.cells(marked, self.label, accuracy)
 
 
 class Surface(Division):
@@ -259,8 +278,8 @@ class Surface(Division):
         self.sides = sides
         super().__init__(cutter, low, high)
 
-    def _divide(self, low: Corner, high: Corner, edges: Sequence[Edge]) -> None:
-        super()._divide(low, high, edges)
+    def _divide(self, low: Corner, high: Corner) -> None:
+        super()._divide(low, high)
         frame, space = self.cutter.frame, self.cutter.space
         found = {k: [frame.low.item(k), frame.high.item(k)] for k in self.free if space[k]}
         self._curved = set()

@@ -14,7 +14,7 @@ from pinnsweep.formulas.calculus import partial, parts, replace, symbols_in
 from pinnsweep.formulas.functions import ZERO
 from pinnsweep.formulas.tape import Tape
 from pinnsweep.geometry.exact.arcs import Arc, Curve, Level, Vector, near, placed
-from pinnsweep.geometry.exact.intervals import clusters, may_vanish, narrow_down
+from pinnsweep.geometry.exact.intervals import clusters, is_sampled, may_vanish, narrow_down
 from pinnsweep.geometry.frame import Frame
 from pinnsweep.support.errors import InputError
 
@@ -31,7 +31,7 @@ class Implicit(Level):
         self.frame, self.formula, self.symbols = frame, formula, list(map(Symbol, frame.names))
         self.axes = tuple(i for i, x in enumerate(self.symbols) if x in symbols_in(formula))
         self.tape = Tape.of([formula])
-        self.rough = bool(self.tape.tables)
+        self.rough, self.sampled = bool(self.tape.tables), is_sampled(self.tape)
         self._roots, self._arcs = lru_cache(256)(self._find_roots), lru_cache(256)(self._trace)
 
     def _slope(self, formula: Expr, axis: int) -> Expr | None:
@@ -55,7 +55,10 @@ class Implicit(Level):
 
     def _columns(self, tape: Tape, x: np.ndarray) -> np.ndarray:
         values = tape({name: x[..., i] for i, name in enumerate(self.frame.names)})
-        return np.stack(np.broadcast_arrays(*values, x[..., 0])[:-1], axis=-1)
+        columns = np.empty((*x.shape[:-1], len(values)))
+        for k, value in enumerate(values):
+            columns[..., k] = value
+        return columns
 
     def jet(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         first, second = self._columns(self._first, x), self._columns(self._second, x)
@@ -229,7 +232,7 @@ class Branch(Curve):
         singular: Sequence[Sequence[float]],
     ) -> None:
         self.level, self.point, self.axes, self.knots = level, point, axes, knots
-        self.singular = singular
+        self.singular, self._height_at = singular, lru_cache(256)(self._heights)
 
     def _points(self, x: Any, y: Any) -> np.ndarray:
         points = np.tile(self.point, (np.size(x), 1))
@@ -237,6 +240,10 @@ class Branch(Curve):
         return points
 
     def height(self, axis: int, along: Any) -> Any:
+        # Neighbouring boxes, and all places, clip it at the same faces.
+        return (self._height_at if isinstance(along, float) else self._heights)(axis, along)
+
+    def _heights(self, axis: int, along: Any) -> Any:
         knots = self.knots if self.knots[0, axis] < self.knots[-1, axis] else self.knots[::-1]
         u, v, at = knots[:, axis], knots[:, 1 - axis], np.atleast_1d(along)
         after = np.searchsorted(u, at).clip(1, len(u) - 1)

@@ -78,13 +78,18 @@ def _call(side: float, name: str, *args: Any) -> Interval:
         angles = [function(a, b) for a in ys for b in (x.low, x.high)]
         ends = Interval(reduce(np.minimum, angles), reduce(np.maximum, angles))
         return ends.reaching(y.holds(0) & x.holds(0), -np.pi, np.pi)
-    # The rest, such as tables, are sampled, and their spread is doubled.
+    # Tables and Bessel functions are sampled, and their spread is doubled.
     options = [
         (a.low, (a.low + a.high) / 2, a.high) if isinstance(a, Interval) else (a,) for a in args
     ]
     values = [function(*each) for each in product(*options)]
     low, high = reduce(np.fmin, values), reduce(np.fmax, values)
     return Interval(low - (high - low) / 2, high + (high - low) / 2)
+
+
+def is_sampled(tape: Tape) -> bool:
+    """Return whether the tape has a function whose bounds are only estimated from samples."""
+    return any(name in ("Table", "besselj", "besseli") for name, _ in tape.steps)
 
 
 def may_vanish(tape: Tape, names: Sequence[str], low: np.ndarray, high: np.ndarray) -> np.ndarray:

@@ -51,7 +51,7 @@ class Quadric(Level):
         slope: np.ndarray,
         curvature: np.ndarray | None = None,
     ) -> None:
-        self.frame, self.anchor, self.value, self.slope = frame, anchor, value, slope
+        self.frame, self.anchor, self.value, self.slope = frame, anchor, float(value), slope
         self.curvature = np.zeros((len(slope),) * 2) if curvature is None else curvature
         self.axes = tuple(np.flatnonzero((slope != 0) | self.curvature.any(axis=0)).tolist())
 
@@ -89,12 +89,18 @@ class Quadric(Level):
         return (self,) if least <= 0 <= most else ()
 
     def roots(self, point: Vector, axis: int) -> Sequence[float]:
-        start = np.array(point)
-        start[axis] = self.anchor[axis]
-        value, gradient, _ = self.jet(start)
-        touching = float(abs(gradient) @ self.frame.slack) / 2
-        a, b, c = map(float, (self.curvature[axis, axis] / 2, gradient[axis], value))
-        return [float(start[axis]) + u for u in quadratic_roots(a, b, c, touching)]
+        own, mixed = self._terms
+        u = {k: 0.0 if k == axis else float(point[k]) - anchor for k, anchor, *_ in own}
+        bends = {k: 2 * square * u[k] for k, _, _, square, _ in own}
+        for i, j, factor in mixed:
+            bends[i], bends[j] = bends[i] + factor * u[j], bends[j] + factor * u[i]
+        twice = touching = a = b = start = 0.0
+        for k, anchor, slope, square, slack in own:
+            gradient = slope + bends[k]
+            twice, touching = twice + u[k] * (slope + gradient), touching + abs(gradient) * slack
+            if k == axis:
+                a, b, start = square, gradient, anchor
+        return [start + x for x in quadratic_roots(a, b, self.value + twice / 2, touching / 2)]
 
     def arcs(self, point: Vector, axes: Sequence[int]) -> Sequence[Arc]:
         (i, j), start, frame = axes, np.array(point), self.frame
@@ -185,6 +191,8 @@ def _is_on_its_conic(arc: Arc) -> bool:
     if (x1 - x0) * curve.signs[1] <= 0 or (y1 - y0) * curve.signs[0] >= 0:
         return False
     a, b, c, d, e, f = curve.terms
+    if b * b < 2 * a * c:  # clearly an ellipse
+        return True
     for x in (x0 + share * (x1 - x0) for share in (0.1, 0.5, 0.9)):
         u = x - curve.anchor[0]
         slope_squared = (b * u + e) ** 2 - 4 * c * ((a * u + d) * u + f)

@@ -90,5 +90,5 @@ def _system(
     slopes[two, 2] = (df[0] * g[1] + f[0] * dg[1] - df[1] * g[0] - f[1] * dg[0]).T
     with np.errstate(all="ignore"):
         sizes = np.linalg.norm(slopes, axis=2)
-        values = np.nan_to_num(np.where(values == 0, 0, values / sizes), nan=1e6).clip(-1e6, 1e6)
-        return values, np.nan_to_num(slopes / sizes[..., None], posinf=0, neginf=0)
+        values, slopes = np.where(values == 0, 0, values / sizes), slopes / sizes[..., None]
+        return np.fmax(np.fmin(values, 1e6), -1e6), np.where(np.isfinite(slopes), slopes, 0)

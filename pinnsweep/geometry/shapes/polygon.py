@@ -82,6 +82,7 @@ class Polygons(Shape):
         for polygon, shape in zip(polygons, self.areas, strict=True):
             pieces = shapely.get_parts(kept & shape if polygon.keeps_inside else kept - shape)
             kept = shapely.MultiPolygon([piece for piece in pieces if piece.area])
+        shapely.prepare(self.areas)
         self.kept = shapely.orient_polygons(kept)
         self._grown: dict[float, Any] = {}
 
@@ -146,7 +147,7 @@ class Polygons(Shape):
         return shapely.intersects_xy(self._grown[slack], (x - x0) / width, (y - y0) / height)
 
     def contains(self, x: np.ndarray) -> np.ndarray:
-        return np.logical_and.reduce([self._holds(name, x) for name in self.names])
+        return reduce(np.logical_and, [self._holds(name, x) for name in self.names])
 
     def separates(self, name: str, inner: np.ndarray, outer: np.ndarray) -> np.ndarray:
         return ~self._holds(name, outer)
@@ -155,8 +156,9 @@ class Polygons(Shape):
         import shapely
 
         position = self.names.index(name)
-        shapely.prepare(shape := self.areas[position])
-        found = shapely.intersects_xy(shape, x[..., self.axes[0]], x[..., self.axes[1]])
+        found = shapely.intersects_xy(
+            self.areas[position], x[..., self.axes[0]], x[..., self.axes[1]]
+        )
         return found == self.polygons[position].keeps_inside
 
     @cached_property
