@@ -50,7 +50,7 @@ class Layout:
         return {name: w[self.slices[name]].reshape(shape) for name, shape in self.shapes.items()}
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class AdamSteps:
     """A stretch of Adam steps, for an engine that can take them without returning to Python.
 

@@ -49,10 +49,11 @@ def unstack(
     requests: Sequence[AdamCall], losses: np.ndarray, states: np.ndarray
 ) -> list[np.ndarray]:
     """Copy back each run's row of `states`, and return its losses up to any non-finite one."""
-    results, is_finite = [], np.isfinite(losses).all(axis=1)
-    for request, row, state, healthy in zip(requests, losses, states, is_finite, strict=False):
-        request.w[:], request.mean[:], request.square[:] = state[0], state[1], state[2]
-        own = row[: len(request.steps.rates)].astype(float)
+    results, is_finite = [], np.isfinite(losses).all(axis=1).tolist()
+    rows = zip(requests, losses.astype(float), states, is_finite, strict=False)
+    for (_, w, mean, square, steps), row, state, healthy in rows:
+        w[:], mean[:], square[:] = state[0], state[1], state[2]
+        own = row[: len(steps.rates)]
         if not healthy and len(bad := np.flatnonzero(~np.isfinite(own))):
             own = own[: bad[0] + 1]
         results.append(own)

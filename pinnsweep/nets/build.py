@@ -3,7 +3,7 @@
 import inspect
 import random
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
@@ -26,18 +26,20 @@ _REQUESTS = {"widths": "an uneven shape", "layer_norm": "layer_norm", "dropout":
 
 
 @contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Start the global random streams that a module may draw from, and put them back afterwards."""
-    states = torch.get_rng_state(), np.random.get_state(), random.getstate()  # noqa: NPY002
-    torch.default_generator.manual_seed(seed)
-    np.random.seed(seed % 2**32)  # noqa: NPY002
-    random.seed(seed)
-    try:
+def seeded(seed: int, only_torch: bool = False) -> Iterator[None]:
+    """Start the global random streams that a module may draw from, and put them back afterwards.
+
+    Our own modules draw `only_torch`, whose stream is by far the quickest to save.
+    """
+    with ExitStack() as restoring:
+        restoring.callback(torch.set_rng_state, torch.get_rng_state())
+        torch.default_generator.manual_seed(seed)
+        if not only_torch:
+            restoring.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
+            restoring.callback(random.setstate, random.getstate())
+            np.random.seed(seed % 2**32)  # noqa: NPY002
+            random.seed(seed)
         yield
-    finally:
-        torch.set_rng_state(states[0])
-        np.random.set_state(states[1])  # noqa: NPY002
-        random.setstate(states[2])
 
 
 def build(net: NetSettings, ports: Ports, dtype: str = "float32") -> nn.Module:
@@ -77,7 +79,9 @@ def _network(net: NetSettings, ports: Ports, dtype: str) -> Network:
     for arguments in _attempts(net, features, ports.outputs):
         state = torch.get_rng_state()
         try:
-            network = _assemble(embedding, _constructor(net.target)(**arguments), example, ports)
+            network = _assemble(embedding, _constructor(net.target)(**arguments), example)
+            if network.foreign or net.options:  # otherwise it is built to fit
+                _check_shape(network, example, ports)
             break
         except InputError:
             raise
@@ -168,15 +172,17 @@ def _progress(error: Exception) -> bool:
     return not isinstance(error, TypeError | AttributeError | KeyError)
 
 
-def _assemble(embedding: nn.Module, body: Any, example: Tensor, ports: Ports) -> Network:
+def _assemble(embedding: nn.Module, body: Any, example: Tensor) -> Network:
     if not isinstance(body, nn.Module):
         raise TypeError(f"it gives a {type(body).__name__}, not a torch.nn.Module")
-    network = Network(embedding, body).to(example).eval()  # it may have put itself on a GPU
+    return Network(embedding, body).to(example).eval()  # it may have put itself on a GPU
+
+
+def _check_shape(network: Network, example: Tensor, ports: Ports) -> None:
     with torch.no_grad():
         shape = network(example.clone()).shape
     if shape != (len(example), ports.outputs):
         raise ValueError(f"for {len(example)} points it gives the shape {list(shape)}")
-    return network
 
 
 def _factorize(root: nn.Module) -> None:

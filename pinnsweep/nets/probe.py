@@ -3,7 +3,7 @@
 Both watch torch's function calls, so they serve any module, traceable or not.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
@@ -32,25 +32,35 @@ def layer_name(parameter: str) -> str:
 
 
 def units(
-    module: nn.Module, parameters: dict[str, np.ndarray], inputs: np.ndarray
-) -> dict[str, tuple[float, float]]:
-    """Return each activated layer's saturated share and dead share, at these parameters.
+    module: nn.Module, parameters: Sequence[dict[str, np.ndarray]], inputs: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Return each activated layer's saturated share and dead share, for each set of parameters.
 
     A unit is saturated at a point where the activation's slope is under 5% of its largest. A unit
     is dead if its output hardly changes from point to point.
     """
-    weights = {name: p for name, p in module.named_parameters() if name in parameters}
-    own = [p.data for p in weights.values()]
+    weights = {name: p for name, p in module.named_parameters() if name in parameters[0]}
+    own, passes = [p.data for p in weights.values()], []
     x = torch.from_numpy(inputs[:: -(-len(inputs) // _POINTS)]).to(own[0])
     try:
-        for name, p in weights.items():
-            p.data = torch.from_numpy(parameters[name])
-        with torch.enable_grad(), _Units(weights) as watcher:
-            module(x)
+        for values in parameters:
+            for name, p in weights.items():
+                p.data = torch.from_numpy(values[name])
+            with torch.enable_grad(), _Units(weights) as watcher:
+                module(x.clone())
+            passes.append(watcher.seen)
     finally:
         for p, data in zip(weights.values(), own, strict=True):
             p.data = data
-    return watcher.shares
+    return {
+        name: _shares(*zip(*(seen[name] for seen in passes), strict=True)) for name in passes[0]
+    }
+
+
+def _shares(activations: Sequence[str], *sides: Sequence[np.ndarray]) -> np.ndarray:
+    (low, high), (z, outputs) = ACTIVATIONS[activations[0]].responsive, map(np.array, sides)
+    found = (z < low) | (z > high), np.ptp(outputs, axis=1) < _DEAD_BELOW
+    return np.array([[np.count_nonzero(one) / one.size for one in each] for each in found]).T
 
 
 @lru_cache(maxsize=256)
@@ -89,7 +99,7 @@ class _Units(TorchFunctionMode):
         super().__init__()
         self.matrices = {id(t): name for name, t in weights.items() if t.dim() == 2}
         self.latest = "input"
-        self.shares: dict[str, tuple[float, float]] = {}
+        self.seen: dict[str, tuple[str, np.ndarray, np.ndarray]] = {}  # what went in and came out
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
@@ -99,12 +109,10 @@ class _Units(TorchFunctionMode):
         activation = _activation(func.__name__.rstrip("_"))
         if not (activation and args and args[0].requires_grad and args[0].dim() > 1):
             return func(*args, **(kwargs or {}))  # embeddings do not depend on the weights
-        (low, high), z = ACTIVATIONS[activation].responsive, args[0].detach().numpy()
-        saturated = np.count_nonzero((z < low) | (z > high)) / z.size
+        z = args[0].numpy(force=True).copy()  # an activation may work in place
         result = func(*args, **(kwargs or {}))
-        dead = np.ptp(result.detach().numpy(), axis=0) < _DEAD_BELOW
-        name = _unused(layer_name(self.latest), self.shares)
-        self.shares[name] = (saturated, np.count_nonzero(dead) / dead.size)
+        name = _unused(layer_name(self.latest), self.seen)
+        self.seen[name] = activation, z, result.numpy(force=True).copy()
         return result
 
 

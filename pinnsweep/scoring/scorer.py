@@ -1,6 +1,6 @@
 """Scores a trained network. Whatever does not depend on the run is computed once."""
 
-from functools import cached_property, lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,7 @@ class Scorer:
 
     def __init__(self, validation: Validation, truth: Truth) -> None:
         self._validation, self._model, self.truth = validation, validation.lowering.model, truth
-        self._canvas = lru_cache(2)(self._new_canvas)
+        self._canvas, self._centering = lru_cache(2)(self._new_canvas), cache(self._new_centering)
 
     def error(self, network: Evaluator, tail: np.ndarray) -> float | None:
         """Return `rel_l2` on a subsample of its points."""
@@ -52,9 +52,7 @@ class Scorer:
             "rel_l2": _worst(laws | errors),
             "centered_l2": _worst({k: error * self._centering(k) for k, error in errors.items()}),
             "field_errors": laws | errors,
-            "absolute": [
-                k for k, true in self._joined(truth.values).items() if not np.nansum(abs(true))
-            ],
+            "absolute": list(self._absolute),
             "reference_accuracy": truth.accuracy,
             "unknowns": unknowns,
             "unknown_errors": {k: abs(unknowns[k] - v) / (abs(v) or 1) for k, v in truths.items()},
@@ -77,6 +75,11 @@ class Scorer:
         return Canvas(self._model, self.truth, self._validation.readout.names, ends)
 
     @cached_property
+    def _absolute(self) -> list[str]:
+        truths = self._joined(self.truth.values)
+        return [name for name, true in truths.items() if not np.nansum(abs(true))]
+
+    @cached_property
     def _subsample(self) -> tuple[Points, Points]:
         truth = self.truth
         known = (np.flatnonzero(~np.isnan(values)) for values in truth.values.values())
@@ -93,12 +96,11 @@ class Scorer:
         for name, true in self._joined(truths).items():
             with np.errstate(all="ignore"):
                 known = ~np.isnan(true)
-                squares = np.where(known, abs(found[name] - true) ** 2, 0)
-                known = known & ~self._on_singular_corners(points, squares)
-                miss, size = (
-                    np.sqrt(np.where(known, each, 0).sum(axis=-1) / known.sum(axis=-1))
-                    for each in (squares, abs(true) ** 2)
-                )
+                squares = np.where(known, np.square(abs(found[name] - true)), 0)
+                if (left_out := self._on_singular_corners(points, squares)).any():
+                    known, squares = known & ~left_out, np.where(left_out, 0, squares)
+                count, sizes = known.sum(axis=-1), np.where(known, np.square(abs(true)), 0)
+                miss, size = (np.sqrt(each.sum(axis=-1) / count) for each in (squares, sizes))
                 errors[name] = miss / np.where(size, size, 1)
         return errors
 
@@ -108,9 +110,10 @@ class Scorer:
         A solution may be infinite there, like the pressure under a sliding lid, or have no value.
         """
         domain, few = self._model.domain, int(CORNER_SHARE * squares.shape[-1])
-        on_corner, half = np.zeros(squares.shape[-1], bool), squares.sum(axis=-1) / 2
+        on_corner = np.zeros(squares.shape[-1], bool)
         if len(domain.space) != 2 or not few:
             return on_corner
+        half = squares.sum(axis=-1) / 2
         if not (np.sort(squares)[..., -few:].sum(axis=-1) > half).any():
             return on_corner
         x = domain.array(points)[:, domain.space]
@@ -127,7 +130,7 @@ class Scorer:
                 joined[name] = joined.pop(real) + 1j * joined.pop(imaginary)
         return joined
 
-    def _centering(self, name: str) -> float:
+    def _new_centering(self, name: str) -> float:
         """Return the factor that turns a field's error into one over the reference's variation.
 
         A constant reference has no variation, so its error stays relative to its size. If the

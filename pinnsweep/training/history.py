@@ -19,8 +19,8 @@ WAITING_WEIGHTS = 2**17  # about the most that a recorder holds copies of
 class Recorder(Hook):
     """Keeps a table with a row for each step at which it acts: the step, the seconds, and more.
 
-    While the objective `is_steady`, with the same points and no noise, it only copies the weights.
-    It measures many copies later, which is several times quicker than one at a time.
+    While the objective `is_steady`, so that its loss depends on the weights alone, it only copies
+    them. It measures many copies later, which is quicker than one at a time.
     """
 
     timed = False
@@ -84,11 +84,9 @@ class Curves(Recorder):
 
     def measure(self, weights: np.ndarray) -> list[list[float]]:
         terms = self.objective.term_losses(weights)
-        rows = zip(weights, terms.T.copy(), self.errors(weights), strict=True)
-        return [
-            [self.given @ own, *own, *(curve(w) for curve in self.further.values()), error]
-            for w, own, error in rows
-        ]
+        losses = [self.given.dot(own) for own in terms.T.copy()]
+        others = ([curve(w) for w in weights] for curve in self.further.values())
+        return np.transpose([losses, *terms, *others, self.errors(weights)]).tolist()
 
     def restore(self, state: State) -> None:
         """Forget the errors so far, if the reference has changed since the checkpoint."""
@@ -115,7 +113,7 @@ class Probes(Recorder):
         self,
         objective: Objective,
         is_steady: bool,
-        units: Callable[[np.ndarray], Mapping[str, tuple[float, float]]],
+        units: Callable[[np.ndarray], Mapping[str, np.ndarray]],
         steps: int,
         brief: bool,
     ) -> None:
@@ -130,20 +128,12 @@ class Probes(Recorder):
     def wait(self, at: Position, stage: Stage) -> int:
         return self.steps[bisect_left(self.steps, at.step)] - at.step
 
-    def act(self, at: Position, w: np.ndarray) -> None:
-        super().act(at, w)
-        if not at.step:  # an engine's first gradient is slow, and this keeps it off the run's clock
-            self.catch_up()
-
     def measure(self, weights: np.ndarray) -> list[list[float]]:
-        return list(map(self._row, weights))
-
-    def _row(self, w: np.ndarray) -> list[float]:
-        squares = np.square(self.objective.loss_and_gradient(w)[1], dtype=float)
-        norms = [sum(squares[p].sum() for p in parts) ** 0.5 for parts in self.layers.values()]
-        units = self.units(w)
+        squares = np.square([self.objective.loss_and_gradient(w)[1] for w in weights], dtype=float)
+        norms = [sum(squares[:, p].sum(axis=1) for p in own) ** 0.5 for own in self.layers.values()]
+        units = self.units(weights)
         self.unit_names = list(units)
-        return [*norms, *(share for pair in units.values() for share in pair)]
+        return np.column_stack([*norms, *units.values()]).tolist()
 
     def arrays(self) -> dict[str, np.ndarray]:
         rows, end = self.table(), 2 + len(self.layers)

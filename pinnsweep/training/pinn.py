@@ -91,8 +91,8 @@ class Pinn:
             module.get_parameter(name).data = torch.from_numpy(values)
         return module
 
-    def units(self, w: np.ndarray, inputs: np.ndarray) -> dict[str, tuple[float, float]]:
-        return probe.units(self.module, self.layout.unpack(w), inputs)
+    def units(self, weights: np.ndarray, inputs: np.ndarray) -> dict[str, np.ndarray]:
+        return probe.units(self.module, [*map(self.layout.unpack, weights)], inputs)
 
     def fresh_loss(self) -> Callable[[np.ndarray], float]:
         """Return a function that gives the problem's loss on fresh points and held-out rows."""

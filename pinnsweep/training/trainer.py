@@ -7,7 +7,9 @@ import numpy as np
 
 from pinnsweep.backends import choose
 from pinnsweep.backends.objective import AdamCall
+from pinnsweep.backends.traits import BACKENDS
 from pinnsweep.nets.build import seeded
+from pinnsweep.nets.names import is_shipped
 from pinnsweep.optimizers.base import State
 from pinnsweep.optimizers.names import create
 from pinnsweep.problem.problem import Problem
@@ -51,7 +53,7 @@ class Trainer:
         self.settings, self.is_noisy = settings, is_noisy
         self.optimizers = [create(stage) for stage in settings.stages]
         kind = Resampling if sampling_of(settings, problem).adaptive else Collocation
-        with seeded(settings.seed):
+        with seeded(settings.seed, only_torch=is_shipped(settings.net.target)):
             self.pinn = Pinn(settings, threads, problem)
             self.points = kind(settings, problem, self.pinn.objective)
         self.w = self.pinn.start()
@@ -75,7 +77,9 @@ class Trainer:
         """Train with these `further` hooks, going on from `saved` if that is given."""
         settings, pinn, points, w, cost = self.settings, self.pinn, self.points, self.w, self.cost()
         open_ended = bool(settings.max_seconds or settings.tolerance or settings.steered)
-        is_steady = not (points.sampling.every or choose.is_noisy(settings.net, pinn.ports))
+        others = [*self._hooks(), *further]
+        changes = points.sampling.every or any(hook.changes_loss for hook in others)
+        is_steady = not (changes or choose.is_noisy(settings.net, pinn.ports))
         curves = Curves(
             pinn.objective,
             is_steady,
@@ -86,12 +90,13 @@ class Trainer:
         )
         probes = Probes(
             pinn.objective,
-            is_steady,
-            lambda w: pinn.units(w, points.current()[0].inputs),
+            # Probing at once keeps torch's slow first gradient off the run's clock.
+            is_steady and BACKENDS[settings.engine].compiles,
+            lambda weights: pinn.units(weights, points.current()[0].inputs),
             sum(stage.steps for stage in settings.stages),
             brief=cost.seconds < BRIEF_SECONDS,
         )
-        hooks = [curves, probes, *self._hooks(), *further]
+        hooks = [curves, probes, *others]
         longest = max(1, int(PAUSE_SECONDS / min(map(cost.step_seconds, settings.stages))))
         loop = Loop(
             self.objective, w, self.optimizers, points, hooks, longest, max_seconds, save, clock
@@ -109,9 +114,10 @@ class Trainer:
         if at.diverged:
             at.endings = [("", StopReason.DIVERGED)]
             return
+        self.loss = float(self.history["loss"][-1])
         if self.watch and settings.keep == "best" and not at.ended_by(StopReason.TOLERANCE):
             self.w = self.watch.best(w)
-        self.loss = float(curves.given @ pinn.objective.term_losses(self.w))
+            self.loss = float(curves.given @ pinn.objective.term_losses(self.w))
         self.residual, fresh_loss = pinn.residual_and_fresh_loss(self.w)
         self.fresh_loss = fresh_loss if pinn.problem.least_squares else None
 

@@ -21,7 +21,7 @@ def measure(net, change=lambda weights: None):
     layout = Layout.of(module, 0)
     w = layout.pack(module, [], "float32")
     change(layout.unpack(w))
-    return units(module, layout.unpack(w), X)
+    return {name: tuple(row) for name, (row,) in units(module, [layout.unpack(w)], X).items()}
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from torch import nn
 from pinnsweep.optimizers.names import OPTIMIZERS
 from pinnsweep.settings.schema import Stage
 from pinnsweep.store.stop_reasons import StopReason
-from pinnsweep.training import history
+from pinnsweep.training import history, trainer
 from pinnsweep.training.run import one_thread, run, train
 
 
@@ -169,8 +169,15 @@ def test_keep_best_returns_the_weights_with_the_lowest_loss(settings):
     assert best.loss < last.loss
 
 
-@pytest.mark.parametrize("keys", [{}, {"dtype": "float32"}, {"resample": 3}, {"dropout": 0.2}])
+@pytest.mark.parametrize(
+    "keys",
+    [
+        *({}, {"dtype": "float32"}, {"resample": 3}, {"dropout": 0.2}),
+        *({"balance": "grad_norm"}, {"causal": 1.0}),
+    ],
+)
 def test_curves_that_are_measured_later_are_those_measured_at_once(settings, monkeypatch, keys):
+    monkeypatch.setattr(trainer, "BRIEF_SECONDS", 0)  # so that the first steps are probed too
     later = train(settings(**keys))[1].history
     monkeypatch.setattr(history, "WAITING_WEIGHTS", 0)
     at_once = train(settings(**keys))[1].history

@@ -162,5 +162,5 @@ def _schedule(stretches: Sequence[AdamSteps]) -> tuple[np.ndarray, list[list[int
         seen = steps.done + 1 + np.arange(count)
         own = [steps.rates, 1 - steps.beta1**seen, 1 - steps.beta2**seen, np.ones(count)]
         controls[:count, run] = np.transpose(own)
-        draws[:, run] = np.pad(steps.draws, (0, longest - count), mode="edge")
+        draws[:count, run], draws[count:, run] = steps.draws, steps.draws[-1]
     return controls, draws.tolist()
