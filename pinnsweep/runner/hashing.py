@@ -10,7 +10,7 @@ from pinnsweep.nets.source import source_files
 from pinnsweep.problem import input_files
 from pinnsweep.settings.schema import KEYS, SCORING_KEYS, Resolution, Settings
 from pinnsweep.support import machine
-from pinnsweep.support.digest import code_digest, digest, source_digest
+from pinnsweep.support.digest import PACKAGE, code_digest, digest, source_digest
 from pinnsweep.support.text import unreadable
 
 NUMERICAL_CODE = ("training", "optimizers", "backends", "nets")  # and all that these import
@@ -56,7 +56,7 @@ class Hasher:
         It covers all of our code, since a request's checks and notices are kept under it.
         """
         asked = _hashed(settings, settings.problem), self.inputs(settings)
-        return digest([*asked, versions(), source_digest()])
+        return digest([*asked, versions(), source_digest(PACKAGE)])
 
     def configuration(self, resolution: Resolution) -> str:
         """Return a digest that is equal for runs whose training differs only in the seed."""

@@ -123,6 +123,8 @@ class Planner:
         self, requests: Sequence[Request], offered: Sequence[Card] = ()
     ) -> dict[Request, Resolution]:
         """Resolve these requests in workers. `device=auto` is the CPU unless GPUs are `offered`."""
+        if not requests:
+            return {}
         function = "resolve_for_cluster" if self._remote else "resolve"
         calls = [Call(function, (r.settings, offered or self._cards(r.settings))) for r in requests]
         with ThreadPoolExecutor(1) as meanwhile:

@@ -26,11 +26,14 @@ REAP = b"reap"  # followed by a process id; the answer is its exit code
 _WORKER = "pinnsweep.runner.worker"
 _WITHOUT_TORCH = (
     "numpy.random",
+    "numpy.ma",  # NumPy imports it for the first `unique`
     "pinnsweep.store.records",
     "pinnsweep.problem.problem",
     "pinnsweep.scoring.scorer",
     "sympy.tensor.tensor",  # SymPy imports it for the first sum
     "pinnsweep.backends.cpu.objective",
+    "pinnsweep.settings.yaml_file",
+    "pinnsweep.runner.hashing",
 )
 
 
@@ -56,6 +59,8 @@ def serve(control: socket.socket, mode: str) -> NoReturn:
     gc.disable()  # collections during the imports would find nothing
     for module in _WITHOUT_TORCH:
         import_module(module)
+    digest = import_module("pinnsweep.support.digest")
+    digest.source_digest(digest.PACKAGE)  # each worker would otherwise read all our code
 
     def fork(descriptor: int) -> int:
         if _WORKER not in sys.modules:
