@@ -13,7 +13,7 @@ from pinnsweep.settings.schema import Stage
 from pinnsweep.training.hook import Hook, Position
 
 RECORDS = 20  # evenly spaced in each stage, after early ones at powers of two
-WAITING_WEIGHTS = 2**17  # about the most that a recorder holds copies of
+BATCH_NUMBERS = 2**17  # about the most weights and residuals that are measured together
 
 
 class Recorder(Hook):
@@ -25,9 +25,9 @@ class Recorder(Hook):
 
     timed = False
 
-    def __init__(self, is_steady: bool) -> None:
+    def __init__(self, objective: Objective, is_steady: bool) -> None:
         super().__init__()
-        self.is_steady = is_steady
+        self.objective, self.is_steady = objective, is_steady
         self.rows: dict[int, list[float]] = {}  # by step
         self._waiting: dict[int, np.ndarray] = {}
 
@@ -37,7 +37,8 @@ class Recorder(Hook):
 
     def act(self, at: Position, w: np.ndarray) -> None:
         self.rows[at.step], self._waiting[at.step] = [at.step, at.seconds], w.copy()
-        if not self.is_steady or len(self._waiting) * len(w) > WAITING_WEIGHTS:
+        numbers = len(self._waiting) * (len(w) + sum(self.objective.counts))
+        if not self.is_steady or numbers > BATCH_NUMBERS:
             self.catch_up()
 
     def catch_up(self) -> None:
@@ -69,9 +70,9 @@ class Curves(Recorder):
         open_ended: bool = False,
         further: Mapping[str, Callable[[np.ndarray], float]] | None = None,
     ) -> None:
-        super().__init__(is_steady)
+        super().__init__(objective, is_steady)
         self.state["problem"] = np.array(problem)
-        self.objective, self.errors, self.open_ended = objective, errors, open_ended
+        self.errors, self.open_ended = errors, open_ended
         self.further = further or {}  # other curves, by name
         self.given = np.array([term.weight for term in objective.terms])
 
@@ -117,8 +118,8 @@ class Probes(Recorder):
         steps: int,
         brief: bool,
     ) -> None:
-        super().__init__(is_steady)
-        self.objective, self.units = objective, units
+        super().__init__(objective, is_steady)
+        self.units = units
         self.steps = (steps,) if brief else (0, steps // 5, steps)
         self.unit_names: list[str] = []
         self.layers: dict[str, list[slice]] = {}

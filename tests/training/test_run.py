@@ -179,7 +179,7 @@ def test_keep_best_returns_the_weights_with_the_lowest_loss(settings):
 def test_curves_that_are_measured_later_are_those_measured_at_once(settings, monkeypatch, keys):
     monkeypatch.setattr(trainer, "BRIEF_SECONDS", 0)  # so that the first steps are probed too
     later = train(settings(**keys))[1].history
-    monkeypatch.setattr(history, "WAITING_WEIGHTS", 0)
+    monkeypatch.setattr(history, "BATCH_NUMBERS", 0)
     at_once = train(settings(**keys))[1].history
     np.testing.assert_equal(later | {"seconds": 0}, at_once | {"seconds": 0})
 
