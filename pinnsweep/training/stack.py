@@ -82,9 +82,9 @@ class _Stacks:
         """Return each run's losses, or None for one that cannot be stacked and must step itself."""
         answers: dict[int, np.ndarray | None] = dict.fromkeys(asked)
         kinds: dict[Hashable, dict[int, AdamCall]] = defaultdict(dict)
-        for index, (objective, w, mean, square, steps) in asked.items():
-            if isinstance(objective, Stackable):
-                kinds[objective.kind(steps)][index] = AdamCall(objective, w, mean, square, steps)
+        for index, call in asked.items():
+            if isinstance(call.objective, Stackable):
+                kinds[call.objective.kind(call.steps)][index] = call
         for requests in kinds.values():
             capacity = next(iter(requests.values())).objective.capacity()
             while requests:
