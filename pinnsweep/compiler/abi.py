@@ -16,24 +16,24 @@ OP_NAMES = ("kernel", "multiply", "multiply_add", "outer", "clear", "export")
 KERNEL, MULTIPLY, MULTIPLY_ADD, OUTER, CLEAR, EXPORT = range(len(OP_NAMES))
 
 
-def _record(integers: str, reals: str = "") -> np.dtype:
+def record(integers: str, reals: str = "") -> np.dtype:
     fields = [(name, "i8") for name in integers.split()] + [(name, "f8") for name in reals.split()]
     return np.dtype(fields, align=True)
 
 
 # `step` leads to the next vector of points or, in a matrix, to the next column.
-OPERAND = _record("base offset row_step step")
-INSTRUCTION = _record("op rows inner columns kernel operands")
+OPERAND = record("base offset row_step step")
+INSTRUCTION = record("op rows inner columns kernel operands")
 # One group of terms: its program, and its points as [draw, vector, coordinate or column, lane].
 # `terms` is [vector, term, lane]: the shares that are read, or the values that are written.
-GROUP = _record(
+GROUP = record(
     "program length constants block count vectors points point_step terms term_step first_residual"
 )
 # Each shard has a gradient of its own, `size` long, whose last entry is the loss.
-JOB = _record(
+JOB = record(
     "groups group_count shards draw weights tensors gradients gradient_step size jacobian residuals"
 )
-ADAM = _record(
+ADAM = record(
     "mean square decayed done count rates draws losses decoupled",
     "beta1 beta2 eps clip weight_decay",
 )

@@ -18,7 +18,7 @@ from pinnsweep.formulas.tape import Tape, operation, tape_of
 from pinnsweep.geometry.domain import Domain
 from pinnsweep.geometry.exact.corners import find_kinks
 from pinnsweep.geometry.exact.cutter import Cutter, cutter_of
-from pinnsweep.geometry.exact.cutting import Division, Surface, Volume
+from pinnsweep.geometry.exact.cutting import Division, Boundary, Volume
 from pinnsweep.geometry.exact.gauss import block
 from pinnsweep.geometry.exact.plane import Corner
 from pinnsweep.geometry.exact.switches import edges_of
@@ -107,7 +107,7 @@ class Locus:
         for axis, value in flat:
             low[axis] = high[axis] = value
         if self.is_surface:
-            return Surface(cutter, low, high, partial(self._sides, tape))
+            return Boundary(cutter, low, high, partial(self._sides, tape))
         if self.at:
             owned = np.array([all(sides) for sides in product(*owns)])
             return Volume(cutter, low, high, partial(self._slice, tape, owned))

@@ -1,6 +1,7 @@
 """The rows of one set of terms, over all its patches at once."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby, pairwise
 
 import numpy as np
 
@@ -10,12 +11,14 @@ from pinnsweep.local.faces import WAVENUMBER
 from pinnsweep.local.patches import Patch
 from pinnsweep.local.subdomains import Subdomain
 
+# The parts of a block that hold some rows, by subdomain. The key None is for the unknown constants.
+Targets = Mapping[Subdomain | None, np.ndarray]
+
 
 class Batch:
     """The rows are ordered by point and then by term. The patches' balance rows follow them.
 
-    `scales` is [patches, terms], and multiplies both kinds of row. `base` is added to the
-    derivatives, so that the weights can be a correction to another solution.
+    `base` is added to the derivatives, so that the weights can be a correction to another solution.
     """
 
     def __init__(
@@ -25,17 +28,21 @@ class Batch:
         columns: Mapping[Subdomain, slice],
         first_row: int,
     ) -> None:
-        self.equations, self.patches, self._columns = equations, patches, columns
+        self.equations, self.patches = equations, patches
         self.terms = terms = patches[0].terms
         self.counts = np.array([len(patch.x) for patch in patches])
-        self.starts = np.concatenate([[0], np.cumsum(self.counts)])
-        self.x = np.vstack([patch.x for patch in patches])
-        self.given = terms.columns(join([patch.points for patch in patches]))
+        self.starts: list[int] = [0, *np.cumsum(self.counts).tolist()]
+        self.x = np.concatenate([patch.x for patch in patches])
+        if readings := [patch.readings for patch in patches if patch.readings]:
+            self.given = terms.columns(join(readings))
+        else:
+            normals = np.concatenate([patch.normals for patch in patches])
+            self.given = terms.columns(equations.points(self.x, normals))
         self.roots = np.concatenate([patch.roots for patch in patches])
-        self._moments = max(len(patch.moments) for patch in patches)
         self.width, self.first_row = len(terms.formulas), first_row
-        self.size = self.width * (len(self.x) + len(patches) * self._moments)
-        self.scales = np.ones((len(patches), self.width))
+        self._balances = np.cumsum([len(self.x), *(len(p.moments) for p in patches)]).tolist()
+        self.size = self.width * self._balances[-1]
+        self.scale(np.ones((len(patches), self.width)))
         self.base: Sequence[np.ndarray | float] = [0.0] * len(terms.derivatives)
         self._is_balanced = ~np.array(terms.bounds or [False] * self.width)
         # For each derivative: its support, its position in the tables, and its output there.
@@ -46,24 +53,35 @@ class Batch:
         orders = np.array(terms.orders, int).reshape(-1, equations.inputs)
         # By support: the chain rule's factors, from a subdomain's coordinates to the inputs.
         self._stretch = {}
+        self._products: dict[int, list[tuple[slice, np.ndarray, np.ndarray]]] = {}
         for k in {support for support, _, _ in self._sources}:
             halves = [p.owners[k].half if k in p.owners else np.inf * p.box.sides for p in patches]
             stretch = ((equations.lengths / np.array(halves))[:, None] ** orders).prod(axis=2)
-            self._stretch[k] = np.repeat(stretch, self.counts, axis=0)
+            self._stretch[k] = np.repeat(stretch.T, self.counts, axis=1)
+            self._products[k] = []
+            for first, end in _runs(patch.tables.get(k) for patch in patches):
+                if (table := patches[first].tables.get(k)) is not None:
+                    starts = [columns[patch.owners[k]].start for patch in patches[first:end]]
+                    weights = np.add.outer(starts, np.arange(patches[first].owners[k].weights.size))
+                    points = slice(self.starts[first], self.starts[end])
+                    self._products[k].append((points, table, weights.reshape(-1, table.shape[2])))
+        self._alike = _runs(patch.moments for patch in patches)
         sides = np.array([patch.box.sides for patch in patches])
         self._units = ((2 * WAVENUMBER * equations.lengths / sides)[:, None] ** orders).prod(axis=2)
         self._slopes: list[np.ndarray] = []
 
-    def rows_of(self, patch: int) -> np.ndarray:
-        inside = np.arange(*(self.width * self.starts[patch : patch + 2]))
-        first = self.width * (len(self.x) + self._moments * patch)
-        balance = first + np.arange(self.width * len(self.patches[patch].moments))
-        return self.first_row + np.concatenate([inside, balance])
+    def rows_of(self, patch: int) -> list[slice]:
+        """Return a patch's rows: those of its points, and its balance rows."""
+        first, width = self.first_row, self.width
+        return [
+            slice(first + width * ends[patch], first + width * ends[patch + 1])
+            for ends in (self.starts, self._balances)
+        ]
 
     def losses(self, residual: np.ndarray) -> np.ndarray:
         """Return each patch's sum of squares at its points, given the rows of all batches."""
         own = residual[self.first_row :][: self.width * len(self.x)]
-        return np.add.reduceat(own**2, self.width * self.starts[:-1])
+        return np.add.reduceat(own**2, self.width * np.array(self.starts[:-1]))
 
     def values(self, x: np.ndarray) -> np.ndarray:
         """Return the formulas, as [points, terms]."""
@@ -77,12 +95,23 @@ class Batch:
 
     def weighted(self, values: np.ndarray) -> np.ndarray:
         """Return the rows that these values of the formulas give."""
-        weighted = values * self._row_weights()
-        balanced = weighted * self._is_balanced
-        moments = np.zeros((len(self.patches), self._moments, self.width))
-        for patch, start, own in zip(self.patches, self.starts, moments, strict=False):
-            own[: len(patch.moments)] = patch.moments @ balanced[start : start + len(patch.x)]
-        return np.concatenate([weighted.ravel(), moments.ravel()])
+        rows, starts, balances = (
+            np.empty((self._balances[-1], self.width)),
+            self.starts,
+            self._balances,
+        )
+        np.multiply(values, self._row_weights, out=rows[: len(self.x)])
+        for first, end in self._alike:
+            moments = self.patches[first].moments
+            points = rows[starts[first] : starts[end]].reshape(end - first, -1, self.width)
+            balance = rows[balances[first] : balances[end]]
+            np.matmul(moments, points, out=balance.reshape(end - first, len(moments), self.width))
+        rows[len(self.x) :, ~self._is_balanced] = 0
+        return rows.ravel()
+
+    def scale(self, scales: np.ndarray) -> None:
+        """Set the factors of all rows, as [patches, terms]."""
+        self._row_weights = self.roots[:, None] * np.repeat(scales, self.counts, axis=0)
 
     def linearise(self, x: np.ndarray) -> np.ndarray:
         """Evaluate the slopes at x, and return each term's sensitivity to each output.
@@ -91,13 +120,15 @@ class Batch:
         that error varies on the scale of the patch's box. The unknown constants count as one more
         output.
         """
-        state = self._state(x)
-        self._slopes = [np.broadcast_to(s, len(self.x)) for s in self.terms.tapes[1](state)]
+        terms, starts, weights = self.terms, self.starts[:-1], self.roots**2
+        state = self.given if terms.is_linear else self._state(x)
+        self._slopes = [np.broadcast_to(slope, len(self.x)) for slope in terms.tapes[1](state)]
         squares = np.zeros((len(self.patches), self.width, self.equations.outputs + 1))
-        for (term, variable), slope in zip(self.terms.slopes, self._slopes, strict=True):
-            weights = self.roots**2 * (1 if self._is_balanced[term] else slope != 0)
-            total, share = np.add.reduceat([weights * slope**2, weights], self.starts[:-1], axis=1)
-            mean = total / np.where(share > 0, share, 1)
+        whole = np.add.reduceat(weights, starts)
+        for (term, variable), slope in zip(terms.slopes, self._slopes, strict=True):
+            is_balanced = self._is_balanced[term]
+            share = whole if is_balanced else np.add.reduceat(weights * (slope != 0), starts)
+            mean = np.add.reduceat(weights * slope**2, starts) / np.where(share > 0, share, 1)
             if variable < len(self._sources):
                 unit = self._units[:, self._sources[variable][1]]
                 squares[:, term, self.terms.derivatives[variable].output] += mean * unit**2
@@ -105,59 +136,58 @@ class Batch:
                 squares[:, term, -1] += mean
         return np.sqrt(squares)
 
-    def blocks(self) -> Iterator[dict[Subdomain | None, np.ndarray]]:
-        """Yield each patch's Jacobian by subdomain. The key None is for the unknown constants."""
-        weights, count = self._row_weights(), len(self.terms.orders)
+    def fill(self, first: int, targets: Sequence[Targets]) -> None:
+        """Write the Jacobian of some patches, from the `first` on, into their targets."""
+        starts = self.starts[first : first + len(targets) + 1]
+        points, count = slice(starts[0], starts[-1]), len(self.terms.orders)
+        weights = self._row_weights[points]
         outputs = {k: len(self.equations.supports[k].outputs) for k in self._stretch}
-        slopes = {k: np.zeros((len(self.x), self.width, n, count)) for k, n in outputs.items()}
-        by_unknowns = np.zeros((len(self.x), self.width, self.terms.unknowns))
+        slopes = {k: np.zeros((*weights.shape, n, count)) for k, n in outputs.items()}
+        by_unknowns = np.zeros((*weights.shape, self.terms.unknowns))
         for (term, variable), slope in zip(self.terms.slopes, self._slopes, strict=True):
+            weighted = slope[points] * weights[:, term]
             if variable < len(self._sources):
                 k, order, output = self._sources[variable]
-                stretch = self._stretch[k][:, order]
-                slopes[k][:, term, output, order] = slope * weights[:, term] * stretch
+                slopes[k][:, term, output, order] = weighted * self._stretch[k][order, points]
             else:
-                by_unknowns[:, term, variable - len(self._sources)] = slope * weights[:, term]
-        for patch, a, b in zip(self.patches, self.starts, self.starts[1:], strict=False):
-            found: dict[Subdomain | None, np.ndarray] = {}
-            for k, subdomain in patch.owners.items():
-                rows = np.empty(
-                    (b - a + len(patch.moments), self.width * outputs[k], patch.tables[k].shape[2])
-                )
-                np.matmul(
-                    slopes[k][a:b].reshape(b - a, -1, count), patch.tables[k], out=rows[: b - a]
-                )
-                found[subdomain] = self._balanced(patch, rows)
-            if self.terms.unknowns:
-                spare = ((0, len(patch.moments)), (0, 0), (0, 0))
-                found[None] = self._balanced(patch, np.pad(by_unknowns[a:b], spare))
-            yield found
-
-    def _balanced(self, patch: Patch, rows: np.ndarray) -> np.ndarray:
-        """Fill in the balance rows, which follow the points along the first axis."""
-        flat, points = rows.reshape(len(rows), -1), len(patch.x)
-        np.matmul(patch.moments, flat[:points], out=flat[points:])
-        if not self._is_balanced.all():
-            rows.reshape(len(rows), self.width, -1)[points:, ~self._is_balanced] = 0
-        return rows.reshape(len(rows) * self.width, -1)
-
-    def _row_weights(self) -> np.ndarray:
-        return self.roots[:, None] * np.repeat(self.scales, self.counts, axis=0)
+                by_unknowns[:, term, variable - len(self._sources)] = weighted
+        for patch, start, own in zip(self.patches[first:], starts, targets, strict=False):
+            inside = len(patch.x)
+            part = slice(start - starts[0], start - starts[0] + inside)
+            for owner, target in own.items():
+                rows = target if target.flags.c_contiguous else np.empty(target.shape)
+                flat = rows.reshape(inside + len(patch.moments), -1)
+                if owner:
+                    table = patch.tables[owner.support]
+                    product = flat[:inside].reshape(inside, -1, table.shape[2])
+                    np.matmul(
+                        slopes[owner.support][part].reshape(inside, -1, count), table, product
+                    )
+                else:
+                    flat[:inside] = by_unknowns[part].reshape(inside, -1)
+                np.matmul(patch.moments, flat[:inside], out=flat[inside:])
+                if any(self.terms.bounds):
+                    rows.reshape(len(flat), self.width, -1)[inside:, ~self._is_balanced] = 0
+                if rows is not target:
+                    target[:] = rows
 
     def _state(self, x: np.ndarray) -> dict[str, np.ndarray]:
-        raw: dict[int, np.ndarray] = {}
-        for k in self._stretch:
-            outputs, count = len(self.equations.supports[k].outputs), len(self.terms.orders)
-            raw[k] = np.zeros((len(self.x) * count, outputs))
-            for patch, a, b in zip(self.patches, self.starts, self.starts[1:], strict=False):
-                if k in patch.owners:
-                    weights = x[self._columns[patch.owners[k]]].reshape(outputs, -1)
-                    table = patch.tables[k].reshape(-1, weights.shape[1])
-                    np.matmul(table, weights.T, out=raw[k][a * count : b * count])
-            raw[k] = raw[k].reshape(len(self.x), count, outputs)
-        derivatives = [
-            raw[k][:, order, output] * self._stretch[k][:, order] + base
-            for (k, order, output), base in zip(self._sources, self.base, strict=True)
-        ]
+        raw, count = {}, len(self.terms.orders)
+        for k, products in self._products.items():
+            outputs = len(self.equations.supports[k].outputs)
+            raw[k] = np.zeros((outputs, count, len(self.x)))
+            for points, table, weights in products:
+                found = x[weights] @ table.reshape(-1, table.shape[2]).T
+                found = found.reshape(-1, outputs, len(table), count).transpose(1, 3, 0, 2)
+                raw[k][:, :, points].reshape(found.shape)[:] = found
+            raw[k] *= self._stretch[k]
+        pairs = zip(self._sources, self.base, strict=True)
+        derivatives = [raw[k][output, order] + base for (k, order, output), base in pairs]
         tail = x[len(x) - self.terms.unknowns :]
         return self.given | dict(zip(self.terms.variables, [*derivatives, *tail], strict=True))
+
+
+def _runs(arrays: Iterable[np.ndarray | None]) -> list[tuple[int, int]]:
+    """Return the ranges over which an array stays the very same, so that one product serves."""
+    ends = np.cumsum([0, *(len(list(run)) for _, run in groupby(arrays, id))]).tolist()
+    return list(pairwise(ends))

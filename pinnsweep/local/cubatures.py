@@ -22,24 +22,24 @@ class Cubatures:
     def __init__(self, whole: Box, order: int, marched: int | None) -> None:
         self.whole, self.order, self._axis = whole, order, marched
         self._sections = lru_cache(50_000)(self._section)
-        self._missed: dict[Place, np.ndarray] = {}  # each row is a box: -low, then high
+        self._nodes, self._weights = gauss(order, len(whole.low))
+        self._normals = np.zeros_like(self._nodes)
 
     def uncut(self, box: Box) -> Quadrature:
-        nodes, weights = gauss(self.order, len(box.low))
-        x = (box.low + box.high) / 2 + box.sides / 2 * nodes
-        return Quadrature(x, np.zeros_like(x), weights * box.sides.prod())
+        x = box.centre + box.sides / 2 * self._nodes
+        return Quadrature(x, self._normals, self._weights * box.volume)
 
     def of(
         self, place: Place, low: np.ndarray, high: np.ndarray, breaks: Breaks = ()
     ) -> Sequence[Quadrature]:
         """Return a place's pieces in a box. A volume is one piece, unless `breaks` split it."""
         if (axis := self._axis) is None:
-            return self._thinned(place, self._asked(place, low, high, breaks), breaks)
+            return self._thinned(place, place.quadrature(low, high, self.order, breaks), breaks)
         always = Box(low, high).along(axis, self.whole.low[axis], self.whole.high[axis])
         if (
             sections := self._sections(place, always.low.tobytes(), always.high.tobytes(), breaks)
         ) is None:
-            return self._thinned(place, self._asked(place, low, high, breaks), breaks)
+            return self._thinned(place, place.quadrature(low, high, self.order, breaks), breaks)
         length = high[axis] - low[axis]
         nodes, weights = gauss(self.order if length else 1, 1)
         times, found = (low[axis] + high[axis]) / 2 + length / 2 * nodes[:, 0], []
@@ -59,7 +59,7 @@ class Cubatures:
         nodes, weights = gauss(self.order, 1)
         axis, span, found = self._axis, self.whole.sides[self._axis], []
         times = self.whole.low[axis] + span * (1 + nodes) / 2
-        for piece in self._asked(place, np.frombuffer(low), np.frombuffer(high), breaks):
+        for piece in place.quadrature(np.frombuffer(low), np.frombuffer(high), self.order, breaks):
             layers = abs(piece.x[:, axis] - times) < 1e-12 * span + np.spacing(abs(times)) * 8
             first, *later = (np.delete(piece.x[rows], axis, axis=1) for rows in layers)
             if not layers.any(axis=0).all() or not all(np.array_equal(first, x) for x in later):
@@ -67,20 +67,6 @@ class Cubatures:
             x, normals, shares = (each[layers[0]] for each in piece)
             found.append(Quadrature(x, normals, shares / (weights[0] * span)))
         return self._thinned(place, found, breaks)
-
-    def _asked(
-        self, place: Place, low: np.ndarray, high: np.ndarray, breaks: Breaks
-    ) -> list[Quadrature]:
-        """Ask the geometry for the pieces, unless the place has missed a box around this one."""
-        if place.has_volume:
-            return place.quadrature(low, high, self.order, breaks)
-        ends = np.concatenate([-low, high])
-        missed = self._missed.get(place, np.empty((0, len(ends))))
-        if (ends <= missed).all(axis=1).any():
-            return []
-        if not (pieces := place.quadrature(low, high, self.order, breaks)):
-            self._missed[place] = np.vstack([missed, ends])
-        return pieces
 
     def _thinned(self, place: Place, pieces: list[Quadrature], breaks: Breaks) -> list[Quadrature]:
         pieces = [joined(pieces)] if pieces and place.has_volume and not breaks else pieces

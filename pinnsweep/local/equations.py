@@ -118,6 +118,13 @@ class Formulation:
     def inputs_at(self, x: np.ndarray) -> np.ndarray:
         return (x - self.domain.centre) / self.lengths
 
+    def by_support(self, values: np.ndarray) -> list[np.ndarray]:
+        """Return the outputs' values, divided among the supports."""
+        return [values[list(support.outputs)] for support in self.supports]
+
+    def points(self, x: np.ndarray, normals: np.ndarray) -> Points:
+        return self.domain.points(x) | self.domain.named_normals(normals)
+
     @cached_property
     def rest(self) -> np.ndarray:
         """Return each output's value in the state of rest, from which a solve starts.

@@ -1,6 +1,6 @@
 """The hidden layer that all subdomains share, and its orthonormal bases."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
 from itertools import product
 from math import ceil, comb, factorial, pi, sqrt
@@ -8,13 +8,13 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 import torch
-from numpy.polynomial.legendre import leggauss
-from scipy.linalg import qr, solve_triangular
+from numpy.polynomial.legendre import leg2poly, leggauss
+from scipy.linalg import lapack, qr
 from sympy import Expr, Symbol
 
 from pinnsweep.formulas import functions as f
 from pinnsweep.formulas.calculus import partial
-from pinnsweep.formulas.tape import tape_of
+from pinnsweep.formulas.tape import Tape
 
 Orders = tuple[int, ...]  # of a derivative, along each coordinate
 
@@ -67,7 +67,8 @@ class Features:
         self.degree = next(n for n in range(2, width + 3) if width_of(n, inputs) >= width)
         # Gauss points along each input: enough to tell the features apart, and to see a residual.
         self.points = max(self.degree + 1, ceil((OVERSAMPLING * self.size) ** (1 / inputs)))
-        self._nodes = np.array([-1, *leggauss(self.points)[0], 1])
+        self._nodes = np.array([-1, *gauss(self.points, 1)[0][:, 0], 1])
+        self._middles = (self._nodes[1:] + self._nodes[:-1]) / 2
         rng, count = np.random.default_rng(seed), CANDIDATES * width
         # A unit of frequency w has a part of degree n whose size is about 2 (w / 4)^n / n!.
         radius = 4 * (LAST_FEATURE * factorial(self.degree) / 2) ** (1 / self.degree)
@@ -96,21 +97,22 @@ class Features:
 
         Subdomains of one shape then have identical points, and share their tables.
         """
-        nodes = self._nodes[((self._nodes[1:] + self._nodes[:-1]) / 2).searchsorted(x)]
+        nodes = self._nodes[self._middles.searchsorted(x)]
         return np.where(abs(x - nodes) <= rounding, nodes, x)
 
     def values(self, x: np.ndarray) -> np.ndarray:
-        return self.derivatives(x, [(0,) * self.inputs])[:, 0]
+        return self.derivatives(x, ((0,) * self.inputs,))[:, 0]
 
-    def derivatives(self, x: np.ndarray, wanted: Sequence[Orders]) -> np.ndarray:
+    def derivatives(self, x: np.ndarray, wanted: tuple[Orders, ...]) -> np.ndarray:
         """Return an array [points, wanted derivatives, features]."""
-        z, first = x @ self.directions + self.phases, 1 + self.inputs
-        slopes = {n: _slope(self.activation, n)(z) for n in {sum(orders) for orders in wanted}}
+        z, first = torch.from_numpy(x @ self.directions + self.phases), 1 + self.inputs
+        tape, multiples = _slopes(self.activation, tuple(map(sum, wanted)))
+        factors = multiples * (self.directions ** np.array(wanted)[..., None]).prod(axis=1)
         table = np.zeros((len(x), len(wanted), first + len(self.phases)))
-        for position, orders in enumerate(wanted):
-            factor = (self.directions.T ** np.array(orders)).prod(axis=1)
-            np.multiply(slopes[sum(orders)], factor, out=table[:, position, first:])
-            if not any(orders):
+        # Torch has vectorised sines in double precision, and NumPy does not.
+        for position, slope in enumerate(tape({"z": z}, torch)):
+            np.multiply(slope.numpy(), factors[position], out=table[:, position, first:])
+            if not any(orders := wanted[position]):
                 table[:, position, 0], table[:, position, 1:first] = 1, x
             elif sum(orders) == 1:
                 table[:, position, 1:first] = orders
@@ -124,11 +126,12 @@ class Basis:
     """
 
     def __init__(self, features: Features, x: np.ndarray, weights: np.ndarray) -> None:
-        self.features, identity = features, np.eye(features.size)
-        values = features.values(x) * np.sqrt(weights / weights.sum())[:, None]
-        r = _triangle(np.vstack([values, NEGLIGIBLE * identity]))
-        self.combinations = solve_triangular(r * np.sign(r.diagonal())[:, None], identity)
-        self._tables: dict[object, np.ndarray] = {}
+        self.features, values = features, features.values(x)
+        scaled = values * np.sqrt(weights / weights.sum())[:, None]
+        r = _triangle(np.vstack([scaled, NEGLIGIBLE * np.eye(features.size)]))
+        self.combinations = lapack.dtrtri(r * np.sign(r.diagonal())[:, None])[0]
+        flat = ((0,) * features.inputs,), x.tobytes()
+        self._tables: dict[object, np.ndarray] = {flat: (values @ self.combinations)[:, None]}
         self._bytes = 0
 
     def table(self, x: np.ndarray, wanted: tuple[Orders, ...], often: bool = True) -> np.ndarray:
@@ -148,17 +151,32 @@ class Basis:
         return (raw.reshape(-1, raw.shape[2]) @ self.combinations).reshape(raw.shape)
 
 
-def _triangle(matrix: np.ndarray) -> np.ndarray:
-    """Return the R of the matrix's QR factorisation."""
-    return np.asarray(np.linalg.qr(matrix, mode="r"))
+def legendre(x: np.ndarray, degree: int) -> np.ndarray:
+    """Return products of Legendre polynomials as [`exponents`, points], for x in [-1, 1]."""
+    powers = np.empty((x.shape[1], degree + 1, len(x)))
+    powers[:, 0], powers[:, 1:] = 1, x.T[:, None]
+    each = _legendre_coefficients(degree) @ powers.cumprod(axis=1)
+    return each[np.arange(x.shape[1])[:, None], exponents(x.shape[1], degree).T].prod(axis=0)
 
 
 @cache
-def _slope(activation: str, order: int) -> Callable[[np.ndarray], np.ndarray]:
+def _legendre_coefficients(degree: int) -> np.ndarray:
+    rows = (leg2poly(row) for row in np.eye(degree + 1))
+    return np.array([np.pad(row, (0, degree + 1 - len(row))) for row in rows])
+
+
+def _triangle(matrix: np.ndarray) -> np.ndarray:
+    """Return the R of the matrix's QR factorisation."""
+    rank = min(matrix.shape)
+    return np.triu(lapack.dgeqrt(min(rank, 16), matrix)[0][:rank])
+
+
+@cache
+def _slopes(activation: str, orders: tuple[int, ...]) -> tuple[Tape, np.ndarray]:
+    """Return a tape of the activation's derivatives, and the number that each is to be times."""
     z = Symbol("z")
-    formula = ACTIVATIONS[activation](z)
-    for _ in range(order):
-        formula = partial(formula, z)
-    tape = tape_of(formula)
-    # Torch has vectorised sines in double precision, and NumPy does not.
-    return lambda values: tape({"z": torch.from_numpy(values)}, torch)[0].numpy()
+    formulas = [ACTIVATIONS[activation](z)]
+    for _ in range(max(orders)):
+        formulas.append(partial(formulas[-1], z))
+    multiples, rests = zip(*(formulas[n].as_coeff_Mul() for n in orders), strict=True)
+    return Tape.of(rests), np.array(multiples, float)[:, None]

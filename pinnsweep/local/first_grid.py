@@ -24,9 +24,14 @@ MOST_CUTS = 40  # for the edges of formulas, along one coordinate
 MOST_BOXES = 1500  # past this, shapes are left to refinement
 PULSE = 0.005  # a pulse narrower than this share of a side might fall between the points
 SHARP = np.radians(30)  # a corner that turns by less needs no cut
-CURVATURE = 4  # a box may span so many radii of curvature of a wall
+CURVATURE = 4  # a box may be so many times as long as its distance from a curved wall's centre
+# The same for a hole in a plane, at whose centre the solution has a pole. A nonlinear problem does
+# without, since its first Newton steps are best taken on few boxes.
+NEAR_HOLES = 1.5
 # The argument at which each of these functions is taken to have the edge of its peak or step.
 _LEVELS = {f.exp: -3, f.cosh: 2, f.tanh: 0, f.erf: 0, f.erfc: 0}
+
+_Coefficients = dict[Orders, np.ndarray]  # of one output's derivatives in one equation
 
 
 class _Cut(NamedTuple):
@@ -46,25 +51,31 @@ def first_grid(equations: Formulation, whole: Box, axes: Sequence[int]) -> list[
     if not axes:
         return [whole]
     walls = _walls(equations, whole)
-    bends = _bends([*walls, *_outlines(equations, whole)])
-    cuts = [cut for cut in _cuts(equations, whole, walls) if cut.axis in axes]
-    sides = _sides(equations, whole, axes)
+    span = NEAR_HOLES if equations.is_linear and equations.inputs == len(axes) == 2 else CURVATURE
+    bends = _bends([*walls, *_outlines(equations, whole)], span)
+    found = [cut for cut in _cuts(equations, whole, walls) if cut.axis in axes]
+    along = np.array([cut.axis for cut in found], int)
+    lows, highs = np.reshape([cut[1:] for cut in found], (-1, 2, len(whole.low))).transpose(1, 0, 2)
+    sides, positions = _sides(equations, whole, axes), lows[np.arange(len(found)), along]
+    # A cut must lie strictly inside a box along its axis, and only touch it along the others.
+    slack = np.where(np.arange(len(whole.low)) == along[:, None], -1e-7, 1e-7)
     boxes: list[Box] = []
     pending = [whole]
     while pending:
         box, is_early = pending.pop(0), len(boxes) + len(pending) < MOST_BOXES
-        margin = 1e-7 * box.sides
-        inside = [c for c in cuts if _crosses(c, box.low + margin, box.high - margin, margin)]
+        margins = slack * box.sides
+        inside = ((highs > box.low - margins) & (lows < box.high + margins)).all(axis=1)
         counts = np.maximum(np.round(box.sides / sides), 1).astype(int)
-        if inside and is_early:
-            cut = min(inside, key=lambda c: _unevenness(c, box, sides))
-            pending += box.cut(cut.axis, cut.low[cut.axis])
+        if inside.any() and is_early:  # the cut that leaves the widest narrower part
+            widths = np.minimum(positions - box.low[along], box.high[along] - positions)
+            best = np.where(inside, widths / sides[along], 0).argmax()
+            pending += box.cut(along[best], positions[best])
         elif counts.max() > 1:
             pending += box.divided(counts)
         elif is_early and (bent := [k for k in _too_long(box, *bends) if k in axes]):
             pending += box.split(dict.fromkeys(bent, 0.5))
         else:
-            boxes.append(Box(box.low, box.high, box.path, box.path))
+            boxes.append(box)
     return boxes
 
 
@@ -129,63 +140,58 @@ def _cuts(equations: Formulation, whole: Box, walls: Sequence[Quadrature]) -> It
                 yield from (_Cut(axis, low, high) for axis in domain.space)
 
 
-def _crosses(cut: _Cut, low: np.ndarray, high: np.ndarray, margin: np.ndarray) -> bool:
-    """Return whether the cut lies strictly inside along its axis, and touches along the others."""
-    slack = 2 * margin * (np.arange(len(low)) != cut.axis)
-    return bool(((cut.high > low - slack) & (cut.low < high + slack)).all())
+def _bends(pieces: Sequence[Quadrature], near_holes: float) -> np.ndarray:
+    """Return points of the curved walls, each with the radius there and a box's span in radii.
 
-
-def _unevenness(cut: _Cut, box: Box, sides: np.ndarray) -> float:
-    """Return a key for choosing a cut, which is lowest where the narrower part is widest."""
-    position, axis = cut.low[cut.axis], cut.axis
-    return -min(position - box.low[axis], box.high[axis] - position) / sides[axis]
-
-
-def _bends(pieces: Sequence[Quadrature]) -> tuple[np.ndarray, np.ndarray]:
-    """Return points of the curved walls, and the sides that a box around each may have."""
-    points, sides = [], []
+    The result is [3, points, axes]. The radius is infinite along an axis on which a wall is flat.
+    """
+    found = [np.empty((3, 0, pieces[0].x.shape[1] if pieces else 0))]
     for x, normals, _ in pieces:
         if (turns := np.ptp(normals, axis=0)).max() > 0.1:
             bent = turns > 0.01
             radius = np.linalg.norm(np.ptp(x, axis=0)[bent]) / np.linalg.norm(turns)
-            points += list(x)
-            sides += [np.where(bent, CURVATURE * radius, np.inf)] * len(x)
-    return np.array(points), np.array(sides)
+            is_hole = ((x - x.mean(axis=0)) * normals).sum() < 0
+            span = near_holes if is_hole else CURVATURE
+            found.append(np.array(np.broadcast_arrays(x, np.where(bent, radius, np.inf), span)))
+    return np.concatenate(found, axis=1)
 
 
-def _too_long(box: Box, points: np.ndarray, sides: np.ndarray) -> list[int]:
-    """Return the axes along which the box spans too many radii of a curved wall in it."""
+def _too_long(box: Box, points: np.ndarray, radii: np.ndarray, spans: np.ndarray) -> list[int]:
+    """Return the axes along which the box is too long for its distance from a wall's centre."""
     if not len(points):
         return []
-    near = (((box.low <= points) & (points <= box.high)) | np.isinf(sides)).all(axis=1)
-    return np.flatnonzero((box.sides > sides[near]).any(axis=0)).tolist()
+    gaps = np.maximum(abs(points - box.centre) - box.sides / 2, 0) * np.isfinite(radii)
+    allowed = spans * (radii + np.linalg.norm(gaps, axis=1, keepdims=True))
+    return np.flatnonzero((box.sides > allowed).any(axis=0)).tolist()
 
 
 def _sides(equations: Formulation, whole: Box, axes: Sequence[int]) -> np.ndarray:
     """Return the sides of a first box, on which the highest derivatives in space weigh alike."""
     counts = np.ones(equations.inputs)
     space = [axis for axis in axes if axis in equations.domain.space]
-    reaches = _reaches(equations, space)
+    coefficients = list(_coefficients(equations))
+    reaches = _reaches(coefficients, space)
     for axis, reach in reaches.items():
         relative = whole.sides[axis] / equations.lengths[axis] / reach
         counts[axis] = relative
     if reaches:
         counts[list(reaches)] /= counts[list(reaches)].min()
     counts[list(axes)] *= max(BOXES[len(axes)] / counts.prod(), 1) ** (1 / len(axes))
-    for axis, wavenumber in _wavenumbers(equations, space).items():
+    has_waves = equations.is_linear and equations.domain.time is None
+    for axis, wavenumber in _wavenumbers(coefficients * has_waves, space).items():
         waves = wavenumber * whole.sides[axis] / equations.lengths[axis] / (2 * np.pi)
         counts[axis] = max(counts[axis], min(waves, (MOST_BOXES / 4) ** (1 / len(axes))))
     return whole.sides / np.minimum(counts, LONGEST)
 
 
-def _reaches(equations: Formulation, space: Sequence[int]) -> dict[int, float]:
+def _reaches(every: Sequence[_Coefficients], space: Sequence[int]) -> dict[int, float]:
     """Return a length scale for each axis: the n-th root of the n-th derivative's coefficient.
 
     The coefficients are those of the equation and the output whose derivatives have the same order
     n along the most axes. The lengths are in the network's inputs.
     """
     best: dict[int, float] = {}
-    for coefficients in _coefficients(equations):
+    for coefficients in every:
         found: dict[int, dict[int, float]] = {}
         for (orders, values), axis in product(coefficients.items(), space):
             size = float(np.median(abs(values)))
@@ -195,16 +201,16 @@ def _reaches(equations: Formulation, space: Sequence[int]) -> dict[int, float]:
     return best
 
 
-def _wavenumbers(equations: Formulation, space: Sequence[int]) -> dict[int, float]:
+def _wavenumbers(every: Sequence[_Coefficients], space: Sequence[int]) -> dict[int, float]:
     """Return k along each axis on which a linear equation has the terms u_xx + k^2 u.
 
     A fit on boxes longer than a wavelength is noise, and does not show where to refine.
     """
     found: dict[int, float] = {}
-    flat, is_steady = (0,) * equations.inputs, equations.domain.time is None
-    for coefficients in _coefficients(equations) if equations.is_linear and is_steady else ():
+    for coefficients in every:
+        flat = (0,) * len(next(iter(coefficients)))
         for axis in space:
-            second = tuple(2 * (k == axis) for k in range(equations.inputs))
+            second = (*flat[:axis], 2, *flat[axis + 1 :])
             if {flat, second} <= coefficients.keys():
                 square = np.median(coefficients[flat] / coefficients[second])
                 if 0 < square < np.inf:
@@ -212,7 +218,7 @@ def _wavenumbers(equations: Formulation, space: Sequence[int]) -> dict[int, floa
     return found
 
 
-def _coefficients(equations: Formulation) -> Iterator[dict[Orders, np.ndarray]]:
+def _coefficients(equations: Formulation) -> Iterator[_Coefficients]:
     """Yield the coefficients of each output's derivatives in each equation, at many points."""
     for terms in equations.terms:
         if not terms.has_volume or not isinstance(terms.source, Place):

@@ -126,7 +126,8 @@ class Marching(LocalSolver):
             now.floor = 2 * tolerance * sqrt(indicator.sum())
             return
         # The error is shared out between time and space by the solution's roughness.
-        rough = np.array([refinement.roughness(cell, self.mesher, self.sizes) for cell in cells])
+        sizes = self.equations.by_support(self.sizes)
+        rough = np.array([refinement.roughness(cell, sizes) for cell in cells])
         squares = rough**2 + np.finfo(float).tiny
         in_time = indicator * squares[:, self.axis] / squares.sum(axis=1)
         parts = self._splits(cells, indicator - in_time, rough)
@@ -259,7 +260,7 @@ class Marching(LocalSolver):
             now.merging, now.merged = now.merging / 30, []
         chosen = {k: refinement.rough_axes(cells[k].box, rough[k], self.mesher) for k in marked}
         in_space = {k: [axis for axis in axes if axis != self.axis] for k, axes in chosen.items()}
-        return refinement.splits(cells, indicator, in_space)
+        return refinement.splits(cells, in_space, self.equations.by_support(self.sizes))
 
     def _keep(
         self, system: LeastSquares, fit: Fit, solution: Expansion, end: float, error: float
@@ -339,13 +340,14 @@ class Marching(LocalSolver):
         While the two were still close, their distance shows the ratio of the true error to the
         accumulated one. A `path` is the ends of the windows, and the accumulated error at each.
         """
-        shares = (self.compared[:, self.axis] - self.first) / (self.last - self.first)
+        shares = (self.comparer.x[:, self.axis] - self.first) / (self.last - self.first)
         old, new = (
             np.array(errors)[np.searchsorted(ends, shares).clip(max=len(ends) - 1)]
             for ends, errors in (self.now.earlier, path)
         )
         for until in 0.8 ** np.arange(1, 12):
-            changes = self.changes(before.expansion, level.expansion, early := shares < until)
+            early = shares < until
+            changes = self.comparer.changes(before.expansion, level.expansion, early)
             if changes and max(changes.values()) < PARTED / 2:
                 ratio = SAFETY * rms(new) / max(rms(old[early]), ROUNDING)
                 worst = max(max(changes.values()) * ratio, rms(new))

@@ -9,7 +9,7 @@ import torch
 from pinnsweep.formulas.tape import select
 from pinnsweep.local.cubatures import Cubatures
 from pinnsweep.local.equations import Formulation, Terms
-from pinnsweep.local.faces import Facet, Joiner
+from pinnsweep.local.faces import Faces, Joiner, Pair
 from pinnsweep.local.features import Features
 from pinnsweep.local.partition import Box, neighbours
 from pinnsweep.local.patches import Patch, Placer
@@ -20,12 +20,12 @@ from pinnsweep.problem.model import Rows
 
 @dataclass(eq=False)
 class Cell:
-    """A box with its subdomains. It caches its patches and the faces to its neighbours."""
+    """A box with its subdomains. It caches its patches, and those on faces to its neighbours."""
 
     box: Box
     subdomains: dict[int, Subdomain]  # by support
-    patches: dict[Terms, list[Patch]] = field(default_factory=dict)
-    faces: dict[tuple[int, Box], tuple[list[Facet], list[Patch]]] = field(default_factory=dict)
+    patches: dict[Terms, list[Patch] | None] = field(default_factory=dict)  # None if it is missed
+    interfaces: dict[tuple[int, Box], list[Patch]] = field(default_factory=dict)
 
 
 class Mesher:
@@ -36,7 +36,7 @@ class Mesher:
         self.whole = Box(domain.low, domain.high)
         self._cubatures = Cubatures(self.whole, features.points, domain.time if marches else None)
         self._joiner = Joiner(equations, features, self._cubatures)
-        self._placer = Placer(equations, self._cubatures, features.degree)
+        self._placer = Placer(equations, features, self._cubatures)
         self._interfaces = [
             terms
             for terms in equations.terms
@@ -55,7 +55,7 @@ class Mesher:
         for box in boxes:
             pause()
             cells += [cell] if (cell := self._cell(box)).subdomains else []
-        rest = [self.equations.rest[list(outputs)] for _, outputs in self.equations.supports]
+        rest = self.equations.by_support(self.equations.rest)
         for cell in cells:
             for k, subdomain in cell.subdomains.items():
                 subdomain.weights[:, 0] = rest[k]
@@ -78,8 +78,9 @@ class Mesher:
         """Return cells for these parts of a cell, with its solution projected onto them."""
         cells = [self._cell(box, parent) for box in boxes]
         for cell in cells:
+            cell.patches = {terms: None for terms, own in parent.patches.items() if own is None}
             for k, subdomain in cell.subdomains.items():
-                subdomain.project(parent.subdomains[k].at(subdomain.rule.x))
+                subdomain.project(parent.subdomains[k].on(subdomain))
         return [cell for cell in cells if cell.subdomains]
 
     def expansion(self, cells: Sequence[Cell], tail: np.ndarray) -> Expansion:
@@ -88,8 +89,8 @@ class Mesher:
 
     def rows(
         self, cells: Sequence[Cell], further: Sequence[Terms], pause: Callable[[], None]
-    ) -> tuple[list[tuple[int, Patch]], list[tuple[int, int, Facet]]]:
-        """Return all patches and faces, each preceded by the indices of its cells."""
+    ) -> tuple[list[tuple[int, Patch]], list[Faces]]:
+        """Return all patches, each preceded by the index of its cell, and all faces."""
         patches: list[tuple[int, Patch]] = []
         for terms in (*self.equations.terms, *further):
             if isinstance(terms.source, Rows):
@@ -98,23 +99,22 @@ class Mesher:
             for k, cell in enumerate(cells):
                 if terms not in cell.patches:
                     pause()
-                    cell.patches[terms] = [*self._placer.within(terms, cell.box, cell.subdomains)]
-                patches += ((k, patch) for patch in cell.patches[terms])
-        faces: list[tuple[int, int, Facet]] = []
-        known = [cell.faces for cell in cells]
-        for cell in cells:
-            cell.faces = {}
+                    cell.patches[terms] = self._placer.within(terms, cell.box, cell.subdomains)
+                patches += [(k, patch) for patch in cell.patches[terms] or ()]
+        pairs: dict[tuple[int, int], list[Pair]] = {}
         boxes = [cell.box for cell in cells]
         for axis, i, j in neighbours(boxes, self.whole, self.equations.domain.periodic):
-            key = axis, boxes[j]
-            found = cells[i].faces[key] = known[i].get(key) or self._meet(axis, cells[i], cells[j])
-            faces += ((i, j, face) for face in found[0])
-            patches += ((i, patch) for patch in found[1])
-        return patches, faces
+            below, above = cells[i].subdomains, cells[j].subdomains
+            for k in below.keys() & above.keys():
+                pairs.setdefault((k, axis), []).append((below[k], above[k]))
+            if self._interfaces and (len(below) > 1 or below.keys() != above.keys()):
+                patches += [(i, patch) for patch in self._between(axis, cells[i], cells[j])]
+        faces = (self._joiner.faces(*key, each) for key, each in pairs.items())
+        return patches, [each for each in faces if each]
 
     def _cell(self, box: Box, parent: Cell | None = None) -> Cell:
         """Return a box's cell. A support that misses or fills the `parent` needs no cutting."""
-        cell, volume = Cell(box, {}), box.sides.prod()
+        cell, volume = Cell(box, {}), box.volume
         for k in parent.subdomains if parent else range(len(self.equations.supports)):
             place, outputs = self.equations.supports[k]
             is_full = parent and parent.subdomains[k].is_uncut
@@ -125,18 +125,13 @@ class Mesher:
                 cell.subdomains[k] = Subdomain(box, k, len(outputs), rule, self.features)
         return cell
 
-    def _meet(self, axis: int, below: Cell, above: Cell) -> tuple[list[Facet], list[Patch]]:
-        sides = below.subdomains, above.subdomains
-        faces = (
-            self._joiner.face(axis, s, sides[1][k]) for k, s in sides[0].items() if k in sides[1]
-        )
-        is_plain = len(sides[0]) == 1 and sides[0].keys() == sides[1].keys()
-        patches = [
-            patch
-            for terms in ([] if is_plain else self._interfaces)
-            for patch in self._placer.between(terms, axis, (below.box, above.box), sides)
-        ]
-        return [face for face in faces if face], patches
+    def _between(self, axis: int, below: Cell, above: Cell) -> list[Patch]:
+        """Return the patches that join different supports on the face between two cells."""
+        if (key := (axis, above.box)) not in below.interfaces:
+            boxes, sides = (below.box, above.box), (below.subdomains, above.subdomains)
+            each = (self._placer.between(terms, axis, boxes, sides) for terms in self._interfaces)
+            below.interfaces[key] = [patch for patches in each for patch in patches]
+        return below.interfaces[key]
 
     def _readings(
         self, terms: Terms, rows: Rows, cells: Sequence[Cell]

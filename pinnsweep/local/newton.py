@@ -63,7 +63,6 @@ def gauss_newton(
         return factor.solve(factor.transposed_times(-residual))
 
     for steps in range(1, patience + 1):
-        factor = None  # frees its memory for the next
         if (factor := system.linearise(x, sizes, readings, pause)) is None:
             break
         relief: np.ndarray | float = 0.0

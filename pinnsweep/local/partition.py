@@ -1,44 +1,45 @@
 """Boxes, and the tree of cuts that makes them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
+from math import prod
 
 import numpy as np
+
+from pinnsweep.local.pattern import ranges
 
 SMALLEST = 1e-9  # a box narrower than this share of the domain has too few digits for its points
 
 
 @dataclass(frozen=True, eq=False)
 class Box:
-    """A box in the tree of cuts. The boxes that one refinement makes of a box are a family.
-
-    `toward` has -1 or 1 for each axis on which the box is the low or the high part of its family.
-    """
+    """A box in the tree of cuts."""
 
     low: np.ndarray
     high: np.ndarray
     path: str = ""  # a 0 or a 1 for each cut that led to it
-    family: str = ""  # the path of the box that it was refined from
-    toward: dict[int, int] = field(default_factory=dict)
-    graded: bool = False  # whether it was cut off to close in on a singularity
 
     @cached_property
     def sides(self) -> np.ndarray:
         return self.high - self.low
 
+    @cached_property
+    def centre(self) -> np.ndarray:
+        return (self.low + self.high) / 2
+
+    @cached_property
+    def volume(self) -> float:
+        return prod(self.sides.tolist())
+
     def cut(self, axis: int, position: float) -> tuple["Box", "Box"]:
         low, high = self.low.copy(), self.high.copy()
         low[axis] = high[axis] = position
-        return (
-            replace(self, high=high, path=self.path + "0", toward=self.toward | {axis: -1}),
-            replace(self, low=low, path=self.path + "1", toward=self.toward | {axis: 1}),
-        )
+        return Box(self.low, high, self.path + "0"), Box(low, self.high, self.path + "1")
 
-    def split(self, shares: dict[int, float], graded: bool = False) -> list["Box"]:
-        """Return a family of boxes, cut at a share of the side along each of some axes."""
-        boxes = [Box(self.low, self.high, self.path, self.path, {}, graded)]
+    def split(self, shares: dict[int, float]) -> list["Box"]:
+        """Return the parts, if it is cut at a share of the side along each of some axes."""
+        boxes = [self]
         for axis in sorted(shares, key=lambda axis: -self.sides[axis]):
             position = self.low[axis] + shares[axis] * self.sides[axis]
             boxes = [half for box in boxes for half in box.cut(axis, position)]
@@ -48,7 +49,7 @@ class Box:
         """Return a grid of equal boxes."""
         axis = int(np.argmax(counts))
         if (whole := counts[axis]) == 1:
-            return [replace(self, toward={})]
+            return [self]
         halves = self.cut(axis, self.low[axis] + self.sides[axis] * (whole // 2) / whole)
         return [
             box
@@ -60,23 +61,21 @@ class Box:
         """Return the same box with other ends along one axis."""
         lows, highs = self.low.copy(), self.high.copy()
         lows[axis], highs[axis] = low, high
-        return replace(self, low=lows, high=highs)
+        return Box(lows, highs, self.path)
 
     def to_json(self) -> list[object]:
-        ends = self.low.tolist(), self.high.tolist()
-        return [*ends, self.path, self.family, list(self.toward.items()), self.graded]
+        return [self.low.tolist(), self.high.tolist(), self.path]
 
     @classmethod
     def from_json(cls, content: list) -> "Box":
-        low, high, path, family, toward, graded = content
-        return cls(np.array(low), np.array(high), path, family, dict(toward), graded)
+        return cls(np.array(content[0]), np.array(content[1]), content[2])
 
 
 def sibling_pairs(boxes: Sequence[Box]) -> list[Box]:
     """Return the parent of each pair of these boxes that one cut made."""
     highs = {box.path[:-1]: box.high for box in boxes if box.path.endswith("1")}
     lows = {box.path[:-1]: box.low for box in boxes if box.path.endswith("0")}
-    return [Box(low, highs[path], path, path) for path, low in lows.items() if path in highs]
+    return [Box(low, highs[path], path) for path, low in lows.items() if path in highs]
 
 
 def neighbours(
@@ -88,17 +87,15 @@ def neighbours(
     """
     low, high = np.array([box.low for box in boxes]), np.array([box.high for box in boxes])
     for axis in range(low.shape[1]):
-        others = np.arange(low.shape[1]) != axis
         starts = low[:, axis]
         if axis in periodic:
             starts = np.where(starts == whole.low[axis], whole.high[axis], starts)
-        planes: dict[float, tuple[list[int], list[int]]] = {}
-        for side, k in product((0, 1), range(len(boxes))):
-            planes.setdefault((high[:, axis], starts)[side][k], ([], []))[side].append(k)
-        for below, above in planes.values():
-            if below and above:
-                a, b = np.ix_(below, above)
-                overlap = np.minimum(high[a], high[b]) - np.maximum(low[a], low[b])
-                least = 1e-6 * np.minimum(high[a] - low[a], high[b] - low[b])
-                for i, j in np.argwhere((overlap > least)[..., others].all(axis=2)).tolist():
-                    yield axis, below[i], above[j]
+        order = starts.argsort(kind="stable")
+        first = starts[order].searchsorted(high[:, axis])
+        last = starts[order].searchsorted(high[:, axis], "right")
+        a, b = np.repeat(np.arange(len(low)), last - first), order[ranges(first, last - first)]
+        for k in (k for k in range(low.shape[1]) if k != axis):
+            overlap = np.minimum(high[a, k], high[b, k]) - np.maximum(low[a, k], low[b, k])
+            meets = overlap > 1e-6 * np.minimum(high[a, k] - low[a, k], high[b, k] - low[b, k])
+            a, b = a[meets], b[meets]
+        yield from zip([axis] * len(a), a.tolist(), b.tolist(), strict=True)

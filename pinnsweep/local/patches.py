@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
-from numpy.polynomial.legendre import legvander
+from scipy.linalg import lapack
 
 from pinnsweep.formulas.tape import Points
 from pinnsweep.geometry.places import Place
@@ -13,11 +13,12 @@ from pinnsweep.geometry.quadrature import Quadrature
 from pinnsweep.local.cubatures import Cubatures
 from pinnsweep.local.equations import Formulation, Terms
 from pinnsweep.local.faces import balance
-from pinnsweep.local.features import exponents
+from pinnsweep.local.features import Features, exponents, gauss, legendre
 from pinnsweep.local.partition import Box
 from pinnsweep.local.subdomains import Subdomain, joined
 
 INSIDE = 3.0  # the weight of an equation, relative to a condition
+DEPENDENT = 1e-4  # a polynomial whose own part has a smaller mean square on a patch adds nothing
 NUDGE = 1e-7  # a box is widened by this share, to include a slice that lies on its face
 
 Owners = Mapping[int, Subdomain]  # by support
@@ -31,35 +32,49 @@ class Patch:
     box: Box
     owners: Owners
     x: np.ndarray
-    points: Points
+    normals: np.ndarray
     # Square roots of the weights, which are shares of the box's volume or section.
     roots: np.ndarray
     moments: np.ndarray  # [moments, points]: maps weighted residuals to the balance rows
     tables: dict[int, np.ndarray]  # by support: [points, terms.orders, basis functions]
+    readings: Points | None = None  # all columns of the rows of data
 
 
 class Placer:
     """Makes the patches of terms in a box, between two boxes, or at readings."""
 
-    def __init__(self, equations: Formulation, cubatures: Cubatures, degree: int) -> None:
-        self.equations, self.cubatures, self.degree = equations, cubatures, degree
+    def __init__(self, equations: Formulation, features: Features, cubatures: Cubatures) -> None:
+        self.equations, self.features, self.cubatures = equations, features, cubatures
+        self._nodes, weights = gauss(features.points, features.inputs)
+        self._roots = INSIDE * np.sqrt(weights)  # of every patch that fills an uncut box
+        self._moments = _moments(self._nodes, self._roots, features.degree)
 
-    def within(self, terms: Terms, box: Box, own: Owners) -> Iterator[Patch]:
-        """Yield the terms' patches in a box, one for each direction that the boundary faces.
+    def within(self, terms: Terms, box: Box, own: Owners) -> list[Patch] | None:
+        """Return the terms' patches in a box, one for each direction that the boundary faces.
 
-        Pieces that need a neighbour's outputs are left to `between`.
+        Pieces that need a neighbour's outputs are left to `between`. Return None if the terms'
+        place misses the box.
         """
+        if not (pieces := self._pieces(terms, box, own)):
+            return None
+        k, first = next(iter(own.items()))
+        if pieces[0] is first.rule and first.is_uncut and len(self.equations.supports) == 1:
+            tables = {k: first.table(first.rule.x, terms.orders)}
+            return [Patch(terms, box, own, *first.rule[:2], self._roots, self._moments, tables)]
         sides: dict[tuple[int, bool], list[Quadrature]] = {}
-        for piece in self._pieces(terms, box, own):
+        for piece in pieces:
             needed = self._needed(terms, piece)
             if terms.has_volume or all(k in own and own[k].holds(piece.x) for k in needed):
                 facing = piece.normals.sum(axis=0)
                 axis = int(abs(facing).argmax())
                 sides.setdefault((axis, facing[axis] > 0), []).append(piece)
+        found = []
         for side in sides.values():
             owners = {k: own[k] for k in self._needed(terms, joined(side)) if k in own}
-            if owners or not terms.derivatives:
-                yield self._patch(terms, box, owners, side)
+            found += (
+                [self._patch(terms, box, owners, side)] if owners or not terms.derivatives else []
+            )
+        return found
 
     def between(
         self, terms: Terms, axis: int, boxes: tuple[Box, Box], sides: tuple[Owners, Owners]
@@ -84,7 +99,7 @@ class Placer:
         x = self.equations.domain.array(points)
         tables = {k: each.table(x, terms.orders, often=False) for k, each in owners.items()}
         moments = np.zeros((0, len(x)))
-        return Patch(terms, box, owners, x, points, np.ones(len(x)), moments, tables)
+        return Patch(terms, box, owners, x, 0 * x, np.ones(len(x)), moments, tables, points)
 
     def _pieces(self, terms: Terms, box: Box, own: Owners) -> Sequence[Quadrature]:
         """Return the smooth pieces of the terms' place in a box."""
@@ -111,14 +126,10 @@ class Placer:
         homes = [self.equations.homes[output][0] for output, _ in terms.derivatives]
         if len(set(homes)) > 1:
             state = dict(zip(terms.variables, 0.3 + np.arange(len(terms.variables)), strict=True))
-            slopes = terms.tapes[1](terms.columns(self._points(piece)) | state)
+            slopes = terms.tapes[1](terms.columns(self.equations.points(*piece[:2])) | state)
             used = (v for (_, v), slope in zip(terms.slopes, slopes, strict=True) if np.any(slope))
             homes = [homes[variable] for variable in used if variable < len(homes)] or homes
         return sorted(set(homes))
-
-    def _points(self, piece: Quadrature) -> Points:
-        domain = self.equations.domain
-        return domain.points(piece.x) | domain.named_normals(piece.normals)
 
     def _patch(self, terms: Terms, box: Box, owners: Owners, pieces: list[Quadrature]) -> Patch:
         whole = joined(pieces)
@@ -126,37 +137,40 @@ class Placer:
         roots = np.sqrt(shares) * (INSIDE if terms.has_volume else 1)
         tables = {k: each.table(whole.x, terms.orders) for k, each in owners.items()}
         own = next(iter(owners.values())).local(whole.x) if owners else 0 * whole.x
-        shape = own.tobytes(), roots.astype(np.float32).tobytes()
-        moments = _polynomials(*shape, self.degree) * roots
-        return Patch(terms, box, owners, whole.x, self._points(whole), roots, moments, tables)
+        moments = _moments(own, roots, self.features.degree)
+        return Patch(terms, box, owners, whole.x, whole.normals, roots, moments, tables)
 
 
 def _section(piece: Quadrature, box: Box) -> float:
     """Return the measure that a flat piece would have if it crossed the whole box."""
     if piece.normals[0].any():
-        return float(box.sides.prod() * (abs(piece.normals).mean(axis=0) @ (1 / box.sides)))
+        return box.volume * float((abs(piece.normals) @ (1 / box.sides)).sum()) / len(piece.x)
     return float(box.sides[np.ptp(piece.x, axis=0) > 0].prod())
+
+
+def _moments(x: np.ndarray, roots: np.ndarray, of_features: int) -> np.ndarray:
+    return _polynomials(x.tobytes(), roots.astype(np.float32).tobytes(), of_features) * roots
 
 
 @lru_cache(maxsize=256)
 def _polynomials(points: bytes, roots: bytes, of_features: int) -> np.ndarray:
     """Return the polynomials that are orthonormal on a patch, as rows, each times its `balance`.
 
-    A polynomial is left out if it nearly depends on those of lower degrees there, as some do on any
-    flat patch.
+    A polynomial fades out if it nearly depends on earlier ones there, as some do on any flat patch.
     """
-    highest = sum(balance(degree, of_features) > 1 for degree in range(1, of_features))
     root = np.frombuffer(roots, np.float32).astype(float)
     x = np.frombuffer(points).reshape(len(root), -1)
-    x, powers = x - x.mean(axis=0), exponents(x.shape[1], highest)
-    table = legvander(x / (abs(x).max() or 1), highest)
-    values = table[:, np.arange(x.shape[1]), powers].prod(axis=2).T * root
-    found, weights = np.empty((0, len(root))), []
-    for degree in range(highest + 1):
-        new = values[powers.sum(axis=1) == degree]
-        new -= new @ found.T @ found
-        squares, directions = np.linalg.eigh(new @ new.T)
-        kept = squares > 1e-4 * (root @ root)
-        found = np.vstack([found, (directions[:, kept] / np.sqrt(squares[kept])).T @ new])
-        weights += [balance(degree, of_features)] * int(kept.sum())
-    return np.array(weights)[:, None] * found / np.where(root > 0, root, 1)
+    x, weights = x - x.sum(axis=0) / len(x), _balances(of_features)
+    values = legendre(x / (abs(x).max() or 1), len(weights) - 1)
+    gram = (values * root**2) @ values.T
+    gram.flat[:: len(gram) + 1] += DEPENDENT * gram[0, 0]
+    found = lapack.dtrtri(lapack.dpotrf(gram, lower=True)[0], lower=True)[0] @ values
+    scaled = weights[exponents(x.shape[1], len(weights) - 1).sum(axis=1), None] * found
+    return scaled[found**2 @ root**2 > 0.01]
+
+
+@cache
+def _balances(of_features: int) -> np.ndarray:
+    """Return the `balance` of each degree that has balance rows."""
+    weights = np.array([balance(degree, of_features) for degree in range(of_features)])
+    return weights[weights > 1]

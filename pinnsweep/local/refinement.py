@@ -1,16 +1,18 @@
 """Which boxes to split, and how."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from pinnsweep.local.grading import Focus, graded
 from pinnsweep.local.mesh import Cell, Mesher
 from pinnsweep.local.partition import SMALLEST, Box
-from pinnsweep.local.subdomains import ROUGH
 
-MARKED = 0.99  # the marked cells make up this share of the sum of the indicators
-DOMINANT = 10  # a box with so many times its siblings' indicator has a singularity at its outer end
-GRADING = 0.25  # the share of a side that is cut off towards a singularity
+# By the number of coordinates: the share of the indicators' sum that is marked, and
+# the layers that are added at once at a singular corner. A split in three makes many more boxes.
+MARKED, LAYERS = {1: 0.99, 2: 0.99, 3: 0.95}, {1: 1, 2: 2, 3: 1}
+ROUGH = 4  # the order of the derivative that shows along which axes to refine
+LEAN = 0.45  # a cell whose `_lean` along an axis is larger has a singularity at that end
 
 
 def indicators(
@@ -28,17 +30,23 @@ def indicators(
     return losses * shares.prod(axis=1) ** (1 - 1 / len(axes) if len(axes) > 1 else 1)
 
 
-def marked(indicator: np.ndarray, most: int, share: float = 0) -> list[int]:
-    """Return the fewest cells that make up nearly all of the sum (Doerfler 1996), worst first."""
+def marked(indicator: np.ndarray, most: int, share: float) -> list[int]:
+    """Return the fewest cells that make up a share of the sum (Doerfler 1996), worst first.
+
+    Up to half as many more are taken, to end at the widest gap between two indicators. Cells that
+    mirror each other are then split together. Otherwise a symmetric part would bend sideways.
+    """
     order = np.argsort(-indicator, kind="stable")
-    needed = np.cumsum(indicator[order]).searchsorted((share or MARKED) * indicator.sum()) + 1
-    return order[: min(needed, most)].tolist()
+    ranked = np.append(indicator[order], 0) + np.finfo(float).tiny
+    needed = min(np.cumsum(ranked).searchsorted(share * indicator.sum()) + 1, most, len(order))
+    gaps = -np.diff(np.log(ranked[needed - 1 : needed + needed // 2 + 1]))
+    return order[: needed + int(gaps.argmax())].tolist()
 
 
-def roughness(cell: Cell, mesher: Mesher, sizes: np.ndarray) -> np.ndarray:
-    supports = mesher.equations.supports
-    each = (s.roughness(sizes[list(supports[k].outputs)]) for k, s in cell.subdomains.items())
-    return np.max(list(each), axis=0)
+def roughness(cell: Cell, sizes: Sequence[np.ndarray]) -> np.ndarray:
+    """Return the size of a high derivative along each axis. `sizes` are by support."""
+    each = (own.squares(ROUGH, sizes[k]).sum(axis=0) for k, own in cell.subdomains.items())
+    return np.sqrt(np.max(list(each), axis=0))
 
 
 def rough_axes(box: Box, rough: np.ndarray, mesher: Mesher) -> list[int]:
@@ -48,34 +56,34 @@ def rough_axes(box: Box, rough: np.ndarray, mesher: Mesher) -> list[int]:
 
 
 def splits(
-    cells: Sequence[Cell], indicator: np.ndarray, chosen: dict[int, list[int]]
+    cells: Sequence[Cell], chosen: Mapping[int, list[int]], sizes: Sequence[np.ndarray]
 ) -> dict[int, list[Box]]:
-    """Return the parts of each cell that is chosen to be split along some axes."""
-    families: dict[str, list[tuple[Box, float]]] = {}
-    for cell, value in zip(cells, indicator, strict=True):
-        families.setdefault(cell.box.family, []).append((cell.box, value))
+    """Return the parts of the cells that are chosen to be split along some axes, in their order.
+
+    A box is halved along an axis, or else graded towards a singularity at one of its ends. All
+    other boxes at a singular vertex or edge are graded alike. If one stayed large, the balance rows
+    would force it to follow its tiny neighbours, and it would oscillate.
+    """
     found: dict[int, list[Box]] = {}
+    corners: list[Focus] = []
     for k, axes in chosen.items():
-        box = cells[k].box
-        singular = [axis for axis in axes if _is_dominant(box, axis, families[box.family])]
-        found |= {k: _parts(box, axes, singular)} if axes else {}
-    return found
+        box, lean = cells[k].box, _lean(cells[k], sizes)
+        ends = {axis: lean[axis] > 0 for axis in axes if abs(lean[axis]) > LEAN}
+        found[k] = box.split(dict.fromkeys((axis for axis in axes if axis not in ends), 0.5))
+        if ends:
+            focus = Focus.at(box, ends, LAYERS[len(lean)] if len(ends) > 1 else 1)
+            found[k] = [part for parts in graded(found[k], [focus]) for part in parts]
+            corners += [focus] * (len(ends) > 1)
+    found |= {k: [cell.box] for k, cell in enumerate(cells) if k not in found}
+    each = iter(graded([box for boxes in found.values() for box in boxes], corners))
+    found = {k: [part for _ in boxes for part in next(each)] for k, boxes in found.items()}
+    return {k: boxes for k, boxes in found.items() if len(boxes) > 1}
 
 
-def _is_dominant(box: Box, axis: int, siblings: Sequence[tuple[Box, float]]) -> bool:
-    if not (side := box.toward.get(axis)):
-        return False
-    near, far = (sum(v for b, v in siblings if b.toward.get(axis) == s) for s in (side, -side))
-    return near > DOMINANT * far
-
-
-def _parts(box: Box, axes: list[int], singular: list[int]) -> list[Box]:
-    """Halve a box, or cut off a quarter towards a singularity. A graded box is cut twice."""
-    if set(singular) != set(axes):
-        return box.split(dict.fromkeys(axes, 0.5))
-    shares = {axis: 0.5 + box.toward[axis] * (0.5 - GRADING) for axis in singular}
-    parts = box.split(shares, graded=True)
-    if box.graded:
-        inner = next(p for p in parts if all(p.toward[k] == box.toward[k] for k in singular))
-        parts = [part for part in parts if part is not inner] + inner.split(shares, graded=True)
-    return parts
+def _lean(cell: Cell, sizes: Sequence[np.ndarray]) -> np.ndarray:
+    """Return the centroid of the squared third derivatives, in the box's coordinates."""
+    moment, total = np.zeros(len(cell.box.low)), np.finfo(float).tiny
+    for k, own in cell.subdomains.items():
+        squares = own.squares(3, sizes[k]).sum(axis=1)
+        moment, total = moment + squares @ (own.rule.x - cell.box.centre), total + squares.sum()
+    return 2 * moment / cell.box.sides / total

@@ -17,6 +17,7 @@ from pinnsweep.settings.schema import Resolution, Settings
 from pinnsweep.support.errors import InputError
 
 DEGREES = {1: 12, 2: 10, 3: 7}  # the features' default degree, by the number of coordinates
+STEADY_PLANE = 12  # where nothing is marched, a higher one saves more boxes than it costs
 HIGHEST_DEGREE = {1: 40, 2: 24, 3: 14}
 MOST_SUBDOMAINS = 20_000  # of a fixed grid
 TOLERANCE = 1e-6
@@ -41,7 +42,10 @@ def resolve_local(settings: Settings, problem: Problem) -> Resolution:
         )
     order = max(sum(d.orders) for group in problem.groups for d in group.derivatives.values())
     # A higher order needs more continuity across faces, and so more features.
-    width = net.width or width_of(DEGREES[inputs] + max(order - 2, 0) * (4 - inputs), inputs)
+    degree = DEGREES[inputs] + max(order - 2, 0) * (4 - inputs)
+    if inputs == 2 and windows.obstacle(problem.model):
+        degree = max(degree, STEADY_PLANE)
+    width = net.width or width_of(degree, inputs)
     least, most = width_of(max(2 * order, 3), inputs), width_of(HIGHEST_DEGREE[inputs], inputs)
     if not least <= width <= most:
         raise InputError(

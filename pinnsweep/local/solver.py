@@ -9,19 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from pinnsweep.geometry.samplers import sobol
+from pinnsweep.local.comparison import Comparer
 from pinnsweep.local.equations import Terms
 from pinnsweep.local.mesh import Cell, Mesher
 from pinnsweep.local.subdomains import Expansion
 from pinnsweep.local.system import LeastSquares
-from pinnsweep.problem.validation import holds, rms
 from pinnsweep.quantities.reading import measure, quantities_of
 from pinnsweep.quantities.settling import estimated_error, has_settled
 from pinnsweep.store.stop_reasons import StopReason
 from pinnsweep.support.tasks import TaskPool
 
-COMPARED = 4096  # points on which two solutions are compared
-FLAT = 1e-7  # a field that varies by less than this share of its size is a constant
 SAFETY = 2.0  # the safety factor of an error estimate; the first estimate has it twice
 MOST_FALL = 30  # an estimate assumes that one level divides the error by at most this
 LEAST_GAIN = 0.01  # the least error that is assumed for a unit of residual
@@ -87,13 +84,10 @@ class LocalSolver(ABC):
         self.mesher, self.equations, self.limits = mesher, mesher.equations, limits
         self.best: Approximation | None = None
         self.end: StopReason | None = None
+        self.is_whole = True  # whether systems fit all rows of the faces
         self.steps = 0  # factorisations
         self.sizes = np.ones(self.equations.outputs)
-        model = self.equations.problem.model
-        points = model.interior.draw(sobol, (3, 0), range(1), COMPARED)
-        self.compared = model.domain.array(points)
-        self._masks = {name: holds(name, points, model) for name in model.own_fields}
-        self._supported = [support.place.accepts(points) for support in self.equations.supports]
+        self.comparer = Comparer(self.equations)
 
     @abstractmethod
     def advance(self) -> None: ...
@@ -133,19 +127,15 @@ class LocalSolver(ABC):
         return Expansion.from_state(self.equations, self.mesher.features, state)
 
     def system(self, cells: Sequence[Cell], further: Sequence[Terms] = ()) -> LeastSquares:
-        system = LeastSquares(self.mesher, cells, further, self.limits.pause, self.limits.pool)
+        system = LeastSquares(
+            self.mesher, cells, further, self.limits.pause, self.limits.pool, self.is_whole
+        )
         if 8 * system.pattern.entries > self.limits.memory():
             raise Full
         return system
 
     def measured_sizes(self, expansion: Expansion) -> np.ndarray:
-        """Return each output's standard deviation, or 1 for an output that is constant."""
-        sizes = self.sizes.copy()
-        for k, (_, outputs) in enumerate(self.equations.supports):
-            if (rows := self._supported[k]).any():
-                variations = expansion.outputs(k, self.compared[rows]).std(axis=0)
-                sizes[list(outputs)] = np.where(variations > FLAT, variations, 1)
-        return np.where(np.isfinite(sizes), sizes, self.sizes)
+        return self.comparer.sizes(expansion, self.sizes)
 
     def conclude(self, level: Approximation) -> None:
         """Make this level the best solution, estimate its errors, and end if they are small.
@@ -157,7 +147,7 @@ class LocalSolver(ABC):
         """
         if before := self.best:
             fall = max(before.residual - level.residual, level.residual / 3, 1e-300)
-            level.changes = self.changes(before.expansion, level.expansion)
+            level.changes = self.comparer.changes(before.expansion, level.expansion)
             for name, change in level.changes.items():
                 level.gains[name] = change / fall
                 gain = max(level.gains[name], before.gains.get(name, SAFETY * level.gains[name]))
@@ -178,27 +168,6 @@ class LocalSolver(ABC):
             self.end = StopReason.ERROR_TOLERANCE
         elif before and _is_rounding(before, level):
             self.end = StopReason.NO_GAIN
-
-    def changes(
-        self, before: Expansion, after: Expansion, within: np.ndarray | bool = True
-    ) -> dict[str, float]:
-        """Return each field's change over its variation, and each unknown's relative change.
-
-        `within` is a mask of the points `compared`.
-        """
-        problem, found = self.equations.problem, {}
-        old, new = (expansion.quantities(self.compared) for expansion in (before, after))
-        for name, mask in self._masks.items():
-            if (rows := mask & within).any():
-                values = new[name][rows]
-                variation, size = float(values.std()), max(rms(values), problem.scales.sizes[name])
-                scale = variation if variation > FLAT * size else size
-                found[name] = rms(values - old[name][rows]) / scale
-        earlier = problem.readout.constants(before.tail)
-        for name, value in problem.readout.constants(after.tail).items():
-            least = FLAT * problem.scales.sizes[name]
-            found[name] = abs(value - earlier[name]) / max(abs(value), least)
-        return {name: change if np.isfinite(change) else inf for name, change in found.items()}
 
 
 def _is_rounding(before: Approximation, level: Approximation) -> bool:

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from pinnsweep.local import refinement
+from pinnsweep.local import grading, refinement
 from pinnsweep.local.equations import Terms
-from pinnsweep.local.first_grid import first_grid
+from pinnsweep.local.first_grid import MOST_BOXES, first_grid
 from pinnsweep.local.mesh import Cell, Mesher
 from pinnsweep.local.newton import Fit, gauss_newton
 from pinnsweep.local.partition import Box
@@ -32,24 +32,27 @@ STIFFENING, STIFFEST = 100, 1e6
 class Steady(LocalSolver):
     """If Gauss-Newton fails from rest, continuation raises the `load` from 0 to 1 in steps.
 
-    `last` is the system of the best solution, and its fit.
+    A system fits only the low moments of the jumps, which halves the work, until that proves too
+    little. From then on it `is_whole`. `last` is the system of the best solution, and its fit.
     """
 
     def __init__(self, mesher: Mesher, limits: Limits) -> None:
         super().__init__(mesher, limits)
         self._axes, whole = list(range(self.equations.inputs)), mesher.whole
         grid = limits.grid
-        boxes = whole.divided(grid) if grid else first_grid(self.equations, whole, self._axes)
+        boxes = whole.divided(grid) if grid else self._first_boxes()
         self.cells, self.tail = mesher.cells(boxes), self.equations.start
         self.load, self.increment, self.repeats, self.starts = 0.0, 1.0, 0, 0
         self.readings, self.physics = Readings(self.equations.problem), 1.0
         self.misfits = np.ones(len(self.readings.given))  # each term's mean square, if of data
+        self.is_whole = bool(self.readings.names or len(self.tail))
         self.last: tuple[LeastSquares, Fit] | None = None
-        self._planned: dict[int, list[Box]] = {}  # the parts of some cells
+        self._indicator: list[float] = []  # of each cell, if they are to be refined
 
     def advance(self) -> None:
         """Refine the cells and fit them. Then lower the load, or raise it, or plan to refine."""
-        self._refine()
+        if self._indicator:
+            self._refine()
         if self.end:
             return
         self.last = None
@@ -61,6 +64,10 @@ class Steady(LocalSolver):
             system, x, self.sizes, weights, pause, load=load, rest=rest, relative=relative
         )
         self.steps += fit.steps
+        if not self.is_whole and not (fit.converged and _fits_all(system, fit.residual)):
+            self.is_whole = True
+            if fit.converged:
+                return
         if not fit.converged and (self.load < 1 or not np.isfinite(fit.residual).all()):
             self.increment = (load - self.load) / 4
             if self.increment < LEAST_LOAD:
@@ -92,7 +99,7 @@ class Steady(LocalSolver):
             elif self.limits.grid and is_stiff:
                 self.end = StopReason.FIXED_GRID
         if not (self.end or self.limits.grid) and (load == 1 or residual > RESOLVED):
-            self._plan(indicator)
+            self._indicator = indicator.tolist()
         elif self.limits.grid and not fit.converged:
             self.end = StopReason.NO_CONVERGENCE
 
@@ -111,7 +118,7 @@ class Steady(LocalSolver):
     def snapshot(self) -> tuple[dict[str, Any], dict[str, Arrays]]:
         facts, arrays = super().snapshot()
         facts["boxes"] = [cell.box.to_json() for cell in self.cells]
-        facts["planned"] = [(k, [*map(Box.to_json, parts)]) for k, parts in self._planned.items()]
+        facts["indicator"], facts["is_whole"] = self._indicator, self.is_whole
         facts["progress"] = self.load, self.increment, self.repeats, self.starts, self.physics
         weights = {
             f"{number} {k}": subdomain.weights
@@ -124,11 +131,22 @@ class Steady(LocalSolver):
         super().restore(facts, arrays)
         self.load, self.increment, self.repeats, self.starts, self.physics = facts["progress"]
         self.cells, now = self.mesher.cells([*map(Box.from_json, facts["boxes"])]), arrays["now"]
-        self._planned = {k: [*map(Box.from_json, parts)] for k, parts in facts["planned"]}
+        self._indicator, self.is_whole = facts["indicator"], facts["is_whole"]
         self.tail, self.misfits = now["tail"], now["misfits"]
         for number, cell in enumerate(self.cells):
             for k, subdomain in cell.subdomains.items():
                 subdomain.weights = now.get(f"{number} {k}", subdomain.weights)
+
+    def _first_boxes(self) -> list[Box]:
+        """Return the first grid, graded at the corners of a plane part if the budget allows."""
+        equations, domain = self.equations, self.equations.domain
+        boxes = first_grid(equations, self.mesher.whole, self._axes)
+        if not equations.inputs == len(domain.space) == 2:
+            return boxes
+        foci = list(grading.corner_foci(boxes, domain.corners))
+        finer = [part for parts in grading.graded(boxes, foci) for part in parts]
+        weights = len(finer) * self.mesher.features.size * equations.outputs
+        return finer if len(finer) < MOST_BOXES and 2 * weights < self.limits.budget else boxes
 
     @property
     def _rest(self) -> np.ndarray:
@@ -161,31 +179,32 @@ class Steady(LocalSolver):
             if batch.terms.is_data:
                 self.misfits[self._data()[batch.terms]] = (batch.values(x) ** 2).mean(axis=0)
 
-    def _plan(self, indicator: np.ndarray) -> None:
-        """Choose the worst cells, and their parts."""
-        cells, mesher = self.cells, self.mesher
-        most = max(NEW_CELLS * len(cells) // 2**self.equations.inputs, 4)
-        marked = refinement.marked(indicator, most)
-        rough = {k: refinement.roughness(cells[k], mesher, self.sizes) for k in marked}
-        chosen = {k: refinement.rough_axes(cells[k].box, each, mesher) for k, each in rough.items()}
-        self._planned = refinement.splits(cells, indicator, chosen)
-        if self.load == 1 and not self._planned:
-            self.end = StopReason.NO_GAIN
-
     def _refine(self) -> None:
-        """Split the cells that were chosen, as far as the budget allows."""
-        cells, children = self.cells, {}
+        """Split the worst cells, as far as the budget allows."""
+        cells, mesher, sizes = self.cells, self.mesher, self.equations.by_support(self.sizes)
+        most = max(NEW_CELLS * len(cells) // 2**self.equations.inputs, 4)
+        marked = refinement.marked(
+            np.array(self._indicator), most, refinement.MARKED[self.equations.inputs]
+        )
+        rough = {k: refinement.roughness(cells[k], sizes) for k in marked}
+        chosen = {k: refinement.rough_axes(cells[k].box, each, mesher) for k, each in rough.items()}
+        planned, children = refinement.splits(cells, chosen, sizes), {}
         spare = self.limits.budget - _weights(cells)
-        for k, boxes in self._planned.items():
+        for k, boxes in planned.items():
             self.limits.pause()
-            found = self.mesher.children(cells[k], boxes)
+            found = mesher.children(cells[k], boxes)
             if (spare := spare - _weights(found) + _weights([cells[k]])) < 0:
                 break
             children[k] = found
-        if self.load == 1 and 4 * len(children) < len(self._planned):
-            self.end = StopReason.WEIGHT_BUDGET
+        if self.load == 1 and (not planned or 4 * len(children) < len(planned)):
+            self.end = StopReason.WEIGHT_BUDGET if planned else StopReason.NO_GAIN
         self.cells = [each for k, cell in enumerate(cells) for each in children.get(k, [cell])]
-        self._planned = {}
+        self._indicator = []
+
+
+def _fits_all(system: LeastSquares, residual: np.ndarray) -> bool:
+    """Return whether the jumps that were only measured are no larger than all the rest."""
+    return bool(2 * system.unfitted(residual) <= system.losses(residual).sum())
 
 
 def _weights(cells: list[Cell]) -> int:

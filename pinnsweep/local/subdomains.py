@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from sympy import Symbol
 from pinnsweep.formulas.tape import Points
 from pinnsweep.geometry.quadrature import Quadrature
 from pinnsweep.local.equations import Formulation
-from pinnsweep.local.features import Features, Orders
+from pinnsweep.local.features import Features, Orders, gauss
 from pinnsweep.local.partition import Box
 from pinnsweep.nets.local import nearest
 from pinnsweep.problem.terms import Derivative
@@ -19,8 +20,7 @@ from pinnsweep.quantities.fields import Fields
 
 # A margin, as a share of the extent, that covers the gap from Gauss points to the edge.
 PADDING = 0.03
-ROUGH = 4  # the order of the derivative that shows along which axis to refine
-AT_ONCE = 2048  # so many points are evaluated together, so that their features fit in the cache
+AT_ONCE = 2**15  # so many values of features are computed together, so that they fit in the cache
 SLIVER = 1e-10  # a part smaller than this share of its box is rounding in the region's edge
 
 Guess = Callable[[int, np.ndarray], np.ndarray]  # from a support and points, to its outputs there
@@ -32,56 +32,81 @@ class Subdomain:
     def __init__(
         self, box: Box, support: int, outputs: int, rule: Quadrature, features: Features
     ) -> None:
-        self.box, self.support, self.rule = box, support, rule
+        self.box, self.support, self.rule, self._features = box, support, rule, features
         self.volume = float(rule.weights.sum())
-        self.is_uncut = self.volume > (1 - SLIVER) * box.sides.prod()
-        low, high = box.low, box.high
-        if not self.is_uncut:
+        self.is_uncut = self.volume > (1 - SLIVER) * box.volume
+        self.weights, self._flat = np.zeros((outputs, features.size)), ((0,) * features.inputs,)
+        if self.is_uncut:
+            self.centre, self.half, self.basis = box.centre, box.sides / 2, features.uncut
+            self._own = gauss(features.points, features.inputs)[0]
+        else:
             least, most = rule.x.min(axis=0), rule.x.max(axis=0)
             margin = PADDING * (most - least) + 1e-4 * box.sides
-            low, high = np.maximum(low, least - margin), np.minimum(high, most + margin)
-        self.centre, self.half = (low + high) / 2, (high - low) / 2
-        self._features, self._rounding = features, 8 * np.spacing(abs(low) + abs(high)) / self.half
-        self._own: np.ndarray | None = None
-        self._own = self.local(rule.x)
-        self.basis = features.uncut if self.is_uncut else features.basis(self._own, rule.weights)
-        self.weights = np.zeros((outputs, features.size))
+            low, high = np.maximum(box.low, least - margin), np.minimum(box.high, most + margin)
+            self.centre, self.half = (low + high) / 2, (high - low) / 2
+            self._own = features.snapped((rule.x - self.centre) / self.half, self._rounding)
+            self.basis = features.basis(self._own, rule.weights)
+
+    @cached_property
+    def _rounding(self) -> np.ndarray:
+        return 8 * np.spacing(2 * np.maximum(abs(self.centre), self.half)) / self.half
 
     def local(self, x: np.ndarray) -> np.ndarray:
-        if x is self.rule.x and self._own is not None:
+        if x is self.rule.x:
             return self._own
         return self._features.snapped((x - self.centre) / self.half, self._rounding)
 
     def holds(self, x: np.ndarray) -> bool:
-        return bool(abs(self.local(x)).max() <= 1 + PADDING)
+        return bool(abs((x - self.centre) / self.half).max() <= 1 + PADDING)
 
     def table(self, x: np.ndarray, wanted: tuple[Orders, ...], often: bool = True) -> np.ndarray:
         """Return the basis and its derivatives by the subdomain's own coordinates."""
         return self.basis.table(self.local(x), wanted, often)
 
-    def at(self, x: np.ndarray) -> np.ndarray:
-        """Return the outputs at the points."""
-        raw = self.basis.combinations @ self.weights.T
-        return self.basis.features.values((x - self.centre) / self.half) @ raw
+    def on(self, part: "Subdomain") -> np.ndarray:
+        """Return the outputs at the points of a part. Parts in the same position share a table."""
+        ends = np.array([part.centre - self.centre, part.half]) / self.half
+        if not (self.is_uncut and part.is_uncut):
+            values = self._features.values(ends[0] + ends[1] * part._own)
+            return values @ (self.basis.combinations @ self.weights.T)
+        centre, half = rounded(ends)
+        return self.basis.table(centre + half * part._own, self._flat)[:, 0] @ self.weights.T
 
     def project(self, values: np.ndarray) -> np.ndarray:
         """Fit the weights to these values at the rule's points, by least squares.
 
         Return each output's mean square error.
         """
-        table = self.table(self.rule.x, ((0,) * len(self.half),))[:, 0]
+        table = self.table(self.rule.x, self._flat)[:, 0]
         shares, missed = self.rule.weights / self.volume, values
         self.weights = np.zeros_like(self.weights)
-        for _ in range(2):  # rounding leaves the last basis functions not quite orthogonal
-            self.weights += (missed.T * shares) @ table
+        # Rounding leaves the later basis functions not quite orthogonal to the earlier ones, so
+        # they get only what those have left.
+        for end in (table.shape[1] * third // 3 for third in (1, 2, 3)):
+            self.weights[:, :end] += (missed.T * shares) @ table[:, :end]
             missed = values - table @ self.weights.T
         return shares @ missed**2
 
-    def roughness(self, sizes: np.ndarray) -> np.ndarray:
-        """Return the size of a high derivative along each of its own coordinates."""
-        wanted = tuple(map(tuple, (ROUGH * np.eye(len(self.half), dtype=int)).tolist()))
-        slopes = self.table(self.rule.x, wanted) @ (self.weights.T / sizes)
-        return np.sqrt(self.rule.weights @ (slopes**2).sum(axis=2) / self.volume)
+    def squares(self, order: int, sizes: np.ndarray) -> np.ndarray:
+        """Return a derivative's square along each of its own coordinates, as [points, axes].
+
+        Each is summed over the outputs and times its point's share of the volume.
+        """
+        axes = range(len(self.half))
+        wanted = tuple(tuple(order * (k == axis) for k in axes) for axis in axes)
+        if self.is_uncut:
+            table, weights = self.table(self.rule.x, wanted), self.weights.T
+        else:  # its table would serve only once
+            table = self._features.derivatives(self._own, wanted)
+            weights = self.basis.combinations @ self.weights.T
+        slopes = table.reshape(-1, table.shape[2]) @ (weights / sizes)
+        shares = self.rule.weights[:, None] / self.volume
+        return (slopes**2).sum(axis=1).reshape(len(table), -1) * shares
+
+
+def rounded(x: np.ndarray) -> np.ndarray:
+    """Return local coordinates without their last bits, so that equal ones can share a table."""
+    return np.rint(x * 2**46) / 2**46 + 0.0
 
 
 def joined(pieces: Sequence[Quadrature]) -> Quadrature:
@@ -100,7 +125,7 @@ class Layers(NamedTuple):
     weight: np.ndarray  # [subdomains, features, outputs]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Expansion:
     """A solution as plain arrays, which no longer needs the subdomains that it was fitted on."""
 
@@ -147,22 +172,28 @@ class Expansion:
     def weights(self) -> int:
         return sum(layers.weight.size for layers in self.layers)
 
-    def outputs(self, support: int, x: np.ndarray, orders: Orders | None = None) -> np.ndarray:
-        """Return a support's outputs at the points, or a derivative of them by the inputs."""
-        if len(x) > AT_ONCE:
-            parts = np.array_split(x, len(x) // AT_ONCE + 1)
-            return np.vstack([self.outputs(support, part, orders) for part in parts])
+    def outputs(self, support: int, x: np.ndarray) -> np.ndarray:
+        return self._outputs(support, x, ((0,) * x.shape[1],))[:, 0]
+
+    def _outputs(self, support: int, x: np.ndarray, wanted: tuple[Orders, ...]) -> np.ndarray:
+        """Return derivatives by the inputs, as [points, wanted, the support's outputs]."""
         centres, halves, weight = self.layers[support]
-        inputs, orders = self.equations.inputs_at(x), orders or (0,) * x.shape[1]
+        inputs, found = (
+            self.equations.inputs_at(x),
+            np.empty((len(x), len(wanted), weight.shape[2])),
+        )
         own = nearest(*map(torch.from_numpy, (inputs, centres, halves))).numpy()
-        table = self.features.derivatives((inputs - centres[own]) / halves[own], [orders])
-        return (table @ weight[own])[:, 0] / (halves[own] ** np.array(orders)).prod(axis=1)[:, None]
+        local, step = (inputs - centres[own]) / halves[own], AT_ONCE // weight.shape[1]
+        for rows in (slice(start, start + step) for start in range(0, len(x), step)):
+            table = self.features.derivatives(local[rows], wanted)
+            np.matmul(table, weight[own[rows]], out=found[rows])
+        return found / (halves[:, None] ** np.array(wanted)).prod(axis=2)[own, :, None]
 
     def derivatives(self, x: np.ndarray, wanted: Sequence[Derivative]) -> list[np.ndarray]:
-        homes = [(self.equations.homes[output], orders) for output, orders in wanted]
-        keys = {(support, orders) for (support, _), orders in homes}
-        found = {(support, orders): self.outputs(support, x, orders) for support, orders in keys}
-        return [found[support, orders][:, position] for (support, position), orders in homes]
+        homes = [(*self.equations.homes[output], orders) for output, orders in wanted]
+        needed = {k: tuple(sorted({h[2] for h in homes if h[0] == k})) for k, _, _ in homes}
+        found = {k: self._outputs(k, x, each) for k, each in needed.items()}
+        return [found[k][:, needed[k].index(orders), position] for k, position, orders in homes]
 
     def network(self, inputs: np.ndarray, wanted: Mapping[Symbol, Derivative]) -> Points:
         """Return the wanted derivatives at the network's inputs, by the names of their symbols."""

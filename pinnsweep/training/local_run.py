@@ -7,6 +7,7 @@ from time import perf_counter, process_time
 
 import numpy as np
 
+from pinnsweep.backends.cpu import sparse_abi
 from pinnsweep.formulas.tape import evaluate
 from pinnsweep.local.settings import solver_of
 from pinnsweep.local.solver import Approximation, Full, Limits
@@ -50,6 +51,7 @@ class LocalRun:
             settings,
             load_problem(settings.problem, settings.problem_file),
         )
+        sparse_abi.kernel()  # a first compilation is off the clock
         self._checkpoint, self._slice, self._on_pause = checkpoint, time_slice, on_pause
         self._clock, self._began, self._looked = clock, np.array([clock(), process_time()]), -inf
         self.rows: list[dict[str, float]] = []

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from pinnsweep.local.factor import Element, Factor, Pattern
+from pinnsweep.local.factor import Factor
 from pinnsweep.local.partition import Box, neighbours
+from pinnsweep.local.pattern import Element, Pattern
 from pinnsweep.support.tasks import TaskPool
 
 OWN, SHARED, FACE = 5, 2, 3
@@ -16,25 +17,23 @@ def system(seed, threads=1):
     boxes = whole.divided([3, 2])
     for _ in range(3):
         boxes += boxes.pop(rng.integers(len(boxes))).split({0: 0.5, 1: 0.25})
-    rows = [list(range(4 * k, 4 * k + 4)) for k in range(len(boxes))]
-    sides, count = [[] for _ in boxes], 4 * len(boxes)
+    shared, count = [[] for _ in boxes], 4 * len(boxes)
     for _, *pair in neighbours(boxes, whole, periodic=[0]):
         for k, side in zip(pair, (1, -1), strict=True):
-            rows[k] += range(count, count + FACE)
-            sides[k] += [side] * FACE
+            shared[k].append((slice(count, count + FACE), side))
         count += FACE
-    dense, elements, blocks = np.zeros((count, OWN * len(boxes) + SHARED)), [], []
+    dense, elements = np.zeros((count, OWN * len(boxes) + SHARED)), []
+    common = slice(OWN * len(boxes), dense.shape[1])
     for k, box in enumerate(boxes):
-        columns = np.r_[OWN * k : OWN * (k + 1), OWN * len(boxes) + np.arange(SHARED * (k % 2))]
-        elements.append(Element(box.path, columns, np.array(rows[k]), np.array(sides[k])))
-        blocks.append(rng.normal(size=(len(rows[k]), len(columns))))
-        dense[np.ix_(rows[k], columns)] += blocks[-1]
-    pattern = Pattern(elements, dense.shape[1], count)
-    return (
-        Factor(pattern, blocks, np.zeros(dense.shape[1]), lambda: None, TaskPool(threads)),
-        dense,
-        rng,
-    )
+        columns = [common] * (k % 2) + [slice(OWN * k, OWN * (k + 1))]
+        elements.append(Element(box.path, columns, [slice(4 * k, 4 * k + 4)], shared[k]))
+    factor = Factor(Pattern(elements, dense.shape[1], count), TaskPool(threads))
+    for element, block in zip(elements, factor.blocks, strict=True):
+        block[:] = rng.normal(size=block.shape)
+        rows = np.r_[*element.rows, *(part for part, _ in element.shared)]
+        dense[np.ix_(rows, np.r_[*element.columns])] += block
+    factor.factorise(np.zeros(dense.shape[1]), lambda: None)
+    return factor, dense, rng
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -44,7 +43,8 @@ def test_the_factor_alone_solves_the_normal_equations(seed):
     assert factor.solve(gradient) == pytest.approx(np.linalg.solve(dense.T @ dense, gradient))
 
 
-def test_threads_change_no_bit():
+def test_threads_change_no_bit(monkeypatch):
+    monkeypatch.setattr("pinnsweep.local.factor.SMALLEST_TASK", 1)
     (one, dense, rng), (three, _, _) = system(1), system(1, threads=3)
     gradient = rng.normal(size=dense.shape[1])
     assert np.array_equal(one.solve(gradient), three.solve(gradient))

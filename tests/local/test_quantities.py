@@ -24,17 +24,17 @@ CORNER = """
     equations: {torsion: u_xx + u_yy = -1}
     conditions: {edge: u = 0 on boundary}
     quantities: {stress: max(norm(grad(u))), stiffness: integral(u)}
-    exact: {stiffness: 0.2140758036}
+    exact: {stiffness: 0.21407580269}
 """
 
 
 def test_refinement_goes_on_until_the_quantities_have_settled(solved):
-    plain, result = solved(HOLE, 1e-3), solved(HOLE + QUANTITIES, 1e-3)
+    plain, result = solved(HOLE, 1e-4), solved(HOLE + QUANTITIES, 1e-4)
     assert result.subdomains > plain.subdomains
     assert result.stopped == plain.stopped  # the leak, which is zero, does not keep it going
     for name, value in result.quantities.items():
         size = 1 if name == "leak" else abs(value)
-        assert result.unknown_errors[name] * size <= 3 * result.estimates[name] <= 3.1e-3 * size
+        assert result.unknown_errors[name] * size <= 3 * result.estimates[name] <= 3.1e-4 * size
     assert result.peaks == {"speed": pytest.approx({"x": 0, "y": 0.1}, abs=1e-3)}
 
 

@@ -6,6 +6,7 @@ import numba
 import numpy as np
 from llvmlite import binding, ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from pinnsweep.backends.cpu.emitter import INT
@@ -49,6 +50,28 @@ def _call(typing: Any, address: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
 
 
 call: Any = intrinsic(_call)
+
+
+def _fortran(typing: Any, address: Any, arguments: Any) -> Any:
+    """Call the routine at `address`. Numbers are passed by reference, and pointers as they are.
+
+    An integer has 32 bits. It serves for a character too, on a little-endian processor.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        passed = []
+        for value in cgutils.unpack_tuple(builder, args[1]):
+            if value.type == INT:
+                value = builder.trunc(value, ir.IntType(32))
+            is_pointer = isinstance(value.type, ir.PointerType)
+            passed.append(value if is_pointer else cgutils.alloca_once_value(builder, value))
+        kind = ir.FunctionType(ir.VoidType(), [value.type for value in passed])
+        builder.call(builder.inttoptr(args[0], kind.as_pointer()), passed)
+
+    return types.void(types.int64, arguments), generate
+
+
+fortran: Any = intrinsic(_fortran)
 
 
 def linked_later(name: str) -> Any:

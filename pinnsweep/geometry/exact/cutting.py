@@ -265,7 +265,7 @@ class Volume(Division):
         return box.cells(marked, self.label, accuracy)
 
 
-class Surface(Division):
+class Boundary(Division):
     """The parts of the edges in a box, and of the frame's faces, that have a label.
 
     `sides` labels two points across an edge, and is positive if the second is the outer one. A

@@ -134,7 +134,7 @@ class InequalityShape(Shape):
             return inside[0].astype(int) - inside[1]
 
         cutter = cutter_of(frame, tuple(self.edges))
-        surface = cutting.Surface(cutter, low.tolist(), high.tolist(), sides)
+        surface = cutting.Boundary(cutter, low.tolist(), high.tolist(), sides)
         return surface.pieces(surface.low, surface.high, 32 if len(self.axes) < 3 else 8)
 
     def turns(self, axis: int, points: Points) -> bool:

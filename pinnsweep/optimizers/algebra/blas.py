@@ -102,6 +102,11 @@ def _call(name: str, *arguments: object) -> None:
 
 
 @cache
-def _routine(name: str) -> Callable[..., None]:
+def address(name: str) -> int:
     capsule = (cython_blas.__pyx_capi__ | cython_lapack.__pyx_capi__)[name]
-    return ctypes.CFUNCTYPE(None)(_capsule_pointer(capsule, _capsule_name(capsule)))
+    return int(_capsule_pointer(capsule, _capsule_name(capsule)))
+
+
+@cache
+def _routine(name: str) -> Callable[..., None]:
+    return ctypes.CFUNCTYPE(None)(address(name))
