@@ -5,6 +5,7 @@ reaches the error. The truth is NGSolve at a high order. Local networks get thei
 """
 
 import argparse
+import gc
 import time
 from collections.abc import Sequence
 from statistics import geometric_mean
@@ -23,7 +24,7 @@ from pinnsweep.training.resolve import resolve
 from pinnsweep.training.run import one_thread
 
 RACED = ("cantilever", "perforated", "heat_sink", "echo", "cylinder", "girder")
-OTHERS = ("hanger", "step", "notch")  # which no tuning of local networks has seen
+OTHERS, WARM_UP = ("hanger", "step", "notch"), "notch"
 LONGEST = 60  # seconds
 
 
@@ -80,6 +81,8 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("problems", nargs="*", default=[*RACED, *OTHERS])
     heading("Local networks against finite elements", "ngsolve")
     with one_thread(), keeping_memory():
+        race(WARM_UP)  # loads the libraries of both
+        gc.freeze()  # as a sweep's workers do
         rows = {name: race(name) for name in parser.parse_args(arguments).problems}
     table([{"problem": k} | {c: f"{v:.2g}" for c, v in row.items()} for k, row in rows.items()])
     if set(RACED) <= rows.keys():

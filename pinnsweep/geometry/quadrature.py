@@ -18,7 +18,7 @@ from pinnsweep.formulas.tape import Tape, operation, tape_of
 from pinnsweep.geometry.domain import Domain
 from pinnsweep.geometry.exact.corners import find_kinks
 from pinnsweep.geometry.exact.cutter import Cutter, cutter_of
-from pinnsweep.geometry.exact.cutting import Division, Boundary, Volume
+from pinnsweep.geometry.exact.cutting import Boundary, Division, Volume
 from pinnsweep.geometry.exact.gauss import block
 from pinnsweep.geometry.exact.plane import Corner
 from pinnsweep.geometry.exact.switches import edges_of
