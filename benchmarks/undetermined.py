@@ -1,4 +1,4 @@
-"""Drops one condition from each of 24 well-posed problems, and sees whether `solve` notices.
+"""Drops one condition from each of 32 well-posed problems, and sees whether `solve` notices.
 
 Every condition below is needed, so `solve` must vouch for each whole problem and for no other. The
 last column is the verdict on the run alone, without the warnings that are read off the text.
@@ -24,6 +24,12 @@ from pinnsweep.trained.evidence import verdict_on
 TIME, LINE = {"t": [0, 3]}, {"x": [0, 1]}
 STRIP, SQUARE = {"x": [0, 1], "t": [0, 1]}, {"x": [0, 1], "y": [0, 1]}
 HOLE = {"region": {"hole": "(x - 0.4)^2 + (y - 0.5)^2 >= 0.04"}}
+RATES = {"parameters": {"D": [0.1, 0.5], "k": [0, 2]}}
+
+
+def box(coordinates: str) -> dict[str, list[int]]:
+    return {name: [0, 1] for name in coordinates}
+
 
 # For each: its domain, its equations and its conditions, divided by semicolons, and further keys.
 PROBLEMS: dict[str, tuple] = {
@@ -87,6 +93,46 @@ PROBLEMS: dict[str, tuple] = {
         "u_xx + u_yy = p_x; v_xx + v_yy = p_y; u_x + v_y = 0",
         "u = y*(1 - y) on boundary; v = 0 on boundary; p = 0 at x = 1, y = 0.5",
         {"fields": ["u", "v", "p"]},
+    ),
+    "slab": (box("xyt"), "u_t = 3*laplacian(u) + 1", "u = t + x*y on boundary; u = x*y at t = 0"),
+    "window": (
+        box("xyz"),
+        "laplacian(u) = 2*z",
+        "u = x^2*z on boundary if x < 1 or not (0.3 < y < 0.62 and 0.4 < z < 0.72); "
+        "u = z at x = 1 if 0.3 < y < 0.62 and 0.4 < z < 0.72",
+    ),
+    "oven": (
+        box("xyzt"),
+        "u_t = 0.2*laplacian(u)",
+        "u = x^2 + y*z at t = 0; u = x^2 + y*z + 0.4*t on boundary if x < 1; u_x = 2 at x = 1",
+    ),
+    "room": (
+        box("xyzt"),
+        "u_tt = laplacian(u)",
+        "u = sin(x + 2*y + 2*z) at t = 0; u_t = -3*cos(x + 2*y + 2*z) at t = 0; "
+        "u = sin(x + 2*y + 2*z - 3*t) on boundary",
+    ),
+    "family": (
+        STRIP,
+        "u_t = D*u_xx - k*u",
+        "u = sin(pi*x) at t = 0; u = 0 at x = 0; u = 0 at x = 1",
+        RATES,
+    ),
+    "cascade": (
+        TIME,
+        "u_t = -k*u; v_t = k*u - m*v",
+        "u = a at t = 0; v = 0 at t = 0",
+        {"parameters": {"a": [1, 2], "k": [0.5, 1], "m": [3, 6]}},
+    ),
+    "heat7": (
+        box("abcdeft"),
+        "u_t = laplacian(u)",
+        "u = a^2 + b*c at t = 0; u = a^2 + b*c + 2*t on boundary if a < 1; u_a = 2 at a = 1",
+    ),
+    "poisson10": (
+        box("abcdefghjk"),
+        "laplacian(u) = 2",
+        "u = a^2 + b*c on boundary if a < 1; u = 1 + b*c at a = 1",
     ),
 }
 

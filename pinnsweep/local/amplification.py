@@ -1,9 +1,9 @@
 """Measures, in local bases, whether a problem determines its solution.
 
 The amplification is the inverse of the Jacobian's smallest singular value, found by inverse
-iteration. The boxes where its mode is largest are split, so that a small gap in the conditions
-shows. A time-dependent problem is tested on two short windows, in which an unstable solution cannot
-grow enough to look undetermined.
+iteration. It is taken at the mode's peak, so that the size of a gap in the conditions matters
+little, and the boxes where the mode is largest are split. A time-dependent problem is tested on
+short windows, in which an unstable solution cannot grow enough to look undetermined.
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,56 +15,55 @@ from pinnsweep.local import handover, refinement
 from pinnsweep.local.equations import Formulation, Terms
 from pinnsweep.local.features import Features, width_of
 from pinnsweep.local.first_grid import first_grid
-from pinnsweep.local.mesh import Mesher
+from pinnsweep.local.mesh import Cell, Mesher
 from pinnsweep.local.partition import Box
 from pinnsweep.local.subdomains import Expansion
 from pinnsweep.local.system import LeastSquares
 from pinnsweep.problem import windows
 from pinnsweep.scoring.specimen import Specimen
-from pinnsweep.scoring.verdict import Spot
+from pinnsweep.scoring.verdict import INSTANT, Probe, Spot, is_settled
 from pinnsweep.support.tasks import TaskPool
 
 DEGREES = {1: (6, 12), 2: (6, 10), 3: (4, 6)}  # by the number of coordinates
-SPLITS = {1: (4, 4), 2: (6, 6), 3: (2,)}  # the most boxes that each further basis splits
+RICHER = {1: 16, 2: 14, 3: 8}  # the degree that confirms a refusal
+SPLIT, ROUNDS = {1: 4, 2: 6, 3: 4}, 5  # the most boxes that one round splits, and the most rounds
+RISING = 1.4  # an amplification that a finer basis multiplies by this is still rising
+ROUNDING = 1e5  # a larger amplification may have ceased to rise only because of rounding
 MOST_WEIGHTS = 30_000
 WINDOW = 1 / 16  # of the span
-SHARP = 5  # a mode whose peak is so many times its root mean square marks a gap in the conditions
-
-
-class Probe(NamedTuple):
-    """The amplifications in a sequence of ever finer bases."""
-
-    amplifications: list[float]
-    free: Spot  # where the last basis has its most amplified change
 
 
 class _Level(NamedTuple):
-    amplification: float
-    mode: Expansion
+    amplification: float  # of the mode's peak
+    peak: Spot
+    cells: Sequence[Cell]
     masses: np.ndarray  # the mode's squared norm in each cell
 
 
 def probes(specimen: Specimen) -> Iterator[Probe]:
-    """Yield a probe of the whole domain, or of two windows, unless it needs too many weights."""
+    """Yield a probe of the whole domain, or of each window, unless it needs too many weights."""
     equations = Formulation(specimen.problem)
     order = max(sum(d.orders) for terms in equations.terms for d in terms.derivatives)
-    degrees = [degree + max(order - 2, 0) for degree in DEGREES[equations.inputs]]
-    coarse, fine = (mesher_of(equations, degree) for degree in degrees)
-    for boxes, further in _grids(equations, fine.whole):
+    inputs, more = equations.inputs, max(order - 2, 0)
+    coarse, fine = (mesher_of(equations, degree + more) for degree in DEGREES[inputs])
+    for boxes, further, rounds in _grids(equations, fine.whole):
         if len(boxes) * fine.features.size * equations.outputs > MOST_WEIGHTS:
             return
         levels = [_level(specimen, mesher, boxes, further) for mesher in (coarse, fine)]
-        boxes = [cell.box for cell in fine.cells(boxes)]
-        for most in SPLITS[equations.inputs]:
-            chosen = refinement.marked(levels[-1].masses, most, 0.9)
-            halves = dict.fromkeys(range(equations.inputs), 0.5)
-            parts = (box.split(halves) if k in chosen else [box] for k, box in enumerate(boxes))
-            boxes = [cell.box for cell in fine.cells([box for part in parts for box in part])]
-            levels.append(_level(specimen, fine, boxes, further))
-        # A mode that fills the domain is a resonance, which the first bases did not resolve.
-        sharpness, free = _peak(specimen, levels[-1].mode)
-        compared = levels[0 if sharpness > SHARP else -2 :]
-        yield Probe([level.amplification for level in compared], free)
+        for done in range(rounds):
+            is_rising = levels[-1].amplification > RISING * levels[-2].amplification
+            is_open = is_settled([level.amplification for level in levels])
+            if done >= (2 if inputs < 3 else 1) and not (is_rising and is_open):
+                break
+            levels.append(_level(specimen, fine, _split(levels[-1]), further))
+        found, last = [level.amplification for level in levels], levels[-1]
+        if not is_settled(found) and last.amplification < ROUNDING:
+            # It also grows as a resonance is resolved, and as smaller boxes weigh a derivative
+            # less. But then a higher degree on the same boxes changes nothing.
+            richer, boxes = mesher_of(equations, RICHER[inputs] + more), [c.box for c in last.cells]
+            confirmed = _level(specimen, richer, boxes, further).amplification
+            found = found if confirmed > RISING * last.amplification else [confirmed]
+        yield Probe(found, last.peak)
 
 
 def mesher_of(equations: Formulation, degree: int) -> Mesher:
@@ -72,18 +71,34 @@ def mesher_of(equations: Formulation, degree: int) -> Mesher:
     return Mesher(equations, Features(inputs, width_of(degree, inputs), "sin", 0))
 
 
-def _grids(equations: Formulation, whole: Box) -> Iterator[tuple[list[Box], list[Terms]]]:
-    """Yield each grid to probe, with the initial conditions that a later window needs."""
+def _grids(equations: Formulation, whole: Box) -> Iterator[tuple[list[Box], list[Terms], int]]:
+    """Yield each grid, the initial conditions that a later window needs, and the most rounds."""
     model, axes = equations.problem.model, list(range(equations.inputs))
-    if windows.obstacle(model) or (time := model.domain.time) is None:
-        yield first_grid(equations, whole, axes), []
+    time, is_marched = model.domain.time, not windows.obstacle(model)
+    if not is_marched:
+        yield first_grid(equations, whole, axes), [], ROUNDS
+    if time is None or not (is_marched or windows.is_unstarted(model)):
         return
-    first, last = windows.whole_span(model)
+    first, last = windows.whole_span(model) if is_marched else model.domain.bounds["t"]
     boxes = first_grid(equations, whole, [axis for axis in axes if axis != time])
-    length = WINDOW * (last - first)
-    yield [box.along(time, *sorted((first, first + length))) for box in boxes], []
-    state = handover.conditions(equations, None, time, last - length)
-    yield [box.along(time, *sorted((last - length, last))) for box in boxes], state
+
+    def window(start: float, share: float) -> list[Box]:
+        return [box.along(time, *sorted((start, start + share * (last - first)))) for box in boxes]
+
+    yield window(first, INSTANT), [], 0
+    if is_marched:
+        yield window(first, WINDOW), [], ROUNDS
+        start = last - WINDOW * (last - first)
+        yield window(start, WINDOW), handover.conditions(equations, None, time, start), ROUNDS
+
+
+def _split(level: _Level) -> list[Box]:
+    """Return the level's boxes, with those halved where its mode is largest."""
+    inputs = len(level.cells[0].box.low)
+    chosen = refinement.marked(level.masses, SPLIT[inputs], 0.9)
+    halves, boxes = dict.fromkeys(range(inputs), 0.5), (cell.box for cell in level.cells)
+    parts = (box.split(halves) if k in chosen else [box] for k, box in enumerate(boxes))
+    return [box for part in parts for box in part]
 
 
 def _level(
@@ -108,8 +123,9 @@ def _level(
     system.store(mode)
     squares = (metric * mode) ** 2
     masses = [sum(squares[system.columns[s]].sum() for s in c.subdomains.values()) for c in cells]
-    amplification = 1 / float(np.linalg.norm(factor.times(mode)))
-    return _Level(amplification, mesher.expansion(cells, mode[system.tail]), np.array(masses))
+    sharpness, peak = _peak(specimen, mesher.expansion(cells, mode[system.tail]))
+    amplification = sharpness / float(np.linalg.norm(factor.times(mode)))
+    return _Level(amplification, peak, cells, np.array(masses))
 
 
 def _peak(specimen: Specimen, mode: Expansion) -> tuple[float, Spot]:

@@ -12,7 +12,7 @@ from pinnsweep.local.equations import Formulation, Terms
 from pinnsweep.local.features import width_of
 from pinnsweep.local.mesh import Cell
 from pinnsweep.local.settings import solver_of
-from pinnsweep.local.solver import Full, Limits
+from pinnsweep.local.solver import NEAR_ROUNDING, Full, Limits
 from pinnsweep.local.steady import Steady
 from pinnsweep.local.subdomains import Expansion
 from pinnsweep.local.system import LeastSquares
@@ -76,8 +76,9 @@ def correction(specimen: Specimen) -> Measured | None:
 def enrichment(specimen: Specimen, settings: Settings, estimate: float) -> Measured | None:
     """Return the change from local networks to a new solution whose degree is higher by 2.
 
-    Return None unless the new one's estimated error is below `estimate`. Both may have a part of
-    their error in common, as at a corner, so half of the change is added as a margin.
+    Return None unless the new one's estimated error is below `estimate`, or the two differ only
+    by rounding and by less than that. Both may have a part of their error in common, as at a
+    corner, so half of the change is added as a margin.
     """
     inputs = len(specimen.problem.coordinates)
     degree = next(n for n in count(2) if width_of(n, inputs) >= settings.net.width)
@@ -85,10 +86,13 @@ def enrichment(specimen: Specimen, settings: Settings, estimate: float) -> Measu
     finer = replace(settings, net=replace(net, subdomains="auto"), tolerance=SETTLED * estimate)
     solver = solver_of(finer, specimen.problem, Limits(memory=lambda: MOST_BYTES))
     best = min(solver.levels(MOST_WINDOWS), key=lambda level: level.estimate, default=None)
-    if best is None or best.estimate > estimate:
+    if best is None or best.estimate > max(estimate, NEAR_ROUNDING):
         return None
     step = _step(specimen, best.expansion, is_added=False)
-    return step, {name: rms(each) / 2 for name, each in step.items()}
+    changes = {name: rms(each) for name, each in step.items()}
+    if estimate < min(best.estimate, max(specimen.shares(changes).values())):
+        return None
+    return step, {name: change / 2 for name, change in changes.items()}
 
 
 def _step(specimen: Specimen, expansion: Expansion, is_added: bool) -> Values:

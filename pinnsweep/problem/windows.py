@@ -24,6 +24,8 @@ MOST_JUMPS = 100
 Span = tuple[float, float]  # the time at which a window starts, and that at which it ends
 State = Callable[[Points], Points]  # from points, to the value of each formula of `state_of` there
 
+_NO_START = "has no condition at the first or the last time"
+
 
 def obstacle(model: Model) -> str | None:
     """Return why the problem cannot be marched through time, if it cannot."""
@@ -45,8 +47,14 @@ def obstacle(model: Model) -> str | None:
     if len(times := {_time_of(rule, domain) for rule in model.rules} - {None}) > 1:
         return "has conditions at two times"
     if not times & {domain.low[time], domain.high[time]}:
-        return "has no condition at the first or the last time"
+        return _NO_START
     return None
+
+
+def is_unstarted(model: Model) -> bool:
+    """Return whether the only obstacle is that no condition holds at any one time."""
+    times = (_time_of(rule, model.domain) for rule in model.rules)
+    return obstacle(model) == _NO_START and all(time is None for time in times)
 
 
 def whole_span(model: Model) -> Span:

@@ -5,7 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 from sympy import Expr, Symbol
 
-from pinnsweep.formulas.tape import Points, evaluate, select
+from pinnsweep.formulas.calculus import symbols_in
+from pinnsweep.formulas.tape import Points, count, evaluate, select
+from pinnsweep.geometry.places import Place
 from pinnsweep.geometry.samplers import sobol
 from pinnsweep.problem.lowering import Bundle
 from pinnsweep.problem.problem import Problem
@@ -21,7 +23,11 @@ EDGE = 0.03  # a point within this share of a range from its end is reported as 
 
 
 class Specimen:
-    """`values` has the fields and the defined `quantities` where they hold, and the unknowns."""
+    """`values` has the fields and the defined `quantities` where they hold, and the unknowns.
+
+    With `one_case`, the points have each parameter at mid-range, unless the problem ties its
+    values together. The axes of those parameters are `fixed`.
+    """
 
     def __init__(
         self,
@@ -30,10 +36,12 @@ class Specimen:
         tail: np.ndarray,
         quantities: Sequence[str],
         points: int,
+        one_case: bool = False,
     ) -> None:
         self.problem, self.network, self.tail = problem, network, tail
         model, lowering = problem.model, problem.validation.lowering
-        self.points = model.interior.draw(sobol, KEY, range(1), points)
+        self.fixed = _loose_parameters(problem) if one_case else []
+        self.points = self.draw(model.interior, points)
         names = [k for k in model.quantities if k in (*model.own_fields, *quantities)]
         self.formulas: dict[str, Expr] = {k: lowering(model.quantities[k]) for k in names}
         derivatives = lowering.used(list(self.formulas.values()))
@@ -44,6 +52,11 @@ class Specimen:
         self.values = {k: evaluate(formula, self.states[k]) for k, formula in self.formulas.items()}
         found = self.outputs(lowering.inputs(self.points)).std(axis=0)
         self.spreads = np.where(found > FLAT, found, 1.0)  # of the network's outputs
+
+    def draw(self, place: Place, points: int) -> Points:
+        domain, found = self.problem.model.domain, place.draw(sobol, KEY, range(1), points)
+        middles = {domain.names[axis]: domain.centre[axis] for axis in self.fixed}
+        return found | {name: np.full(count(found), middle) for name, middle in middles.items()}
 
     def outputs(self, inputs: np.ndarray) -> np.ndarray:
         flat = (0,) * inputs.shape[1]
@@ -94,7 +107,8 @@ class Specimen:
         model, point = self.problem.model, {}
         is_even = len(sizes) > 2 and sizes.max() < 1.5 * np.median(sizes)
         if name not in model.unknowns and not is_even:
-            for axis in model.jets.reads.get(name, range(len(model.domain.names))):
+            axes = model.jets.reads.get(name, range(len(model.domain.names)))
+            for axis in (axis for axis in axes if axis not in self.fixed):
                 x = model.domain.names[axis]
                 value, (low, high) = points[x][sizes.argmax()], model.domain.bounds[x]
                 near = (end for end in (low, high) if abs(value - end) < EDGE * (high - low))
@@ -117,3 +131,16 @@ class Specimen:
                     "The problem is ill posed, as decay cannot be traced back, or lacks a condition"
                 )
         return "A condition is missing there, or the problem is ill posed"
+
+
+def _loose_parameters(problem: Problem) -> list[int]:
+    """Return the axes of the parameters that no derivative, place or shape depends on."""
+    domain, rules = problem.model.domain, problem.model.rules
+    orders = (d.orders for group in problem.groups for d in group.derivatives.values())
+    tied = {axis for each in orders for axis, order in enumerate(each) if order}
+    tied |= {axis for rule in rules for axis, _ in rule.where.at}
+    tied |= {axis for shape in domain.shapes for axis in shape.axes}
+    places = (rule.source for rule in rules if isinstance(rule.source, Place))
+    tests = (test for place in places for test in (place.test, place.locus.part))
+    tested = {symbol.name for test in tests for symbol in symbols_in(test)}
+    return [k for k in domain.parameters if k not in tied and domain.names[k] not in tested]

@@ -21,6 +21,7 @@ NOISY = 0.5  # the largest error that noise in the data may cause in a field, li
 FLAT = 1e-4  # a field that varies by less than this share of its size is a constant
 GROWTH = 30  # an amplification that grows so many times with the basis has not settled
 SINGULAR = 1e10  # an amplification this large has not settled either: only rounding bounds it
+INSTANT = 1e-3  # in this share of the span, even a fast decay shows that it has no initial value
 CONFLICT = 1e-4  # a smaller irremovable residual may come from rounded constants
 
 
@@ -33,6 +34,10 @@ class Method(StrEnum):
     GLOBAL = (
         "The error was measured by a Gauss-Newton step in one basis for the whole domain. That is "
         "weaker evidence, which can miss a narrow feature or a small gap in the conditions."
+    )
+    TANGENT = (
+        "The error was measured by a Gauss-Newton step in the network's own tangent space. That is "
+        "weaker evidence, which can miss a narrow feature or a gap in the conditions."
     )
 
 
@@ -49,6 +54,13 @@ class Spot(NamedTuple):
     def near(self) -> str:
         where = ", ".join(f"{x} = {value:.3g}" for x, value in self.point.items())
         return f" near {where}" if where else ""
+
+
+class Probe(NamedTuple):
+    """The amplifications in a sequence of ever finer bases."""
+
+    amplifications: Sequence[float]
+    free: Spot  # where the last basis has its most amplified change
 
 
 @dataclass(frozen=True)
@@ -129,8 +141,8 @@ def _error(findings: Findings, name: str, scale: float) -> tuple[float, str]:
     """Return the error of one name in its own units, and why it is too large if it is."""
     values, noise = findings.values[name], findings.noise.get(name, 0.0)
     measured, missed = _rms(findings.step[name]), findings.unresolved[name]
-    if findings.method == Method.GLOBAL:  # up to twice the noise, the step only fits the noise
-        measured = max(measured - 2 * noise, 0)
+    if findings.method in (Method.GLOBAL, Method.TANGENT):
+        measured = max(measured - 2 * noise, 0)  # up to twice the noise, the step only fits noise
     error = float(np.nan_to_num(measured + missed + noise, nan=inf, posinf=inf))
     if noise == inf or (noise > NOISY * scale and len(values) > 1):
         return error, f"the data do not determine {name}"

@@ -12,17 +12,20 @@ import yaml
 from pinnsweep.local.correction import correction
 from pinnsweep.problem import load_problem
 from pinnsweep.scoring.linearised import Linearisation
+from pinnsweep.scoring.polynomials import Polynomials
 from pinnsweep.scoring.specimen import Specimen
-from pinnsweep.scoring.verdict import Findings, Method, distances, judge
+from pinnsweep.scoring.verdict import Findings, Method, Verdict, distances, judge
 from pinnsweep.settings.schema import LOCAL, NetSettings, Settings
 from pinnsweep.store.records import Store
 from pinnsweep.trained import evidence
-from pinnsweep.trained.solution import rebuild
+from pinnsweep.trained.solution import fields_at, rebuild
 from pinnsweep.training.resolve import resolve
 from pinnsweep.training.run import train
 
 WAVE = np.sqrt(2) * np.sin(np.linspace(0, 2 * np.pi, 100, endpoint=False))  # its variation is 1
 LINE, SQUARE, STRIP = "{x: [0, 1]}", "{x: [0, 1], y: [0, 1]}", "{x: [0, 1], t: [0, 1]}"
+CUBE, SLAB = "{x: [0, 1], y: [0, 1], z: [0, 1]}", "{x: [0, 1], y: [0, 1], t: [0, 1]}"
+TENTH = "0.3 < y < 0.62 and 0.4 < z < 0.72"
 
 
 def content(domain, equations, conditions, **more):
@@ -31,6 +34,10 @@ def content(domain, equations, conditions, **more):
         "equations": {f"e{i}": text for i, text in enumerate(equations)},
         "conditions": {f"c{i}": text for i, text in enumerate(conditions)},
     } | more
+
+
+def linearised(specimen, functions):
+    return Linearisation(specimen, Polynomials(specimen, functions))
 
 
 @pytest.fixture
@@ -68,6 +75,21 @@ def solved(tmp_path, monkeypatch):
             "near x = 1, y = 0.4",
         ),
         (
+            (CUBE, ["laplacian(u) = 0"], [f"u = x*y on boundary if x < 1 or not ({TENTH})"]),
+            {},
+            "near x = 1, y = 0.4",
+        ),
+        (
+            (SQUARE, ["u_xx + u_yy = 0"], ["u = x*y on box"]),
+            {"region": {"hole": "(x - 0.4)^2 + (y - 0.5)^2 >= 0.04"}},
+            "does not determine u",
+        ),
+        (
+            (SLAB, ["u_t = 3*laplacian(u)"], ["u = x*y on boundary"]),
+            {},
+            "u needs an initial value",
+        ),
+        (
             (STRIP, ["u_t = 0.3*u_xx"], ["u = 0 on boundary", "u = sin(pi*x) at t = 1"]),
             {},
             "ill posed, as decay cannot be traced back",
@@ -88,7 +110,10 @@ def solved(tmp_path, monkeypatch):
             "there is no solution",
         ),
     ],
-    ids=["no start", "no inflow", "gap", "backward", "no balance", "in a plane", "surplus"],
+    ids=[
+        *("no start", "no inflow", "gap", "a tenth of a face", "a bare hole", "a fast decay"),
+        *("backward", "no balance", "in a plane", "surplus"),
+    ],
 )
 def test_a_problem_without_one_solution_is_refused_with_the_cause(solved, parts, more, cause):
     verdict = evidence.verdict_on(solved(*parts, **more))
@@ -112,8 +137,9 @@ def test_a_problem_without_one_solution_is_refused_with_the_cause(solved, parts,
             ["u_x = 0 at x = 0", "u_x = -1 at x = 1", "u = 0 at x = 0"],
         ),
         (LINE, ["u_x = 1e-6*u_xx"], ["u = x on boundary"]),
+        (LINE, ["u_xxxx = 1"], ["u = 0 on boundary", "u_x = 0 on boundary"]),
     ],
-    ids=["small seed", "growth", "near a resonance", "a narrow source", "a thin layer"],
+    ids=["small seed", "growth", "near a resonance", "a narrow source", "a thin layer", "a beam"],
 )
 def test_a_sensitive_problem_is_not_taken_for_a_wrong_one(solved, parts):
     assert evidence.verdict_on(solved(*parts)).is_posed
@@ -126,8 +152,8 @@ def test_a_conflict_is_seen_however_many_boxes_it_is_spread_over(solved):
         record = solved(*parts, grid=str(boxes))
         problem, solution = evidence.stated(record.settings), rebuild(record)
         network = partial(evidence._derivatives, solution)
-        basis = Linearisation(Specimen(problem, network, np.empty(0), (), 256), 20)
-        return basis.imbalance(*solution.network.boxes())[0]
+        basis = linearised(Specimen(problem, network, np.empty(0), (), 256), 20)
+        return basis.imbalance(*solution.network.boxes(), evidence.BOXES)[0]
 
     assert conflict(600) == pytest.approx(conflict(10), rel=0.1)
 
@@ -161,18 +187,8 @@ def test_a_step_in_either_basis_is_the_error_of_any_network(error):
 
     stated = content(SQUARE, ["u_xx + u_yy = u^2 - (x*y)^2"], ["u = x*y on boundary"])
     one = specimen(stated, lambda x, y: x * y + off(x, y))
-    for step in (correction(one)[0], Linearisation(one, 100).evidence().step):
+    for step in (correction(one)[0], linearised(one, 100).evidence().step):
         assert step["u"] == pytest.approx(-off(one.points["x"], one.points["y"]), abs=0.01 * error)
-
-
-@pytest.mark.parametrize("is_posed", [True, False])
-def test_past_three_coordinates_a_bare_face_still_shows(is_posed):
-    box = "{w: [0, 1], x: [0, 1], y: [0, 1], z: [0, 1]}"
-    stated = content(box, ["u_w + 2*u = 2"], ["u = 1 + x at w = 0"][:is_posed])
-    one = specimen(stated, lambda w, x, y, z: 1 + x * torch.exp(-2 * w) + 0 * y * z)
-    verdict = judge(Linearisation(one, 330).evidence())
-    assert verdict.is_posed == is_posed
-    assert verdict.error < 1e-10 or not is_posed
 
 
 @pytest.mark.parametrize(
@@ -188,7 +204,7 @@ def test_past_three_coordinates_a_bare_face_still_shows(is_posed):
 def test_a_narrow_feature_that_the_network_has_never_met_shows(source, region, is_seen):
     edge = "u = where((x - 0.5)^2 + (y - 0.4)^2 < 0.01, 5, x^3) on boundary"
     stated = content(SQUARE, [f"u_xx + u_yy = 6*x + {source}"], [edge], region=region)
-    verdict = judge(Linearisation(specimen(stated, lambda x, y: x**3 + 0 * y), 60).evidence())
+    verdict = judge(linearised(specimen(stated, lambda x, y: x**3 + 0 * y), 60).evidence())
     assert ("keeps a residual" in verdict.cause) == is_seen
     assert is_seen or verdict.error < 1e-10
 
@@ -215,12 +231,38 @@ def test_a_step_that_is_not_finite_vouches_for_nothing():
     assert judged({"u": WAVE}, {"u": np.where(WAVE > 1, np.nan, WAVE)}).cause
 
 
-def test_a_run_without_a_truth_is_refuted_by_a_quick_verdict(solved):
-    for starts, is_refuted in ((["B = 0 at t = 0"], False), ([], True)):
-        parts = "{t: [0, 5]}", ["A_t = -A", "B_t = A - 10*B"], ["A = 1 at t = 0", *starts]
-        record = solved(*parts, fields=["A", "B"])
-        assert evidence.is_refuted(record) == is_refuted
-        assert replace(record.result, refuted=is_refuted).fails() == is_refuted
+@pytest.mark.parametrize(
+    ("parts", "is_refuted"),
+    [
+        ((STRIP, ["u_t + u*u_x = 0"], ["u = 1 + x at t = 0"]), True),
+        ((STRIP, ["u_t + u*u_x = 0"], ["u = 1 + x at t = 0", "u = 1/(1 + t) at x = 0"]), False),
+        ((SQUARE, ["u_xx + u_yy = 0"], ["u = x*y on boundary if x < 1"]), True),
+        ((LINE, ["-u_xx = 1.02"], ["u_x = -x on boundary", "u = 0 at x = 0"]), True),
+        ((STRIP, ["u_t = 14*u"], ["u = 1 + x at t = 0"]), False),
+    ],
+    ids=["no inflow", "inflow", "a bare edge", "no balance", "growth"],
+)
+def test_a_run_without_a_truth_has_failed_if_its_problem_is_wrongly_posed(
+    solved, parts, is_refuted
+):
+    record = solved(*parts, budget=8000)
+    assert evidence.is_refuted(record) == is_refuted
+    assert replace(record.result, refuted=is_refuted).fails() == is_refuted
+
+
+@pytest.mark.parametrize(("rate", "verdicts"), [(-1, 0), (15, 1)])
+def test_a_sweep_takes_the_verdict_only_in_doubt_and_only_once(solved, monkeypatch, rate, verdicts):
+    record, taken = solved(STRIP, [f"u_t = {rate}*u"], ["u = 1 + x at t = 0"]), []
+    monkeypatch.setattr(evidence, "verdict_on", lambda record: taken.append(record) or Verdict())
+    assert not any(evidence.is_refuted(record) for _ in range(2))
+    assert len(taken) == verdicts
+
+
+def test_an_estimate_is_not_bounded_by_the_accuracy_that_an_integrator_states(solved):
+    record = solved("{t: [0, 20]}", ["u_tt = -u"], ["u = 1 at t = 0", "u_t = 0 at t = 0"])
+    t = np.linspace(0, 20, 1001)
+    error = np.std(fields_at(rebuild(record), t[:, None])["u"] - np.cos(t))
+    assert error / 3 < evidence.verdict_on(record, integrable=True).errors["u"] < 10 * error
 
 
 @pytest.mark.parametrize(("missed", "is_vouched"), [(0.05, True), (0.1, False)])

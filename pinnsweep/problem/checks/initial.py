@@ -21,20 +21,19 @@ def few_initial_conditions(model: Model, scales: Scales) -> Iterator[str]:
     if time is None or time in model.domain.periodic:
         return
     exempt = {*model.ansatz, *_determined_otherwise(model, scales)}
+    # A first-order field may get its initial value from a condition on another, as v = x_t does.
+    is_started = bool(model.ansatz) or any(
+        rule.kind == "data" or time in dict(rule.where.at) for rule in model.rules
+    )
     for field in (field for field in model.own_fields if field not in exempt):
         rules = [rule for rule in model.rules if field in jets.fields(rule.residual)]
         slopes = (s for r in rules if r.kind == "equation" for s in jets.used(r.residual).values())
         order = max((orders[time] for name, orders in slopes if name == field), default=0)
         stated = {_statement(rule, model) for rule in rules if _is_initial(rule, field, model)}
         given = len(stated)
-        # A first-order field may get its initial value from a condition on another, as v = x_t
-        # does.
-        started = model.ansatz or any(
-            rule.kind == "data" or time in dict(rule.where.at) for rule in model.rules
-        )
         if any(rule.kind == "data" for rule in rules):
             continue
-        if order > max(given, bool(started)):
+        if order > max(given, is_started):
             yield (
                 f"{field} has a time derivative of order {order} but {given} initial "
                 f"condition{'s' * (given != 1)}, so many solutions fit. Add one such as "
