@@ -110,12 +110,13 @@ def is_traced(net: NetSettings, ports: Ports) -> bool:
 
 
 @lru_cache(maxsize=256)
-def varies_only_in_weights(net: NetSettings, ports: Ports) -> bool:
-    """Return whether the same trained weights make every seed's network the same function."""
+def common_trace(net: NetSettings, ports: Ports) -> Trace | None:
+    """Return the trace, if the same trained weights make every seed's network that function."""
     if not isinstance(traced := _shared_trace(net, ports), Trace):
-        return False
+        return None
     with seeded(0):
-        return traced.tensors(build(net, ports)).keys() <= traced.constants.keys()
+        untrained = traced.tensors(build(net, ports))
+    return traced if untrained.keys() <= traced.constants.keys() else None
 
 
 def is_noisy(net: NetSettings, ports: Ports) -> bool:

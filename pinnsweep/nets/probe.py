@@ -34,31 +34,33 @@ def layer_name(parameter: str) -> str:
 def units(
     module: nn.Module, parameters: Sequence[dict[str, np.ndarray]], inputs: np.ndarray
 ) -> dict[str, np.ndarray]:
-    """Return each activated layer's saturated share and dead share, for each set of parameters.
-
-    A unit is saturated at a point where the activation's slope is under 5% of its largest. A unit
-    is dead if its output hardly changes from point to point.
-    """
+    """Return each activated layer's `shares`, with a row for each set of parameters."""
     weights = {name: p for name, p in module.named_parameters() if name in parameters[0]}
     own, passes = [p.data for p in weights.values()], []
-    x = torch.from_numpy(inputs[:: -(-len(inputs) // _POINTS)]).to(own[0])
     try:
         for values in parameters:
             for name, p in weights.items():
                 p.data = torch.from_numpy(values[name])
             with torch.enable_grad(), _Units(weights) as watcher:
-                module(x.clone())
-            passes.append(watcher.seen)
+                module(torch.tensor(few(inputs), dtype=own[0].dtype))
+            passes.append(watcher.shares)
     finally:
         for p, data in zip(weights.values(), own, strict=True):
             p.data = data
-    return {
-        name: _shares(*zip(*(seen[name] for seen in passes), strict=True)) for name in passes[0]
-    }
+    return {name: np.concatenate([found[name] for found in passes]) for name in passes[0]}
 
 
-def _shares(activations: Sequence[str], *sides: Sequence[np.ndarray]) -> np.ndarray:
-    (low, high), (z, outputs) = ACTIVATIONS[activations[0]].responsive, map(np.array, sides)
+def few(inputs: np.ndarray) -> np.ndarray:
+    return inputs[:: -(-len(inputs) // _POINTS)]
+
+
+def shares(activation: str, z: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+    """Return each row's saturated share and dead share, given [rows, points, units] both sides.
+
+    A unit is saturated at a point where the activation's slope is under 5% of its largest. A unit
+    is dead if its output hardly changes from point to point.
+    """
+    low, high = ACTIVATIONS[activation].responsive
     found = (z < low) | (z > high), np.ptp(outputs, axis=1) < _DEAD_BELOW
     return np.array([[np.count_nonzero(one) / one.size for one in each] for each in found]).T
 
@@ -74,7 +76,7 @@ def layers(net: NetSettings, ports: Ports) -> list[dict[str, Any]]:
     return list(watcher.layers.values())
 
 
-def _activation(called: str) -> str | None:
+def activation_of(called: str) -> str | None:
     return "maxout" if called == "maximum" else called if called in ACTIVATIONS else None
 
 
@@ -86,12 +88,12 @@ def _tensors(args: Any) -> Iterator[Tensor]:
             yield from _tensors(arg)
 
 
-def _unused(name: str, taken: dict[str, Any]) -> str:
+def unused(name: str, taken: dict[str, Any]) -> str:
     """Return the name, with a number added if it is taken."""
-    unused, number = name, 1
-    while unused in taken:
-        unused = f"{name} ({(number := number + 1)})"
-    return unused
+    free, number = name, 1
+    while free in taken:
+        free = f"{name} ({(number := number + 1)})"
+    return free
 
 
 class _Units(TorchFunctionMode):
@@ -99,20 +101,20 @@ class _Units(TorchFunctionMode):
         super().__init__()
         self.matrices = {id(t): name for name, t in weights.items() if t.dim() == 2}
         self.latest = "input"
-        self.seen: dict[str, tuple[str, np.ndarray, np.ndarray]] = {}  # what went in and came out
+        self.shares: dict[str, np.ndarray] = {}
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         for arg in args:
             self.latest = self.matrices.get(id(arg), self.latest)
-        activation = _activation(func.__name__.rstrip("_"))
+        activation = activation_of(func.__name__.rstrip("_"))
         if not (activation and args and args[0].requires_grad and args[0].dim() > 1):
             return func(*args, **(kwargs or {}))  # embeddings do not depend on the weights
         z = args[0].numpy(force=True).copy()  # an activation may work in place
         result = func(*args, **(kwargs or {}))
-        name = _unused(layer_name(self.latest), self.seen)
-        self.seen[name] = activation, z, result.numpy(force=True).copy()
+        name = unused(layer_name(self.latest), self.shares)
+        self.shares[name] = shares(activation, z[None], result.numpy(force=True)[None])
         return result
 
 
@@ -138,8 +140,10 @@ class _Layers(TorchFunctionMode):
         if called in _PRODUCTS and flowing and stored:
             name = layer_name(self.owners[max(stored, key=Tensor.dim)])
             sources = self._add(name, "linear", result, self.join(flowing[0]))
-        elif _activation(called) and [self.layers[name]["kind"] for name in sources] == ["linear"]:
-            self.layers[sources[0]] |= {"kind": _activation(called), "width": result[0].numel()}
+        elif activation_of(called) and [self.layers[name]["kind"] for name in sources] == [
+            "linear"
+        ]:
+            self.layers[sources[0]] |= {"kind": activation_of(called), "width": result[0].numel()}
         for tensor in _tensors([result]):
             if flowing:
                 self.sources[tensor] = sources
@@ -158,7 +162,7 @@ class _Layers(TorchFunctionMode):
         return sources
 
     def _add(self, name: str, kind: str, value: Tensor, inputs: list[str]) -> list[str]:
-        name = _unused(name, self.layers)
+        name = unused(name, self.layers)
         width = value[0].numel()
         self.layers[name] = {
             "name": name,

@@ -13,14 +13,14 @@ import numpy as np
 import torch
 from torch import nn
 
-from pinnsweep.backends.choose import create, precompile, varies_only_in_weights
+from pinnsweep.backends.choose import common_trace, create, precompile
 from pinnsweep.backends.objective import Layout, Objective
 from pinnsweep.backends.traits import BACKENDS
 from pinnsweep.geometry.places import SURVEY
 from pinnsweep.nets import probe
 from pinnsweep.nets.build import build
 from pinnsweep.nets.local import Local
-from pinnsweep.nets.names import Ports
+from pinnsweep.nets.names import Ports, is_shipped
 from pinnsweep.nets.network import clone
 from pinnsweep.nets.piecewise import Piecewise
 from pinnsweep.optimizers.names import optimizer_class
@@ -39,6 +39,7 @@ from pinnsweep.store.result import Artifacts, Result
 from pinnsweep.training.evaluation import Evaluation
 from pinnsweep.training.inheritance import Parent
 from pinnsweep.training.resolve import ports_of
+from pinnsweep.training.units import traced_units
 
 # Those in use, for the runs of a stack to share.
 _evaluations: WeakValueDictionary[Hashable, Evaluation] = WeakValueDictionary()
@@ -65,7 +66,8 @@ class Pinn:
         self.layout = Layout.of(self.module, len(self.problem.start))
         self._parts = settings, self.ports, self.module, self.layout, threads
         self._evaluation = Evaluation(partial(_objective, *self._parts), self.problem.validation)
-        if module is None and varies_only_in_weights(settings.net, self.ports):
+        self._trace = common_trace(settings.net, self.ports) if module is None else None
+        if self._trace:
             key = self.problem, settings.net, settings.engine, settings.device, threads
             self._evaluation = _evaluations.setdefault(key, self._evaluation)
 
@@ -92,6 +94,8 @@ class Pinn:
         return module
 
     def units(self, weights: np.ndarray, inputs: np.ndarray) -> dict[str, np.ndarray]:
+        if self._trace and is_shipped(self.settings.net.target):
+            return traced_units(self._trace, self.layout, weights, inputs)
         return probe.units(self.module, [*map(self.layout.unpack, weights)], inputs)
 
     def fresh_loss(self) -> Callable[[np.ndarray], float]:

@@ -1,9 +1,12 @@
 """The shares of saturated and dead units, and the list of layers."""
 
+from dataclasses import fields
+
 import numpy as np
 import pytest
 import torch
 
+from pinnsweep.backends.choose import common_trace
 from pinnsweep.backends.objective import Layout
 from pinnsweep.nets.build import build, seeded
 from pinnsweep.nets.layers import activation_class
@@ -11,6 +14,8 @@ from pinnsweep.nets.names import ACTIVATIONS, Ports
 from pinnsweep.nets.probe import layers, units
 from pinnsweep.nets.size import count
 from pinnsweep.settings.schema import NetSettings
+from pinnsweep.settings.yaml_file import shipped
+from pinnsweep.training.units import traced_units
 
 X = np.linspace(-1, 1, 20)[:, None]
 
@@ -35,6 +40,27 @@ def test_shares_of_units_that_are_set_on_purpose(activation, shares):
 
     found = measure(NetSettings(width=4, depth=1, activation=activation), change)
     assert found == {"hidden.0": pytest.approx(shares)}
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        *({"activation": name} for name in ACTIVATIONS),
+        *(shipped(f"net/{name}") for name in ("kan", "modified", "pirate", "resnet")),
+        *({key: True} for key in ("layer_norm", "factorize", "adaptive")),
+    ],
+    ids=str,
+)
+def test_the_graph_of_a_shipped_network_has_the_shares_of_its_module(keys):
+    own = {key: keys[key] for key in keys.keys() & {field.name for field in fields(NetSettings)}}
+    net = NetSettings(width=6, depth=2, target=keys.get("_target_", NetSettings.target), **own)
+    ports, x = Ports(2, 1, periods=((0, 2.0),)), np.c_[X, X[::-1] ** 2]
+    layout = Layout.of(module := build(net, ports, "float64"), 0)
+    weights = np.random.default_rng(0).normal(size=(3, layout.size)) * [[0.02], [1], [4]]
+    expected = units(module, [*map(layout.unpack, weights)], x)
+    found = traced_units(common_trace(net, ports), layout, weights, x)
+    assert list(found) == list(expected) and np.any(list(expected.values()))
+    np.testing.assert_equal(found, expected)
 
 
 def test_twelve_narrow_layers_start_with_dead_units_at_the_far_end():
