@@ -7,6 +7,7 @@ short windows, in which an unstable solution cannot grow enough to look undeterm
 """
 
 from collections.abc import Iterator, Sequence
+from math import isclose
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,7 @@ DEGREES = {1: (6, 12), 2: (6, 10), 3: (4, 6)}  # by the number of coordinates
 RICHER = {1: 16, 2: 14, 3: 8}  # the degree that confirms a refusal
 SPLIT, ROUNDS = {1: 4, 2: 6, 3: 4}, 5  # the most boxes that one round splits, and the most rounds
 RISING = 1.4  # an amplification that a finer basis multiplies by this is still rising
+SAME = 0.2  # and one that a higher degree changes by less than this share has converged
 ROUNDING = 1e5  # a larger amplification may have ceased to rise only because of rounding
 MOST_WEIGHTS = 30_000
 WINDOW = 1 / 16  # of the span
@@ -62,7 +64,7 @@ def probes(specimen: Specimen) -> Iterator[Probe]:
             # less. But then a higher degree on the same boxes changes nothing.
             richer, boxes = mesher_of(equations, RICHER[inputs] + more), [c.box for c in last.cells]
             confirmed = _level(specimen, richer, boxes, further).amplification
-            found = found if confirmed > RISING * last.amplification else [confirmed]
+            found = [confirmed] if isclose(confirmed, last.amplification, rel_tol=SAME) else found
         yield Probe(found, last.peak)
 
 
@@ -115,11 +117,11 @@ def _level(
     if (factor := system.linearise(x, sizes, {}, lambda: None)) is None:
         raise FloatingPointError
     mode = np.random.default_rng(0).normal(size=system.size) / metric
-    for _ in range(3):
-        mode = factor.solve(metric**2 * mode)
+    for step in range(4):
+        # The factor alone is damped. Conjugate gradients undo that, and may be slow to start.
+        force, zeros = metric**2 * mode, np.zeros(system.rows)
+        mode = factor.solve(force) if step < 2 else factor.least_squares(zeros, 1e-6, force)
         mode /= np.linalg.norm(metric * mode)
-    mode = factor.least_squares(np.zeros(system.rows), force=metric**2 * mode)
-    mode /= np.linalg.norm(metric * mode)
     system.store(mode)
     squares = (metric * mode) ** 2
     masses = [sum(squares[system.columns[s]].sum() for s in c.subdomains.values()) for c in cells]

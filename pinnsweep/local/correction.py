@@ -86,11 +86,12 @@ def enrichment(specimen: Specimen, settings: Settings, estimate: float) -> Measu
     finer = replace(settings, net=replace(net, subdomains="auto"), tolerance=SETTLED * estimate)
     solver = solver_of(finer, specimen.problem, Limits(memory=lambda: MOST_BYTES))
     best = min(solver.levels(MOST_WINDOWS), key=lambda level: level.estimate, default=None)
-    if best is None or best.estimate > max(estimate, NEAR_ROUNDING):
+    if best is None:
         return None
     step = _step(specimen, best.expansion, is_added=False)
     changes = {name: rms(each) for name, each in step.items()}
-    if estimate < min(best.estimate, max(specimen.shares(changes).values())):
+    is_close = max(specimen.shares(changes).values()) <= min(estimate, NEAR_ROUNDING)
+    if not (is_close or best.estimate <= estimate):
         return None
     return step, {name: change / 2 for name, change in changes.items()}
 

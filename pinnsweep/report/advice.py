@@ -19,6 +19,8 @@ def _may_try_auto(runs: Sequence[Run]) -> bool:
 
 def for_failure(runs: Sequence[Run]) -> str:
     """Return what to try when the runs end far from a solution."""
+    if runs and all(run.result and run.result.refuted for run in runs):
+        return "The problem may be wrongly posed, or need more work. `pinnsweep solve` says which."
     if runs and all(run.is_local for run in runs):
         return (
             "Try more subdomains, or a larger budget or max_seconds. If Gauss-Newton did not "

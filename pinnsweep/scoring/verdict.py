@@ -21,6 +21,7 @@ NOISY = 0.5  # the largest error that noise in the data may cause in a field, li
 FLAT = 1e-4  # a field that varies by less than this share of its size is a constant
 GROWTH = 30  # an amplification that grows so many times with the basis has not settled
 SINGULAR = 1e10  # an amplification this large has not settled either: only rounding bounds it
+EPSILON = 4 * float(np.finfo(float).eps)
 INSTANT = 1e-3  # in this share of the span, even a fast decay shows that it has no initial value
 CONFLICT = 1e-4  # a smaller irremovable residual may come from rounded constants
 
@@ -140,7 +141,8 @@ def judge(findings: Findings) -> Verdict:
 def _error(findings: Findings, name: str, scale: float) -> tuple[float, str]:
     """Return the error of one name in its own units, and why it is too large if it is."""
     values, noise = findings.values[name], findings.noise.get(name, 0.0)
-    measured, missed = _rms(findings.step[name]), findings.unresolved[name]
+    rounding = EPSILON * _rms(values)  # which two solutions have in common
+    measured, missed = _rms(findings.step[name]), findings.unresolved[name] + rounding
     if findings.method in (Method.GLOBAL, Method.TANGENT):
         measured = max(measured - 2 * noise, 0)  # up to twice the noise, the step only fits noise
     error = float(np.nan_to_num(measured + missed + noise, nan=inf, posinf=inf))

@@ -33,6 +33,13 @@ def test_a_sweep_shows_the_estimate_and_fails_a_run_that_it_puts_far_off(maker):
     assert "2.0e-5 to 3.0e+0" in notes and "1 run of local networks ended too early" in notes
 
 
+def test_a_refuted_run_is_not_told_to_refine(maker):
+    made = maker()
+    made.add([0], LOCAL, refuted=True, refinement_errors={"u": 1e-7}, **UNSCORED)
+    warnings = " ".join(Report([made.save()]).tables[0].warnings)
+    assert "may be wrongly posed" in warnings and "subdomains" not in warnings
+
+
 def test_a_refuted_run_gives_no_estimate_and_no_value_against_a_constant(maker):
     made = maker()
     for load, refuted in ((1, False), (4, True)):

@@ -145,6 +145,11 @@ def test_a_sensitive_problem_is_not_taken_for_a_wrong_one(solved, parts):
     assert evidence.verdict_on(solved(*parts)).is_posed
 
 
+def test_an_amplification_that_rounding_bounds_is_not_taken_for_a_settled_one(solved):
+    record = solved(STRIP, ["u_t + u*u_x = 0"], ["u = 1/(1 + t) at x = 0"])
+    assert "does not determine u" in evidence.verdict_on(record).cause
+
+
 def test_a_conflict_is_seen_however_many_boxes_it_is_spread_over(solved):
     parts = LINE, ["-u_xx = 1.02"], ["u_x = 0 at x = 0", "u_x = -1 at x = 1", "u = 0 at x = 0"]
 
@@ -219,6 +224,10 @@ def test_an_error_is_over_the_variation_and_in_its_own_units():
     assert (verdict.error, verdict.errors["T"]) == pytest.approx((1e-3, 0.005))
     assert "off by about 0.5, which is 50% of" in judged({"T": 300 + WAVE}, {"T": WAVE / 2}).cause
     assert "more than its variation" in judged({"T": WAVE}, {"T": 4e4 * WAVE}).cause
+
+
+def test_no_error_is_claimed_below_the_rounding_of_the_values():
+    assert 1e-13 < judged({"T": 1000 + WAVE}, {"T": 0 * WAVE}).error < 1e-11
 
 
 def test_a_constant_field_is_judged_against_its_size():
