@@ -24,7 +24,7 @@ MOST_ITERATIONS = 30
 SHIFTS = (1e-15, 1e-13, 1e-11, 1e-8)
 # The entries of a task's panels. A smaller task would not repay its start, and a larger one would
 # delay a pause. Between those, each thread gets about so many `TASKS`.
-SMALLEST_TASK, LARGEST_TASK, TASKS = 3e5, 5e6, 6
+SMALLEST_TASK, LARGEST_TASK, TASKS = 3e5, 5e6, 12
 
 
 @dataclass(eq=False)
@@ -170,7 +170,7 @@ class Factor:
         self._pool.run([partial(climb, task) for task in lowest])
 
     def _product(self, way: int, source: np.ndarray, indices: np.ndarray, size: int) -> np.ndarray:
-        parts, tasks = np.zeros(len(indices)), min(len(self._tasks), 2 * self._pool.threads - 1)
+        parts, tasks = np.zeros(len(indices)), min(len(self._tasks), 4 * self._pool.threads)
         apply, blocks = self._applier(source, parts), len(self.blocks)
         ends = [blocks * k // tasks for k in range(tasks + 1)]
         self._pool.run([partial(apply, way, *pair) for pair in pairwise(ends)])
