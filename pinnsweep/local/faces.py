@@ -96,7 +96,8 @@ class Joiner:
         )
         scales = units[:, :, rows.derivative] * roots * np.outer([1, -1], rows.weight)
         outputs = np.array(self.equations.supports[support].outputs)[rows.output]
-        lengths = np.minimum(high - low, 2 * halves)[:, :, others].max(axis=2, initial=0)
+        space = [k for k in self.equations.domain.space if k != axis]
+        lengths = np.minimum(high - low, 2 * halves)[:, :, space].max(axis=2, initial=0)
         is_long = (lengths > SLENDER * 2 * halves[:, :, axis]).any(axis=1)
         leading = np.where(is_long, len(outputs), rows.leading)
         return Faces(axis, pairs, tables, scales, outputs, rows.weight, leading)

@@ -95,6 +95,9 @@ class Marching(LocalSolver):
         super().__init__(mesher, limits)
         self.axis = self.equations.domain.names.index("t")
         self.space = [k for k in range(self.equations.inputs) if k != self.axis]
+        # Low moments repay only in a plane, and waves need all of them.
+        has_waves = any(k[self.axis] for jumps in self.equations.jumps for k in jumps[self.axis])
+        self.is_whole = has_waves or len(self.space) < 2
         self.first, self.last = whole_span(self.equations.problem.model)
         edges = (formula_edges(self.equations, self.axis) - self.first) / (self.last - self.first)
         self._stops = np.sort([*edges, 1.0])
@@ -119,6 +122,8 @@ class Marching(LocalSolver):
         if not fit.converged:
             now.length, self._tried = length / 3, None
             self.end = StopReason.NO_CONVERGENCE if now.length < SMALLEST else None
+            return
+        if self.needs_whole(system, fit):
             return
         system.store(fit.x)
         indicator = self._indicators(cells, system.losses(fit.residual), length)

@@ -12,6 +12,7 @@ import numpy as np
 from pinnsweep.local.comparison import Comparer
 from pinnsweep.local.equations import Terms
 from pinnsweep.local.mesh import Cell, Mesher
+from pinnsweep.local.newton import Fit
 from pinnsweep.local.subdomains import Expansion
 from pinnsweep.local.system import LeastSquares
 from pinnsweep.quantities.reading import measure, quantities_of
@@ -78,13 +79,14 @@ class LocalSolver(ABC):
     """Each call of `advance` does a little more work, until `end` gives a reason to stop.
 
     The state is consistent at every call of `limits.pause`, so a run can be saved or ended there.
+    Unless it `is_whole`, a system fits only the low moments of the jumps, which halves the work.
     """
 
     def __init__(self, mesher: Mesher, limits: Limits) -> None:
         self.mesher, self.equations, self.limits = mesher, mesher.equations, limits
         self.best: Approximation | None = None
         self.end: StopReason | None = None
-        self.is_whole = True  # whether systems fit all rows of the faces
+        self.is_whole = True
         self.steps = 0  # factorisations
         self.sizes = np.ones(self.equations.outputs)
         self.comparer = Comparer(self.equations)
@@ -113,6 +115,7 @@ class LocalSolver(ABC):
     def snapshot(self) -> tuple[dict[str, Any], dict[str, Arrays]]:
         """Return the state as JSON, and as named sets of arrays."""
         facts: dict[str, Any] = {"steps": self.steps, "sizes": self.sizes.tolist()}
+        facts["is_whole"] = self.is_whole
         if not self.best:
             return facts, {}
         facts["best"] = {key: v for key, v in vars(self.best).items() if key != "expansion"}
@@ -120,6 +123,7 @@ class LocalSolver(ABC):
 
     def restore(self, facts: dict[str, Any], arrays: dict[str, Arrays]) -> None:
         self.steps, self.sizes = facts["steps"], np.array(facts["sizes"])
+        self.is_whole = facts["is_whole"]
         if "best" in facts:
             self.best = Approximation(self.expansion_from(arrays["best"]), **facts["best"])
 
@@ -133,6 +137,16 @@ class LocalSolver(ABC):
         if 8 * system.pattern.entries > self.limits.memory():
             raise Full
         return system
+
+    def needs_whole(self, system: LeastSquares, fit: Fit) -> bool:
+        """Return whether the fit must be repeated with all rows, as all later ones will be.
+
+        It must if the jumps that were only measured make up most of the loss.
+        """
+        if self.is_whole:
+            return False
+        self.is_whole = bool(2 * system.unfitted(fit.residual) > system.losses(fit.residual).sum())
+        return self.is_whole
 
     def measured_sizes(self, expansion: Expansion) -> np.ndarray:
         return self.comparer.sizes(expansion, self.sizes)

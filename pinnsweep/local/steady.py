@@ -32,8 +32,7 @@ STIFFENING, STIFFEST = 100, 1e6
 class Steady(LocalSolver):
     """If Gauss-Newton fails from rest, continuation raises the `load` from 0 to 1 in steps.
 
-    A system fits only the low moments of the jumps, which halves the work, until that proves too
-    little. From then on it `is_whole`. `last` is the system of the best solution, and its fit.
+    `last` is the system of the best solution, and its fit.
     """
 
     def __init__(self, mesher: Mesher, limits: Limits) -> None:
@@ -45,7 +44,7 @@ class Steady(LocalSolver):
         self.load, self.increment, self.repeats, self.starts = 0.0, 1.0, 0, 0
         self.readings, self.physics = Readings(self.equations.problem), 1.0
         self.misfits = np.ones(len(self.readings.given))  # each term's mean square, if of data
-        self.is_whole = bool(self.readings.names or len(self.tail))
+        self.is_whole = bool(self.readings.names or len(self.tail))  # error bars need all rows
         self.last: tuple[LeastSquares, Fit] | None = None
         self._indicator: list[float] = []  # of each cell, if they are to be refined
 
@@ -64,10 +63,9 @@ class Steady(LocalSolver):
             system, x, self.sizes, weights, pause, load=load, rest=rest, relative=relative
         )
         self.steps += fit.steps
-        if not self.is_whole and not (fit.converged and _fits_all(system, fit.residual)):
-            self.is_whole = True
-            if fit.converged:
-                return
+        self.is_whole |= not fit.converged
+        if self.needs_whole(system, fit):
+            return
         if not fit.converged and (self.load < 1 or not np.isfinite(fit.residual).all()):
             self.increment = (load - self.load) / 4
             if self.increment < LEAST_LOAD:
@@ -118,7 +116,7 @@ class Steady(LocalSolver):
     def snapshot(self) -> tuple[dict[str, Any], dict[str, Arrays]]:
         facts, arrays = super().snapshot()
         facts["boxes"] = [cell.box.to_json() for cell in self.cells]
-        facts["indicator"], facts["is_whole"] = self._indicator, self.is_whole
+        facts["indicator"] = self._indicator
         facts["progress"] = self.load, self.increment, self.repeats, self.starts, self.physics
         weights = {
             f"{number} {k}": subdomain.weights
@@ -131,7 +129,7 @@ class Steady(LocalSolver):
         super().restore(facts, arrays)
         self.load, self.increment, self.repeats, self.starts, self.physics = facts["progress"]
         self.cells, now = self.mesher.cells([*map(Box.from_json, facts["boxes"])]), arrays["now"]
-        self._indicator, self.is_whole = facts["indicator"], facts["is_whole"]
+        self._indicator = facts["indicator"]
         self.tail, self.misfits = now["tail"], now["misfits"]
         for number, cell in enumerate(self.cells):
             for k, subdomain in cell.subdomains.items():
@@ -200,11 +198,6 @@ class Steady(LocalSolver):
             self.end = StopReason.WEIGHT_BUDGET if planned else StopReason.NO_GAIN
         self.cells = [each for k, cell in enumerate(cells) for each in children.get(k, [cell])]
         self._indicator = []
-
-
-def _fits_all(system: LeastSquares, residual: np.ndarray) -> bool:
-    """Return whether the jumps that were only measured are no larger than all the rest."""
-    return bool(2 * system.unfitted(residual) <= system.losses(residual).sum())
 
 
 def _weights(cells: list[Cell]) -> int:
