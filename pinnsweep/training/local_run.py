@@ -51,7 +51,7 @@ class LocalRun:
             settings,
             load_problem(settings.problem, settings.problem_file),
         )
-        sparse_abi.kernel()  # a first compilation is off the clock
+        (time_slice or TimeSlice(inf)).compile(sparse_abi.kernel)  # before the run's clock starts
         self._checkpoint, self._slice, self._on_pause = checkpoint, time_slice, on_pause
         self._clock, self._began, self._looked = clock, np.array([clock(), process_time()]), -inf
         self.rows: list[dict[str, float]] = []

@@ -44,6 +44,14 @@ class TimeSlice:
         elif self.last:
             self._share = controller.share_of_rest
 
+    def compile(self, build: Callable[[], object]) -> None:
+        """Call `build`, and put off the end by its time if it had to compile."""
+        before, began = self.compilations(), self.clock()
+        build()
+        if self.compilations() != before:
+            self.delay = self.clock() - began
+            self.end += self.delay
+
     def is_over(self) -> bool:
         """Return whether another step as long as the last would pass the attempt's limit."""
         before, now = self._looked, self.clock()

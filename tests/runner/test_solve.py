@@ -268,6 +268,14 @@ def test_compiling_is_off_the_clock_and_other_setting_up_is_not(setup, compiled,
     assert sum(1 for _ in iter(turn.is_over, True)) == steps
 
 
+@pytest.mark.parametrize("compiled", [0, 1])
+def test_compiling_the_sparse_solver_is_off_the_clock(compiled):
+    clock, compilations = iter([0, 3]), iter([0, 0, compiled])
+    turn = TimeSlice(10, clock=partial(next, clock), compilations=partial(next, compilations))
+    turn.compile(lambda: None)
+    assert (turn.delay, turn.end) == (3 * compiled, 10 + 3 * compiled)
+
+
 def test_a_last_turn_shares_its_time_among_the_windows(write):
     write("conf/pde/decay.yaml", DECAY)
     words = ["pde=decay", "optimizer=auto", "shape=1x4", "windows=3"]
