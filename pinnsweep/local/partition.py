@@ -32,6 +32,9 @@ class Box:
     def volume(self) -> float:
         return prod(self.sides.tolist())
 
+    def holds(self, x: np.ndarray) -> bool:
+        return bool(((self.low <= x) & (x <= self.high)).all())
+
     def cut(self, axis: int, position: float) -> tuple["Box", "Box"]:
         low, high = self.low.copy(), self.high.copy()
         low[axis] = high[axis] = position

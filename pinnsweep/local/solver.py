@@ -60,6 +60,7 @@ class Approximation:
     errors: dict[str, float] = field(default_factory=dict)  # estimated, over the variation
     residuals: list[float] = field(default_factory=list)  # of every level so far
     quantities: dict[str, list[float]] = field(default_factory=dict)  # their values at every level
+    peaks: list[dict[str, float]] = field(default_factory=list)  # where quantities have theirs
 
     @property
     def estimate(self) -> float:
@@ -175,7 +176,9 @@ class LocalSolver(ABC):
                 )
         level.residuals = [*(before.residuals if before else ()), level.residual]
         if quantities := quantities_of(self.equations.problem):
-            for name, value in measure(quantities, level.expansion.fields(0)).values.items():
+            values, peaks = measure(quantities, level.expansion.fields(0))
+            level.peaks = list(peaks.values())
+            for name, value in values.items():
                 level.quantities[name] = [*(before.quantities[name] if before else ()), value]
         self.best = level
         if level.is_within(self.limits.tolerance):

@@ -178,12 +178,17 @@ class Steady(LocalSolver):
                 self.misfits[self._data()[batch.terms]] = (batch.values(x) ** 2).mean(axis=0)
 
     def _refine(self) -> None:
-        """Split the worst cells, as far as the budget allows."""
+        """Split the worst cells, as far as the budget allows.
+
+        Those that hold a peak are split too, since only that shows the peak's own error.
+        """
         cells, mesher, sizes = self.cells, self.mesher, self.equations.by_support(self.sizes)
-        most = max(NEW_CELLS * len(cells) // 2**self.equations.inputs, 4)
-        marked = refinement.marked(
-            np.array(self._indicator), most, refinement.MARKED[self.equations.inputs]
-        )
+        inputs, indicator = self.equations.inputs, np.array(self._indicator)
+        most = max(NEW_CELLS * len(cells) // 2**inputs, 4)
+        marked = refinement.marked(indicator, most, refinement.MARKED[inputs])
+        for peak in self.best.peaks if self.best else ():
+            point = np.array([peak.get(name, np.nan) for name in self.equations.domain.names])
+            marked += (k for k, cell in enumerate(cells) if cell.box.holds(point))
         rough = {k: refinement.roughness(cells[k], sizes) for k in marked}
         chosen = {k: refinement.rough_axes(cells[k].box, each, mesher) for k, each in rough.items()}
         planned, children = refinement.splits(cells, chosen, sizes), {}

@@ -1,9 +1,11 @@
 """Local networks estimate the error of each quantity, and refine until it has settled."""
 
 from math import inf
+from pathlib import Path
 
 import pytest
 
+ROOT = Path(__file__).parents[2]
 HOLE = """
     domain: {x: [0, 1], y: [0, 1]}
     region: {hole: x^2 + y^2 >= 0.01}
@@ -44,3 +46,10 @@ def test_the_stress_at_a_sharp_corner_is_unbounded(solved):
     assert result.peaks["stress"] == {"x": 0, "y": 0}
     assert "tolerance" in result.stopped
     assert result.unknown_errors["stiffness"] * 0.214 <= 3 * result.estimates["stiffness"] < 1e-3
+
+
+def test_the_peak_stress_of_the_bracket_is_within_its_estimate(solved, monkeypatch):
+    """NGSolve gives 145.0254 MPa at orders 6 and 8. The largest residuals lie elsewhere."""
+    monkeypatch.chdir(ROOT / "conf/pde")
+    result = solved((ROOT / "conf/pde/bracket.yaml").read_text(encoding="utf-8"), 1e-5)
+    assert abs(result.quantities["stress"] - 145.0254e6) < result.estimates["stress"] < 1.5e3

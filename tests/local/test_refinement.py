@@ -41,8 +41,7 @@ def solver(settings):
 
 
 def sides_at(solver, point):
-    boxes = (cell.box for cell in solver.cells)
-    return np.array([b.sides for b in boxes if (b.low <= point).all() and (point <= b.high).all()])
+    return np.array([cell.box.sides for cell in solver.cells if cell.box.holds(point)])
 
 
 def test_cells_that_mirror_each_other_are_marked_together():
@@ -56,7 +55,7 @@ def test_graded_parts_fill_their_box_and_are_small_at_each_focus():
     (parts,) = graded([box], foci)
     assert sum(part.volume for part in parts) == pytest.approx(4)
     for point, *_ in foci:
-        (own,) = (p for p in parts if (p.low <= point).all() and (point <= p.high).all())
+        (own,) = (part for part in parts if part.holds(point))
         assert own.sides.max() <= 1 / 8
 
 
