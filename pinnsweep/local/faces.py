@@ -21,7 +21,6 @@ BALANCE = 3000.0
 LEADING, SLENDER = 0.7, 2.5
 WAVENUMBER = 3.0  # of a typical error, in the coordinates of its box
 
-
 Pair = tuple[Subdomain, Subdomain]  # below and above a face
 
 
@@ -68,51 +67,49 @@ class Joiner:
         """Return the faces between subdomains whose boxes meet, without those that do not touch."""
         if not (rows := self._rows(support, axis)).wanted:
             return None
-        known, others = self._last.get((support, axis), {}), np.arange(self.features.inputs) != axis
+        last = self._last.get((support, axis), {})
         cut = [pair for pair in pairs if not (pair[0].is_uncut and pair[1].is_uncut)]
-        known = {pair: known.get(pair) or self._cut(axis, *pair) for pair in cut}
+        known = {pair: last.get(pair) or self._cut(axis, *pair) for pair in cut}
         self._last[support, axis] = known
         if not (pairs := [pair for pair in pairs if pair not in known or known[pair][0]]):
             return None
         boxes = np.array([[(s.box.low, s.box.high, s.half) for s in pair] for pair in pairs])
         lows, highs, halves = boxes.transpose(2, 0, 1, 3)  # each is [faces, sides, inputs]
         low, high = lows.max(axis=1, keepdims=True), highs.min(axis=1, keepdims=True)
-        corners = rounded(
-            np.stack([(low - lows) / halves - 1, 1 - (highs - high) / halves], axis=2)
-        )
+        corners = np.stack([(low - lows) / halves - 1, 1 - (highs - high) / halves], axis=2)
         corners[:, 0, :, axis], corners[:, 1, :, axis] = 1, -1
+        others = np.arange(self.features.inputs) != axis
         areas, tables = (high - low)[:, 0, others].prod(axis=1), []
-        for k, pair in enumerate(pairs):
+        for k, (pair, own) in enumerate(zip(pairs, rounded(corners), strict=True)):
             if pair in known:
-                areas[k], both = known[pair]
+                areas[k], (below, above) = known[pair]
             else:
-                below, above = (self._uncut(support, axis, each.tobytes()) for each in corners[k])
-                both = below, above
-            tables.append(both)
+                below, above = (self._uncut(support, axis, side.tobytes()) for side in own)
+            tables.append((below, above))
         least = (highs - lows).min(axis=1, keepdims=True)
         roots = np.sqrt(areas / least[:, 0, others].prod(axis=1))[:, None, None]
-        units = ((least / 2 / WAVENUMBER / halves)[:, :, None] ** np.array(rows.wanted)).prod(
-            axis=3
-        )
-        scales = units[:, :, rows.derivative] * roots * np.outer([1, -1], rows.weight)
+        units = (least / 2 / WAVENUMBER / halves)[:, :, None] ** np.array(rows.wanted)
+        scales = units.prod(axis=3)[:, :, rows.derivative] * roots * np.outer([1, -1], rows.weight)
         outputs = np.array(self.equations.supports[support].outputs)[rows.output]
-        space = [k for k in self.equations.domain.space if k != axis]
-        lengths = np.minimum(high - low, 2 * halves)[:, :, space].max(axis=2, initial=0)
-        is_long = (lengths > SLENDER * 2 * halves[:, :, axis]).any(axis=1)
-        leading = np.where(is_long, len(outputs), rows.leading)
+        leading = np.where(self._is_long(axis, high - low, 2 * halves), len(outputs), rows.leading)
         return Faces(axis, pairs, tables, scales, outputs, rows.weight, leading)
+
+    def _is_long(self, axis: int, extents: np.ndarray, sides: np.ndarray) -> np.ndarray:
+        """Return whether each face is a long side of one of its subdomains, given their `sides`."""
+        space = [k for k in self.equations.domain.space if k != axis]
+        lengths = np.minimum(extents, sides)[:, :, space].max(axis=2, initial=0)
+        return np.asarray((lengths > SLENDER * sides[:, :, axis]).any(axis=1))
 
     def _cut(self, axis: int, below: Subdomain, above: Subdomain) -> _Cut:
         a, b, rows = below.box, above.box, self._rows(below.support, axis)
         low, high = np.maximum(a.low, b.low), np.minimum(a.high, b.high)
         is_periodic = a.high[axis] != b.low[axis]
         low[axis] = high[axis] = a.high[axis] - 1e-10 * a.sides[axis] * is_periodic
-        if not (
-            pieces := self.cubatures.of(self.equations.supports[below.support].place, low, high)
-        ):
+        place = self.equations.supports[below.support].place
+        if not (pieces := self.cubatures.of(place, low, high)):
             return 0.0, (np.empty(0), np.empty(0))
         x, _, weights = joined(pieces)
-        area, tables = weights.sum(), []
+        x, area, tables = x.copy(), weights.sum(), []
         moments = _moments(x[:, np.arange(len(low)) != axis], weights / area, self.features.degree)
         for side, end in ((below, a.high[axis]), (above, b.low[axis])):
             x[:, axis] = end

@@ -301,41 +301,42 @@ class Marching(LocalSolver):
         now.boxes = sorted(boxes.values(), key=lambda box: box.path)
 
     def _end_pass(self) -> None:
-        """Conclude a pass, and tighten the next one as far as there is time for."""
-        now, limits, solution = self.now, self.limits, Expansion.join(self.kept)
+        """Conclude a pass, and start the next."""
+        now, solution = self.now, Expansion.join(self.kept)
         # Errors are shares of the outputs' sizes, which were only a guess in the first pass.
         used, self.sizes = self.sizes, self.measured_sizes(solution)
         unit = float((used / self.sizes).min())
         errors = unit * np.sqrt(now.errors)
         factors = np.maximum(handover.amplifications(now.growths) / USUAL_GROWTH, 1)
-        residual = _total(errors * factors)
-        level = Approximation(solution, residual, now.points, len(now.ends))
+        level = Approximation(solution, _total(errors * factors), now.points, len(now.ends))
         before, path = self.best, [now.ends, handover.accumulated(errors.tolist(), now.growths)]
         self.conclude(level)
         if before and max(level.changes.values(), default=0) > PARTED:
             self._estimate_from_the_start(before, level, path)
-        left, tightening = limits.seconds_left(), MOST_TIGHTENING[self.equations.inputs]
-        if left < self._left < inf:  # the work goes with the number of boxes
-            order = self.mesher.features.degree / self.equations.inputs / 2
-            affordable = (SPARE * max(left, 0) / (self._left - left)) ** order
-            tightening = min(max(affordable, LEAST_TIGHTENING), tightening)
-        least = max(now.floor, limits.tolerance / 1e3 / max([1, *level.gains.values()]))
         # Where errors grow, those of all windows add up, which the first pass could not know.
-        tightening *= 1 if before else min(factors.max(), LEAST_TIGHTENING)
-        tolerance = min(unit * now.tolerance, residual) / tightening
+        more = 1 if before else min(factors.max(), LEAST_TIGHTENING)
+        tolerance = min(unit * now.tolerance, level.residual) / (self._tightening() * more)
+        least = max(now.floor, self.limits.tolerance / 1e3 / max([1, *level.gains.values()]))
         # A thin layer raises the sizes in every pass, so `unit` alone could undo the tightening.
         tolerance = max(min(tolerance, now.tolerance / LEAST_TIGHTENING if before else inf), least)
         # Windows of another length keep the next pass from repeating this one's errors.
-        first = FIRST_WINDOW * 0.8 ** len(level.residuals)
-        self.now = Pass(
-            tolerance, self._roots, first, [now.ends, factors.tolist()], now.floor, path
-        )
-        self.kept, self._disturbance, self._left = [], None, left
+        first, tighter = FIRST_WINDOW * 0.8 ** len(level.residuals), [now.ends, factors.tolist()]
+        self.now = Pass(tolerance, self._roots, first, tighter, now.floor, path)
+        self.kept, self._disturbance, self._left = [], None, self.limits.seconds_left()
         self.now.repeats = bool(now.tolerance <= least)  # only to measure this one's error
         if now.repeats:
             self.end = self.end or StopReason.NO_GAIN
         if self.end == StopReason.NO_GAIN:  # passes that rounding limits share most of their error
             level.errors = {name: SAFETY**2 * error for name, error in level.errors.items()}
+
+    def _tightening(self) -> float:
+        """Return the factor by which the next pass can be tighter, in the time that is left."""
+        left, most = self.limits.seconds_left(), MOST_TIGHTENING[self.equations.inputs]
+        if not left < self._left < inf:
+            return most
+        order = self.mesher.features.degree / self.equations.inputs / 2  # work goes with the boxes
+        affordable = (SPARE * max(left, 0) / (self._left - left)) ** order
+        return float(min(max(affordable, LEAST_TIGHTENING), most))
 
     def _estimate_from_the_start(
         self, before: Approximation, level: Approximation, path: list[list[float]]
