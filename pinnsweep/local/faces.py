@@ -9,6 +9,7 @@ from scipy.linalg import lapack
 from pinnsweep.local.cubatures import Cubatures
 from pinnsweep.local.equations import Formulation
 from pinnsweep.local.features import Features, Orders, exponents, gauss, legendre
+from pinnsweep.local.first_grid import usual_sides
 from pinnsweep.local.subdomains import Subdomain, joined, rounded
 
 # Plain least squares lets force and heat leak a little from every subdomain. A residual disturbs
@@ -61,6 +62,7 @@ class Joiner:
         self._rows, self._uncut = cache(self._list_rows), lru_cache(1000)(self._uncut_table)
         self._grid, weights = gauss(features.points, equations.inputs - 1)
         self._moments = _moments(self._grid, weights, features.degree)
+        self._usual = usual_sides(equations, tuple(equations.domain.space))  # free of the units
         self._last: dict[tuple[int, int], dict[Pair, _Cut]] = {}  # by support and axis
 
     def faces(self, support: int, axis: int, pairs: list[Pair]) -> Faces | None:
@@ -96,6 +98,7 @@ class Joiner:
 
     def _is_long(self, axis: int, extents: np.ndarray, sides: np.ndarray) -> np.ndarray:
         """Return whether each face is a long side of one of its subdomains, given their `sides`."""
+        extents, sides = extents / self._usual, sides / self._usual
         space = [k for k in self.equations.domain.space if k != axis]
         lengths = np.minimum(extents, sides)[:, :, space].max(axis=2, initial=0)
         return np.asarray((lengths > SLENDER * sides[:, :, axis]).any(axis=1))
@@ -148,10 +151,9 @@ class Joiner:
 def balance(degree: int, of_features: int) -> float:
     """Return the weight of a residual's moments of this degree, given the features' degree.
 
-    The weight is 1 for the highest degrees, which leaves them free to meet the other rows. Features
-    of a low degree need more such degrees.
+    The weight is 1 for the five highest degrees, which leaves them free to meet the other rows.
     """
-    highest = max(of_features - (5 if of_features <= 12 else 3), 1)
+    highest = max(of_features - 5, 1)
     return BALANCE ** min(max(1 - (degree - 1) / highest, 0), 1)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
@@ -56,7 +57,7 @@ def first_grid(equations: Formulation, whole: Box, axes: Sequence[int]) -> list[
     found = [cut for cut in _cuts(equations, whole, walls) if cut.axis in axes]
     along = np.array([cut.axis for cut in found], int)
     lows, highs = np.reshape([cut[1:] for cut in found], (-1, 2, len(whole.low))).transpose(1, 0, 2)
-    sides, positions = _sides(equations, whole, axes), lows[np.arange(len(found)), along]
+    sides, positions = usual_sides(equations, tuple(axes)), lows[np.arange(len(found)), along]
     # A cut must lie strictly inside a box along its axis, and only touch it along the others.
     slack = np.where(np.arange(len(whole.low)) == along[:, None], -1e-7, 1e-7)
     boxes: list[Box] = []
@@ -165,9 +166,12 @@ def _too_long(box: Box, points: np.ndarray, radii: np.ndarray, spans: np.ndarray
     return np.flatnonzero((box.sides > allowed).any(axis=0)).tolist()
 
 
-def _sides(equations: Formulation, whole: Box, axes: Sequence[int]) -> np.ndarray:
+@lru_cache(maxsize=2)
+def usual_sides(equations: Formulation, axes: tuple[int, ...]) -> np.ndarray:
     """Return the sides of a first box, on which the highest derivatives in space weigh alike."""
-    counts = np.ones(equations.inputs)
+    counts, whole = np.ones(equations.inputs), Box(equations.domain.low, equations.domain.high)
+    if not axes:
+        return whole.sides
     space = [axis for axis in axes if axis in equations.domain.space]
     coefficients = list(_coefficients(equations))
     reaches = _reaches(coefficients, space)

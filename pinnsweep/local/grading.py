@@ -53,7 +53,7 @@ def corner_foci(boxes: Sequence[Box], corners: Corners) -> Iterator[Focus]:
         gaps = abs(ends - point) / sides[:, None]
         if len(at := np.flatnonzero(gaps.min(axis=1).max(axis=1) < 1e-6)):
             vertex = ends[at[0], gaps[at[0]].argmin(axis=0), [0, 1]]
-            yield Focus(vertex, vertex, np.full(2, np.exp(np.log(sides[at]).mean()) * GRADING**2))
+            yield Focus(vertex, vertex, np.exp(np.log(sides[at]).mean(axis=0)) * GRADING**2)
 
 
 def _parts(box: Box, foci: Sequence[Focus]) -> list[Box]:

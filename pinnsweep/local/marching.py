@@ -265,7 +265,9 @@ class Marching(LocalSolver):
             now.merging, now.merged = now.merging / 30, []
         chosen = {k: refinement.rough_axes(cells[k].box, rough[k], self.mesher) for k in marked}
         in_space = {k: [axis for axis in axes if axis != self.axis] for k, axes in chosen.items()}
-        return refinement.splits(cells, in_space, self.equations.by_support(self.sizes))
+        return refinement.splits(
+            self.mesher, cells, in_space, self.equations.by_support(self.sizes)
+        )
 
     def _keep(
         self, system: LeastSquares, fit: Fit, solution: Expansion, end: float, error: float

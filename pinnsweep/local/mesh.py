@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from pinnsweep.formulas.tape import select
+from pinnsweep.geometry.places import Place
 from pinnsweep.local.cubatures import Cubatures
 from pinnsweep.local.equations import Formulation, Terms
 from pinnsweep.local.faces import Faces, Joiner, Pair
@@ -111,6 +112,13 @@ class Mesher:
                 patches += [(i, patch) for patch in self._between(axis, cells[i], cells[j])]
         faces = (self._joiner.faces(*key, each) for key, each in pairs.items())
         return patches, [each for each in faces if each]
+
+    def has_wall(self, low: np.ndarray, high: np.ndarray) -> bool:
+        """Return whether a boundary or an interface that has a condition passes through a box."""
+        low, high = np.maximum(low, self.whole.low), np.minimum(high, self.whole.high)
+        places = dict.fromkeys(terms.source for terms in self.equations.terms)
+        walls = (place for place in places if isinstance(place, Place) and not place.has_volume)
+        return any(place.quadrature(low, high, 2) for place in walls)
 
     def _cell(self, box: Box, parent: Cell | None = None) -> Cell:
         """Return a box's cell. A support that misses or fills the `parent` needs no cutting."""

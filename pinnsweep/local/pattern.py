@@ -41,7 +41,7 @@ class Front:
 
 
 class Pattern:
-    """The tables of fronts and blocks, which serve all matrices with the same elements.
+    """The tables of fronts and blocks. They serve one `Factor`, which fills in its addresses.
 
     `all_rows` and `all_columns` list the indices of each block in turn. `positions` has the place
     of each column in the fronts' vectors.

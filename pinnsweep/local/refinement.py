@@ -56,7 +56,10 @@ def rough_axes(box: Box, rough: np.ndarray, mesher: Mesher) -> list[int]:
 
 
 def splits(
-    cells: Sequence[Cell], chosen: Mapping[int, list[int]], sizes: Sequence[np.ndarray]
+    mesher: Mesher,
+    cells: Sequence[Cell],
+    chosen: Mapping[int, list[int]],
+    sizes: Sequence[np.ndarray],
 ) -> dict[int, list[Box]]:
     """Return the parts of the cells that are chosen to be split along some axes, in their order.
 
@@ -69,9 +72,12 @@ def splits(
     for k, axes in chosen.items():
         box, lean = cells[k].box, _lean(cells[k], sizes)
         ends = {axis: lean[axis] > 0 for axis in axes if abs(lean[axis]) > LEAN}
+        focus = Focus.at(box, ends, LAYERS[len(lean)] if len(ends) > 1 else 1)
+        if len(ends) > 1:  # away from any wall, it is only the tail of something smooth
+            reach = np.where(focus.sides < np.inf, focus.sides / 4, 0)
+            ends = ends if mesher.has_wall(focus.low - reach, focus.high + reach) else {}
         found[k] = box.split(dict.fromkeys((axis for axis in axes if axis not in ends), 0.5))
         if ends:
-            focus = Focus.at(box, ends, LAYERS[len(lean)] if len(ends) > 1 else 1)
             found[k] = [part for parts in graded(found[k], [focus]) for part in parts]
             corners += [focus] * (len(ends) > 1)
     found |= {k: [cell.box] for k, cell in enumerate(cells) if k not in found}

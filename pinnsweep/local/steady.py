@@ -22,7 +22,7 @@ RESOLVED = 1e-3  # the residual under which continuation needs no finer boxes
 UNRESOLVED = 0.1  # a solution with a larger residual may be too far off to start Gauss-Newton from
 RESIZED = 5  # a fit is repeated if an output's size was wrong by this factor
 MOST_REPEATS = 3
-NEW_CELLS = 2  # a refinement makes at most so many cells for each existing one
+NEW_CELLS = 2  # halving the cells that are marked makes about so many for each existing one
 STARTS = (0.0, 1.0)  # initial guesses, tried in turn, as offsets from the state of rest
 # The equations must not be bent to fit noisy readings. So their weight relative to the readings
 # starts at 1, and rises by a factor at each level, up to a limit.
@@ -191,7 +191,7 @@ class Steady(LocalSolver):
             marked += (k for k, cell in enumerate(cells) if cell.box.holds(point))
         rough = {k: refinement.roughness(cells[k], sizes) for k in marked}
         chosen = {k: refinement.rough_axes(cells[k].box, each, mesher) for k, each in rough.items()}
-        planned, children = refinement.splits(cells, chosen, sizes), {}
+        planned, children = refinement.splits(mesher, cells, chosen, sizes), {}
         spare = self.limits.budget - _weights(cells)
         for k, boxes in planned.items():
             self.limits.pause()

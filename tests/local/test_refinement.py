@@ -87,3 +87,21 @@ def test_only_an_elliptic_problem_leaves_high_moments_of_jumps_unfitted(solver, 
         list((each := solver(text)).levels(2))
         assert each.is_whole == is_whole
     assert solved(TRANSPORT).centered_l2 < 1e-6
+
+
+def test_grading_does_not_depend_on_the_units(solver):
+    stretched = ELL.replace("x: [-1, 1]", "x: [-1e6, 1e6]").replace("u_xx", "1e12*u_xx")
+    one, other = (list(solver(text).levels(2))[-1] for text in (ELL, stretched))
+    assert other.expansion.subdomains == one.expansion.subdomains
+    assert other.residual == pytest.approx(one.residual, rel=1e-3)
+
+
+def test_the_tail_of_a_smooth_bump_is_not_taken_for_a_corner(solved):
+    plate = """
+        domain: {x: [0, 1], y: [0, 1]}
+        define: {g: exp(-60*((x - 0.84)^2 + (y - 0.78)^2))}
+        equations: {bend: laplacian(laplacian(u)) = laplacian(laplacian(g))}
+        conditions: {held: u = g on boundary, level: u_n = g_n on boundary}
+        exact: {u: g}"""
+    result = solved(plate)
+    assert result.centered_l2 <= 3 * result.refinement_errors["u"] <= 3e-6
