@@ -8,6 +8,7 @@ import torch
 
 from pinnsweep.formulas.tape import select
 from pinnsweep.geometry.places import Place
+from pinnsweep.geometry.quadrature import Quadrature
 from pinnsweep.local.cubatures import Cubatures
 from pinnsweep.local.equations import Formulation, Terms
 from pinnsweep.local.faces import Faces, Joiner, Pair
@@ -113,12 +114,12 @@ class Mesher:
         faces = (self._joiner.faces(*key, each) for key, each in pairs.items())
         return patches, [each for each in faces if each]
 
-    def has_wall(self, low: np.ndarray, high: np.ndarray) -> bool:
-        """Return whether a boundary or an interface that has a condition passes through a box."""
+    def walls(self, low: np.ndarray, high: np.ndarray) -> Iterator[Quadrature]:
+        """Yield the pieces in a box of the boundaries and interfaces that have conditions."""
         low, high = np.maximum(low, self.whole.low), np.minimum(high, self.whole.high)
-        places = dict.fromkeys(terms.source for terms in self.equations.terms)
-        walls = (place for place in places if isinstance(place, Place) and not place.has_volume)
-        return any(place.quadrature(low, high, 2) for place in walls)
+        for place in dict.fromkeys(terms.source for terms in self.equations.terms):
+            if isinstance(place, Place) and not place.has_volume:
+                yield from place.quadrature(low, high, 2)
 
     def _cell(self, box: Box, parent: Cell | None = None) -> Cell:
         """Return a box's cell. A support that misses or fills the `parent` needs no cutting."""

@@ -73,9 +73,7 @@ def splits(
         box, lean = cells[k].box, _lean(cells[k], sizes)
         ends = {axis: lean[axis] > 0 for axis in axes if abs(lean[axis]) > LEAN}
         focus = Focus.at(box, ends, LAYERS[len(lean)] if len(ends) > 1 else 1)
-        if len(ends) > 1:  # away from any wall, it is only the tail of something smooth
-            reach = np.where(focus.sides < np.inf, focus.sides / 4, 0)
-            ends = ends if mesher.has_wall(focus.low - reach, focus.high + reach) else {}
+        ends = ends if ends and _is_at_wall(mesher, focus) else {}
         found[k] = box.split(dict.fromkeys((axis for axis in axes if axis not in ends), 0.5))
         if ends:
             found[k] = [part for parts in graded(found[k], [focus]) for part in parts]
@@ -84,6 +82,17 @@ def splits(
     each = iter(graded([box for boxes in found.values() for box in boxes], corners))
     found = {k: [part for _ in boxes for part in next(each)] for k, boxes in found.items()}
     return {k: boxes for k, boxes in found.items() if len(boxes) > 1}
+
+
+def _is_at_wall(mesher: Mesher, focus: Focus) -> bool:
+    """Return whether a wall passes through a vertex or an edge, or runs along a face.
+
+    Elsewhere a cell leans only towards something smooth beside it, and is better halved.
+    """
+    is_flat = focus.sides < np.inf
+    reach = np.where(is_flat, focus.sides / 4, 0)
+    pieces = mesher.walls(focus.low - reach, focus.high + reach)
+    return any(is_flat.sum() > 1 or abs(piece.normals[:, is_flat]).max() > 0.5 for piece in pieces)
 
 
 def _lean(cell: Cell, sizes: Sequence[np.ndarray]) -> np.ndarray:
