@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pinnsweep.geometry.exact.corners import Corners
+from pinnsweep.geometry.domain import Domain
 from pinnsweep.local.partition import Box
 
 GRADING = 0.25  # the share of a side that is cut off towards a singularity
@@ -42,14 +42,14 @@ def graded(boxes: Sequence[Box], foci: Sequence[Focus]) -> Iterator[list[Box]]:
         yield _parts(box, [foci[k] for k in near.nonzero()[0]])
 
 
-def corner_foci(boxes: Sequence[Box], corners: Corners) -> Iterator[Focus]:
+def corner_foci(boxes: Sequence[Box], domain: Domain) -> Iterator[Focus]:
     """Yield a focus at each re-entrant corner that is a vertex of these boxes of a plane.
 
     Each asks for two layers.
     """
     ends = np.array([(box.low, box.high) for box in boxes])
     sides = ends[:, 1] - ends[:, 0]
-    for point in corners.x[corners.angles > REENTRANT]:
+    for point in domain.corners.x[domain.corners.angles > REENTRANT]:
         gaps = abs(ends - point) / sides[:, None]
         if len(at := np.flatnonzero(gaps.min(axis=1).max(axis=1) < 1e-6)):
             vertex = ends[at[0], gaps[at[0]].argmin(axis=0), [0, 1]]

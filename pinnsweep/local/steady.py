@@ -141,7 +141,7 @@ class Steady(LocalSolver):
         boxes = first_grid(equations, self.mesher.whole, self._axes)
         if not equations.inputs == len(domain.space) == 2:
             return boxes
-        foci = list(grading.corner_foci(boxes, domain.corners))
+        foci = list(grading.corner_foci(boxes, domain))
         finer = [part for parts in grading.graded(boxes, foci) for part in parts]
         weights = len(finer) * self.mesher.features.size * equations.outputs
         return finer if len(finer) < MOST_BOXES and 2 * weights < self.limits.budget else boxes

@@ -86,7 +86,8 @@ def test_a_body_is_drawn_by_its_surface(solved):
     with style.styled():
         assert surface.draw(picture).axes[0].get_title("left") == "u"
         assert "times V" in vectors.deformed(picture).axes[0].get_title("left")
-        assert "top = 1.5" in details.peak("top", picture, record.result).axes[0].get_title("left")
+        title = details.peak("top", picture, record.result).axes[0].get_title("left")
+    assert float(title.removeprefix("top = ").split()[0]) == pytest.approx(1.5)
 
 
 @pytest.mark.parametrize("names", ["x", "xy", "xt", "xyt", "xyz"])

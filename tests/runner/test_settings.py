@@ -201,12 +201,13 @@ def test_every_shipped_experiment_composes(compose, name):
 )
 def test_bad_input_exits_2_with_the_cause_and_the_fix(sharing_workers, capsys, line, message):
     with sharing_workers() as folder:
+        before = {*folder.glob("outputs/sweeps/*")}  # other tests work there too
         assert cli.run(line.split()) == 2
     out, err = capsys.readouterr()
     assert message in err
     assert not out
     assert len(err.splitlines()) <= 2
-    assert not (folder / "outputs/sweeps").exists()
+    assert {*folder.glob("outputs/sweeps/*")} == before
 
 
 SAVED_AS = {

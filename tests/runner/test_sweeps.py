@@ -193,12 +193,13 @@ def test_an_unwritable_store_is_found_before_training(sweep, tmp_path):
 
 
 def test_describe_counts_weights_and_trains_nothing(sweep, workplace, capsys):
+    before = {*Path().glob("outputs/**/*")}  # other tests work there too
     describe.run(["experiment=depth_width"], workplace[1])
     text = capsys.readouterr().out
     assert all(str(count) in text for count in (1921, 2206, 2209, 2161, 2353, 2289))
     assert "u_xx" in text
     assert "18 runs: 6 configurations, 3 seeds." in text
-    assert not Path("outputs").exists()
+    assert {*Path().glob("outputs/**/*")} == before
 
 
 def test_a_search_scores_each_trial_by_its_median_seed(sweep):
