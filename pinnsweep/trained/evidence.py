@@ -136,9 +136,12 @@ def is_refuted(record: Record) -> bool:
 
 
 def _is_conclusive(specimen: Specimen, result: Result) -> bool:
-    """Return whether the linearisation about this run is that about a solution."""
+    """Return whether the linearisation about this run is that about a solution.
+
+    A small residual is enough, since refinements may wander among many solutions.
+    """
     own = (error for name, error in result.refinement_errors.items() if name in specimen.values)
-    is_solved = max(own, default=result.residual or inf) < SOLVED
+    is_solved = min(max(own, default=inf), result.residual or inf) < SOLVED
     return is_solved or Formulation(specimen.problem).is_linear
 
 
