@@ -26,9 +26,6 @@ MOST_BOXES = 1500  # past this, shapes are left to refinement
 PULSE = 0.005  # a pulse narrower than this share of a side might fall between the points
 SHARP = np.radians(30)  # a corner that turns by less needs no cut
 CURVATURE = 4  # a box may be so many times as long as its distance from a curved wall's centre
-# The same for a hole in a plane, at whose centre the solution has a pole. A nonlinear problem does
-# without, since its first Newton steps are best taken on few boxes.
-NEAR_HOLES = 1.5
 # The argument at which each of these functions is taken to have the edge of its peak or step.
 _LEVELS = {f.exp: -3, f.cosh: 2, f.tanh: 0, f.erf: 0, f.erfc: 0}
 
@@ -43,17 +40,19 @@ class _Cut(NamedTuple):
     high: np.ndarray
 
 
-def first_grid(equations: Formulation, whole: Box, axes: Sequence[int]) -> list[Box]:
+def first_grid(
+    equations: Formulation, whole: Box, axes: Sequence[int], near_holes: float = CURVATURE
+) -> list[Box]:
     """Return boxes of about equal sides, which are cut only along these axes.
 
     Flat walls and the edges of formulas lie on their faces, and corners at their vertices. Near a
-    curved wall or a peak they are about as small as its radius.
+    curved wall or a peak they are about as small as its radius. `near_holes` takes the place of
+    `CURVATURE` where the wall is that of a hole.
     """
     if not axes:
         return [whole]
     walls = _walls(equations, whole)
-    span = NEAR_HOLES if equations.is_linear and equations.inputs == len(axes) == 2 else CURVATURE
-    bends = _bends([*walls, *_outlines(equations, whole)], span)
+    bends = _bends([*walls, *_outlines(equations, whole)], near_holes)
     found = [cut for cut in _cuts(equations, whole, walls) if cut.axis in axes]
     along = np.array([cut.axis for cut in found], int)
     lows, highs = np.reshape([cut[1:] for cut in found], (-1, 2, len(whole.low))).transpose(1, 0, 2)

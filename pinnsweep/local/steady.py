@@ -1,5 +1,6 @@
 """Solves a problem on all of its domain at once, and refines until the solution stops changing."""
 
+from functools import partial
 from math import sqrt
 from statistics import geometric_mean
 from typing import Any
@@ -17,6 +18,7 @@ from pinnsweep.local.system import LeastSquares
 from pinnsweep.problem.readings import Readings
 from pinnsweep.store.stop_reasons import StopReason
 
+NEAR_HOLES = 1.5  # a box's length over its distance from a hole's centre, where there is a pole
 LEAST_LOAD = 1e-3  # continuation gives up at a smaller increment of the load
 RESOLVED = 1e-3  # the residual under which continuation needs no finer boxes
 UNRESOLVED = 0.1  # a solution with a larger residual may be too far off to start Gauss-Newton from
@@ -136,15 +138,19 @@ class Steady(LocalSolver):
                 subdomain.weights = now.get(f"{number} {k}", subdomain.weights)
 
     def _first_boxes(self) -> list[Box]:
-        """Return the first grid, graded at the corners of a plane part if the budget allows."""
+        """Return the first grid. In a plane it closes in on holes and corners, within the budget.
+
+        A nonlinear problem leaves its holes to refinement, as Newton's first steps are then cheap.
+        """
         equations, domain = self.equations, self.equations.domain
-        boxes = first_grid(equations, self.mesher.whole, self._axes)
+        grid = partial(first_grid, equations, self.mesher.whole, self._axes)
         if not equations.inputs == len(domain.space) == 2:
-            return boxes
+            return grid()
+        boxes = grid(NEAR_HOLES) if equations.is_linear else grid()
         foci = list(grading.corner_foci(boxes, domain))
         finer = [part for parts in grading.graded(boxes, foci) for part in parts]
         weights = len(finer) * self.mesher.features.size * equations.outputs
-        return finer if len(finer) < MOST_BOXES and 2 * weights < self.limits.budget else boxes
+        return finer if len(finer) < MOST_BOXES and 2 * weights < self.limits.budget else grid()
 
     @property
     def _rest(self) -> np.ndarray:

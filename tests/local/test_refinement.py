@@ -105,3 +105,9 @@ def test_the_tail_of_a_smooth_bump_is_not_taken_for_a_corner(solved):
         exact: {u: g}"""
     result = solved(plate)
     assert result.centered_l2 <= 3 * result.refinement_errors["u"] <= 3e-6
+
+
+@pytest.mark.parametrize("text", [HOLE, ELL])
+def test_a_small_budget_forgoes_the_first_grading(solver, text):
+    usual = len(solver(text).cells)
+    assert len(solver(text, budget=91 * usual).cells) < usual

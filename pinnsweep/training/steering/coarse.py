@@ -17,7 +17,8 @@ from pinnsweep.problem.problem import Problem
 from pinnsweep.problem.restatement import Extents
 from pinnsweep.problem.validation import holds
 
-MOST_FACTORS, MOST_BYTES = 30, 3e8  # limits of work, so that the result repeats on any machine
+# Limits of work, so that the result repeats on any machine.
+MOST_FACTORS, MOST_WEIGHTS, MOST_BYTES = 30, 40_000, 3e8
 AGREED = 1.5  # the factor by which a refinement may change a field's range
 TOO_SMALL, TOO_LARGE = 5, 15  # an automatic size is replaced if it is off by these factors
 FLAT = 1e-6  # a field that varies by less than this share of its automatic size keeps that size
@@ -44,7 +45,8 @@ def _measured(problem: Problem) -> Extents:
     """Return the extents of the fields that vary, once a refinement leaves them much the same."""
     equations = Formulation(problem)
     mesher = mesher_of(equations, DEGREES[equations.inputs][1])
-    solver, before = Steady(mesher, Limits(memory=lambda: MOST_BYTES)), dict[str, float]()
+    solver = Steady(mesher, Limits(budget=MOST_WEIGHTS, memory=lambda: MOST_BYTES))
+    before: dict[str, float] = {}
     for level in solver.levels(MOST_FACTORS):
         extents = _extents(problem, level.expansion)
         ratios = [half / before.get(name, np.inf) for name, (_, half) in extents.items()]
