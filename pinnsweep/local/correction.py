@@ -73,16 +73,19 @@ def correction(specimen: Specimen) -> Measured | None:
     return None
 
 
-def enrichment(specimen: Specimen, settings: Settings, estimate: float) -> Measured | None:
+def enrichment(
+    specimen: Specimen, settings: Settings, estimate: float, weights: int
+) -> Measured | None:
     """Return the change from local networks to a new solution whose degree is higher by 2.
 
-    Return None unless the new one's estimated error is below `estimate`, or the two differ only
-    by rounding and by less than that. Both may have a part of their error in common, as at a
-    corner, so half of the change is added as a margin.
+    Return None unless the new one's estimated error is below `estimate` or well below the change,
+    or the two differ only by rounding and by less than `estimate`. Both may have a part of their
+    error in common, as at a corner, so half of the change is added as a margin.
     """
     inputs = len(specimen.problem.coordinates)
     degree = next(n for n in count(2) if width_of(n, inputs) >= settings.net.width)
-    net = replace(settings.net, width=width_of(degree + 2, inputs), budget=MOST_WEIGHTS)
+    budget = max(MOST_WEIGHTS, 2 * weights)
+    net = replace(settings.net, width=width_of(degree + 2, inputs), budget=budget)
     finer = replace(settings, net=replace(net, subdomains="auto"), tolerance=SETTLED * estimate)
     solver = solver_of(finer, specimen.problem, Limits(memory=lambda: MOST_BYTES))
     best = min(solver.levels(MOST_WINDOWS), key=lambda level: level.estimate, default=None)
@@ -90,8 +93,8 @@ def enrichment(specimen: Specimen, settings: Settings, estimate: float) -> Measu
         return None
     step = _step(specimen, best.expansion, is_added=False)
     changes = {name: rms(each) for name, each in step.items()}
-    is_close = max(specimen.shares(changes).values()) <= min(estimate, NEAR_ROUNDING)
-    if not (is_close or best.estimate <= estimate):
+    distance = max(specimen.shares(changes).values())
+    if distance > min(estimate, NEAR_ROUNDING) and best.estimate > max(estimate, distance / 2):
         return None
     return step, {name: change / 2 for name, change in changes.items()}
 

@@ -19,7 +19,7 @@ from pinnsweep.local.first_grid import first_grid, formula_edges
 from pinnsweep.local.mesh import Cell, Mesher
 from pinnsweep.local.newton import Fit, gauss_newton
 from pinnsweep.local.partition import SMALLEST, Box, sibling_pairs
-from pinnsweep.local.solver import SAFETY, Approximation, Arrays, Limits, LocalSolver
+from pinnsweep.local.solver import NEAR_ROUNDING, SAFETY, Approximation, Arrays, Limits, LocalSolver
 from pinnsweep.local.subdomains import Expansion, Guess
 from pinnsweep.local.system import LeastSquares
 from pinnsweep.problem.validation import rms
@@ -91,6 +91,8 @@ def _total(errors: np.ndarray) -> float:
 
 
 class Marching(LocalSolver):
+    unseen = NEAR_ROUNDING  # a window or a box that meets every tolerance is the same in each pass
+
     def __init__(self, mesher: Mesher, limits: Limits) -> None:
         super().__init__(mesher, limits)
         self.axis = self.equations.domain.names.index("t")

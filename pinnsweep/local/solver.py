@@ -83,6 +83,8 @@ class LocalSolver(ABC):
     Unless it `is_whole`, a system fits only the low moments of the jumps, which halves the work.
     """
 
+    unseen = 0.0  # levels may share an error of up to this size, if their residuals are as large
+
     def __init__(self, mesher: Mesher, limits: Limits) -> None:
         self.mesher, self.equations, self.limits = mesher, mesher.equations, limits
         self.best: Approximation | None = None
@@ -172,7 +174,10 @@ class LocalSolver(ABC):
                 least = level.residual * (LEAST_GAIN if fall > level.residual / 2 else 1 / SAFETY)
                 # A change as large as the field itself says only that the earlier level was wrong.
                 level.errors[name] = max(
-                    error, SAFETY * least, change * max(change / sqrt(2), 1 / MOST_FALL)
+                    error,
+                    SAFETY * least,
+                    min(level.residual, self.unseen),
+                    change * max(change / sqrt(2), 1 / MOST_FALL),
                 )
         level.residuals = [*(before.residuals if before else ()), level.residual]
         if quantities := quantities_of(self.equations.problem):

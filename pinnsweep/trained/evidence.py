@@ -50,7 +50,8 @@ from pinnsweep.support.errors import InputError
 from pinnsweep.trained.solution import Solution, fields_at, rebuild
 from pinnsweep.training.run import one_thread
 
-SMALL = 6000  # local networks with so many weights take about a second
+# Local networks with so many weights take about a second: solved at once, and marched.
+SMALL, SMALL_MARCH = 8000, 20_000
 SOLVED = 1e-3  # below this residual or error, a linearisation about the solution is reliable
 FUNCTIONS, POINTS = 800, 3072  # the size of the global basis, and its collocation points
 BOXES = 100  # the net residual is taken on so many of the smallest boxes, and on as many others
@@ -194,10 +195,12 @@ def _evidence(specimen: Specimen, record: Record, network: torch.nn.Module) -> F
         conflict, where = linearisation.imbalance(*network.boxes(), BOXES)
         evidence = replace(evidence, conflict=conflict, residual=where)
         evidence = _with_refinement(evidence, result, specimen)
-        # That estimate is often far above the error. A small run can afford a sharper one.
+        # That estimate is often far above the error, and misses what all refinements share. A small
+        # run can afford an independent one.
+        most = SMALL_MARCH if (result.windows or 1) > 1 else SMALL
         own = max(result.refinement_errors.get(name, inf) for name in problem.model.own_fields)
-        is_small = found and result.weights <= SMALL and not judge(evidence).cause
-        if is_small and (measured := enrichment(specimen, record.settings, own)):
+        is_small = found and result.weights <= most and not judge(evidence).cause
+        if is_small and (measured := enrichment(specimen, record.settings, own, result.weights)):
             finer = replace(evidence, method=Method.LOCAL, step=measured[0], unresolved=measured[1])
             return finer if judge(finer).error < SOLVED else evidence  # or it is another solution
         return evidence

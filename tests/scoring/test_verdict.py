@@ -46,9 +46,11 @@ def solved(tmp_path, monkeypatch):
     monkeypatch.setattr(evidence, "FUNCTIONS", 400)
     monkeypatch.setattr(evidence, "POINTS", 1024)
 
-    def solved(*parts, budget=2500, grid="auto", **more):
+    def solved(*parts, budget=2500, grid="auto", tolerance=1e-4, **more):
         net = NetSettings("local", LOCAL, width=0, activation="sin", budget=budget, subdomains=grid)
-        wanted = Settings("own", content(*parts, **more), net=net, dtype="float64", tolerance=1e-4)
+        wanted = Settings(
+            "own", content(*parts, **more), net=net, dtype="float64", tolerance=tolerance
+        )
         settings, store = resolve(wanted).settings, Store(tmp_path)
         store.put("0" * 16, settings, *train(settings), {}, "problem")
         return store.get("0" * 16)
@@ -279,3 +281,11 @@ def test_an_error_below_that_of_the_noise_is_no_failure(missed, is_vouched):
     values, step = {"u": np.array([-1.0, 1.0])}, {"u": np.zeros(2)}
     verdict = judge(Findings(Method.GLOBAL, values, {"u": 1}, step, {"u": missed}, {"u": 0.07}))
     assert (not verdict.cause, verdict.error) == (is_vouched, pytest.approx(missed + 0.07))
+
+
+def test_an_error_that_all_marches_share_is_found_by_a_higher_degree(solved):
+    bump = "exp(-8*(x/pi - 1)^2)"
+    exact = {"u": f"1/(1 + (1/{bump} - 1)*exp(-5*t))"}
+    rules = ["u_t = 5*u*(1 - u)"], [f"u = {bump} at t = 0"]
+    record = solved("{x: [0, 2*pi], t: [0, 1]}", *rules, budget=0, tolerance=1e-9, exact=exact)
+    assert record.result.centered_l2 < 3 * evidence.verdict_on(record).error < 1e-6
