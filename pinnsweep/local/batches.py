@@ -1,7 +1,8 @@
 """The rows of one set of terms, over all its patches at once."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import groupby, pairwise
+from functools import partial
+from itertools import accumulate, groupby, pairwise
 
 import numpy as np
 
@@ -10,6 +11,9 @@ from pinnsweep.local.equations import Formulation
 from pinnsweep.local.faces import WAVENUMBER
 from pinnsweep.local.patches import Patch
 from pinnsweep.local.subdomains import Subdomain
+from pinnsweep.support.tasks import TaskPool
+
+AT_ONCE = 32  # one task takes so many patches, or faces
 
 # The parts of a block that hold some rows, by subdomain. The key None is for the unknown constants.
 Targets = Mapping[Subdomain | None, np.ndarray]
@@ -27,8 +31,9 @@ class Batch:
         patches: Sequence[Patch],
         columns: Mapping[Subdomain, slice],
         first_row: int,
+        pool: TaskPool,
     ) -> None:
-        self.equations, self.patches = equations, patches
+        self.equations, self.patches, self._pool = equations, patches, pool
         self.terms = terms = patches[0].terms
         self.counts = np.array([len(patch.x) for patch in patches])
         self.starts: list[int] = [0, *np.cumsum(self.counts).tolist()]
@@ -173,14 +178,17 @@ class Batch:
 
     def _state(self, x: np.ndarray) -> dict[str, np.ndarray]:
         raw, count = {}, len(self.terms.orders)
+
+        def multiply(k: int, points: slice, table: np.ndarray, weights: np.ndarray) -> None:
+            found = x[weights] @ table.reshape(-1, table.shape[2]).T
+            found = found.reshape(-1, len(raw[k]), len(table), count).transpose(1, 3, 0, 2)
+            stretch = self._stretch[k][:, points].reshape(found.shape[1:])
+            np.multiply(found, stretch, out=raw[k][:, :, points].reshape(found.shape))
+
         for k, products in self._products.items():
-            outputs = len(self.equations.supports[k].outputs)
-            raw[k] = np.zeros((outputs, count, len(self.x)))
-            for points, table, weights in products:
-                found = x[weights] @ table.reshape(-1, table.shape[2]).T
-                found = found.reshape(-1, outputs, len(table), count).transpose(1, 3, 0, 2)
-                raw[k][:, :, points].reshape(found.shape)[:] = found
-            raw[k] *= self._stretch[k]
+            raw[k] = np.zeros((len(self.equations.supports[k].outputs), count, len(self.x)))
+            pool = self._pool if self.terms.has_volume else TaskPool()  # others are too small
+            pool.run([partial(multiply, k, *product) for product in products])
         pairs = zip(self._sources, self.base, strict=True)
         derivatives = [raw[k][output, order] + base for (k, order, output), base in pairs]
         tail = x[len(x) - self.terms.unknowns :]
@@ -188,6 +196,6 @@ class Batch:
 
 
 def _runs(arrays: Iterable[np.ndarray | None]) -> list[tuple[int, int]]:
-    """Return the ranges over which an array stays the very same, so that one product serves."""
-    ends = np.cumsum([0, *(len(list(run)) for _, run in groupby(arrays, id))]).tolist()
-    return list(pairwise(ends))
+    """Return short ranges over which an array stays the very same, so that one product serves."""
+    ends = accumulate((len(list(run)) for _, run in groupby(arrays, id)), initial=0)
+    return [(k, min(k + AT_ONCE, b)) for a, b in pairwise(ends) for k in range(a, b, AT_ONCE)]

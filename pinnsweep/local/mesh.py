@@ -18,6 +18,7 @@ from pinnsweep.local.patches import Patch, Placer
 from pinnsweep.local.subdomains import SLIVER, Expansion, Guess, Subdomain, joined
 from pinnsweep.nets.local import nearest
 from pinnsweep.problem.model import Rows
+from pinnsweep.support.tasks import TaskPool
 
 
 @dataclass(eq=False)
@@ -90,7 +91,11 @@ class Mesher:
         return Expansion.of(self.equations, self.features, subdomains, tail)
 
     def rows(
-        self, cells: Sequence[Cell], further: Sequence[Terms], pause: Callable[[], None]
+        self,
+        cells: Sequence[Cell],
+        further: Sequence[Terms],
+        pause: Callable[[], None],
+        pool: TaskPool,
     ) -> tuple[list[tuple[int, Patch]], list[Faces]]:
         """Return all patches, each preceded by the index of its cell, and all faces."""
         patches: list[tuple[int, Patch]] = []
@@ -98,6 +103,8 @@ class Mesher:
             if isinstance(terms.source, Rows):
                 patches += self._readings(terms, terms.source, cells)
                 continue
+            new = (cell.subdomains for cell in cells if terms not in cell.patches)
+            pool.run([task for own in new for task in self._placer.tables(terms, own)], pause)
             for k, cell in enumerate(cells):
                 if terms not in cell.patches:
                     pause()

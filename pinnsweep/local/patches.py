@@ -1,8 +1,8 @@
 """The collocation points of the terms, box by box."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 
 import numpy as np
 from scipy.linalg import lapack
@@ -76,6 +76,12 @@ class Placer:
             )
         return found
 
+    def tables(self, terms: Terms, own: Owners) -> Iterator[Callable[[], object]]:
+        """Yield tasks, for any thread, that cache the largest tables that `within` will need."""
+        for k, each in own.items():
+            if self._fills(terms, k) and not each.is_uncut:
+                yield partial(each.table, each.rule.x, terms.orders)
+
     def between(
         self, terms: Terms, axis: int, boxes: tuple[Box, Box], sides: tuple[Owners, Owners]
     ) -> Iterator[Patch]:
@@ -111,8 +117,8 @@ class Placer:
                 return []
             low[axis] = high[axis] = position
         else:
-            for k, support in enumerate(self.equations.supports):
-                if terms.source is support.place and not terms.breaks:
+            for k in range(len(self.equations.supports)):
+                if self._fills(terms, k):
                     return [own[k].rule] if k in own else []
         for axis, value in terms.pinned:
             low[axis] -= NUDGE * box.sides[axis]
@@ -120,6 +126,11 @@ class Placer:
             if not low[axis] <= value <= high[axis]:
                 return []
         return self.cubatures.of(terms.source, low, high, terms.breaks)
+
+    def _fills(self, terms: Terms, support: int) -> bool:
+        """Return whether the terms stand at the very points of a support's subdomains."""
+        is_whole = not (terms.breaks or terms.slice_at)
+        return is_whole and terms.source is self.equations.supports[support].place
 
     def _needed(self, terms: Terms, piece: Quadrature) -> list[int]:
         """Return the supports on whose outputs the terms depend, somewhere on this piece."""

@@ -12,7 +12,9 @@ from pinnsweep.local.partition import SMALLEST, Box
 # the layers that are added at once at a singular corner. A split in three makes many more boxes.
 MARKED, LAYERS = {1: 0.99, 2: 0.99, 3: 0.95}, {1: 1, 2: 2, 3: 1}
 ROUGH = 4  # the order of the derivative that shows along which axes to refine
-LEAN = 0.45  # a cell whose `_lean` along an axis is larger has a singularity at that end
+# A cell whose `_lean` towards a wall is larger has a singularity there. In three coordinates the
+# features' degree is lower, and they cannot lean as far.
+LEAN = {1: 0.45, 2: 0.45, 3: 0.2}
 
 
 def indicators(
@@ -71,7 +73,7 @@ def splits(
     corners: list[Focus] = []
     for k, axes in chosen.items():
         box, lean = cells[k].box, _lean(cells[k], sizes)
-        ends = {axis: lean[axis] > 0 for axis in axes if abs(lean[axis]) > LEAN}
+        ends = {axis: lean[axis] > 0 for axis in axes if abs(lean[axis]) > LEAN[len(lean)]}
         focus = Focus.at(box, ends, LAYERS[len(lean)] if len(ends) > 1 else 1)
         ends = ends if ends and _is_at_wall(mesher, focus) else {}
         found[k] = box.split(dict.fromkeys((axis for axis in axes if axis not in ends), 0.5))

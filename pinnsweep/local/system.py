@@ -12,7 +12,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from pinnsweep.local.batches import Batch
+from pinnsweep.local.batches import AT_ONCE, Batch
 from pinnsweep.local.equations import Terms
 from pinnsweep.local.factor import Factor
 from pinnsweep.local.jumps import Jumps
@@ -23,7 +23,6 @@ from pinnsweep.local.pattern import Pattern
 from pinnsweep.support.tasks import TaskPool
 
 DAMPING = 1e-14  # regularises the combinations of features on which no row depends
-AT_ONCE = 32  # one task writes the Jacobian of so many patches, or faces
 
 
 class LeastSquares:
@@ -51,13 +50,13 @@ class LeastSquares:
         for k, outputs in enumerate(self._outputs):
             self._has[np.ix_([each.support == k for each in self.subdomains], outputs)] = True
         self._cells = np.repeat(np.arange(len(cells)), [len(cell.subdomains) for cell in cells])
-        patches, faces = mesher.rows(cells, further, pause)
+        patches, faces = mesher.rows(cells, further, pause, pool)
         self.batches, self._jumps, self.rows = list[Batch](), list[Jumps](), 0
         self._homes: list[list[int]] = []  # for each batch, the cell of each patch
         for alike in _by_terms(patches):
             self._homes.append([home for home, _ in alike])
             self.batches.append(
-                Batch(self.equations, [p for _, p in alike], self.columns, self.rows)
+                Batch(self.equations, [p for _, p in alike], self.columns, self.rows, pool)
             )
             self.rows += self.batches[-1].size
         for each in faces:

@@ -11,6 +11,7 @@ from pinnsweep.local.mesh import Mesher
 from pinnsweep.local.partition import Box
 from pinnsweep.problem import load_problem
 from pinnsweep.support.errors import InputError
+from pinnsweep.support.tasks import TaskPool
 from pinnsweep.training.run import train
 
 PROBLEMS = {
@@ -295,5 +296,5 @@ def test_an_interface_joins_the_boxes_on_its_sides_however_small(settings, side)
     for each in (problem, load_problem(layered, "")):
         mesher = Mesher(Formulation(each), Features(2, 12, "sin", 0))
         around = Box(np.array([0.3 - side, 0.5]), np.array([0.3 + side, 0.5 + side]))
-        patches, _ = mesher.rows(mesher.cells(around.cut(0, 0.3)), (), lambda: None)
+        patches, _ = mesher.rows(mesher.cells(around.cut(0, 0.3)), (), lambda: None, TaskPool())
         assert sum(len(patch.owners) == 2 for _, patch in patches) == 1
