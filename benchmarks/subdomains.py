@@ -1,22 +1,23 @@
 """How local networks scale: with a second core, and with ten times the subdomains."""
 
 import argparse
+from statistics import median
 
 from benchmarks.measure import heading, pinnsweep, table, verdict
 
+REPEATS = 5
 GRIDS = ("2x1", "30x6", "95x19")  # the first shows what any run takes
 
 
 def main(arguments: list[str] | None = None) -> None:
     argparse.ArgumentParser(description=__doc__).parse_args(arguments)
     heading("Local networks: cylinder on one core and on all, and cantilever on fixed grids")
-    alone, spread = (
-        pinnsweep("pde=cylinder", "net=local", one_core=k)[1][0] for k in (True, False)
-    )
-    one, every = float(alone["seconds"]), float(spread["seconds"])
-    print(f"\n- cylinder takes {one:.1f} s on one core, and {every:.1f} s on all")
+    turns = [True, False] * REPEATS
+    runs = [pinnsweep("pde=cylinder", "net=local", one_core=k)[1][0] for k in turns]
+    one, every = (median(float(run["seconds"]) for run in runs[k::2]) for k in (0, 1))
+    print(f"\n- cylinder takes {one:.1f} s on one core, and {every:.1f} s on all (medians)")
     verdict("Times faster on all cores", one / every, at_least=1.6)
-    changed = sum(alone[key] != spread[key] for key in ("loss", "rel_l2"))
+    changed = sum(len({run[key] for run in runs}) > 1 for key in ("loss", "rel_l2"))
     verdict("Figures that the cores change", changed, at_most=0)
 
     seconds, megabytes = [], []
