@@ -177,7 +177,7 @@ class Batch:
                     target[:] = rows
 
     def _state(self, x: np.ndarray) -> dict[str, np.ndarray]:
-        raw, count = {}, len(self.terms.orders)
+        raw, count = dict[int, np.ndarray](), len(self.terms.orders)
 
         def multiply(k: int, points: slice, table: np.ndarray, weights: np.ndarray) -> None:
             found = x[weights] @ table.reshape(-1, table.shape[2]).T
