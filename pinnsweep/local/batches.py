@@ -47,7 +47,6 @@ class Batch:
         self.width, self.first_row = len(terms.formulas), first_row
         self._balances = np.cumsum([len(self.x), *(len(p.moments) for p in patches)]).tolist()
         self.size = self.width * self._balances[-1]
-        self.scale(np.ones((len(patches), self.width)))
         self.base: Sequence[np.ndarray | float] = [0.0] * len(terms.derivatives)
         self._is_balanced = ~np.array(terms.bounds or [False] * self.width)
         # For each derivative: its support, its position in the tables, and its output there.
@@ -74,6 +73,7 @@ class Batch:
         sides = np.array([patch.box.sides for patch in patches])
         self._units = ((2 * WAVENUMBER * equations.lengths / sides)[:, None] ** orders).prod(axis=2)
         self._slopes: list[np.ndarray] = []
+        self._row_weights = np.empty(0)  # until `scale`
 
     def rows_of(self, patch: int) -> list[slice]:
         """Return a patch's rows: those of its points, and its balance rows."""

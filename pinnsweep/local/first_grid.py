@@ -181,7 +181,7 @@ def usual_sides(equations: Formulation, axes: tuple[int, ...]) -> np.ndarray:
         counts[list(reaches)] /= counts[list(reaches)].min()
     counts[list(axes)] *= max(BOXES[len(axes)] / counts.prod(), 1) ** (1 / len(axes))
     has_waves = equations.is_linear and equations.domain.time is None
-    for axis, wavenumber in _wavenumbers(coefficients * has_waves, space).items():
+    for axis, wavenumber in _wavenumbers(coefficients if has_waves else [], space).items():
         waves = wavenumber * whole.sides[axis] / equations.lengths[axis] / (2 * np.pi)
         counts[axis] = max(counts[axis], min(waves, (MOST_BOXES / 4) ** (1 / len(axes))))
     return whole.sides / np.minimum(counts, LONGEST)

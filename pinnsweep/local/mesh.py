@@ -69,12 +69,12 @@ class Mesher:
     def project(self, cells: Sequence[Cell], guess: Guess, sizes: np.ndarray) -> np.ndarray:
         """Project `guess` onto the cells, and return each cell's mean square error."""
         missed = np.zeros(len(cells))
-        for k, (_, outputs) in enumerate(self.equations.supports):
+        for k, scales in enumerate(self.equations.by_support(sizes)):
             if own := {i: c.subdomains[k] for i, c in enumerate(cells) if k in c.subdomains}:
                 values = guess(k, np.vstack([subdomain.rule.x for subdomain in own.values()]))
                 ends = np.cumsum([len(subdomain.rule.x) for subdomain in own.values()])
                 for i, part in zip(own, np.split(values, ends[:-1]), strict=True):
-                    missed[i] += own[i].project(part) @ sizes[list(outputs)] ** -2
+                    missed[i] += own[i].project(part) @ scales**-2
         return missed
 
     def children(self, parent: Cell, boxes: Sequence[Box]) -> list[Cell]:
@@ -130,12 +130,12 @@ class Mesher:
 
     def _cell(self, box: Box, parent: Cell | None = None) -> Cell:
         """Return a box's cell. A support that misses or fills the `parent` needs no cutting."""
-        cell, volume = Cell(box, {}), box.volume
+        cell = Cell(box, {})
         for k in parent.subdomains if parent else range(len(self.equations.supports)):
             place, outputs = self.equations.supports[k]
             is_full = parent and parent.subdomains[k].is_uncut
             pieces = [] if is_full else self._cubatures.of(place, box.low, box.high)
-            share = 1 if is_full else sum(piece.weights.sum() for piece in pieces) / volume
+            share = 1 if is_full else sum(piece.weights.sum() for piece in pieces) / box.volume
             if share > SLIVER:
                 rule = self._cubatures.uncut(box) if share > 1 - SLIVER else joined(pieces)
                 cell.subdomains[k] = Subdomain(box, k, len(outputs), rule, self.features)

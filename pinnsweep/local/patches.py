@@ -45,9 +45,9 @@ class Placer:
 
     def __init__(self, equations: Formulation, features: Features, cubatures: Cubatures) -> None:
         self.equations, self.features, self.cubatures = equations, features, cubatures
-        self._nodes, weights = gauss(features.points, features.inputs)
+        nodes, weights = gauss(features.points, features.inputs)
         self._roots = INSIDE * np.sqrt(weights)  # of every patch that fills an uncut box
-        self._moments = _moments(self._nodes, self._roots, features.degree)
+        self._moments = _moments(nodes, self._roots, features.degree)
 
     def within(self, terms: Terms, box: Box, own: Owners) -> list[Patch] | None:
         """Return the terms' patches in a box, one for each direction that the boundary faces.

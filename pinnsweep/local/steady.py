@@ -167,10 +167,11 @@ class Steady(LocalSolver):
     def _go_to_rest(self, increment: float) -> None:
         """Start the continuation anew, on the present cells."""
         self.load, self.increment, self.tail = 0.0, increment, self.equations.start
+        rest = self.equations.by_support(self._rest)
         for cell in self.cells:
             for k, subdomain in cell.subdomains.items():
                 subdomain.weights = np.zeros_like(subdomain.weights)
-                subdomain.weights[:, 0] = self._rest[list(self.equations.supports[k].outputs)]
+                subdomain.weights[:, 0] = rest[k]
 
     def _data(self) -> dict[Terms, slice]:
         """Return where each set of terms of data lies among the problem's terms."""
